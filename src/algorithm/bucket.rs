@@ -1,0 +1,107 @@
+//! The ledger that both buckets share.
+//!
+//! Time is a position on a line, measured in *steps*, and one unit is `2^shift` steps. The word
+//! is the position at which nothing is owed any more. Keeping one position, and not a level with
+//! a timestamp, is what makes a stale time harmless: it only makes the debt look larger.
+
+use super::{Ledger, scaled_ratio};
+use crate::{
+    policy::Rate,
+    units::{Nanos, Owed, Units, Word},
+};
+
+/// A position on the line, or a distance along it.
+pub(super) type Steps = u64;
+
+/// Fractional bits of the slope. Rounding it up then gains under 0.8 steps in 29 years.
+const SLOPE_BITS: u32 = 60;
+/// Fractional bits of the inverse slope, which is below one half.
+const INVERSE_BITS: u32 = 65;
+
+#[derive(Clone, Copy)]
+pub(super) struct Bucket {
+    /// The burst or the capacity.
+    pub(super) limit: Units,
+    /// Chosen so that a nanosecond is more than 2 steps and at most 10.
+    pub(super) shift: u32,
+    /// Steps a nanosecond, rounded up so that a caller who is exactly on time passes.
+    pub(super) slope: u64,
+    /// Nanoseconds a step, rounded down. It spares refusals a division.
+    pub(super) inverse: u64,
+}
+
+impl Bucket {
+    pub(super) fn new(rate: Rate, limit: Units) -> Self {
+        let (units, nanos) = rate.fraction();
+        let mut shift = 0;
+        while units << shift <= 2 * nanos {
+            shift += 1;
+        }
+        let slope = scaled_ratio(units, shift + SLOPE_BITS, nanos);
+        let inverse = ((1u128 << (SLOPE_BITS + INVERSE_BITS)) / u128::from(slope)) as u64;
+        Self { limit, shift, slope, inverse }
+    }
+
+    /// `now` is below 2^60, so it can be shifted first, which leaves the answer in one register.
+    #[inline]
+    pub(super) fn position(&self, now: Nanos) -> Steps {
+        ((u128::from(now.0 << (64 - SLOPE_BITS)) * u128::from(self.slope)) >> 64) as Steps
+    }
+
+    /// The length of `units`, which is at most the limit.
+    #[inline]
+    pub(super) fn steps(&self, units: Units) -> Steps {
+        units << self.shift
+    }
+
+    /// The span from `now` to the first nanosecond at or past `target`.
+    #[inline]
+    pub(super) fn time_to(&self, target: Steps, now: Nanos) -> Nanos {
+        // The estimate is short by under half a nanosecond before it is rounded up, so it is the
+        // answer or one less.
+        let product = u128::from(target) * u128::from(self.inverse);
+        let estimate = ((product + ((1 << INVERSE_BITS) - 1)) >> INVERSE_BITS) as u64;
+        let reached = ((u128::from(estimate) * u128::from(self.slope)) >> SLOPE_BITS) as Steps;
+        Nanos(estimate + u64::from(reached < target)).since(now)
+    }
+
+    #[inline]
+    pub(super) fn debt(&self, word: Word, now: Nanos) -> Steps {
+        word.0.saturating_sub(self.position(now))
+    }
+
+    /// The word that owes `owed` at `now`, rounded up to a step.
+    pub(super) fn owing(&self, owed: Owed, now: Nanos) -> Word {
+        Word::saturating_from(
+            u128::from(self.position(now)) + owed.0.div_ceil(1 << (64 - self.shift)),
+        )
+    }
+}
+
+impl Ledger for Bucket {
+    #[inline]
+    fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
+        let tail = word.0.max(self.position(now));
+        Word::saturating_from(u128::from(tail) + (u128::from(cost) << self.shift))
+    }
+
+    fn refund(&self, word: Word, now: Nanos, units: Units) -> Word {
+        let credit = (u128::from(units) << self.shift).min(self.debt(word, now).into());
+        Word(word.0 - credit as Steps)
+    }
+
+    #[inline]
+    fn owed(&self, word: Word, now: Nanos) -> Owed {
+        Owed(u128::from(self.debt(word, now)) << (64 - self.shift))
+    }
+
+    #[inline]
+    fn rests_in(&self, word: Word, now: Nanos) -> Nanos {
+        self.time_to(word.0, now)
+    }
+
+    #[inline]
+    fn window(&self) -> Nanos {
+        self.time_to(self.steps(self.limit), Nanos::ZERO)
+    }
+}

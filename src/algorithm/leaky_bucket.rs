@@ -1,0 +1,49 @@
+//! The leaky bucket: a request goes once all before it have drained, and queues while it fits.
+
+use super::{Admission, Demand, Ledger, book, bucket::Bucket};
+use crate::{
+    decision::Denied,
+    units::{Nanos, Units, Word},
+};
+
+pub(super) struct LeakyBucket(pub(super) Bucket);
+
+impl Admission for LeakyBucket {
+    #[inline(always)]
+    fn take(&self, word: Word, now: Nanos, demand: Demand) -> Result<Word, Denied> {
+        let Self(bucket) = self;
+        let position = bucket.position(now);
+        if word.0 > position {
+            return Err(Denied::after(bucket.rests_in(word, now)));
+        }
+        Ok(Word(position + bucket.steps(demand.cost)))
+    }
+
+    #[inline]
+    fn reserve(
+        &self,
+        word: Word,
+        now: Nanos,
+        demand: Demand,
+        max_wait: Nanos,
+    ) -> Result<(Word, Nanos), Denied> {
+        let Self(bucket) = self;
+        let delay = bucket.rests_in(word, now);
+        let headroom = bucket.steps(bucket.limit - demand.cost);
+        if bucket.debt(word, now) > headroom {
+            let room_in = bucket.time_to(word.0 - headroom, now);
+            return Err(Denied::after(room_in.max(delay.since(max_wait))));
+        }
+        let tail = word.0.max(bucket.position(now));
+        book(Word(tail + bucket.steps(demand.cost)), delay, max_wait)
+    }
+
+    #[inline]
+    fn available(&self, word: Word, now: Nanos) -> Units {
+        if self.0.debt(word, now) == 0 { self.0.limit } else { 0 }
+    }
+
+    fn clears_in(&self, word: Word, now: Nanos) -> Nanos {
+        self.0.rests_in(word, now)
+    }
+}

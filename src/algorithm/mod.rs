@@ -1,0 +1,97 @@
+//! The algorithms, as pure steps over one word: no atomics and no clock.
+//!
+//! Every step is total. Any 63-bit word and any time up to `Nanos::MAX_UPTIME` give an answer
+//! without overflow, and a time that is too early only makes the answer stricter.
+
+mod bucket;
+mod fixed_window;
+mod leaky_bucket;
+mod request;
+mod rule;
+mod sliding_window;
+mod switch;
+mod token_bucket;
+mod windows;
+
+pub(crate) use request::{Booking, Credit, Request, Reserve, State, Take, TakeUpTo};
+pub(crate) use rule::{Edition, Kind, Packed, Rule};
+
+use crate::{
+    decision::Denied,
+    units::{Nanos, Owed, Units, Word},
+};
+
+/// What a request asks of a word. `1 <= cost` and `cost + held <= limit`.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand {
+    /// Charged if the request passes.
+    cost: Units,
+    /// Promised to shards. It must fit beside the cost, and is not charged.
+    held: Units,
+}
+
+impl Demand {
+    #[inline]
+    fn total(self) -> Units {
+        self.cost + self.held
+    }
+}
+
+/// Who may go, and when.
+trait Admission {
+    /// The word after a request that goes now.
+    fn take(&self, word: Word, now: Nanos, demand: Demand) -> Result<Word, Denied>;
+
+    /// The word after a request that goes within `max_wait`, and its delay.
+    fn reserve(
+        &self,
+        word: Word,
+        now: Nanos,
+        demand: Demand,
+        max_wait: Nanos,
+    ) -> Result<(Word, Nanos), Denied>;
+
+    /// The largest cost that could go now.
+    fn available(&self, word: Word, now: Nanos) -> Units;
+
+    /// How long until what is owed is within what the policy allows.
+    fn clears_in(&self, word: Word, now: Nanos) -> Nanos;
+}
+
+/// How use is recorded and earned back.
+trait Ledger {
+    /// Records `cost` whether or not it fits, saturating.
+    fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word;
+
+    /// Gives back up to `units`.
+    fn refund(&self, word: Word, now: Nanos, units: Units) -> Word;
+
+    fn owed(&self, word: Word, now: Nanos) -> Owed;
+
+    /// How long until nothing is owed.
+    fn rests_in(&self, word: Word, now: Nanos) -> Nanos;
+
+    /// The time in which the policy yields its limit.
+    fn window(&self) -> Nanos;
+}
+
+/// Books `word` if `delay` is within `max_wait`. Otherwise a retry passes once it is.
+#[inline]
+fn book(word: Word, delay: Nanos, max_wait: Nanos) -> Result<(Word, Nanos), Denied> {
+    if delay > max_wait {
+        return Err(Denied::after(delay.since(max_wait)));
+    }
+    // The word overflows only for a time beyond `Nanos::MAX_UPTIME`, which never comes.
+    if word <= Word::MAX { Ok((word, delay)) } else { Err(Denied::NEVER) }
+}
+
+/// `numerator * 2^shift / denominator`, rounded up. The quotient fits in 64 bits.
+fn scaled_ratio(numerator: u128, shift: u32, denominator: u128) -> u64 {
+    // Long division, because the shifted numerator may need more than 128 bits.
+    let (mut quotient, mut remainder) = (numerator / denominator, numerator % denominator);
+    for _ in 0..shift {
+        quotient = quotient * 2 + remainder * 2 / denominator;
+        remainder = remainder * 2 % denominator;
+    }
+    (quotient + u128::from(remainder != 0)) as u64
+}

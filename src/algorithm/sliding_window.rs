@@ -1,0 +1,173 @@
+//! The sliding window. From the top, the word holds 23 bits of window index, then 20 bits each
+//! of the previous and the current count.
+//!
+//! The index wraps, so a word alone cannot tell a long pause from a backward step. The limiter
+//! therefore keeps `newest`, and time is never taken to be before it.
+
+use super::{
+    Admission, Demand, Ledger,
+    windows::{Index, Windows},
+};
+use crate::{
+    decision::Denied,
+    units::{Nanos, Owed, Units, Word},
+};
+
+const COUNT_BITS: u32 = 20;
+const MAX_COUNT: Units = (1 << COUNT_BITS) - 1;
+const INDEX_MASK: Index = Word::MAX.0 >> (2 * COUNT_BITS);
+
+#[derive(Clone, Copy)]
+pub(super) struct SlidingWindow {
+    pub(super) limit: Units,
+    pub(super) windows: Windows,
+    /// The start of the latest window in which any word of this limiter was written.
+    pub(super) newest: Nanos,
+}
+
+/// A word, rolled forward to the window that holds now.
+#[derive(Clone, Copy)]
+struct Counts {
+    index: Index,
+    previous: Units,
+    current: Units,
+    /// How much of the window is still to come, which is the weight of `previous`.
+    to_come: Nanos,
+}
+
+impl Counts {
+    #[inline]
+    fn with_current(self, current: Units) -> Word {
+        let index = (self.index & INDEX_MASK) << (2 * COUNT_BITS);
+        Word(index + (self.previous << COUNT_BITS) + current)
+    }
+
+    /// `previous * to_come`: its weighted count, times the period.
+    #[inline]
+    fn carried(self) -> u128 {
+        u128::from(self.previous) * u128::from(self.to_come.0)
+    }
+}
+
+impl SlidingWindow {
+    #[inline(always)]
+    fn counts(&self, word: Word, now: Nanos) -> Counts {
+        let period = self.windows.period.0;
+        let now = now.max(self.newest);
+        let index = self.windows.index(now);
+        let start = index * period;
+        let (previous, current) = ((word.0 >> COUNT_BITS) & MAX_COUNT, word.0 & MAX_COUNT);
+        let (previous, current) = match index.wrapping_sub(word.0 >> (2 * COUNT_BITS)) & INDEX_MASK
+        {
+            // Nothing was written in this window or the last, whatever the wrapped index says.
+            _ if start > self.newest.0 + period => (0, 0),
+            0 => (previous, current),
+            1 => (current, 0),
+            _ => (0, 0),
+        };
+        Counts { index, previous, current, to_come: Nanos(start + period - now.0) }
+    }
+
+    /// The value of `newest` once a word has been written at `now`.
+    #[inline]
+    pub(super) fn newest_after(&self, now: Nanos) -> Nanos {
+        Nanos(self.windows.index(now.max(self.newest)) * self.windows.period.0)
+    }
+
+    /// `word` as it stands at `now`, so that it stays right after `newest` has moved on.
+    pub(super) fn rolled(&self, word: Word, now: Nanos) -> Word {
+        self.charge(word, now, 0)
+    }
+
+    #[inline]
+    fn fits(&self, counts: Counts, units: Units) -> bool {
+        self.limit.checked_sub(counts.current + units).is_some_and(|room| {
+            counts.carried() <= u128::from(room) * u128::from(self.windows.period.0)
+        })
+    }
+
+    /// How long until `units` fit, given that they do not now.
+    #[inline]
+    fn fits_in(&self, counts: Counts, now: Nanos, units: Units) -> Nanos {
+        // Wait for the previous count to fade or, if that is not enough, for the current one.
+        let (fading, room, gone_at) = match self.limit.checked_sub(counts.current + units) {
+            Some(room) => (counts.previous, room, counts.index + 1),
+            None => (counts.current, self.limit - units, counts.index + 2),
+        };
+        let period = self.windows.period.0;
+        let early = u128::from(room) * u128::from(period) / u128::from(fading.max(1));
+        Nanos(gone_at * period - early as u64).since(now)
+    }
+}
+
+impl Admission for SlidingWindow {
+    #[inline(always)]
+    fn take(&self, word: Word, now: Nanos, demand: Demand) -> Result<Word, Denied> {
+        let counts = self.counts(word, now);
+        if self.fits(counts, demand.total()) {
+            return Ok(counts.with_current(counts.current + demand.cost));
+        }
+        Err(Denied::ask_again(self.fits_in(counts, now, demand.total())))
+    }
+
+    /// The word has no room for a later window, so there is no queue.
+    #[inline]
+    fn reserve(
+        &self,
+        word: Word,
+        now: Nanos,
+        demand: Demand,
+        _max_wait: Nanos,
+    ) -> Result<(Word, Nanos), Denied> {
+        self.take(word, now, demand).map(|word| (word, Nanos::ZERO))
+    }
+
+    #[inline]
+    fn available(&self, word: Word, now: Nanos) -> Units {
+        let counts = self.counts(word, now);
+        let carried = counts.carried().div_ceil(self.windows.period.0.into()) as Units;
+        self.limit.saturating_sub(counts.current + carried)
+    }
+
+    fn clears_in(&self, word: Word, now: Nanos) -> Nanos {
+        let counts = self.counts(word, now);
+        if self.fits(counts, 0) { Nanos::ZERO } else { self.fits_in(counts, now, 0) }
+    }
+}
+
+impl Ledger for SlidingWindow {
+    #[inline]
+    fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
+        let counts = self.counts(word, now);
+        counts.with_current(counts.current.saturating_add(cost).min(MAX_COUNT))
+    }
+
+    fn refund(&self, word: Word, now: Nanos, units: Units) -> Word {
+        match self.counts(word, now) {
+            Counts { current: 0, .. } => word,
+            counts => counts.with_current(counts.current.saturating_sub(units)),
+        }
+    }
+
+    #[inline]
+    fn owed(&self, word: Word, now: Nanos) -> Owed {
+        // 32 fractional bits keep the product in range. Rounding up keeps whole units exact.
+        let counts = self.counts(word, now);
+        let carried = (counts.carried() << 32).div_ceil(self.windows.period.0.into());
+        Owed(Owed::whole(counts.current).0 + (carried << 32))
+    }
+
+    #[inline]
+    fn rests_in(&self, word: Word, now: Nanos) -> Nanos {
+        match self.counts(word, now) {
+            Counts { previous: 0, current: 0, .. } => Nanos::ZERO,
+            Counts { index, current: 0, .. } => self.windows.start(index + 1).since(now),
+            Counts { index, .. } => self.windows.start(index + 2).since(now),
+        }
+    }
+
+    #[inline]
+    fn window(&self) -> Nanos {
+        self.windows.period
+    }
+}

@@ -1,0 +1,30 @@
+use std::time::Instant;
+
+use super::Clock;
+use crate::units::Nanos;
+
+/// The operating system's monotonic clock, [`Instant`].
+#[derive(Clone, Copy, Debug)]
+pub struct OsClock {
+    origin: Instant,
+}
+
+impl OsClock {
+    /// A clock whose origin is now.
+    #[must_use]
+    pub fn new() -> Self {
+        Self { origin: Instant::now() }
+    }
+}
+
+impl Default for OsClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Clock for OsClock {
+    fn now_nanos(&self) -> u64 {
+        Nanos::saturating_from(self.origin.elapsed()).0
+    }
+}

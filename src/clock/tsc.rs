@@ -1,0 +1,102 @@
+use std::{fs, sync::LazyLock};
+
+use super::{Clock, OsClock};
+
+/// Fractional bits of the nanoseconds in a tick. An x86 counter ticks faster than once a
+/// nanosecond, so all 64 can be used and the product needs no shift. Arm counters are slower.
+const SCALE_BITS: u32 = if cfg!(target_arch = "x86_64") { 64 } else { 32 };
+/// The ticks over which the calibration is sampled: more than its precision.
+const SAMPLE_BITS: u32 = 32;
+
+const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+
+static COUNTER: LazyLock<Option<quanta::Clock>> =
+    LazyLock::new(|| kernel_trusts_counter().then(quanta::Clock::new));
+static FALLBACK: LazyLock<OsClock> = LazyLock::new(OsClock::new);
+
+/// `quanta` asks only CPUID. Linux also watches the counter, and drops it when cores disagree.
+fn kernel_trusts_counter() -> bool {
+    !cfg!(all(target_os = "linux", target_arch = "x86_64"))
+        || fs::read_to_string(CLOCKSOURCE).is_ok_and(|source| source.trim() == "tsc")
+}
+
+/// The default clock: the processor's time-stamp counter, or [`OsClock`] where that is not sound.
+///
+/// The first one in a process calibrates the counter, which takes about a millisecond and at most
+/// 200 ms. It drifts from other clocks by some parts in a million, so do not mix their instants.
+#[derive(Clone, Copy, Debug)]
+pub struct TscClock {
+    counter: Option<&'static quanta::Clock>,
+    /// Nanoseconds a tick, with `SCALE_BITS` fractional bits.
+    scale: u64,
+}
+
+impl TscClock {
+    /// The counter if this machine's is sound, and otherwise the OS clock.
+    #[must_use]
+    pub fn new() -> Self {
+        let calibrated = COUNTER.as_ref().and_then(|counter| {
+            let nanos = u128::from(counter.delta_as_nanos(0, 1 << SAMPLE_BITS));
+            let scale = u64::try_from(nanos << (SCALE_BITS - SAMPLE_BITS)).ok()?;
+            // Ticks of exactly 1 ns mean that `quanta` found no counter.
+            (nanos != 1 << SAMPLE_BITS).then_some(Self { counter: Some(counter), scale })
+        });
+        calibrated.unwrap_or_else(Self::fallback)
+    }
+
+    fn fallback() -> Self {
+        // Initialised here, so that no decision can wait for it.
+        LazyLock::force(&FALLBACK);
+        Self { counter: None, scale: 0 }
+    }
+
+    /// Whether this reads the counter. If not, it reads the OS clock.
+    #[must_use]
+    pub fn uses_tsc(&self) -> bool {
+        self.counter.is_some()
+    }
+}
+
+impl Default for TscClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Clock for TscClock {
+    #[inline]
+    fn now_nanos(&self) -> u64 {
+        match self.counter {
+            Some(counter) => {
+                ((u128::from(counter.raw()) * u128::from(self.scale)) >> SCALE_BITS) as u64
+            }
+            None => fallback_nanos(),
+        }
+    }
+}
+
+#[cold]
+fn fallback_nanos() -> u64 {
+    FALLBACK.now_nanos()
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    /// The clock's span lies between two spans of the OS clock, however long the thread stalls.
+    #[test]
+    fn the_counter_and_the_fallback_count_nanoseconds() {
+        assert!(!TscClock::fallback().uses_tsc());
+        for clock in [TscClock::new(), TscClock::fallback()] {
+            let (outer, start, inner) = (Instant::now(), clock.now_nanos(), Instant::now());
+            clock.sleep_until(start + 5_000_000);
+            let (inner, end, outer) = (inner.elapsed(), clock.now_nanos(), outer.elapsed());
+            let span = u128::from(end - start);
+            assert!(span >= 4_950_000 && span * 100 >= inner.as_nanos() * 99, "{span}");
+            assert!(span * 99 <= outer.as_nanos() * 100, "{span}");
+        }
+    }
+}

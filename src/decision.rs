@@ -1,0 +1,131 @@
+//! What a limiter answers.
+
+use std::{error::Error, fmt, time::Duration};
+
+use crate::units::{Nanos, Units};
+
+/// A refusal. Nothing was charged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Denied {
+    pub(crate) wait: Nanos,
+    pub(crate) retry: Retry,
+}
+
+/// What a caller who is willing to wait should do about a refusal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retry {
+    /// Give up: the limiter would have queued the caller if that were possible.
+    GiveUp,
+    /// Sleep and ask again: the limiter cannot hold a place for this request.
+    AskAgain,
+}
+
+impl Denied {
+    pub(crate) const NEVER: Self = Self::after(Nanos::NEVER);
+
+    #[inline]
+    pub(crate) const fn after(wait: Nanos) -> Self {
+        Self { wait, retry: Retry::GiveUp }
+    }
+
+    #[inline]
+    pub(crate) const fn ask_again(wait: Nanos) -> Self {
+        Self { wait, retry: Retry::AskAgain }
+    }
+
+    /// How long until the same call passes, if nobody else calls first.
+    ///
+    /// `None` means that it never will under this policy: the cost is above the limit, or the
+    /// policy is `closed`.
+    #[inline]
+    #[must_use]
+    pub fn retry_after(&self) -> Option<Duration> {
+        (self.wait != Nanos::NEVER).then(|| self.wait.duration())
+    }
+}
+
+impl fmt::Debug for Denied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Denied").field("retry_after", &self.retry_after()).finish()
+    }
+}
+
+impl fmt::Display for Denied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.retry_after() {
+            Some(wait) => write!(f, "rate limit exceeded: retry after {wait:?}"),
+            None => f.write_str("rate limit exceeded: the cost can never fit"),
+        }
+    }
+}
+
+impl Error for Denied {}
+
+/// Where a limit stands just after a decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Standing {
+    pub(crate) limit: Units,
+    pub(crate) remaining: Units,
+    pub(crate) reset_after: Nanos,
+    pub(crate) window: Nanos,
+}
+
+/// A verdict, with the figures that a client needs to pace itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "the request may have been refused"]
+pub struct Decision {
+    pub(crate) verdict: Result<(), Denied>,
+    pub(crate) standing: Standing,
+}
+
+impl Decision {
+    #[inline]
+    pub(crate) fn new(verdict: Result<(), Denied>, standing: Standing) -> Self {
+        Self { verdict, standing }
+    }
+
+    /// Whether the request passed, and so was charged.
+    #[inline]
+    #[must_use]
+    pub fn is_admitted(&self) -> bool {
+        self.verdict.is_ok()
+    }
+
+    /// What `try_acquire_n` would have returned.
+    ///
+    /// # Errors
+    /// If the request was refused.
+    #[inline]
+    pub fn verdict(&self) -> Result<(), Denied> {
+        self.verdict
+    }
+
+    /// The policy's [limit](crate::Policy::limit).
+    #[inline]
+    #[must_use]
+    pub fn limit(&self) -> u64 {
+        self.standing.limit
+    }
+
+    /// The units available just after this decision.
+    #[inline]
+    #[must_use]
+    pub fn remaining(&self) -> u64 {
+        self.standing.remaining
+    }
+
+    /// How long until the whole limit is available again, if nobody calls.
+    #[inline]
+    #[must_use]
+    pub fn reset_after(&self) -> Duration {
+        self.standing.reset_after.duration()
+    }
+
+    /// The time in which the policy yields its limit: a window's period, or the time that a
+    /// bucket takes to fill. It is zero for `unlimited` and `closed`.
+    #[inline]
+    #[must_use]
+    pub fn window(&self) -> Duration {
+        self.standing.window.duration()
+    }
+}

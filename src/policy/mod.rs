@@ -1,0 +1,200 @@
+//! What a limiter enforces: an algorithm, a rate and a limit.
+
+mod error;
+mod rate;
+#[cfg(feature = "serde")]
+mod serde;
+mod text;
+
+use std::time::Duration;
+
+pub use error::PolicyError;
+pub use rate::Rate;
+
+use crate::units::{Nanos, Units};
+
+const MIN_PERIOD: Duration = Duration::from_millis(1);
+const MAX_PERIOD: Duration = Duration::from_nanos(Nanos::YEAR.0);
+/// 10^10 a second, which fills a word in 29 years.
+const MAX_UNITS_PER_NANO: u128 = 10;
+const MAX_LIMIT: Units = 1_000_000_000_000;
+/// A sliding window keeps two counts of 20 bits.
+const MAX_SLIDING_LIMIT: Units = 1_000_000;
+const MAX_FILL: Nanos = Nanos(10 * Nanos::YEAR.0);
+
+/// The way a [`Policy`] decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// See [`Policy::token_bucket`].
+    TokenBucket,
+    /// See [`Policy::leaky_bucket`].
+    LeakyBucket,
+    /// See [`Policy::fixed_window`].
+    FixedWindow,
+    /// See [`Policy::sliding_window`].
+    SlidingWindow,
+    /// See [`Policy::unlimited`].
+    Unlimited,
+    /// See [`Policy::closed`].
+    Closed,
+}
+
+impl Algorithm {
+    /// What the text form calls a bucket's size.
+    fn size_option(self) -> Option<&'static str> {
+        match self {
+            Self::TokenBucket => Some("burst"),
+            Self::LeakyBucket => Some("capacity"),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_window(self) -> bool {
+        matches!(self, Self::FixedWindow | Self::SlidingWindow)
+    }
+}
+
+/// A valid limit, built from text or from a [`Rate`].
+///
+/// ```
+/// use tickgate::{Policy, Rate};
+///
+/// let policy: Policy = "10 per second burst=20".parse()?;
+/// assert_eq!(policy, Policy::token_bucket(Rate::per_second(10), 20)?);
+/// assert_eq!(policy.to_string(), "token-bucket 10/s burst=20");
+/// # Ok::<(), tickgate::PolicyError>(())
+/// ```
+///
+/// The text is `[algorithm] count/period [burst=N | capacity=N]`, or `unlimited`, or `closed`,
+/// in any letter case. A period is `ms`, `s`, `min`, `h` or `d`, spelled out or not, with an
+/// optional count (`7/30s`). A bucket's count may be a decimal, and is read exactly.
+///
+/// Periods run from 1 ms to 366 days, rates to 10^10 a second, and limits to 10^12 (10^6 for a
+/// sliding window). A bucket may take up to 10 years to fill.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Policy {
+    algorithm: Algorithm,
+    rate: Option<Rate>,
+    limit: Units,
+}
+
+impl Policy {
+    /// Starts full, refills continuously at `rate`, and holds at most `burst`.
+    ///
+    /// # Errors
+    /// If a value is zero or [out of range](Policy).
+    pub fn token_bucket(rate: Rate, burst: u64) -> Result<Self, PolicyError> {
+        Self::checked(Algorithm::TokenBucket, rate, burst)
+    }
+
+    /// Spaces requests evenly at `rate`, never in a burst, and queues up to `capacity`.
+    ///
+    /// `try_acquire` passes only when the bucket is empty. `reserve` and `acquire` join the queue.
+    ///
+    /// # Errors
+    /// If a value is zero or [out of range](Policy).
+    pub fn leaky_bucket(rate: Rate, capacity: u64) -> Result<Self, PolicyError> {
+        Self::checked(Algorithm::LeakyBucket, rate, capacity)
+    }
+
+    /// Admits the rate's count in each period. Windows count from the limiter's creation.
+    ///
+    /// # Errors
+    /// If a value is zero or [out of range](Policy).
+    pub fn fixed_window(rate: Rate) -> Result<Self, PolicyError> {
+        Self::checked(Algorithm::FixedWindow, rate, rate.whole_count())
+    }
+
+    /// Like a fixed window, but the previous window still counts, by the share of the current
+    /// one that is yet to come.
+    ///
+    /// # Errors
+    /// If a value is zero or [out of range](Policy).
+    pub fn sliding_window(rate: Rate) -> Result<Self, PolicyError> {
+        Self::checked(Algorithm::SlidingWindow, rate, rate.whole_count())
+    }
+
+    /// Admits everything and records nothing.
+    #[must_use]
+    pub const fn unlimited() -> Self {
+        Self { algorithm: Algorithm::Unlimited, rate: None, limit: Units::MAX }
+    }
+
+    /// Admits nothing but a cost of 0.
+    #[must_use]
+    pub const fn closed() -> Self {
+        Self { algorithm: Algorithm::Closed, rate: None, limit: 0 }
+    }
+
+    /// The way this policy decides.
+    #[must_use]
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    /// The long-run rate. `unlimited` and `closed` have none.
+    #[must_use]
+    pub fn rate(&self) -> Option<Rate> {
+        self.rate
+    }
+
+    /// The largest cost that can pass: the burst, the capacity, or a window's count.
+    #[must_use]
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Whether a running limiter can go from `self` to `next`.
+    pub(crate) fn check_change(&self, next: &Self) -> Result<(), PolicyError> {
+        let (Some(old), Some(new)) = (self.rate, next.rate) else {
+            return Ok(());
+        };
+        let cause = if self.algorithm != next.algorithm {
+            "algorithm"
+        } else if self.algorithm.is_window() && old.period() != new.period() {
+            "window period"
+        } else {
+            return Ok(());
+        };
+        Err(PolicyError::new(format!(
+            "cannot change `{self}` to `{next}` while it runs: keep the {cause}, or build a new limiter"
+        )))
+    }
+
+    fn checked(algorithm: Algorithm, rate: Rate, limit: Units) -> Result<Self, PolicyError> {
+        let size = algorithm.size_option().unwrap_or("count");
+        let max_limit = match algorithm {
+            Algorithm::SlidingWindow => MAX_SLIDING_LIMIT,
+            _ => MAX_LIMIT,
+        };
+        let fail = |problem: String| Err(PolicyError::new(problem));
+
+        if !(MIN_PERIOD..=MAX_PERIOD).contains(&rate.period()) {
+            return fail(format!("the period of `{rate}` is out of range: use 1 ms to 366 days"));
+        }
+        let (units, nanos) = rate.fraction();
+        if units == 0 {
+            return fail(format!("the rate `{rate}` is zero: use a positive count, or `closed`"));
+        }
+        if units > nanos * MAX_UNITS_PER_NANO {
+            return fail(format!("the rate `{rate}` is too high: use at most 10^10 a second"));
+        }
+        if algorithm.is_window() && !rate.is_whole() {
+            return fail(format!(
+                "a window cannot hold the fraction in `{rate}`: use a whole count and a longer period"
+            ));
+        }
+        if !(1..=max_limit).contains(&limit) {
+            return fail(format!(
+                "`{size}={limit}` is out of range for a {algorithm}: use 1 to {max_limit}"
+            ));
+        }
+        if u128::from(limit) * nanos > u128::from(MAX_FILL.0) * units {
+            return fail(format!(
+                "`{size}={limit}` takes over 10 years to fill at `{rate}`: lower it or raise the rate"
+            ));
+        }
+        Ok(Self { algorithm, rate: Some(rate), limit })
+    }
+}

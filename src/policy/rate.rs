@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use crate::units::{Nanos, Units};
+
+/// An exact decimal: `digits / 10^places`, with no trailing zero after the point.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Decimal {
+    pub(super) digits: u64,
+    pub(super) places: u32,
+}
+
+impl Decimal {
+    /// Keeps a rate's denominator below 2^85, so that products with a limit fit in 128 bits.
+    pub(super) const MAX_PLACES: u32 = 9;
+
+    pub(super) fn scale(self) -> u64 {
+        10u64.pow(self.places)
+    }
+}
+
+/// A count in a period. It is validated when it becomes part of a [`Policy`](crate::Policy).
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Rate {
+    pub(super) count: Decimal,
+    pub(super) period: Duration,
+}
+
+impl Rate {
+    /// `count` units in each `period`.
+    #[must_use]
+    pub const fn new(count: u64, period: Duration) -> Self {
+        Self { count: Decimal { digits: count, places: 0 }, period }
+    }
+
+    /// `count` units a second.
+    #[must_use]
+    pub const fn per_second(count: u64) -> Self {
+        Self::new(count, Duration::from_secs(1))
+    }
+
+    /// `count` units a minute.
+    #[must_use]
+    pub const fn per_minute(count: u64) -> Self {
+        Self::new(count, Duration::from_secs(60))
+    }
+
+    /// `count` units an hour.
+    #[must_use]
+    pub const fn per_hour(count: u64) -> Self {
+        Self::new(count, Duration::from_secs(3_600))
+    }
+
+    /// `count` units a day.
+    #[must_use]
+    pub const fn per_day(count: u64) -> Self {
+        Self::new(count, Duration::from_secs(86_400))
+    }
+
+    /// The period that the count refers to.
+    #[must_use]
+    pub fn period(&self) -> Duration {
+        self.period
+    }
+
+    /// The whole units that this rate yields in `span`, saturating.
+    #[must_use]
+    pub fn units_in(&self, span: Duration) -> u64 {
+        let (units, nanos) = self.fraction();
+        (units * u128::from(Nanos::saturating_from(span).0))
+            .checked_div(nanos)
+            .and_then(|whole| whole.try_into().ok())
+            .unwrap_or(Units::MAX)
+    }
+
+    /// The rate as exactly so many units in so many nanoseconds.
+    pub(crate) fn fraction(&self) -> (u128, u128) {
+        (self.count.digits.into(), self.period.as_nanos() * u128::from(self.count.scale()))
+    }
+
+    pub(super) fn whole_count(&self) -> Units {
+        self.count.digits / self.count.scale()
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.count.places == 0
+    }
+}

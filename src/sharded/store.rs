@@ -1,0 +1,294 @@
+//! The lease protocol. `docs/concurrency.md` gives the argument as a whole.
+//!
+//! A lease is *held* from its grant, and what was spent of it is *charged* to the word when it is
+//! settled. Every decision leaves room for all that is held, so a lease can be spent at any time
+//! without a look at the clock.
+
+use std::convert::Infallible;
+
+use crossbeam_utils::CachePadded;
+
+use super::shard::{MAX_LEASE, Shard};
+use crate::{
+    algorithm::{Credit, Request, Rule, State, Take},
+    clock::Clock,
+    cpu,
+    decision::{Denied, Standing},
+    per_core::PerCore,
+    policy::{Policy, PolicyError},
+    stats::{Stats, Tally},
+    store::{Cell, Engine, KeyHash, Step, Store, Stored, Verdict, credit_step, debit_step},
+    sync::{
+        AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+    },
+    units::{Units, Word},
+};
+
+/// The word and the total held: the only state that cores share for writing.
+struct Global {
+    word: AtomicU64,
+    held: AtomicU64,
+}
+
+impl Cell for &Global {
+    type Gone = Infallible;
+
+    #[inline]
+    fn atomic(&self) -> &AtomicU64 {
+        &self.word
+    }
+
+    #[inline]
+    fn load(&self) -> Result<(Stored, Units), Infallible> {
+        // The word comes first. A grant raises `held` and then changes the word, so either this
+        // sees the hold or the compare-and-swap fails. In the other order both could miss it.
+        let (stored, _) = Cell::load(&&self.word)?;
+        // Acquire pairs with `lower`: if this misses a hold, the word has moved by its charge.
+        Ok((stored, self.held.load(Acquire)))
+    }
+}
+
+/// What a decision on the word came to.
+enum Next<R: Request> {
+    Done(Verdict<R>),
+    /// It would pass with room to spare, so it should fetch a lease of this size as well.
+    Lease(Units),
+    /// It would do better if less were held.
+    Recall,
+}
+
+pub(crate) struct Shards<C> {
+    shards: PerCore<Shard>,
+    engine: Engine<C>,
+    slack: Option<Units>,
+    global: CachePadded<Global>,
+}
+
+impl<C: Clock> Shards<C> {
+    pub(super) fn new(engine: Engine<C>, level: Units, len: usize, slack: Option<Units>) -> Self {
+        let global = Global { word: engine.first_word(level), held: AtomicU64::new(0) };
+        Self { shards: PerCore::with_len(len), engine, slack, global: CachePadded::new(global) }
+    }
+
+    /// A shard has one hold at a time, so all holds together are at most half the slack. The
+    /// other half covers spends that are charged later than they happened.
+    #[inline]
+    fn lease_size(&self, rule: &Rule) -> Units {
+        if !rule.can_lease() {
+            return 0;
+        }
+        let slack = self.slack.unwrap_or(rule.limit() / 100).min(rule.limit());
+        ((slack / 2) >> self.shards.len().trailing_zeros()).min(MAX_LEASE)
+    }
+
+    /// The size of the lease that a request of `cost` should fetch, given the state after it.
+    #[inline]
+    fn lease_wanted(&self, after: &State, cost: Units) -> Option<Units> {
+        // Near the limit a lease would be recalled at once, and a large cost would use it up.
+        let size = self.lease_size(&after.rule);
+        ((1..=size / 2).contains(&cost) && after.available() >= 2 * size).then_some(size)
+    }
+
+    /// Decides a request that the shard's lease does not cover.
+    #[inline(never)]
+    fn miss<R: Request>(&self, shard: &Shard, request: R) -> Verdict<R> {
+        let lease = shard.lease();
+        let verdict = if (1..=lease.granted() / 2).contains(&request.cost()) {
+            self.follow(shard, request, Next::Lease(lease.granted()))
+        } else {
+            let is_idle = lease.granted() == 0 && !lease.is_claimed();
+            match self.decide(request, is_idle, true) {
+                Next::Done(verdict) => verdict,
+                next => self.follow(shard, request, next),
+            }
+        };
+        shard.tally.count::<R>(&verdict);
+        verdict
+    }
+
+    /// Takes a request to its end. It fetches a lease at most once and recalls at most once.
+    #[cold]
+    fn follow<R: Request>(&self, shard: &Shard, request: R, mut next: Next<R>) -> Verdict<R> {
+        loop {
+            next = match next {
+                Next::Done(verdict) => return verdict,
+                Next::Lease(size) if self.lease(shard, request, size) => {
+                    return Ok(request.prepaid());
+                }
+                Next::Lease(_) => self.decide(request, false, true),
+                Next::Recall => {
+                    self.recall_all();
+                    self.decide(request, false, false)
+                }
+            };
+        }
+    }
+
+    #[inline(always)]
+    fn decide<R: Request>(&self, request: R, may_lease: bool, may_recall: bool) -> Next<R> {
+        self.apply(
+            KeyHash::NONE,
+            #[inline(always)]
+            move |state: &State| {
+                let (word, verdict) = request.step(state);
+                let instead = match verdict {
+                    Ok(grant) if request.is_in_full(&grant) => may_lease
+                        .then(|| self.lease_wanted(&state.with_word(word), request.cost()))
+                        .flatten()
+                        .map(Next::Lease),
+                    Err(Denied::NEVER) => None,
+                    _ => (may_recall && state.held > 0).then_some(Next::Recall),
+                };
+                match instead {
+                    Some(next) => (state.word, next),
+                    None => (word, Next::Done(verdict)),
+                }
+            },
+        )
+    }
+
+    /// Settles the shard's lease if it has one, then takes the request's cost and a new lease, all
+    /// in one write of the word. Returns whether the cost was taken.
+    fn lease(&self, shard: &Shard, request: impl Request, size: Units) -> bool {
+        cpu::refresh();
+        let Some(old) = shard.claim() else { return false };
+        // A renewal keeps its hold. A new one is raised before the word changes, and Relaxed
+        // suffices because that change publishes it.
+        let hold = match old.granted() {
+            0 => {
+                self.global.held.fetch_add(size, Relaxed);
+                size
+            }
+            renewed => renewed,
+        };
+        // The cost is at least 1, so a grant always changes the word, which deciders rely on.
+        let taken = self.apply(KeyHash::NONE, move |state: &State| {
+            let settled = state.charged(old.spent());
+            match Take(request.cost()).step(&settled) {
+                (word, Ok(())) if self.lease_size(&state.rule) == hold => (word, true),
+                _ => (settled.word, false),
+            }
+        });
+        if !(taken && shard.fill(hold)) {
+            self.lower(shard, hold);
+        }
+        taken
+    }
+
+    /// Settles every lease, and stops every grant that is under way.
+    fn recall_all(&self) {
+        for shard in self.shards.iter() {
+            // The clock is read after the claim. An earlier reading would charge a spend to a
+            // time before it happened, and the limit would earn it back too soon.
+            if let Some(lease) = shard.recall() {
+                self.apply(KeyHash::NONE, debit_step(lease.spent()));
+                self.lower(shard, lease.granted());
+            }
+        }
+    }
+
+    /// Ends a claim whose spends have been charged.
+    fn lower(&self, shard: &Shard, hold: Units) {
+        // Release pairs with the load in `Global::load`. Lowering before the charge would let a
+        // decider count the spends in neither place.
+        self.global.held.fetch_sub(hold, Release);
+        shard.release();
+    }
+
+    pub(super) fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
+        let mut editor = self.engine.edit();
+        // The first recall charges spends under the rule that allowed them. The second ends the
+        // leases that were granted under that rule in the meantime.
+        self.recall_all();
+        editor.change(policy)?.convert(&*self.global);
+        self.recall_all();
+        Ok(())
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let stats = Tally::merge(self.shards.iter().map(|shard| &shard.tally));
+        let leased: u64 = self.shards.iter().map(|shard| shard.lease().calls()).sum();
+        Stats { admitted: stats.admitted + leased, ..stats }
+    }
+
+    /// The state, counting `unspent` of the holds as free.
+    fn estimate(&self, unspent: Units) -> State {
+        let state = self.apply(KeyHash::NONE, |state: &State| (state.word, *state));
+        State { held: 0, ..state.charged(state.held.saturating_sub(unspent)) }
+    }
+}
+
+impl<C: Clock> Store for Shards<C> {
+    type Clock = C;
+
+    #[inline]
+    fn engine(&self) -> &Engine<C> {
+        &self.engine
+    }
+
+    #[inline(always)]
+    fn apply<T>(&self, _: KeyHash, step: impl Step<T>) -> T {
+        let Ok(answer) = self.engine.update(&*self.global, step);
+        answer
+    }
+
+    fn count<R: Request>(&self, verdict: &Verdict<R>) {
+        self.shards.local().tally.count::<R>(verdict);
+    }
+
+    #[inline(always)]
+    fn admit<R: Request>(&self, _: KeyHash, request: R) -> Verdict<R> {
+        let shard = self.shards.local();
+        if shard.spend(request.cost()) { Ok(request.prepaid()) } else { self.miss(shard, request) }
+    }
+
+    fn check<R: Request>(&self, key: KeyHash, request: R) -> (Verdict<R>, Standing) {
+        // Other cores' leases count as spent, because reading them would pull in their lines.
+        (self.admit(key, request), self.estimate(self.shards.local().lease().left()).standing())
+    }
+
+    fn probe(&self, _: KeyHash, cost: Units) -> Result<(), Denied> {
+        let fits = || Take(cost).step(&self.estimate(0)).1;
+        if cost <= self.shards.local().lease().left() || fits().is_ok() {
+            return Ok(());
+        }
+        self.recall_all();
+        fits()
+    }
+
+    fn look(&self, _: KeyHash) -> State {
+        self.estimate(self.shards.iter().map(|shard| shard.lease().left()).sum())
+    }
+
+    fn debit(&self, key: KeyHash, cost: Units) -> State {
+        let after = self.apply(key, debit_step(cost));
+        if after.held == 0 || after.available() > 0 {
+            return after;
+        }
+        // The charge has taken the room that the leases were counting on.
+        self.recall_all();
+        self.look(key)
+    }
+
+    fn credit(&self, key: KeyHash, credit: Credit) -> bool {
+        // A decider that saw no hold trusts that the word would have changed had one been granted
+        // since. A credit could bring the old word back, so with leases on it needs a new mask.
+        let plain = self.apply(key, move |state: &State| -> (Word, Option<bool>) {
+            match (self.lease_size(&state.rule), credit, credit_step(credit)(state)) {
+                (0, _, (word, changed)) => (word, Some(changed)),
+                // An undo is part of a decision, which must not take a lock.
+                (_, Credit::Undo(_), _) | (_, Credit::Cancel(_), (_, false)) => {
+                    (state.word, Some(false))
+                }
+                _ => (state.word, None),
+            }
+        });
+        plain.unwrap_or_else(|| {
+            let mut editor = self.engine.edit();
+            // What is given back may have been spent from a lease, and not be charged yet.
+            self.recall_all();
+            editor.remask().rewrite(&*self.global, credit_step(credit)) == Some(true)
+        })
+    }
+}

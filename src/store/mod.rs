@@ -1,0 +1,134 @@
+//! What the local limiters share: the store interface, the compare-and-swap loop, and the public
+//! operations on top of them.
+
+mod change;
+mod engine;
+mod operations;
+mod rules;
+
+pub(crate) use engine::{Cell, Engine};
+pub(crate) use operations::operations;
+pub(crate) use rules::{Mask, Stored};
+
+use crate::{
+    algorithm::{Booking, Credit, Request, Reserve, State, Take},
+    clock::Clock,
+    decision::{Denied, Standing},
+    units::{Nanos, Units, Word},
+};
+
+/// Names one word of a store. Only the keyed store has more than one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct KeyHash(pub(crate) u64);
+
+impl KeyHash {
+    pub(crate) const NONE: Self = Self(0);
+}
+
+/// A pure function from a state to the word to store and an answer. It may run many times.
+pub(crate) trait Step<T>: Fn(&State) -> (Word, T) + Copy {}
+
+impl<T, F: Fn(&State) -> (Word, T) + Copy> Step<T> for F {}
+
+/// The answer to a request.
+pub(crate) type Verdict<R> = Result<<R as Request>::Grant, Denied>;
+
+/// A place where words live. Its one job is [`Store::apply`]; a store overrides the other methods
+/// where it keeps something beside the word.
+pub(crate) trait Store: Sync {
+    type Clock: Clock;
+
+    fn engine(&self) -> &Engine<Self::Clock>;
+
+    /// Runs `step` atomically on the word of `key`.
+    fn apply<T>(&self, key: KeyHash, step: impl Step<T>) -> T;
+
+    /// Counts an answer, if this store keeps counts.
+    #[inline]
+    fn count<R: Request>(&self, _verdict: &Verdict<R>) {}
+
+    #[inline(always)]
+    fn admit<R: Request>(&self, key: KeyHash, request: R) -> Verdict<R> {
+        let verdict = self.apply(
+            key,
+            #[inline(always)]
+            move |state: &State| request.step(state),
+        );
+        self.count::<R>(&verdict);
+        verdict
+    }
+
+    /// Admits, and says where the limit stands afterwards.
+    #[inline]
+    fn check<R: Request>(&self, key: KeyHash, request: R) -> (Verdict<R>, Standing) {
+        let (verdict, state) = self.apply(key, move |state: &State| {
+            let (word, verdict) = request.step(state);
+            (word, (verdict, state.with_word(word)))
+        });
+        self.count::<R>(&verdict);
+        (verdict, state.standing())
+    }
+
+    /// Whether `cost` would pass now. Charges nothing.
+    fn probe(&self, key: KeyHash, cost: Units) -> Result<(), Denied> {
+        Take(cost).step(&self.look(key)).1
+    }
+
+    /// The state of `key` as it is now.
+    #[inline]
+    fn look(&self, key: KeyHash) -> State {
+        self.apply(key, |state: &State| (state.word, *state))
+    }
+
+    /// Records `cost` whether or not it fits, and returns the state after it.
+    fn debit(&self, key: KeyHash, cost: Units) -> State {
+        self.apply(key, debit_step(cost))
+    }
+
+    /// Returns whether anything was given back.
+    fn credit(&self, key: KeyHash, credit: Credit) -> bool {
+        self.apply(key, credit_step(credit))
+    }
+}
+
+pub(crate) fn debit_step(cost: Units) -> impl Step<State> {
+    move |state: &State| {
+        let after = state.charged(cost);
+        (after.word, after)
+    }
+}
+
+pub(crate) fn credit_step(credit: Credit) -> impl Step<bool> {
+    move |state: &State| {
+        let word = state.credited(credit);
+        (word, word != state.word)
+    }
+}
+
+/// A store of any type, for reservations, waits and combined limits.
+pub(crate) trait AnyStore: Sync {
+    fn clock(&self) -> &dyn Clock;
+    /// As [`Store::probe`], and counts a refusal.
+    fn screen(&self, key: KeyHash, cost: Units) -> Result<(), Denied>;
+    fn book(&self, key: KeyHash, cost: Units, max_wait: Nanos) -> Result<Booking, Denied>;
+    fn give_back(&self, key: KeyHash, credit: Credit) -> bool;
+}
+
+impl<S: Store> AnyStore for S {
+    fn clock(&self) -> &dyn Clock {
+        self.engine().clock()
+    }
+
+    fn screen(&self, key: KeyHash, cost: Units) -> Result<(), Denied> {
+        self.probe(key, cost).inspect_err(|&denied| self.count::<Take>(&Err(denied)))
+    }
+
+    #[inline]
+    fn book(&self, key: KeyHash, cost: Units, max_wait: Nanos) -> Result<Booking, Denied> {
+        self.admit(key, Reserve { cost, max_wait })
+    }
+
+    fn give_back(&self, key: KeyHash, credit: Credit) -> bool {
+        self.credit(key, credit)
+    }
+}

@@ -1,0 +1,158 @@
+//! The rule in force, kept so that it can change while deciders read it and never wait.
+//!
+//! There are two slots. A change fills the idle one, then converts each word to it; the top bit
+//! of a stored word says which slot it belongs to. The next change starts only after that, so a
+//! slot is overwritten only when no word refers to it.
+
+use crate::{
+    algorithm::{Kind, Packed, Rule},
+    sync::{
+        AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+        fence,
+    },
+    units::Word,
+};
+
+/// A word as it lies in its atomic: the 63 bits of [`Word`], XOR a [`Mask`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stored(pub(crate) u64);
+
+impl Stored {
+    #[inline]
+    fn slot(self) -> usize {
+        (self.0 >> 63) as usize
+    }
+}
+
+/// The number of a generation's slot in the top bit, and 63 scrambled bits below it.
+///
+/// The slot bit alone repeats after two changes, and equal words are common: a full window is
+/// the same word under many policies. A thread that stalled across two changes would then win its
+/// compare-and-swap with a result from the wrong rule. With the scrambled bits, that needs a
+/// coincidence of one in 2^63.
+#[derive(Clone, Copy)]
+pub(crate) struct Mask(u64);
+
+impl Mask {
+    fn of(generation: u64) -> Self {
+        // Two rounds of a multiplicative hash; the constant is 2^64 over the golden ratio.
+        let round = |bits: u64| (bits ^ (bits >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Self((generation << 63) + (round(round(generation + 1)) >> 1))
+    }
+
+    /// This mask for the word of one key. It guards a slot's reuse in the same way.
+    #[inline]
+    pub(crate) fn salted(self, salt: u64) -> Self {
+        Self(self.0 ^ (salt >> 1))
+    }
+
+    #[inline]
+    pub(crate) fn store(self, word: Word) -> Stored {
+        Stored(word.0 ^ self.0)
+    }
+
+    #[inline]
+    pub(crate) fn open(self, stored: Stored) -> Word {
+        Word(stored.0 ^ self.0)
+    }
+
+    /// Whether `stored` belongs to this mask's slot.
+    #[inline]
+    pub(crate) fn covers(self, stored: Stored) -> bool {
+        Stored(self.0).slot() == stored.slot()
+    }
+}
+
+/// Twice the newest complete generation, plus one while the next is being written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Version(u64);
+
+/// Which of a generation's two rules to read.
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    /// The rule that decides.
+    InForce,
+    /// The rule that gives the words their meaning. It differs only while the policy is
+    /// `unlimited` or `closed`, and is then the limit before.
+    Ledger,
+}
+
+#[derive(Default)]
+struct Slot {
+    mask: AtomicU64,
+    /// Indexed by [`Role`].
+    rules: [[AtomicU64; 4]; 2],
+}
+
+pub(super) struct Rules {
+    version: AtomicU64,
+    slots: [Slot; 2],
+}
+
+impl Rules {
+    pub(super) fn new(rule: &Rule) -> Self {
+        let rules = [rule.pack(); 2].map(|packed| packed.map(AtomicU64::new));
+        let first = Slot { mask: AtomicU64::new(Mask::of(0).0), rules };
+        Self { version: AtomicU64::new(0), slots: [first, Slot::default()] }
+    }
+
+    /// Opens a read. Load the word after this, then call [`Rules::of`].
+    #[inline]
+    pub(super) fn version(&self) -> Version {
+        // Acquire pairs with both stores in `publish`. A reader that sees a change begin therefore
+        // sees every word as the change before left it, and none that refers to the idle slot.
+        Version(self.version.load(Acquire))
+    }
+
+    /// The kind of the rule in force for `stored`. It is right if [`Rules::of`] succeeds afterwards.
+    #[inline]
+    pub(super) fn kind_code(&self, stored: Stored) -> u8 {
+        Kind::code_in(self.slots[stored.slot()].rules[Role::InForce as usize][0].load(Relaxed))
+    }
+
+    /// The rule of `stored`, or `None` if a change has moved on since `version` was read.
+    #[inline]
+    pub(super) fn of(&self, stored: Stored, role: Role, version: Version) -> Option<(Rule, Mask)> {
+        self.read(stored.slot(), role, version)
+    }
+
+    /// The rule that new words get. A retry here means that a change has made progress.
+    pub(super) fn latest(&self, role: Role) -> (Rule, Mask) {
+        loop {
+            let version = self.version();
+            if let Some(found) = self.read((version.0 / 2 % 2) as usize, role, version) {
+                return found;
+            }
+        }
+    }
+
+    #[inline]
+    fn read(&self, slot: usize, role: Role, version: Version) -> Option<(Rule, Mask)> {
+        // Relaxed: the slot was published by the version or the word that named it.
+        let slot = &self.slots[slot];
+        let mask = Mask(slot.mask.load(Relaxed));
+        let [a, b, c, d] = &slot.rules[role as usize];
+        let packed: Packed = [a.load(Relaxed), b.load(Relaxed), c.load(Relaxed), d.load(Relaxed)];
+        // Pairs with the fence in `publish`: if a load above saw a later change, so does this one.
+        fence(Acquire);
+        (Version(self.version.load(Relaxed)) == version).then(|| (Rule::unpack(packed), mask))
+    }
+
+    /// Starts a generation. The caller holds the edit lock, and converts every word before it
+    /// lets go.
+    pub(super) fn publish(&self, in_force: &Rule, ledger: &Rule) -> Mask {
+        // Relaxed: only holders of the edit lock write the version.
+        let generation = self.version.load(Relaxed) / 2 + 1;
+        let (slot, mask) = (&self.slots[(generation % 2) as usize], Mask::of(generation));
+        self.version.store(2 * generation - 1, Release);
+        fence(Release);
+        slot.mask.store(mask.0, Relaxed);
+        let values = [in_force.pack(), ledger.pack()];
+        for (atomic, value) in slot.rules.as_flattened().iter().zip(values.as_flattened()) {
+            atomic.store(*value, Relaxed);
+        }
+        self.version.store(2 * generation, Release);
+        mask
+    }
+}

@@ -1,0 +1,86 @@
+//! The numbers that the engine passes around, each with its meaning.
+
+use std::time::Duration;
+
+/// A count of whatever is limited: requests, bytes, tokens.
+pub(crate) type Units = u64;
+
+/// Nanoseconds: a span, or an instant counted from the limiter's creation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Nanos(pub(crate) u64);
+
+impl Nanos {
+    pub(crate) const ZERO: Self = Self(0);
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+    /// A leap year, so that a range stated in years holds on any calendar.
+    pub(crate) const YEAR: Self = Self(366 * 86_400 * 1_000_000_000);
+    /// A limiter's time stops here. The fastest policy then fills 99.5% of a word.
+    pub(crate) const MAX_UPTIME: Self = Self(29 * Self::YEAR.0);
+    /// The longest wait: what is left of `MAX_UPTIME` after the 25 years that are promised.
+    pub(crate) const MAX_WAIT: Self = Self(4 * Self::YEAR.0);
+
+    #[inline]
+    pub(crate) fn saturating_from(duration: Duration) -> Self {
+        Self(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX))
+    }
+
+    /// A caller's longest wait, cut to the longest that is supported.
+    #[inline]
+    pub(crate) fn wait(max_wait: Duration) -> Self {
+        Self::saturating_from(max_wait).min(Self::MAX_WAIT)
+    }
+
+    /// The span from `earlier` to `self`, or zero if `earlier` is not earlier.
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self(self.0.saturating_sub(earlier.0))
+    }
+
+    #[inline]
+    pub(crate) fn plus(self, span: Self) -> Self {
+        Self(self.0.saturating_add(span.0))
+    }
+
+    #[inline]
+    pub(crate) fn duration(self) -> Duration {
+        match self {
+            Self::NEVER => Duration::MAX,
+            Self(nanos) => Duration::from_nanos(nanos),
+        }
+    }
+}
+
+/// The whole state of one limit, in 63 bits. Each algorithm gives the bits their meaning.
+///
+/// The 64th bit of the atomic belongs to the store: see `store::rules::Stored`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Word(pub(crate) u64);
+
+impl Word {
+    /// Nothing is owed, in every algorithm and at any time.
+    pub(crate) const REST: Self = Self(0);
+    pub(crate) const MAX: Self = Self(u64::MAX >> 1);
+
+    #[inline]
+    pub(crate) fn saturating_from(wide: u128) -> Self {
+        Self(wide.min(u128::from(Self::MAX.0)) as u64)
+    }
+}
+
+/// Units that have been used and not yet earned back, with 64 fractional bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Owed(pub(crate) u128);
+
+impl Owed {
+    pub(crate) const NOTHING: Self = Self(0);
+
+    #[inline]
+    pub(crate) fn whole(units: Units) -> Self {
+        Self(u128::from(units) << 64)
+    }
+
+    #[inline]
+    pub(crate) fn rounded_up(self) -> Units {
+        self.0.div_ceil(1 << 64) as Units
+    }
+}

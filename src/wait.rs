@@ -1,0 +1,115 @@
+//! Waiting: reserve and sleep once, or, where no place can be held, sleep and ask again.
+
+use std::time::Duration;
+
+use crate::{
+    clock::Clock,
+    decision::{Denied, Retry},
+    reservation::Reservation,
+    units::Nanos,
+};
+
+/// Something to wait for.
+pub(crate) trait Wanted {
+    type Refusal: Copy + Into<Denied>;
+
+    /// The clock that measures the wait. There is none if there is nothing to wait for.
+    fn clock(&self) -> Option<&dyn Clock>;
+
+    /// Succeeds with a place in line, or with `None` to go now.
+    fn ask(&self, max_wait: Nanos) -> Result<Option<Reservation<'_>>, Self::Refusal>;
+}
+
+/// What is left of a caller's longest wait.
+pub(crate) struct Patience {
+    left: Nanos,
+}
+
+impl Patience {
+    pub(crate) fn new(max_wait: Duration) -> Self {
+        Self { left: Nanos::wait(max_wait) }
+    }
+
+    pub(crate) fn left(&self) -> Nanos {
+        self.left
+    }
+
+    /// How long to sleep before asking again, if that can help.
+    pub(crate) fn nap(&self, denied: Denied) -> Option<Nanos> {
+        (denied.retry == Retry::AskAgain && denied.wait <= self.left).then_some(denied.wait)
+    }
+
+    /// Counts a sleep. One that overran counts in full, and so does one that the clock missed.
+    pub(crate) fn spend(&mut self, planned: Nanos, measured: Nanos) {
+        self.left = self.left.since(planned.max(measured));
+    }
+}
+
+pub(crate) fn blocking<W: Wanted>(wanted: &W, max_wait: Duration) -> Result<(), W::Refusal> {
+    let Some(clock) = wanted.clock() else { return Ok(()) };
+    let mut patience = Patience::new(max_wait);
+    let sleep = |span: Nanos| {
+        let start = Nanos(clock.now_nanos());
+        clock.sleep_until(start.plus(span).0);
+        Nanos(clock.now_nanos()).since(start)
+    };
+    loop {
+        match wanted.ask(patience.left()) {
+            Ok(Some(place)) => {
+                sleep(place.booking.delay);
+                return Ok(());
+            }
+            Ok(None) => return Ok(()),
+            Err(refusal) => {
+                let nap = patience.nap(refusal.into()).ok_or(refusal)?;
+                patience.spend(nap, sleep(nap));
+            }
+        }
+    }
+}
+
+#[cfg(feature = "tokio")]
+pub(crate) async fn asleep<W: Wanted>(wanted: &W, max_wait: Duration) -> Result<(), W::Refusal> {
+    let mut patience = Patience::new(max_wait);
+    loop {
+        match wanted.ask(patience.left()) {
+            Ok(Some(place)) => {
+                hold(place).await;
+                return Ok(());
+            }
+            Ok(None) => return Ok(()),
+            Err(refusal) => patience.sleep_on(refusal.into()).await.ok_or(refusal)?,
+        }
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl Patience {
+    /// Sleeps until it is time to ask again. Returns `None` at once if that cannot help.
+    pub(crate) async fn sleep_on(&mut self, denied: Denied) -> Option<()> {
+        let (nap, start) = (self.nap(denied)?, tokio::time::Instant::now());
+        tokio::time::sleep(nap.duration()).await;
+        self.spend(nap, Nanos::saturating_from(start.elapsed()));
+        Some(())
+    }
+}
+
+/// Sleeps until `place` is due, and cancels it if dropped before that.
+#[cfg(feature = "tokio")]
+pub(crate) async fn hold(place: Reservation<'_>) {
+    /// `Drop` owes the limiter the place, for as long as it is here.
+    struct Unclaimed<'a>(Option<Reservation<'a>>);
+
+    impl Drop for Unclaimed<'_> {
+        fn drop(&mut self) {
+            if let Some(place) = self.0.take() {
+                place.cancel();
+            }
+        }
+    }
+
+    let delay = place.delay();
+    let mut unclaimed = Unclaimed(Some(place));
+    tokio::time::sleep(delay).await;
+    unclaimed.0 = None;
+}
