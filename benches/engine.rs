@@ -1,0 +1,117 @@
+//! `Limiter` and `ShardedLimiter` beside their peers.
+
+mod support;
+
+use std::{
+    hint::black_box,
+    num::NonZeroU32,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use governor::{Quota, RateLimiter};
+use support::{Group, Suite, keep};
+use tickgate::{Limiter, ShardedLimiter};
+
+const BURST: u32 = 100_000;
+/// The highest rate that `governor` can express.
+const FAST: u32 = 1_000_000_000;
+
+/// A token bucket as it is usually written by hand.
+struct MutexBucket {
+    per_second: f64,
+    state: Mutex<(f64, Instant)>,
+}
+
+impl MutexBucket {
+    fn try_acquire(&self) -> Result<(), ()> {
+        let (tokens, last) = &mut *self.state.lock().unwrap();
+        let now = Instant::now();
+        *tokens = (*tokens + (now - *last).as_secs_f64() * self.per_second).min(BURST.into());
+        *last = now;
+        (*tokens >= 1.0).then(|| *tokens -= 1.0).ok_or(())
+    }
+}
+
+/// The peers at `count` a `period`, starting with `level` tokens.
+fn peers(group: &mut Group, count: u32, period: Duration, level: u32) {
+    let burst = NonZeroU32::new(BURST).unwrap();
+    let governor =
+        keep(RateLimiter::direct(Quota::with_period(period / count).unwrap().allow_burst(burst)));
+    if level == 0 {
+        governor.check_n(burst).unwrap().unwrap();
+    }
+    group.decide("governor", move || move || governor.check());
+
+    let ratelimit = keep(
+        ratelimit::Ratelimiter::builder(count.into())
+            .period(period)
+            .max_tokens(BURST.into())
+            .initial_available(level.into())
+            .build()
+            .unwrap(),
+    );
+    group.decide("ratelimit", move || move || ratelimit.try_wait());
+
+    let per_second = f64::from(count) / period.as_secs_f64();
+    let mutex = keep(MutexBucket { per_second, state: Mutex::new((level.into(), Instant::now())) });
+    group.decide("mutex bucket", move || move || mutex.try_acquire());
+}
+
+/// What the machine itself allows. A two-thread figure counts only if the private CAS scales.
+fn floors(group: &mut Group) {
+    let clock = keep(quanta::Clock::new());
+    group.decide("bare TSC read", move || move || Ok::<_, ()>(clock.raw()));
+    group.decide("bare private CAS", || {
+        let word = AtomicU64::new(0);
+        move || {
+            let seen = black_box(&word).load(Ordering::Acquire);
+            word.compare_exchange(seen, seen + 1, Ordering::AcqRel, Ordering::Relaxed)
+        }
+    });
+}
+
+fn ours(group: &mut Group, name: &str, policy: &str, level: u64) {
+    let policy = policy.parse().unwrap();
+    let plain = keep(Limiter::builder(policy).initial_level(level).build());
+    group.decide(&format!("plain {name}"), move || move || plain.try_acquire());
+    let sharded = keep(ShardedLimiter::builder(policy).initial_level(level).build());
+    group.decide(&format!("sharded {name}"), move || move || sharded.try_acquire());
+}
+
+fn main() {
+    let mut suite = Suite::new();
+    for threads in [1, 2] {
+        let mut group = Group::new("admit", threads);
+        peers(&mut group, FAST, Duration::from_secs(1), BURST);
+        for (name, policy) in [
+            ("token-bucket", format!("{FAST}/s burst={BURST}")),
+            ("leaky-bucket", format!("leaky-bucket 10_000_000_000/s capacity={BURST}")),
+            ("fixed-window", "fixed-window 1_000_000/ms".into()),
+            ("sliding-window", "sliding-window 1_000_000/ms".into()),
+            ("burst=100", format!("{FAST}/s burst=100")),
+            ("burst=1000", format!("{FAST}/s burst=1000")),
+            ("burst=10000", format!("{FAST}/s burst=10000")),
+        ] {
+            ours(&mut group, name, &policy, u64::MAX);
+        }
+        floors(&mut group);
+        suite.run(group);
+
+        let mut group = Group::new("refuse", threads);
+        peers(&mut group, 1, Duration::from_secs(600), 0);
+        for (name, policy) in [
+            ("token-bucket", format!("1/10min burst={BURST}")),
+            ("leaky-bucket", format!("leaky-bucket 1/10min capacity={BURST}")),
+            ("fixed-window", format!("fixed-window {BURST}/d")),
+            ("sliding-window", format!("sliding-window {BURST}/d")),
+        ] {
+            ours(&mut group, name, &policy, 0);
+        }
+        suite.run(group);
+    }
+    suite.finish();
+}

@@ -1,0 +1,154 @@
+//! `KeyedLimiter` beside `governor` and `rate-net`, with the same keys and hashers.
+
+mod support;
+
+use std::{
+    alloc::System,
+    borrow::Borrow,
+    hash::{BuildHasher, Hash, RandomState},
+    num::NonZeroU32,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use support::{Group, Suite, keep};
+use tickgate::{KeyedLimiter, Policy};
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+/// So large that every call passes, and so slow that every key stays in debt and resident.
+const BURST: u32 = 100_000_000;
+
+fn policy() -> Policy {
+    format!("1/s burst={BURST}").parse().unwrap()
+}
+
+fn quota() -> Quota {
+    Quota::per_second(NonZeroU32::MIN).allow_burst(NonZeroU32::new(BURST).unwrap())
+}
+
+/// SplitMix64's output function: a bijection that turns a counter into random-looking keys.
+fn scramble(n: u64) -> u64 {
+    let n = (n ^ (n >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let n = (n ^ (n >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    n ^ (n >> 31)
+}
+
+fn seed() -> u64 {
+    static SEEDS: AtomicU64 = AtomicU64::new(1);
+    scramble(SEEDS.fetch_add(1, Relaxed))
+}
+
+/// Calls `call` with random numbers below `bound`, in a new order each time that it is made.
+fn at_random<T>(bound: usize, call: impl Fn(usize) -> T) -> impl FnMut() -> T {
+    let mut state = seed();
+    move || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        call((((state >> 32) * bound as u64) >> 32) as usize)
+    }
+}
+
+/// Random calls over `len` resident keys. `key(n)` gives the nth. `rate-net` has its own hasher.
+fn resident<K, B, S>(
+    suite: &mut Suite,
+    name: &str,
+    len: usize,
+    key: impl Fn(usize) -> B + Copy + Send + Sync + 'static,
+) where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    B: Borrow<K> + Into<rate_net::Key>,
+    S: BuildHasher + Clone + Default + Send + Sync + 'static,
+{
+    let governor = keep(RateLimiter::dashmap_with_hasher(quota(), S::default()));
+    let ours = keep(KeyedLimiter::builder(policy(), len).hasher(S::default()).build().unwrap());
+    let capacity = rate_net::Eviction::capacity(2 * len);
+    let net = keep(
+        rate_net::RateLimiter::builder().per_second(1).burst(1_000_000).eviction(capacity).build(),
+    );
+    let net = move |n| net.check(key(n)).is_allow().then_some(()).ok_or(());
+    let with_net = len <= 1_000_000;
+    for n in 0..len {
+        governor.check_key(key(n).borrow()).unwrap();
+        ours.try_acquire(key(n).borrow()).unwrap();
+        if with_net {
+            net(n).unwrap();
+        }
+    }
+    for threads in [1, 2] {
+        let mut group = Group::new(name, threads);
+        if len > 1_000 {
+            group = group.with_long_turns();
+        }
+        group.decide("governor", move || {
+            at_random(len, move |n| governor.check_key(key(n).borrow()))
+        });
+        group
+            .decide("tickgate", move || at_random(len, move |n| ours.try_acquire(key(n).borrow())));
+        if with_net {
+            group.decide("rate-net", move || at_random(len, net));
+        }
+        suite.run(group);
+    }
+}
+
+/// Every call brings a new key to a table in which every slot is in debt.
+fn flood(suite: &mut Suite, max_keys: usize) {
+    let table = keep(KeyedLimiter::<u64>::new("10/d".parse().unwrap(), max_keys).unwrap());
+    (0..3 * max_keys as u64).try_for_each(|key| table.try_acquire(&key)).unwrap();
+    for threads in [1, 2] {
+        let mut group = Group::new("flood of a full table", threads);
+        group.decide("tickgate", move || {
+            let mut key = seed();
+            move || {
+                key = key.wrapping_add(1);
+                table.try_acquire(&key)
+            }
+        });
+        suite.run(group);
+    }
+}
+
+/// Fills a new table once, and reports the memory that it then holds and its slowest insert.
+fn fill<T>(name: &str, len: u64, build: impl Fn() -> T, insert: impl Fn(&T, u64)) {
+    let region = Region::new(ALLOCATOR);
+    let table = build();
+    let (mut total, mut slowest) = (Duration::ZERO, Duration::ZERO);
+    for key in (0..len).map(scramble) {
+        let start = Instant::now();
+        insert(&table, key);
+        let elapsed = start.elapsed();
+        (total, slowest) = (total + elapsed, slowest.max(elapsed));
+    }
+    let used = region.change();
+    let bytes = (used.bytes_allocated - used.bytes_deallocated) as f64 / len as f64;
+    let mean = total / len as u32;
+    println!("  {name:<10} {bytes:.1} bytes a key; insert: mean {mean:?}, slowest {slowest:?}");
+}
+
+fn main() {
+    type Fold = foldhash::fast::RandomState;
+    let mut suite = Suite::new();
+    let number = |n: usize| scramble(n as u64);
+
+    resident::<u64, _, Fold>(&mut suite, "1000 keys, foldhash", 1_000, number);
+    resident::<u64, _, RandomState>(&mut suite, "1M keys, SipHash", 1_000_000, number);
+    resident::<u64, _, Fold>(&mut suite, "1M keys, foldhash", 1_000_000, number);
+    let names: &[String] =
+        keep((0..1_000_000).map(|n| format!("user-{:016x}", number(n))).collect::<Vec<_>>());
+    resident::<String, _, RandomState>(&mut suite, "1M strings, SipHash", names.len(), |n| {
+        &names[n]
+    });
+    resident::<u64, _, Fold>(&mut suite, "10M keys, foldhash", 10_000_000, number);
+    flood(&mut suite, 1_000_000);
+    suite.finish();
+
+    let len = 1_000_000;
+    println!("\nfilling {len} keys");
+    let governor = || -> DefaultKeyedRateLimiter<u64> { RateLimiter::keyed(quota()) };
+    fill("governor", len, governor, |table, key| table.check_key(&key).unwrap());
+    let ours = || KeyedLimiter::<u64>::new(policy(), len as usize).unwrap();
+    fill("tickgate", len, ours, |table, key| table.try_acquire(&key).unwrap());
+}

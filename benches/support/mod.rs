@@ -1,0 +1,203 @@
+//! Runs a decision on pinned threads under criterion, and prints ratios to a peer at the end.
+
+#![allow(dead_code, reason = "each benchmark uses a part")]
+
+use std::{
+    hint::{black_box, spin_loop},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    thread,
+    time::{Duration, Instant},
+};
+
+use criterion::Criterion;
+
+/// Calls between two looks at the stop flag.
+const BATCH: u64 = 128;
+const LATENCY_SAMPLES: usize = 1_000_000;
+
+/// Runs `work` on `threads` pinned threads that start together.
+fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
+    let cores = core_affinity::get_core_ids().unwrap_or_default();
+    let ready = AtomicUsize::new(0);
+    let run = |index: usize| {
+        if let Some(core) = cores.get(index) {
+            core_affinity::set_for_current(*core);
+        }
+        ready.fetch_add(1, Relaxed);
+        while ready.load(Relaxed) < threads {
+            spin_loop();
+        }
+        work()
+    };
+    thread::scope(|scope| {
+        let handles: Vec<_> = (0..threads).map(|index| scope.spawn(move || run(index))).collect();
+        handles.into_iter().map(|handle| handle.join().unwrap()).collect()
+    })
+}
+
+/// Lets a benchmark's closures borrow `value` for the rest of the run.
+pub(crate) fn keep<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+struct Row {
+    name: String,
+    /// The time that so many calls take.
+    run: Box<dyn FnMut(u64) -> Duration>,
+    remark: Box<dyn Fn() -> String>,
+}
+
+/// Rows that are compared with the first of them.
+pub(crate) struct Group {
+    name: String,
+    threads: usize,
+    rounds: usize,
+    turn: Duration,
+    rows: Vec<Row>,
+}
+
+impl Group {
+    pub(crate) fn new(name: &str, threads: usize) -> Self {
+        let name = format!("{name}/{threads}-thread");
+        Self { name, threads, rounds: 101, turn: Duration::from_millis(3), rows: Vec::new() }
+    }
+
+    /// For rows that need a while to warm the caches after another's turn.
+    pub(crate) fn with_long_turns(self) -> Self {
+        Self { rounds: 11, turn: Duration::from_millis(250), ..self }
+    }
+
+    /// Adds a row that times its own calls.
+    pub(crate) fn timed(&mut self, name: &str, run: impl FnMut(u64) -> Duration + 'static) {
+        self.rows.push(Row {
+            name: name.into(),
+            run: Box::new(run),
+            remark: Box::new(String::new),
+        });
+    }
+
+    /// Adds a decision, which is timed over all threads. `caller` makes one thread's closure.
+    pub(crate) fn decide<T, E, F: FnMut() -> Result<T, E>>(
+        &mut self,
+        name: &str,
+        caller: impl Fn() -> F + Sync + 'static,
+    ) {
+        let (caller, threads) = (keep(caller), self.threads);
+        self.rows.push(Row {
+            name: name.into(),
+            run: Box::new(move |calls| throughput(threads, calls, caller)),
+            remark: Box::new(move || latency(threads, caller)),
+        });
+    }
+
+    /// Criterion times one row after another, so a neighbour's load can fall on one and miss its
+    /// peer. Here the rows take turns, and a ratio is the median of those within each round.
+    fn ratios(&mut self) -> String {
+        let mut nanos = vec![Vec::new(); self.rows.len()];
+        let mut calls = vec![100; self.rows.len()];
+        for _ in 0..self.rounds {
+            for ((row, nanos), calls) in self.rows.iter_mut().zip(&mut nanos).zip(&mut calls) {
+                let each = (row.run)(*calls).as_secs_f64() / *calls as f64;
+                *calls = (self.turn.as_secs_f64() / each).ceil() as u64;
+                nanos.push(each * 1e9);
+            }
+        }
+        let peer = &self.rows[0].name;
+        let mut table = format!("\n{}: ns a call, and throughput over that of {peer}\n", self.name);
+        for (row, own) in self.rows.iter().zip(&nanos) {
+            let ratio = median(nanos[0].iter().zip(own).map(|(peer, own)| peer / own).collect());
+            let (name, own, remark) = (&row.name, median(own.clone()), (row.remark)());
+            table += &format!("  {name:<32} {own:>9.2} {ratio:>8.2}x  {remark}\n");
+        }
+        table
+    }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+pub(crate) struct Suite {
+    criterion: Criterion,
+    tables: String,
+}
+
+impl Suite {
+    pub(crate) fn new() -> Self {
+        let criterion = Criterion::default()
+            .warm_up_time(Duration::from_millis(100))
+            .measurement_time(Duration::from_millis(400))
+            .sample_size(20)
+            .nresamples(2_000)
+            .configure_from_args();
+        Self { criterion, tables: String::new() }
+    }
+
+    /// Measures the group with criterion and, if the command line selected any of it, in turns.
+    pub(crate) fn run(&mut self, mut group: Group) {
+        let mut selected = false;
+        for Row { name, run, .. } in &mut group.rows {
+            self.criterion.bench_function(&format!("{}/{name}", group.name), |bencher| {
+                selected = true;
+                bencher.iter_custom(&mut *run);
+            });
+        }
+        if selected {
+            self.tables += &group.ratios();
+        }
+    }
+
+    pub(crate) fn finish(self) {
+        print!("{}", self.tables);
+    }
+}
+
+/// All threads stop when the first has done its share, so none is measured running alone.
+fn throughput<T, F: FnMut() -> T>(
+    threads: usize,
+    calls: u64,
+    caller: &(impl Fn() -> F + Sync),
+) -> Duration {
+    let stop = AtomicBool::new(false);
+    let runs = on_threads(threads, || {
+        let mut decide = caller();
+        let (start, mut done) = (Instant::now(), 0);
+        while done * (threads as u64) < calls && !stop.load(Relaxed) {
+            for _ in 0..BATCH {
+                black_box(decide());
+            }
+            done += BATCH;
+        }
+        stop.store(true, Relaxed);
+        (start.elapsed(), done)
+    });
+    let elapsed = runs.iter().map(|run| run.0).max().unwrap();
+    let done: u64 = runs.iter().map(|run| run.1).sum();
+    elapsed.mul_f64(calls as f64 / done as f64).max(Duration::from_nanos(1))
+}
+
+/// Each sample includes one read of the counter.
+fn latency<T, E, F: FnMut() -> Result<T, E>>(
+    threads: usize,
+    caller: &(impl Fn() -> F + Sync),
+) -> String {
+    let clock = quanta::Clock::new();
+    let stop = AtomicBool::new(false);
+    let runs = on_threads(threads, || {
+        let mut decide = caller();
+        let mut samples = Vec::with_capacity(LATENCY_SAMPLES);
+        while samples.len() < LATENCY_SAMPLES && !stop.load(Relaxed) {
+            let start = clock.raw();
+            let passed = black_box(decide()).is_ok();
+            samples.push((clock.raw().saturating_sub(start) as u32, passed));
+        }
+        stop.store(true, Relaxed);
+        samples
+    });
+    let mut samples = runs.concat();
+    samples.sort_unstable();
+    let ticks = samples[samples.len() * 999 / 1000].0;
+    let passed = samples.iter().filter(|sample| sample.1).count() as f64 / samples.len() as f64;
+    format!("p99.9 {:>5} ns, {:.1}% passed", clock.delta_as_nanos(0, ticks.into()), passed * 100.0)
+}
