@@ -1,0 +1,3 @@
+//! The `tickgate` harness.
+
+fn main() {}
