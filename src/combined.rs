@@ -87,13 +87,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// # Errors
     /// Names the limit with the longest wait.
     pub fn try_acquire(&self) -> Result<(), CombinedDenied> {
-        let refusals = self.distinct().filter_map(|(index, Claim { store, key, cost })| {
-            store.screen(key, cost).err().map(|denied| CombinedDenied::new(index, denied))
-        });
-        match refusals.reduce(|a, b| if b.denied.wait > a.denied.wait { b } else { a }) {
-            Some(longest) => Err(longest),
-            None => self.charge_all(),
-        }
+        self.list().try_acquire()
     }
 
     /// [`acquire_within`](Self::acquire_within) with no longest wait.
@@ -101,8 +95,8 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// # Errors
     /// If a cost can never fit.
     #[cfg(feature = "tokio")]
-    pub async fn acquire(&self) -> Result<(), CombinedDenied> {
-        self.acquire_within(Duration::MAX).await
+    pub fn acquire(&self) -> impl Future<Output = Result<(), CombinedDenied>> + Send {
+        self.acquire_within(Duration::MAX)
     }
 
     /// Sleeps for the longest wait and tries again, until every limit passes at one moment.
@@ -116,8 +110,12 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// # Panics
     /// If it has to sleep outside a Tokio runtime that has timers.
     #[cfg(feature = "tokio")]
-    pub async fn acquire_within(&self, max_wait: Duration) -> Result<(), CombinedDenied> {
-        wait::asleep(self, max_wait).await
+    pub fn acquire_within(
+        &self,
+        max_wait: Duration,
+    ) -> impl Future<Output = Result<(), CombinedDenied>> + Send {
+        // Not an `async fn`: the compiler cannot prove one `Send` while it holds `L`.
+        wait::asleep(self.list(), max_wait)
     }
 
     /// [`acquire_within_blocking`](Self::acquire_within_blocking) with no longest wait.
@@ -134,12 +132,31 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.
     pub fn acquire_within_blocking(&self, max_wait: Duration) -> Result<(), CombinedDenied> {
-        wait::blocking(self, max_wait)
+        wait::blocking(self.list(), max_wait)
+    }
+
+    fn list(&self) -> List<'_> {
+        List(self.claims.as_ref())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct List<'a>(&'a [Claim<'a>]);
+
+impl<'a> List<'a> {
+    fn try_acquire(self) -> Result<(), CombinedDenied> {
+        let refusals = self.distinct().filter_map(|(index, Claim { store, key, cost })| {
+            store.screen(key, cost).err().map(|denied| CombinedDenied::new(index, denied))
+        });
+        match refusals.reduce(|a, b| if b.denied.wait > a.denied.wait { b } else { a }) {
+            Some(longest) => Err(longest),
+            None => self.charge_all(),
+        }
     }
 
     /// Each limit once, at its first index, with the sum of its costs.
-    fn distinct(&self) -> impl Iterator<Item = (usize, Claim<'a>)> {
-        let claims = self.claims.as_ref();
+    fn distinct(self) -> impl Iterator<Item = (usize, Claim<'a>)> {
+        let Self(claims) = self;
         claims.iter().enumerate().filter_map(move |(index, claim)| {
             let mut same = claims.iter().enumerate().filter(|(_, other)| claim.shares_limit(other));
             same.next().filter(|(first, _)| *first == index)?;
@@ -148,7 +165,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
         })
     }
 
-    fn charge_all(&self) -> Result<(), CombinedDenied> {
+    fn charge_all(self) -> Result<(), CombinedDenied> {
         let mut tickets = [Booking::SETTLED.ticket; UNDO_DEPTH];
         for (charged, (index, Claim { store, key, cost })) in self.distinct().enumerate() {
             match (store.book(key, cost, Nanos::ZERO), tickets.get_mut(charged)) {
@@ -168,11 +185,11 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     }
 }
 
-impl<'a, L: AsRef<[Claim<'a>]>> Wanted for Combined<'a, L> {
+impl Wanted for List<'_> {
     type Refusal = CombinedDenied;
 
     fn clock(&self) -> Option<&dyn Clock> {
-        self.claims.as_ref().first().map(|claim| claim.store.clock())
+        self.0.first().map(|claim| claim.store.clock())
     }
 
     fn ask(&self, _max_wait: Nanos) -> Result<Option<Reservation<'_>>, CombinedDenied> {

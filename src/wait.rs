@@ -45,7 +45,7 @@ impl Patience {
     }
 }
 
-pub(crate) fn blocking<W: Wanted>(wanted: &W, max_wait: Duration) -> Result<(), W::Refusal> {
+pub(crate) fn blocking<W: Wanted>(wanted: W, max_wait: Duration) -> Result<(), W::Refusal> {
     let Some(clock) = wanted.clock() else { return Ok(()) };
     let mut patience = Patience::new(max_wait);
     let sleep = |span: Nanos| {
@@ -69,7 +69,7 @@ pub(crate) fn blocking<W: Wanted>(wanted: &W, max_wait: Duration) -> Result<(), 
 }
 
 #[cfg(feature = "tokio")]
-pub(crate) async fn asleep<W: Wanted>(wanted: &W, max_wait: Duration) -> Result<(), W::Refusal> {
+pub(crate) async fn asleep<W: Wanted>(wanted: W, max_wait: Duration) -> Result<(), W::Refusal> {
     let mut patience = Patience::new(max_wait);
     loop {
         match wanted.ask(patience.left()) {

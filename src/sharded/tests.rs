@@ -1,1 +1,138 @@
+//! Tests that choose the shard of each call, which the public API cannot.
 
+#[path = "../../tests/support"]
+mod support {
+    pub(crate) mod model;
+    pub(crate) mod random;
+}
+
+use std::time::Duration;
+
+use proptest::{collection::vec, prelude::*};
+
+use self::support::{
+    model::{Model, Units},
+    random::{costs, pauses, seeded, specs_within},
+};
+use crate::{Combined, ManualClock, ShardedLimiter, cpu};
+
+const ALGORITHMS: [&str; 3] = ["token-bucket", "fixed-window", "sliding-window"];
+
+/// 100,000 a second, with one unit taken on each of 64 shards, so that each holds a lease.
+fn touched(algorithm: &str) -> (ShardedLimiter<ManualClock>, ManualClock) {
+    let (clock, policy) = (ManualClock::new(), format!("{algorithm} 100_000/s").parse().unwrap());
+    let limiter = ShardedLimiter::builder(policy).shards(64).clock(clock.clone()).build();
+    for core in 0..64 {
+        cpu::pin(core);
+        limiter.try_acquire().unwrap();
+    }
+    (limiter, clock)
+}
+
+fn drain(limiter: &ShardedLimiter<ManualClock>) -> usize {
+    (0..1_000_000).take_while(|_| limiter.try_acquire().is_ok()).count()
+}
+
+#[test]
+fn no_budget_is_stranded_in_shards() {
+    for algorithm in ALGORITHMS {
+        let rest = 100_000 - 64;
+        assert_eq!(touched(algorithm).0.available(), rest);
+        assert_eq!(drain(&touched(algorithm).0) as u64, rest);
+        assert_eq!(touched(algorithm).0.try_acquire_n(rest), Ok(()));
+        assert_eq!(touched(algorithm).0.try_acquire_up_to(u64::MAX), rest);
+        assert_eq!(
+            touched(algorithm).0.reserve(rest, Duration::MAX).unwrap().delay(),
+            Duration::ZERO
+        );
+        assert_eq!(Combined::new([touched(algorithm).0.claim(rest)]).try_acquire(), Ok(()));
+    }
+}
+
+#[test]
+fn idle_leases_add_nothing_to_a_burst() {
+    for algorithm in ALGORITHMS {
+        let (limiter, clock) = touched(algorithm);
+        clock.advance(Duration::from_secs(3_600));
+        assert!((99_000..=100_000).contains(&drain(&limiter)));
+    }
+}
+
+#[test]
+fn no_lease_outlives_a_change_or_a_debt() {
+    for algorithm in ALGORITHMS {
+        let [closed, lowered, indebted] = [(); 3].map(|()| touched(algorithm).0);
+        closed.set_policy(crate::Policy::closed()).unwrap();
+        lowered.set_policy(format!("{algorithm} 64/s").parse().unwrap()).unwrap();
+        assert!(indebted.charge(100_000) > Duration::ZERO);
+        for core in 0..64 {
+            cpu::pin(core);
+            assert_eq!([&closed, &lowered, &indebted].map(drain), [0; 3]);
+        }
+    }
+}
+
+#[test]
+fn what_was_spent_from_a_lease_can_be_refunded_and_a_last_place_cancelled() {
+    let (limiter, _) = touched("token-bucket");
+    limiter.try_acquire_n(3).unwrap();
+    limiter.refund(66);
+    assert_eq!(drain(&limiter), 99_999);
+    let [first, last] = [(); 2].map(|()| limiter.reserve(100, Duration::MAX).unwrap());
+    assert!(!first.cancel() && last.cancel());
+    assert_eq!(limiter.reserve(100, Duration::MAX).unwrap().delay(), Duration::from_millis(2));
+}
+
+#[test]
+fn a_lease_is_half_the_slack_over_the_shards() {
+    let builder =
+        || ShardedLimiter::builder("100_000/s".parse().unwrap()).clock(ManualClock::new());
+    for (builder, lease) in
+        [(builder().shards(2), 250), (builder().shards(3).slack(80), 10), (builder().slack(0), 0)]
+    {
+        let limiter = builder.build();
+        cpu::pin(0);
+        assert_eq!(limiter.check(1).remaining(), 99_999);
+        // Another core's view counts the first one's lease as spent.
+        cpu::pin(1);
+        assert_eq!(limiter.check(0).remaining(), 99_999 - lease);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(1_000))]
+
+    #[test]
+    fn shards_never_overshoot_and_refuse_only_within_the_slack(
+        spec in specs_within(100, 10_000_000),
+        (shards, slack_percent) in (1..9usize, prop::option::of(0..120i128)),
+        steps in vec((0..8usize, pauses(), costs(), 1..40usize), 1..80),
+    ) {
+        let clock = ManualClock::new();
+        let builder = ShardedLimiter::builder(spec.text().parse().unwrap()).shards(shards);
+        let slack = spec.limit * slack_percent.unwrap_or(1) / 100;
+        let builder = if slack_percent.is_some() { builder.slack(slack as u64) } else { builder };
+        let limiter = builder.clock(clock.clone()).build();
+        let (mut model, mut now, mut calls) = (Model::new(spec), 0, [0, 0]);
+        for (core, pause, cost, repeats) in steps {
+            let cost = cost.of(&model, now);
+            now = pause.from(now, &model, cost);
+            clock.set(Duration::from_nanos(now as u64));
+            cpu::pin(core);
+            let late = now + model.tolerance();
+            let bounds = model.available(now) - slack..=model.available(late);
+            prop_assert!(bounds.contains(&Units::from(limiter.available())));
+            for _ in 0..repeats {
+                let passed = limiter.try_acquire_n(cost as u64).is_ok();
+                calls[usize::from(passed)] += 1;
+                if passed {
+                    prop_assert!(model.fits(late, cost));
+                    model.record(now, cost);
+                } else {
+                    prop_assert!(!model.fits(now, cost + slack));
+                }
+            }
+        }
+        prop_assert_eq!([limiter.stats().refused(), limiter.stats().admitted()], calls);
+    }
+}

@@ -129,7 +129,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> Result<(), $crate::Denied> {
-            $crate::wait::asleep(&self.claim(cost), max_wait).await
+            $crate::wait::asleep(self.claim(cost), max_wait).await
         }
 
         /// Blocks the thread for one unit.
@@ -158,7 +158,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> Result<(), $crate::Denied> {
-            $crate::wait::blocking(&self.claim(cost), max_wait)
+            $crate::wait::blocking(self.claim(cost), max_wait)
         }
     };
 }

@@ -1,0 +1,95 @@
+//! Costs that are known only afterwards, partial costs, and the starting level.
+
+use tickgate::{Limiter, ManualClock, ShardedLimiter};
+
+use crate::*;
+
+#[test]
+fn a_charge_names_the_time_until_the_debt_is_cleared() {
+    // The limit is 10, and 15 are charged at time zero. Times are in ms.
+    for (text, clears, next) in [
+        ("1/s burst=10", 5_000, 6_000),
+        ("leaky-bucket 1/s capacity=10", 15_000, 15_000),
+        ("fixed-window 10/s", 1_000, 1_000),
+        ("sliding-window 10/3s", 4_000, 4_200),
+    ] {
+        on_each_limiter!(text, |limiter, _| {
+            assert_eq!(limiter.charge(0), ZERO);
+            assert_eq!(limiter.charge(15), millis(clears), "{text}");
+            assert_eq!(wait(limiter.try_acquire()), Some(millis(next)), "{text}");
+        });
+    }
+}
+
+#[test]
+fn a_charge_within_the_limit_leaves_no_debt() {
+    for text in ["10/s", "fixed-window 10/s", "sliding-window 10/s"] {
+        on_each_limiter!(text, |limiter, _| {
+            assert_eq!((limiter.charge(10), limiter.available()), (ZERO, 0));
+        });
+    }
+}
+
+#[test]
+fn a_fixed_window_pays_off_debt_in_later_windows() {
+    on_each_limiter!("fixed-window 10/s", |limiter, clock| {
+        assert_eq!(limiter.charge(34), secs(3));
+        limiter.refund(5);
+        clock.set(secs(3));
+        assert_eq!(limiter.available(), 6);
+    });
+}
+
+#[test]
+fn a_charge_saturates() {
+    for algorithm in ALGORITHMS {
+        for rate in ["1/366d", "1_000_000/ms"] {
+            on_each_limiter!(&format!("{algorithm} {rate}"), |limiter, _| {
+                let first = limiter.charge(u64::MAX);
+                assert!(ZERO < first && first < FOREVER, "{algorithm} {rate}");
+                assert_eq!(limiter.charge(u64::MAX), first);
+                assert!(wait(limiter.try_acquire()) >= Some(first));
+                assert!(limiter.reserve(1, FOREVER).is_err());
+                assert_eq!(limiter.check(0).remaining(), 0);
+            });
+        }
+    }
+}
+
+#[test]
+fn a_refund_never_lifts_the_level_above_the_limit() {
+    for text in ["10/s", "fixed-window 10/s", "sliding-window 10/s"] {
+        on_each_limiter!(text, |limiter, _| {
+            limiter.try_acquire_n(10).unwrap();
+            limiter.refund(3);
+            assert_eq!(limiter.available(), 3);
+            limiter.refund(u64::MAX);
+            assert_eq!(drain(|| limiter.try_acquire()), 10);
+        });
+    }
+}
+
+#[test]
+fn a_refund_credits_only_the_current_window() {
+    for (text, after) in [("fixed-window 10/s", 10), ("sliding-window 10/s", 5)] {
+        on_each_limiter!(text, |limiter, clock| {
+            limiter.try_acquire_n(10).unwrap();
+            clock.set(millis(1_500));
+            limiter.try_acquire_n(2).unwrap();
+            limiter.refund(7);
+            assert_eq!(drain(|| limiter.try_acquire()), after);
+        });
+    }
+}
+
+#[test]
+fn a_limiter_can_start_at_a_lower_level() {
+    for text in ["10/s", "fixed-window 10/s", "sliding-window 10/s"] {
+        for (level, available) in [(0, 0), (3, 3), (11, 10)] {
+            let plain = Limiter::builder(policy(text)).initial_level(level);
+            let sharded = ShardedLimiter::builder(policy(text)).initial_level(level);
+            assert_eq!(plain.clock(ManualClock::new()).build().available(), available);
+            assert_eq!(sharded.clock(ManualClock::new()).build().available(), available);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The three local limiters, through the public API.
+
+#[path = "../support"]
+mod support {
+    pub(crate) mod model;
+    pub(crate) mod random;
+}
+
+use std::time::Duration;
+
+use tickgate::{Denied, Policy};
+
+/// Runs the body on a `Limiter`, a `ShardedLimiter` with no slack, and one key of a
+/// `KeyedLimiter`, each on a fresh manual clock. The third name is what takes `set_policy`.
+macro_rules! on_each_limiter {
+    ($policy:expr, |$limiter:ident, $clock:pat_param| $body:block) => {
+        on_each_limiter!($policy, |$limiter, $clock, _| $body)
+    };
+    ($policy:expr, |$limiter:ident, $clock:pat_param, $owner:pat_param| $body:block) => {{
+        use tickgate::{KeyedLimiter, Limiter, ManualClock, ShardedLimiter};
+        let policy = $crate::policy($policy);
+        let clocks = [(); 3].map(|()| ManualClock::new());
+        let plain = Limiter::with_clock(policy, clocks[0].clone());
+        let sharded = ShardedLimiter::builder(policy).slack(0).clock(clocks[1].clone()).build();
+        let keyed = KeyedLimiter::<str>::with_clock(policy, 4, clocks[2].clone()).unwrap();
+        {
+            let ($limiter, $clock, $owner) = (&plain, &clocks[0], &plain);
+            $body
+        }
+        {
+            let ($limiter, $clock, $owner) = (&sharded, &clocks[1], &sharded);
+            $body
+        }
+        {
+            let ($limiter, $clock, $owner) = (keyed.key("alice"), &clocks[2], &keyed);
+            $body
+        }
+    }};
+}
+
+mod changes;
+mod combined;
+mod corrections;
+mod engine;
+mod exact;
+mod keys;
+mod policy_text;
+mod threads;
+mod waiting;
+#[cfg(feature = "tokio")]
+mod waiting_async;
+
+const FOREVER: Duration = Duration::MAX;
+const ZERO: Duration = Duration::ZERO;
+const ALGORITHMS: [&str; 4] = ["token-bucket", "leaky-bucket", "fixed-window", "sliding-window"];
+
+fn policy(text: &str) -> Policy {
+    text.parse().unwrap()
+}
+
+fn nanos(count: u64) -> Duration {
+    Duration::from_nanos(count)
+}
+
+fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+/// How many calls pass before the first refusal.
+fn drain(mut call: impl FnMut() -> Result<(), Denied>) -> usize {
+    (0..10_000_000).take_while(|_| call().is_ok()).count()
+}
+
+/// The wait that a refusal names.
+#[track_caller]
+fn wait<T: std::fmt::Debug>(refused: Result<T, Denied>) -> Option<Duration> {
+    refused.unwrap_err().retry_after()
+}
