@@ -17,9 +17,15 @@ pub(crate) struct State {
 }
 
 impl State {
+    /// The state once `word` is stored. A write also moves a sliding window's `newest`.
     #[inline]
     pub(crate) fn with_word(&self, word: Word) -> Self {
-        Self { word, ..*self }
+        match self.rule.newer_window(self.now) {
+            Some(start) if word != self.word => {
+                Self { rule: self.rule.with_newest(|| start), word, ..*self }
+            }
+            _ => Self { word, ..*self },
+        }
     }
 
     #[inline]

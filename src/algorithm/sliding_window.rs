@@ -14,7 +14,11 @@ use crate::{
 };
 
 const COUNT_BITS: u32 = 20;
-const MAX_COUNT: Units = (1 << COUNT_BITS) - 1;
+const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;
+/// A second way to write a previous count of zero. After a pause of exactly 2^23 windows, an
+/// admission could otherwise produce the very word that it started from, and go unrecorded.
+const BLANK: u64 = COUNT_MASK;
+const MAX_COUNT: Units = BLANK - 1;
 const INDEX_MASK: Index = Word::MAX.0 >> (2 * COUNT_BITS);
 
 #[derive(Clone, Copy)]
@@ -30,6 +34,8 @@ pub(super) struct SlidingWindow {
 struct Counts {
     index: Index,
     previous: Units,
+    /// `previous` as the word spells it.
+    spelling: u64,
     current: Units,
     /// How much of the window is still to come, which is the weight of `previous`.
     to_come: Nanos,
@@ -39,7 +45,7 @@ impl Counts {
     #[inline]
     fn with_current(self, current: Units) -> Word {
         let index = (self.index & INDEX_MASK) << (2 * COUNT_BITS);
-        Word(index + (self.previous << COUNT_BITS) + current)
+        Word(index + (self.spelling << COUNT_BITS) + current)
     }
 
     /// `previous * to_come`: its weighted count, times the period.
@@ -56,16 +62,17 @@ impl SlidingWindow {
         let now = now.max(self.newest);
         let index = self.windows.index(now);
         let start = index * period;
-        let (previous, current) = ((word.0 >> COUNT_BITS) & MAX_COUNT, word.0 & MAX_COUNT);
-        let (previous, current) = match index.wrapping_sub(word.0 >> (2 * COUNT_BITS)) & INDEX_MASK
+        let (previous, current) = ((word.0 >> COUNT_BITS) & COUNT_MASK, word.0 & COUNT_MASK);
+        let (spelling, current) = match index.wrapping_sub(word.0 >> (2 * COUNT_BITS)) & INDEX_MASK
         {
             // Nothing was written in this window or the last, whatever the wrapped index says.
-            _ if start > self.newest.0 + period => (0, 0),
+            _ if start > self.newest.0 + period => (if previous == 0 { BLANK } else { 0 }, 0),
             0 => (previous, current),
             1 => (current, 0),
             _ => (0, 0),
         };
-        Counts { index, previous, current, to_come: Nanos(start + period - now.0) }
+        let previous = if spelling == BLANK { 0 } else { spelling };
+        Counts { index, previous, spelling, current, to_come: Nanos(start + period - now.0) }
     }
 
     /// The value of `newest` once a word has been written at `now`.

@@ -110,9 +110,10 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
 
     /// Moves `key` to another table, such as another plan's, with what it has used (rounded up).
     ///
-    /// Send the key's requests to `other` first: here it is at rest afterwards.
+    /// Send the key's requests to `other` first: here it is at rest afterwards. It waits for a
+    /// [`set_policy`](Self::set_policy) that is under way.
     pub fn transfer<D: Clock, T: BuildHasher>(&self, key: &K, other: &KeyedLimiter<K, D, T>) {
-        other.key(key).charge(self.table.reset(self.key(key).hash));
+        other.key(key).charge(self.table.take_debt(self.key(key).hash));
     }
 
     /// The policy in force.

@@ -246,9 +246,17 @@ impl<C: Clock> Table<C> {
         states.filter(|(_, state)| state.owed() != Owed::NOTHING).count()
     }
 
-    /// Puts `key` at rest, and returns what it owed.
-    pub(crate) fn reset(&self, key: KeyHash) -> Units {
-        self.apply(key, |state: &State| (Word::REST, state.owed().rounded_up()))
+    /// Puts `key` at rest, and returns its state before.
+    pub(crate) fn reset(&self, key: KeyHash) -> State {
+        self.apply(key, |state: &State| (Word::REST, *state))
+    }
+
+    /// Puts `key` at rest, and returns what it owed, also under `unlimited` and `closed`.
+    pub(crate) fn take_debt(&self, key: KeyHash) -> Units {
+        let editor = self.engine.edit();
+        let before = self.reset(key);
+        let rule = if before.rule.is_switch() { editor.ledger() } else { before.rule };
+        State { rule, ..before }.owed().rounded_up()
     }
 
     pub(crate) fn stats(&self) -> Stats {

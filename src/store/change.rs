@@ -32,6 +32,11 @@ impl<C: Clock> Editor<'_, C> {
         self.publish(|old| old)
     }
 
+    /// The rule that gives the words their meaning.
+    pub(crate) fn ledger(&self) -> Rule {
+        self.engine.complete(self.engine.rules.latest(Role::Ledger).0)
+    }
+
     fn publish(&self, next: impl FnOnce(Rule) -> Rule) -> Change<'_, C> {
         let rules = &self.engine.rules;
         let (from, old_mask) = rules.latest(Role::Ledger);

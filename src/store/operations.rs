@@ -72,7 +72,7 @@ macro_rules! operations {
         /// Records `cost` units that were already used, also above the limit, and returns how
         /// long until the debt is cleared. Under `closed` that is `Duration::MAX`.
         ///
-        /// The record saturates. A sliding window's holds 1,048,575 units a window.
+        /// The record saturates. A sliding window's holds 1,048,574 units a window.
         pub fn charge(self: $receiver, cost: u64) -> std::time::Duration {
             let (store, key) = self.target();
             $crate::store::Store::debit(store, key, cost).clears_in().duration()

@@ -114,6 +114,20 @@ fn a_wrapped_window_index_is_told_from_a_backward_step() {
 }
 
 #[test]
+fn the_first_admission_after_a_long_pause_is_recorded_and_reported() {
+    on_each_limiter!("sliding-window 1/s", |limiter, clock| {
+        for pause in [5, 1 << 23, 1 << 23, 1 << 23, 1 << 24] {
+            clock.advance(secs(pause));
+            let decision = limiter.check(1);
+            assert!(decision.is_admitted() && limiter.try_acquire().is_err());
+            assert_eq!((decision.remaining(), decision.reset_after()), (0, secs(2)));
+        }
+        clock.advance(secs(5));
+        assert_eq!(limiter.charge(2), millis(1_500));
+    });
+}
+
+#[test]
 fn the_textbook_run() {
     on_each_limiter!("1/s burst=10", |limiter, clock| {
         for call in 0..20 {

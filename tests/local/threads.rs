@@ -129,7 +129,7 @@ fn a_reused_slot_gives_no_key_more_than_its_share() {
             if call % 64 == 0 {
                 table.set_policy(plan).unwrap();
                 clock.advance(secs(1));
-                done.store(before >= secs(10_000), Relaxed);
+                done.fetch_or(before >= secs(10_000), Relaxed);
             }
         }
         0
