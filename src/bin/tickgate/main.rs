@@ -1,3 +1,34 @@
-//! The `tickgate` harness.
+//! The `tickgate` command: measures the limiters, and shows what a policy does to traffic.
+//!
+//! Each command yields figures for JSON and a [`view::Document`] for the terminal and the page.
 
-fn main() {}
+mod args;
+mod compare;
+mod output;
+mod replay;
+mod run;
+mod simulate;
+mod spread;
+mod trace;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::Command;
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Compare(args) => compare::main(&args),
+        Command::Replay(args) => replay::main(&args),
+        Command::Simulate(args) => simulate::main(&args),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::complain("error", &format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! One limiter under as many calls as some threads can make.
+
+use std::{
+    fmt,
+    hint::black_box,
+    sync::{PoisonError, RwLock},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use tickgate::{Algorithm, Clock, Limiter, Policy, ShardedLimiter, TscClock};
+
+use crate::{output::as_nanos, run::Calls, spread::Spread};
+
+/// One call in this many is timed, so that reading the clock hardly slows the rest. It is prime,
+/// so that the samples do not fall in step with a shard's leases.
+const CALLS_PER_SAMPLE: u64 = 251;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Kind {
+    Plain,
+    Sharded,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Plain => "plain",
+            Self::Sharded => "sharded",
+        })
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Measurement {
+    pub(super) policy: String,
+    pub(super) limiter: Kind,
+    pub(super) threads: u16,
+    #[serde(flatten)]
+    pub(super) calls: Calls,
+    pub(super) allowed: u64,
+    /// From before the limiter was built until its last caller had stopped.
+    #[serde(rename = "span_ns", serialize_with = "as_nanos")]
+    span: Duration,
+    pub(super) decisions_per_s: u64,
+    #[serde(rename = "latency_p50_ns", serialize_with = "as_nanos")]
+    pub(super) p50: Duration,
+    #[serde(rename = "latency_p99_ns", serialize_with = "as_nanos")]
+    pub(super) p99: Duration,
+    #[serde(rename = "latency_p999_ns", serialize_with = "as_nanos")]
+    pub(super) p999: Duration,
+    #[serde(skip)]
+    pub(super) latency_curve: Vec<Duration>,
+}
+
+/// Reads the limiters' own clock. Another one would drift from it, and make `allowed` untrue.
+#[derive(Clone, Copy)]
+struct Stopwatch {
+    clock: TscClock,
+    start_nanos: u64,
+}
+
+impl Stopwatch {
+    fn start() -> Self {
+        let clock = TscClock::new();
+        Self { clock, start_nanos: clock.now_nanos() }
+    }
+
+    /// When `call` began, and how long it took together with one reading of the clock.
+    #[inline(always)]
+    fn time(self, call: impl FnOnce()) -> (Duration, Duration) {
+        let before = self.clock.now_nanos();
+        call();
+        let after = self.clock.now_nanos();
+        let between = |from: u64, to: u64| Duration::from_nanos(to.saturating_sub(from));
+        (between(self.start_nanos, before), between(before, after))
+    }
+
+    fn elapsed(self) -> Duration {
+        self.time(|| ()).0
+    }
+}
+
+/// The median latency of doing nothing, which every measured latency includes.
+pub(super) fn timer_overhead() -> Duration {
+    let (watch, mut spread) = (Stopwatch::start(), Spread::new());
+    for _ in 0..10_000 {
+        spread.record(watch.time(|| ()).1);
+    }
+    spread.percentile(50.0)
+}
+
+pub(super) fn measure(
+    policy: Policy,
+    kind: Kind,
+    threads: u16,
+    duration: Duration,
+) -> Result<Measurement> {
+    let watch = Stopwatch::start();
+    let work = match kind {
+        Kind::Plain => {
+            let limiter = Limiter::new(policy);
+            race(watch, threads, duration, || limiter.try_acquire().is_ok())
+        }
+        Kind::Sharded => {
+            let limiter = ShardedLimiter::new(policy);
+            race(watch, threads, duration, || limiter.try_acquire().is_ok())
+        }
+    }?;
+    let busy = work.ended.saturating_sub(work.began).max(Duration::from_nanos(1));
+    Ok(Measurement {
+        policy: policy.to_string(),
+        limiter: kind,
+        threads,
+        calls: work.calls,
+        allowed: allowed(policy, work.ended),
+        span: work.ended,
+        decisions_per_s: (work.calls.total() as f64 / busy.as_secs_f64()) as u64,
+        p50: work.latency.percentile(50.0),
+        p99: work.latency.percentile(99.0),
+        p999: work.latency.percentile(99.9),
+        latency_curve: work.latency.curve(),
+    })
+}
+
+/// The most calls of `try_acquire` that `policy` lets pass in a limiter's first `span`.
+fn allowed(policy: Policy, span: Duration) -> u64 {
+    let limit = policy.limit();
+    let Some(rate) = policy.rate() else { return limit };
+    let earned = rate.units_in(span);
+    match policy.algorithm() {
+        Algorithm::LeakyBucket => 1 + earned,
+        Algorithm::FixedWindow => limit * (1 + earned / limit),
+        // Only the first window opens at once. After a full one, the next opens at the rate.
+        Algorithm::SlidingWindow => limit.max(earned),
+        _ => limit + earned,
+    }
+}
+
+/// What one thread did, or several.
+struct Work {
+    calls: Calls,
+    latency: Spread,
+    began: Duration,
+    ended: Duration,
+}
+
+impl Work {
+    fn merge(mut self, other: Self) -> Self {
+        self.calls.add(other.calls);
+        self.latency.merge(&other.latency);
+        Self { began: self.began.min(other.began), ended: self.ended.max(other.ended), ..self }
+    }
+}
+
+fn race(
+    watch: Stopwatch,
+    threads: u16,
+    duration: Duration,
+    decide: impl Fn() -> bool + Sync,
+) -> Result<Work> {
+    // The write lock holds the threads back until all exist. Unlike a barrier, it also lets them
+    // go if one fails to start.
+    let deadline = RwLock::new(Duration::ZERO);
+    let caller = || {
+        let latency = Spread::new();
+        let deadline = *deadline.read().unwrap_or_else(PoisonError::into_inner);
+        call_until(watch, deadline, latency, &decide)
+    };
+    thread::scope(|scope| {
+        let mut gate = deadline.write().unwrap_or_else(PoisonError::into_inner);
+        let callers = (0..threads)
+            .map(|_| thread::Builder::new().spawn_scoped(scope, caller))
+            .collect::<Result<Vec<_>, _>>()
+            .with_context(|| format!("cannot start {threads} threads: lower --threads"))?;
+        *gate = watch.elapsed() + duration;
+        drop(gate);
+        let works = callers.into_iter().map(|caller| caller.join().expect("no decision panics"));
+        works.reduce(Work::merge).context("a measurement needs a thread")
+    })
+}
+
+fn call_until(
+    watch: Stopwatch,
+    deadline: Duration,
+    mut latency: Spread,
+    decide: impl Fn() -> bool,
+) -> Work {
+    let (began, mut admitted, mut total) = (watch.elapsed(), 0, 0);
+    loop {
+        for _ in 1..CALLS_PER_SAMPLE {
+            admitted += u64::from(decide());
+        }
+        let (now, took) = watch.time(|| admitted += u64::from(black_box(decide())));
+        latency.record(took);
+        total += CALLS_PER_SAMPLE;
+        if now >= deadline {
+            let calls = Calls { admitted, denied: total - admitted };
+            return Work { calls, latency, began, ended: watch.elapsed() };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tickgate::ManualClock;
+
+    use super::*;
+
+    #[test]
+    fn allowed_is_what_a_greedy_caller_gets() {
+        for text in
+            ["10/s burst=4", "leaky-bucket 10/s", "fixed-window 10/s", "sliding-window 10/s"]
+        {
+            let (policy, clock) = (text.parse().unwrap(), ManualClock::new());
+            let (limiter, mut admitted) = (Limiter::with_clock(policy, clock.clone()), 0);
+            // A sliding window's bound for later windows is reached only by a caller who asks at a
+            // window's very last instant.
+            let steps = if policy.algorithm() == Algorithm::SlidingWindow { 40 } else { 200 };
+            for _ in 0..steps {
+                while limiter.try_acquire().is_ok() {
+                    admitted += 1;
+                }
+                assert_eq!(admitted, allowed(policy, clock.now()), "{text} at {:?}", clock.now());
+                clock.advance(Duration::from_millis(50));
+            }
+        }
+    }
+}

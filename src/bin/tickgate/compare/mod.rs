@@ -1,0 +1,161 @@
+//! `tickgate compare`: the speed of each algorithm, plain and sharded, on real threads.
+
+mod measure;
+
+use std::{iter, thread, time::Duration};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish};
+use serde::Serialize;
+use tickgate::Policy;
+
+use self::measure::{Kind, Measurement, measure, timer_overhead};
+use crate::{
+    args::CompareArgs,
+    output::{self, as_nanos},
+    spread::Spread,
+    view::{Axis, Chart, Document, Ink, Section, Series, Table, text},
+};
+
+const KINDS: [Kind; 2] = [Kind::Plain, Kind::Sharded];
+
+/// Admitting and refusing take different paths, so each is measured under its own policies.
+const LOADS: [(&str, [&str; 4]); 2] = [
+    (
+        "Admitting: limits of a billion a second or more",
+        [
+            "token-bucket 1000000/ms burst=1000000",
+            "leaky-bucket 10000000/ms capacity=1000",
+            "fixed-window 1000000/ms",
+            "sliding-window 1000000/ms",
+        ],
+    ),
+    (
+        "Refusing: limits of 100,000 a second",
+        [
+            "token-bucket 1000/10ms burst=1000",
+            "leaky-bucket 1000/10ms capacity=1000",
+            "fixed-window 1000/10ms",
+            "sliding-window 1000/10ms",
+        ],
+    ),
+];
+
+#[derive(Serialize)]
+struct Figures {
+    debug_build: bool,
+    #[serde(rename = "timer_overhead_ns", serialize_with = "as_nanos")]
+    timer_overhead: Duration,
+    results: Vec<Measurement>,
+}
+
+pub(crate) fn main(args: &CompareArgs) -> Result<()> {
+    args.output.check(None)?;
+    let (debug_build, mut warnings) = (cfg!(debug_assertions), Vec::new());
+    if debug_build {
+        let warning = "this is a debug build: for figures that mean something, use --release";
+        output::complain("warning", warning);
+        warnings.push(warning.into());
+    }
+
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let thread_counts = doubling_up_to(args.threads.unwrap_or(cores.try_into()?));
+    let policies: usize = LOADS.iter().map(|(_, policies)| policies.len()).sum();
+    let runs = policies * KINDS.len() * thread_counts.len();
+    let each = Duration::from_millis(args.duration_ms) / runs as u32;
+
+    let progress = ProgressBar::new(runs as u64).with_finish(ProgressFinish::AndClear);
+    let (mut results, mut sections) = (Vec::new(), Vec::new());
+    for (heading, policies) in LOADS {
+        let mut measurements = Vec::new();
+        for policy in policies {
+            let policy: Policy = policy.parse()?;
+            for kind in KINDS {
+                for &threads in &thread_counts {
+                    measurements.push(measure(policy, kind, threads, each)?);
+                    progress.inc(1);
+                }
+            }
+        }
+        sections.push(section(heading, &measurements, &thread_counts));
+        results.extend(measurements);
+    }
+    drop(progress);
+
+    let figures = Figures { debug_build, timer_overhead: timer_overhead(), results };
+    let notes = vec![
+        format!(
+            "Each row calls try_acquire for {} on a machine with {}.",
+            text::duration(each),
+            text::counted(cores as u64, "core")
+        ),
+        format!(
+            "Latencies are sampled, and include {} for reading the clock.",
+            text::duration(figures.timer_overhead)
+        ),
+        "Allowed is the most that the policy permits in the time that the row took.".into(),
+    ];
+    let document = Document { title: "tickgate compare".into(), notes, warnings, sections };
+    args.output.deliver(&figures, &document)
+}
+
+/// 1, 2, 4 and so on, ending with `most`.
+fn doubling_up_to(most: u16) -> Vec<u16> {
+    let next = |&count: &u16| (count < most).then(|| count.saturating_mul(2).min(most));
+    iter::successors(Some(1), next).collect()
+}
+
+fn section(heading: &str, measurements: &[Measurement], thread_counts: &[u16]) -> Section {
+    let (mut scaling, mut latency) = (Vec::new(), Vec::new());
+    for (number, runs) in measurements.chunks(thread_counts.len()).enumerate() {
+        let Some(last) = runs.last() else { continue };
+        let algorithm = last.policy.split(' ').next().unwrap_or_default();
+        let name = format!("{algorithm}, {}", last.limiter);
+        let ink = match last.limiter {
+            Kind::Plain => Ink::Solid(number / KINDS.len()),
+            Kind::Sharded => Ink::Dashed(number / KINDS.len()),
+        };
+        let speeds = runs.iter().map(|run| run.decisions_per_s as f64);
+        scaling.push(Series::at_labels(name.clone(), ink, speeds));
+        let nanos = last.latency_curve.iter().map(|latency| latency.as_nanos() as f64);
+        latency.push(Series::at_labels(name, ink, nanos));
+    }
+    let most_threads = thread_counts.last().map_or(1, |&threads| threads.into());
+    let charts = vec![
+        Chart {
+            title: "Scaling by threads".into(),
+            x: Axis {
+                name: "threads".into(),
+                labels: thread_counts.iter().map(u16::to_string).collect(),
+            },
+            y_name: "decisions a second".into(),
+            series: scaling,
+        },
+        Chart {
+            title: format!("Latency on {}", text::counted(most_threads, "thread")),
+            x: Spread::axis(),
+            y_name: "latency (ns)".into(),
+            series: latency,
+        },
+    ];
+    let table = Table {
+        labels: &["policy", "limiter"],
+        figures: &["threads", "decisions/s", "p50", "p99", "p99.9", "admitted", "allowed"],
+        rows: measurements.iter().map(row).collect(),
+    };
+    Section { heading: heading.into(), tables: vec![table], findings: Vec::new(), charts }
+}
+
+fn row(run: &Measurement) -> Vec<String> {
+    vec![
+        run.policy.clone(),
+        run.limiter.to_string(),
+        run.threads.to_string(),
+        text::rounded(run.decisions_per_s as f64),
+        text::duration(run.p50),
+        text::duration(run.p99),
+        text::duration(run.p999),
+        text::count(run.calls.admitted),
+        text::count(run.allowed),
+    ]
+}

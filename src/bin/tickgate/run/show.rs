@@ -1,0 +1,82 @@
+//! The tables and charts of several outcomes on one trace.
+
+use std::time::Duration;
+
+use super::{KeyCalls, Outcome};
+use crate::{
+    spread::Spread,
+    view::{Chart, Ink, Section, Series, Table, text},
+};
+
+/// Explains the one column that does not explain itself.
+pub(crate) fn legend(keyed: bool) -> String {
+    let whom = if keyed { " to one key" } else { "" };
+    format!("Peak is the most units admitted{whom} in any span of one period, wherever it starts.")
+}
+
+pub(crate) fn section(heading: String, outcomes: &[&Outcome]) -> Section {
+    let timelines = outcomes
+        .iter()
+        .enumerate()
+        .map(|(number, outcome)| outcome.timeline.chart(outcome.label.clone(), Ink::Solid(number)));
+    Section {
+        heading,
+        tables: [totals(outcomes)].into_iter().chain(most_denied(outcomes)).collect(),
+        findings: Vec::new(),
+        charts: timelines.chain(delays(outcomes)).collect(),
+    }
+}
+
+fn totals(outcomes: &[&Outcome]) -> Table {
+    let row = |outcome: &&Outcome| {
+        let delay = |span| if outcome.delayed == 0 { "-".into() } else { text::duration(span) };
+        vec![
+            outcome.label.clone(),
+            text::count(outcome.calls.admitted),
+            text::count(outcome.calls.denied),
+            text::percent(outcome.calls.denied, outcome.calls.total()),
+            outcome.peak_units_per_period.map_or("-".into(), text::count),
+            text::count(outcome.delayed),
+            delay(outcome.delay_p50),
+            delay(outcome.delay_p99),
+            delay(outcome.delay_max),
+        ]
+    };
+    Table {
+        labels: &["policy"],
+        figures: &["admitted", "refused", "share", "peak", "delayed", "delay p50", "p99", "max"],
+        rows: outcomes.iter().map(row).collect(),
+    }
+}
+
+fn most_denied(outcomes: &[&Outcome]) -> Option<Table> {
+    let mut rows = Vec::new();
+    for outcome in outcomes {
+        for (rank, KeyCalls { key, calls }) in outcome.most_denied.iter().flatten().enumerate() {
+            rows.push(vec![
+                if rank == 0 { outcome.label.clone() } else { String::new() },
+                if key.is_empty() { "(no key)".into() } else { text::excerpt(key) },
+                text::count(calls.admitted),
+                text::count(calls.denied),
+            ]);
+        }
+    }
+    let labels = &["policy", "keys refused most"];
+    (!rows.is_empty()).then_some(Table { labels, figures: &["admitted", "refused"], rows })
+}
+
+fn delays(outcomes: &[&Outcome]) -> Option<Chart> {
+    let longest = outcomes.iter().map(|outcome| outcome.delay_max).max()?;
+    let (unit_name, unit) = text::time_unit(longest);
+    let delaying = outcomes.iter().enumerate().filter(|(_, outcome)| outcome.delayed > 0);
+    let series = delaying.map(|(number, outcome)| {
+        let curve = outcome.delay_curve.iter().map(|delay| delay.as_secs_f64() / unit);
+        Series::at_labels(outcome.label.clone(), Ink::Solid(number), curve)
+    });
+    (longest > Duration::ZERO).then(|| Chart {
+        title: "Latency added to admitted requests".into(),
+        x: Spread::axis(),
+        y_name: format!("delay ({unit_name})"),
+        series: series.collect(),
+    })
+}

@@ -1,0 +1,127 @@
+//! Dates with a time of day, in the usual spellings. One with no offset is in UTC.
+
+use clap::ValueEnum;
+use jiff::{
+    Timestamp,
+    civil::{Date, Time},
+    fmt::{strtime::BrokenDownTime, temporal::Pieces},
+    tz::Offset,
+};
+
+use super::Stamp;
+
+/// Dates that have one meaning.
+const DATES: [&str; 11] = [
+    "%d/%b/%Y",
+    "%Y/%m/%d",
+    "%Y-%m-%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d-%b-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%a, %d %b %Y",
+];
+const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
+const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
+const TIMES_12_HOURS: [&str; 2] = ["%I:%M:%S%.f %p", "%I:%M %p"];
+const TIMES_24_HOURS: [&str; 2] = ["%H:%M:%S%.f", "%H:%M"];
+
+/// What `01/02/2024` means.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+/// Remembers the spelling that matched last, because a file keeps to one and a miss is slow.
+#[derive(Default)]
+pub(super) struct Dates {
+    last: Option<&'static str>,
+}
+
+impl Dates {
+    /// A date that reads the same whatever the [`DateOrder`].
+    pub(super) fn plain(&mut self, text: &str) -> Option<Stamp> {
+        if let Some(stamp) = self.last.map_or_else(|| iso(text), |date| spelled(date, text)) {
+            return Some(stamp);
+        }
+        self.last = None;
+        iso(text).or_else(|| {
+            let (date, stamp) = first_match(&DATES, text)?;
+            self.last = Some(date);
+            Some(stamp)
+        })
+    }
+}
+
+/// Whether `text` starts like `1/2/` or `01-02-`, whose meaning depends on the [`DateOrder`].
+pub(super) fn needs_order(text: &str) -> bool {
+    fn after_number(text: &str) -> Option<&str> {
+        let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+        (1..=2).contains(&digits).then(|| text[digits..].strip_prefix(['/', '-']))?
+    }
+    after_number(text).and_then(after_number).is_some()
+}
+
+pub(super) fn in_order(order: DateOrder, text: &str) -> Option<Stamp> {
+    let dates = match order {
+        DateOrder::DayFirst => &DAY_FIRST,
+        DateOrder::MonthFirst => &MONTH_FIRST,
+    };
+    first_match(dates, text).map(|(_, stamp)| stamp)
+}
+
+fn first_match(dates: &[&'static str], text: &str) -> Option<(&'static str, Stamp)> {
+    dates.iter().find_map(|&date| Some((date, spelled(date, text)?)))
+}
+
+fn iso(text: &str) -> Option<Stamp> {
+    let pieces = Pieces::parse(text).ok()?;
+    let offset = pieces.to_numeric_offset();
+    // A zone's name with no offset would need a database of zones.
+    if offset.is_none() && pieces.time_zone_annotation().is_some() {
+        return None;
+    }
+    stamp(pieces.date(), pieces.time().unwrap_or_default(), offset.unwrap_or(Offset::UTC))
+}
+
+fn spelled(date_format: &str, text: &str) -> Option<Stamp> {
+    let (date, rest) = prefix(date_format, text)?;
+    let date = date.to_date().ok()?;
+    let rest = rest.trim_start_matches([' ', ':', ',', 'T', '@']);
+    let (time, offset) = match rest {
+        "" => (Time::midnight(), Offset::UTC),
+        _ if rest.contains(',') => time_of_day(&rest.replace(',', "."))?,
+        _ => time_of_day(rest)?,
+    };
+    stamp(date, time, offset)
+}
+
+fn time_of_day(text: &str) -> Option<(Time, Offset)> {
+    let text = text.trim_end_matches("UTC").trim_end_matches("GMT").trim_end_matches('Z');
+    let formats = if text.contains(['m', 'M']) { TIMES_12_HOURS } else { TIMES_24_HOURS };
+    let (time, rest) = formats.iter().find_map(|format| prefix(format, text))?;
+    let offset = match rest.trim() {
+        "" => Offset::UTC,
+        zone => {
+            let format = if zone.len() == "+0000".len() { "%z" } else { "%:::z" };
+            BrokenDownTime::parse(format, zone).ok()?.offset()?
+        }
+    };
+    Some((time.to_time().ok()?, offset))
+}
+
+/// Parses the start of `text`, and returns the rest too.
+fn prefix<'a>(format: &str, text: &'a str) -> Option<(BrokenDownTime, &'a str)> {
+    let (parsed, length) = BrokenDownTime::parse_prefix(format, text).ok()?;
+    Some((parsed, text.get(length..)?))
+}
+
+/// A stamp holds the years 1678 to 2261, so this also refuses a year of two digits.
+fn stamp(date: Date, time: Time, offset: Offset) -> Option<Stamp> {
+    let instant: Timestamp = offset.to_timestamp(date.to_datetime(time)).ok()?;
+    instant.as_nanosecond().try_into().ok()
+}

@@ -1,0 +1,116 @@
+//! Rows of fields separated by commas, semicolons or tabs.
+
+use anyhow::{Result, ensure};
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+
+use super::{
+    limits,
+    lines::{Line, Lines},
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct Separator {
+    byte: u8,
+    pub(super) plural: &'static str,
+}
+
+impl Separator {
+    const TAB: Self = Self { byte: b'\t', plural: "tabs" };
+    const SEMICOLON: Self = Self { byte: b';', plural: "semicolons" };
+    pub(super) const COMMA: Self = Self { byte: b',', plural: "commas" };
+    /// The comma is last, because it also occurs inside numbers and dates.
+    pub(super) const ALL: [Self; 3] = [Self::TAB, Self::SEMICOLON, Self::COMMA];
+}
+
+/// Splits one row at a time, and holds its fields.
+pub(super) struct Splitter {
+    parser: Reader,
+    /// The fields end to end, unquoted. Only the first `used` bytes count.
+    bytes: Vec<u8>,
+    used: usize,
+    ends: Vec<usize>,
+}
+
+impl Splitter {
+    pub(super) fn new(separator: Separator) -> Self {
+        let parser = ReaderBuilder::new().delimiter(separator.byte).build();
+        Self { parser, bytes: Vec::new(), used: 0, ends: Vec::new() }
+    }
+
+    /// The fields of `line` alone, for finding the layout.
+    pub(super) fn peek(separator: Separator, line: &Line) -> Vec<String> {
+        let mut row = Self::new(separator);
+        row.feed(&line.text);
+        (0..row.len()).map(|index| String::from_utf8_lossy(row.field(index)).into()).collect()
+    }
+
+    /// Splits the row that starts at `line`. A quoted field may go on into further `lines`.
+    pub(super) fn split(&mut self, line: &Line, lines: &mut Lines) -> Result<()> {
+        self.used = 0;
+        self.ends.clear();
+        let (mut complete, mut more) = (self.feed(&line.text), Line::default());
+        while !complete {
+            ensure!(
+                self.used + self.ends.len() <= limits::LINE_BYTES && lines.read(&mut more)?,
+                "line {}: a quote is not closed",
+                line.number
+            );
+            complete = self.feed(&more.text);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the row has ended.
+    fn feed(&mut self, line: &[u8]) -> bool {
+        let room = self.used + line.len() + 1;
+        if self.bytes.len() < room {
+            self.bytes.resize(room, 0);
+        }
+        for mut input in [line, b"\n"] {
+            loop {
+                // The parser honours a quote only as the first byte of a field: `a, "b, c"`.
+                while self.used == self.start(self.len()) && input.starts_with(b" ") {
+                    input = &input[1..];
+                }
+                if input.is_empty() {
+                    break;
+                }
+                let (result, read, written) =
+                    self.parser.read_field(input, &mut self.bytes[self.used..]);
+                input = &input[read..];
+                self.used += written;
+                if let ReadFieldResult::Field { record_end } = result {
+                    self.ends.push(self.used);
+                    if record_end {
+                        return true;
+                    }
+                }
+            }
+        }
+        false
+    }
+
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |previous| self.ends[previous])
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Without the spaces around it. A field past the end is empty.
+    pub(super) fn field(&self, index: usize) -> &[u8] {
+        self.ends.get(index).map_or(&[], |&end| self.bytes[self.start(index)..end].trim_ascii())
+    }
+
+    /// Fails if the row has values beyond `width` columns. They mean a separator inside a value,
+    /// which has pushed the later values into the wrong columns.
+    pub(super) fn check_width(&self, width: usize) -> Result<()> {
+        ensure!(
+            (width..self.len()).all(|index| self.field(index).is_empty()),
+            "it has {} fields where the first row has {width}: quote values that hold the separator",
+            self.len()
+        );
+        Ok(())
+    }
+}

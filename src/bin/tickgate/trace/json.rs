@@ -1,0 +1,106 @@
+//! One JSON object a line. Values stay text, so that a time keeps all its digits.
+
+use std::{borrow::Cow, fmt};
+
+use anyhow::{Context, Result, anyhow};
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+/// How deep a member may be nested and still be a column.
+const MAX_DEPTH: usize = 8;
+/// Members beyond these cannot be chosen as columns.
+const MAX_COLUMNS: usize = 1_000;
+/// Nor can one with a longer name, which the path of each member inside it would repeat.
+const MAX_NAME_BYTES: usize = 256;
+
+/// The names that lead to a member, outermost first.
+pub(super) type Path = Vec<String>;
+
+/// A string that is copied only if it has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+pub(super) struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'a> Object<'a> {
+    pub(super) fn parse(line: &'a [u8]) -> Result<Self> {
+        let line = str::from_utf8(line).context("it is not UTF-8: save the file as UTF-8")?;
+        serde_json::from_str(line).map_err(|error| {
+            // The parser saw this line alone, so it would call it line 1.
+            let problem = error.to_string().replace(" at line 1 column ", " at column ");
+            anyhow!("it is not one whole JSON object: {problem}")
+        })
+    }
+
+    fn nested(value: &'a RawValue) -> Option<Self> {
+        value.get().starts_with('{').then(|| serde_json::from_str(value.get()).ok())?
+    }
+
+    /// The text of a member. One that is missing or null is empty.
+    pub(super) fn get(&self, path: &[String]) -> Result<Cow<'a, str>> {
+        let member = path.split_first().and_then(|(first, rest)| {
+            self.0.iter().find(|(name, _)| name.0 == *first).map(|&(_, value)| (value, rest))
+        });
+        match member {
+            None => Ok("".into()),
+            Some((value, [])) => text(value),
+            Some((value, rest)) => Self::nested(value).map_or(Ok("".into()), |it| it.get(rest)),
+        }
+    }
+
+    fn collect_leaves(&self, outer: &[String], leaves: &mut Vec<(Path, String)>) {
+        for (name, value) in self.0.iter().filter(|(name, _)| name.0.len() <= MAX_NAME_BYTES) {
+            if leaves.len() == MAX_COLUMNS {
+                return;
+            }
+            let path = [outer, &[name.0.as_ref().into()]].concat();
+            match Self::nested(value).filter(|_| path.len() < MAX_DEPTH) {
+                Some(inner) => inner.collect_leaves(&path, leaves),
+                None if leaves.iter().any(|(known, _)| *known == path) => {}
+                None => leaves.push((path, text(value).unwrap_or_default().into())),
+            }
+        }
+    }
+}
+
+/// Every member of `objects` that is not itself an object, with its first value.
+pub(super) fn members<'a>(objects: impl Iterator<Item = Object<'a>>) -> Vec<(Path, String)> {
+    let mut leaves = Vec::new();
+    objects.for_each(|object| object.collect_leaves(&[], &mut leaves));
+    leaves
+}
+
+fn text(value: &RawValue) -> Result<Cow<'_, str>> {
+    Ok(match value.get() {
+        "null" => "".into(),
+        quoted if quoted.starts_with('"') => {
+            serde_json::from_str::<Text<'_>>(quoted).context("a string has a bad escape")?.0
+        }
+        other => other.into(),
+    })
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Object(Vec::with_capacity(16)))
+    }
+}
+
+/// An empty object visits a map, and becomes it.
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}

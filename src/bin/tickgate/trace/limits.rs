@@ -1,0 +1,44 @@
+//! How much input is read, and what is said about more.
+
+use std::time::Duration;
+
+use crate::view::text;
+
+/// Of one line, or of one row whose quoted fields span lines.
+pub(super) const LINE_BYTES: usize = 1 << 20;
+/// Empty lines count too, so that a file of nothing else ends soon.
+pub(super) const LINES: u64 = 25_000_000;
+/// After decompression: 10 million lines of 400 bytes.
+pub(super) const INPUT_BYTES: u64 = 4 << 30;
+/// Of the distinct keys together, which stay in memory.
+pub(super) const KEY_BYTES: usize = 1 << 30;
+/// How long a limiter may run.
+pub(super) const SPAN_YEARS: u64 = 25;
+pub(super) const SPAN: Duration = Duration::from_secs(SPAN_YEARS * 366 * 86_400);
+
+pub(crate) fn summary() -> String {
+    format!(
+        "Limits: {} MiB a line, {} lines, {} GiB after decompression, {} GiB of distinct keys, \
+         and {SPAN_YEARS} years from the first request to the last.",
+        LINE_BYTES >> 20,
+        text::count(LINES),
+        INPUT_BYTES >> 30,
+        KEY_BYTES >> 30,
+    )
+}
+
+pub(super) fn line_too_long(number: u64) -> String {
+    format!("line {number} is longer than the limit of {} MiB", LINE_BYTES >> 20)
+}
+
+pub(super) fn too_many_lines() -> String {
+    format!("it has more than the limit of {} lines: replay a part of it", text::count(LINES))
+}
+
+pub(super) fn input_too_large() -> String {
+    format!("its text is larger than the limit of {} GiB: replay a part of it", INPUT_BYTES >> 30)
+}
+
+pub(super) fn too_many_keys() -> String {
+    format!("the distinct keys take more than the limit of {} GiB", KEY_BYTES >> 30)
+}

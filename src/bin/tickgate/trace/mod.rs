@@ -1,0 +1,131 @@
+//! Requests in the order in which they are replayed, and the reading of them from a file.
+//!
+//! `source` yields text, `lines` splits it, `layout` finds the format and the columns, and `read`
+//! turns each row's cells into a request through `time` and `number`.
+
+mod access_log;
+mod columns;
+mod date;
+mod delimited;
+mod json;
+mod layout;
+pub(crate) mod limits;
+mod lines;
+mod number;
+mod read;
+mod source;
+mod time;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use string_interner::{StringInterner, backend::BufferBackend, symbol::SymbolU32};
+
+pub(crate) use self::{
+    read::{Options, Reading, read},
+    source::Source,
+};
+
+/// What a policy counts: requests, tokens or bytes.
+pub(crate) type Units = u64;
+/// Nanoseconds since the Unix epoch, or since whatever else a trace counts from.
+type Stamp = i64;
+
+/// 16 bytes, which is most of the memory that a long trace takes.
+struct Request {
+    stamp: Stamp,
+    key: Option<SymbolU32>,
+    /// The place in the file. It breaks ties in time, and finds the cost.
+    row: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    /// Since the trace's time zero.
+    pub(crate) at: Duration,
+    pub(crate) cost: Units,
+}
+
+/// Requests in the order of the file. Either all have a key or none has, and so with costs.
+pub(crate) struct TraceBuilder {
+    requests: Vec<Request>,
+    /// By row. Empty when every request costs 1.
+    costs: Vec<Units>,
+    keys: StringInterner<BufferBackend<SymbolU32>>,
+    key_bytes: usize,
+}
+
+impl TraceBuilder {
+    pub(crate) fn new() -> Self {
+        Self { requests: Vec::new(), costs: Vec::new(), keys: StringInterner::new(), key_bytes: 0 }
+    }
+
+    pub(crate) fn push(
+        &mut self,
+        stamp: Stamp,
+        key: Option<&str>,
+        cost: Option<Units>,
+    ) -> Result<()> {
+        let key = key.map(|key| self.intern(key)).transpose()?;
+        self.requests.push(Request { stamp, key, row: self.requests.len().try_into()? });
+        self.costs.extend(cost);
+        Ok(())
+    }
+
+    fn intern(&mut self, key: &str) -> Result<SymbolU32> {
+        let known = self.keys.len();
+        let symbol = self.keys.get_or_intern(key);
+        if self.keys.len() > known {
+            self.key_bytes += key.len();
+            ensure!(self.key_bytes <= limits::KEY_BYTES, limits::too_many_keys());
+        }
+        Ok(symbol)
+    }
+
+    /// A trace whose time zero is the stamp 0, and which ends at `span`.
+    pub(crate) fn build_from_zero(self, span: Duration) -> Trace {
+        self.build(0, span)
+    }
+
+    fn build(mut self, zero: Stamp, span: Duration) -> Trace {
+        // A stable sort would not need the row, but it takes half as much memory again.
+        self.requests.sort_unstable_by_key(|request| (request.key, request.stamp, request.row));
+        Trace { sorted: self, zero, span }
+    }
+}
+
+pub(crate) struct Trace {
+    /// By key, then by time, then by row.
+    sorted: TraceBuilder,
+    zero: Stamp,
+    span: Duration,
+}
+
+impl Trace {
+    pub(crate) fn len(&self) -> usize {
+        self.sorted.requests.len()
+    }
+
+    /// `None` if the requests have no keys.
+    pub(crate) fn key_count(&self) -> Option<usize> {
+        Some(self.sorted.keys.len()).filter(|&keys| keys > 0)
+    }
+
+    /// From time zero to the end.
+    pub(crate) fn span(&self) -> Duration {
+        self.span
+    }
+
+    /// Each key with its requests in order of time. A trace without keys has one, which is empty.
+    pub(crate) fn by_key(&self) -> impl Iterator<Item = (&str, impl Iterator<Item = Arrival>)> {
+        let TraceBuilder { requests, costs, keys, .. } = &self.sorted;
+        requests.chunk_by(|one, next| one.key == next.key).map(move |requests| {
+            let key = requests[0].key.and_then(|symbol| keys.resolve(symbol));
+            let arrivals = requests.iter().map(move |request| Arrival {
+                at: Duration::from_nanos(request.stamp.abs_diff(self.zero)),
+                cost: costs.get(request.row as usize).copied().unwrap_or(1),
+            });
+            (key.unwrap_or_default(), arrivals)
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! Line charts, drawn as SVG.
+
+use anyhow::Result;
+use plotters::prelude::*;
+
+use super::text;
+
+const SIZE_PX: (u32, u32) = (520, 240);
+const GREY: RGBColor = RGBColor(200, 205, 212);
+/// From Okabe and Ito's palette, which colour-blind readers can tell apart.
+const COLOURS: [RGBColor; 6] = [
+    RGBColor(0, 114, 178),
+    RGBColor(0, 158, 115),
+    RGBColor(213, 94, 0),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+    RGBColor(86, 180, 233),
+];
+
+pub(crate) struct Chart {
+    pub(crate) title: String,
+    pub(crate) x: Axis,
+    pub(crate) y_name: String,
+    pub(crate) series: Vec<Series>,
+}
+
+pub(crate) struct Axis {
+    pub(crate) name: String,
+    /// The labels at 0, 1, 2 and so on. With none, the axis shows its numbers.
+    pub(crate) labels: Vec<String>,
+}
+
+pub(crate) struct Series {
+    pub(crate) name: String,
+    pub(crate) ink: Ink,
+    pub(crate) points: Vec<(f64, f64)>,
+}
+
+/// How a series is drawn. Lines with the same number have the same colour.
+#[derive(Clone, Copy)]
+pub(crate) enum Ink {
+    Backdrop,
+    Solid(usize),
+    Dashed(usize),
+}
+
+impl Ink {
+    fn colour(self) -> RGBColor {
+        match self {
+            Self::Backdrop => GREY,
+            Self::Solid(number) | Self::Dashed(number) => COLOURS[number % COLOURS.len()],
+        }
+    }
+
+    /// The style of a sample in the legend.
+    pub(super) fn css(self) -> String {
+        let RGBColor(red, green, blue) = self.colour();
+        let line = match self {
+            Self::Backdrop => "10px solid",
+            Self::Solid(_) => "3px solid",
+            Self::Dashed(_) => "3px dashed",
+        };
+        format!("border-top: {line} rgb({red} {green} {blue})")
+    }
+}
+
+impl Series {
+    /// One value at each label of an [`Axis`].
+    pub(crate) fn at_labels(name: String, ink: Ink, values: impl Iterator<Item = f64>) -> Self {
+        Self { name, ink, points: (0..).map(f64::from).zip(values).collect() }
+    }
+}
+
+impl Axis {
+    fn label(&self, x: f64) -> String {
+        match self.labels.get(x as usize) {
+            _ if self.labels.is_empty() => text::rounded(x),
+            Some(label) if x.fract() == 0.0 => label.clone(),
+            _ => String::new(),
+        }
+    }
+}
+
+impl Chart {
+    /// The largest of one coordinate, or 1 where that would leave the axis no length.
+    fn extent(&self, coordinate: fn(&(f64, f64)) -> f64) -> f64 {
+        let points = self.series.iter().flat_map(|series| &series.points);
+        points.map(coordinate).reduce(f64::max).filter(|&most| most > 0.0).unwrap_or(1.0)
+    }
+
+    pub(super) fn svg(&self) -> Result<String> {
+        let mut svg = String::new();
+        self.draw(&SVGBackend::with_string(&mut svg, SIZE_PX).into_drawing_area())?;
+        Ok(svg)
+    }
+
+    fn draw(&self, area: &DrawingArea<SVGBackend<'_>, plotters::coord::Shift>) -> Result<()> {
+        let (width, height) = (self.extent(|point| point.0), self.extent(|point| point.1));
+        let mut plot = ChartBuilder::on(area)
+            .margin(8)
+            .margin_right(22)
+            .x_label_area_size(38)
+            .y_label_area_size(58)
+            .build_cartesian_2d(0.0..width, 0.0..height * 1.05)?;
+        plot.configure_mesh()
+            .max_light_lines(0)
+            .bold_line_style(GREY.mix(0.35))
+            .label_style(("sans-serif", 15))
+            .x_labels(12)
+            .y_labels(6)
+            .x_desc(&self.x.name)
+            .y_desc(&self.y_name)
+            .x_label_formatter(&|&x| self.x.label(x))
+            .y_label_formatter(&|&y| text::rounded(y))
+            .draw()?;
+
+        for Series { ink, points, .. } in &self.series {
+            let (line, colour) = (points.iter().copied(), ink.colour());
+            let stroke = colour.stroke_width(2);
+            match ink {
+                Ink::Backdrop => plot.draw_series(AreaSeries::new(line, 0.0, colour)),
+                Ink::Solid(_) => plot.draw_series(LineSeries::new(line, stroke)),
+                Ink::Dashed(_) => plot.draw_series(DashedLineSeries::new(line, 6, 5, stroke)),
+            }?;
+            if !self.x.labels.is_empty() {
+                plot.draw_series(points.iter().map(|&at| Circle::new(at, 3, colour.filled())))?;
+            }
+        }
+        Ok(area.present()?)
+    }
+}
