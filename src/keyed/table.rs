@@ -134,7 +134,7 @@ impl<C: Clock> Table<C> {
     #[inline(never)]
     fn apply_absent<T>(&self, key: KeyHash, step: impl Step<T>) -> T {
         // A look, a refusal or a switch stores nothing, so it needs neither a slot nor the lock.
-        if let (Word::REST, answer) = step(&self.absent(key).0) {
+        if let (Word::REST, answer) = step.run(&self.absent(key).0) {
             return answer;
         }
         let _inserting = self.stripe(key).lock();
@@ -143,13 +143,13 @@ impl<C: Clock> Table<C> {
                 return answer;
             }
             let (fresh, mask) = self.absent(key);
-            let (word, answer) = step(&fresh);
+            let (word, answer) = step.run(&fresh);
             if word == Word::REST {
                 return answer;
             }
             let place = self.search(key, &fresh, mask);
             if let Some(shut) = self.shut_out(&place, &fresh) {
-                return step(&shut).1;
+                return step.run(&shut).1;
             }
             self.engine.announce(&fresh);
             if let Some(slot) = self.take(place, key) {

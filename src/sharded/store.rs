@@ -17,7 +17,10 @@ use crate::{
     per_core::PerCore,
     policy::{Policy, PolicyError},
     stats::{Stats, Tally},
-    store::{Cell, Engine, KeyHash, Step, Store, Stored, Verdict, credit_step, debit_step},
+    store::{
+        Cell, Engine, Graded, KeyHash, Step, Store, Stored, Verdict, credit_step, debit_step,
+        is_in_full,
+    },
     sync::{
         AtomicU64,
         Ordering::{Acquire, Relaxed, Release},
@@ -129,22 +132,25 @@ impl<C: Clock> Shards<C> {
     fn decide<R: Request>(&self, request: R, may_lease: bool, may_recall: bool) -> Next<R> {
         self.apply(
             KeyHash::NONE,
-            #[inline(always)]
-            move |state: &State| {
-                let (word, verdict) = request.step(state);
-                let instead = match verdict {
-                    Ok(grant) if request.is_in_full(&grant) => may_lease
-                        .then(|| self.lease_wanted(&state.with_word(word), request.cost()))
-                        .flatten()
-                        .map(Next::Lease),
-                    Err(Denied::NEVER) => None,
-                    _ => (may_recall && state.held > 0).then_some(Next::Recall),
-                };
-                match instead {
-                    Some(next) => (state.word, next),
-                    None => (word, Next::Done(verdict)),
-                }
-            },
+            Graded(
+                #[inline(always)]
+                move |state: &State| {
+                    let (word, verdict) = request.step(state);
+                    let instead = match verdict {
+                        Ok(grant) if request.is_in_full(&grant) => may_lease
+                            .then(|| self.lease_wanted(&state.with_word(word), request.cost()))
+                            .flatten()
+                            .map(Next::Lease),
+                        Err(Denied::NEVER) => None,
+                        _ => (may_recall && state.held > 0).then_some(Next::Recall),
+                    };
+                    match instead {
+                        Some(next) => (state.word, next),
+                        None => (word, Next::Done(verdict)),
+                    }
+                },
+                move |next: &Next<R>| matches!(next, Next::Done(done) if is_in_full(request, done)),
+            ),
         )
     }
 
@@ -275,7 +281,7 @@ impl<C: Clock> Store for Shards<C> {
         // A decider that saw no hold trusts that the word would have changed had one been granted
         // since. A credit could bring the old word back, so with leases on it needs a new mask.
         let plain = self.apply(key, move |state: &State| -> (Word, Option<bool>) {
-            match (self.lease_size(&state.rule), credit, credit_step(credit)(state)) {
+            match (self.lease_size(&state.rule), credit, credit_step(credit).run(state)) {
                 (0, _, (word, changed)) => (word, Some(changed)),
                 // An undo is part of a decision, which must not take a lock.
                 (_, Credit::Undo(_), _) | (_, Credit::Cancel(_), (_, false)) => {

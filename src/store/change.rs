@@ -73,7 +73,7 @@ impl<C: Clock> Change<'_, C> {
             // The clock is read after the word. An earlier reading would count what deciders have
             // since earned under the old rate as debt under the new one.
             let state = State { rule: engine.complete(self.to), word, now: engine.now(), held };
-            let (word, answer) = step(&state);
+            let (word, answer) = step.run(&state);
             engine.announce(&state);
             if swap(cell.atomic(), stored, self.new_mask.salted(cell.salt()).store(word)) {
                 return Some(answer);

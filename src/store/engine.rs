@@ -169,21 +169,25 @@ impl<C: Clock> Engine<C> {
     #[cold]
     #[inline(never)]
     fn contend<K: Cell, T>(&self, cell: K, step: impl Step<T>) -> Result<T, K::Gone> {
-        let attempt = |seen: Seen, now| {
-            self.attempt(Kind::from_code(self.rules.kind_code(seen.stored)), cell, step, seen, now)
+        let kind = |seen: Seen| Kind::from_code(self.rules.kind_code(seen.stored));
+        let only_best = move |state: &State| {
+            let (word, answer) = step.run(state);
+            (if step.is_best(&answer) { word } else { state.word }, answer)
         };
         loop {
             sync::spin(BACKOFF_PAUSES);
             // Reading the clock first keeps its 10 ns out of the race. But others may move the
             // word on while this thread is descheduled in between: that is safe to admit on, and
-            // not to refuse on. A step that writes nothing is repeated in the other order.
+            // not to refuse, delay or give less on. Such a step is repeated in the other order.
             let early = self.now();
-            match attempt(self.see(cell)?, early) {
+            let seen = self.see(cell)?;
+            match self.attempt(kind(seen), cell, only_best, seen, early) {
                 Some((Effect::Wrote, answer)) => return Ok(answer),
                 Some((Effect::Read, _)) => {}
                 None => continue,
             }
-            if let Some((_, answer)) = attempt(self.see(cell)?, self.now()) {
+            let seen = self.see(cell)?;
+            if let Some((_, answer)) = self.attempt(kind(seen), cell, step, seen, self.now()) {
                 return Ok(answer);
             }
         }
@@ -209,7 +213,7 @@ impl<C: Clock> Engine<C> {
         let (rule, mask) = self.rules.of(stored, Role::InForce, version)?;
         let (rule, mask) = (self.complete(rule.known_as(kind)), mask.salted(cell.salt()));
         let state = State { rule, word: mask.open(stored), now, held };
-        let (word, answer) = step(&state);
+        let (word, answer) = step.run(&state);
         if word == state.word {
             return Some((Effect::Read, answer));
         }

@@ -5,16 +5,18 @@ mod change;
 mod engine;
 mod operations;
 mod rules;
+mod step;
 
 pub(crate) use engine::{Cell, Engine};
 pub(crate) use operations::operations;
 pub(crate) use rules::{Mask, Stored};
+pub(crate) use step::{Graded, Step};
 
 use crate::{
     algorithm::{Booking, Credit, Request, Reserve, State, Take},
     clock::Clock,
     decision::{Denied, Standing},
-    units::{Nanos, Units, Word},
+    units::{Nanos, Units},
 };
 
 /// Names one word of a store. Only the keyed store has more than one.
@@ -25,13 +27,14 @@ impl KeyHash {
     pub(crate) const NONE: Self = Self(0);
 }
 
-/// A pure function from a state to the word to store and an answer. It may run many times.
-pub(crate) trait Step<T>: Fn(&State) -> (Word, T) + Copy {}
-
-impl<T, F: Fn(&State) -> (Word, T) + Copy> Step<T> for F {}
-
 /// The answer to a request.
 pub(crate) type Verdict<R> = Result<<R as Request>::Grant, Denied>;
+
+/// Whether `request` got all that it asked for, with no delay.
+#[inline(always)]
+pub(crate) fn is_in_full<R: Request>(request: R, verdict: &Verdict<R>) -> bool {
+    verdict.as_ref().is_ok_and(|grant| request.is_in_full(grant))
+}
 
 /// A place where words live. Its one job is [`Store::apply`]; a store overrides the other methods
 /// where it keeps something beside the word.
@@ -51,8 +54,11 @@ pub(crate) trait Store: Sync {
     fn admit<R: Request>(&self, key: KeyHash, request: R) -> Verdict<R> {
         let verdict = self.apply(
             key,
-            #[inline(always)]
-            move |state: &State| request.step(state),
+            Graded(
+                #[inline(always)]
+                move |state: &State| request.step(state),
+                move |verdict: &Verdict<R>| is_in_full(request, verdict),
+            ),
         );
         self.count::<R>(&verdict);
         verdict
@@ -61,10 +67,12 @@ pub(crate) trait Store: Sync {
     /// Admits, and says where the limit stands afterwards.
     #[inline]
     fn check<R: Request>(&self, key: KeyHash, request: R) -> (Verdict<R>, Standing) {
-        let (verdict, state) = self.apply(key, move |state: &State| {
+        let step = move |state: &State| {
             let (word, verdict) = request.step(state);
             (word, (verdict, state.with_word(word)))
-        });
+        };
+        let is_best = move |(verdict, _): &(Verdict<R>, State)| is_in_full(request, verdict);
+        let (verdict, state) = self.apply(key, Graded(step, is_best));
         self.count::<R>(&verdict);
         (verdict, state.standing())
     }
@@ -92,10 +100,11 @@ pub(crate) trait Store: Sync {
 }
 
 pub(crate) fn debit_step(cost: Units) -> impl Step<State> {
-    move |state: &State| {
+    let step = move |state: &State| {
         let after = state.charged(cost);
         (after.word, after)
-    }
+    };
+    Graded(step, |after: &State| after.clears_in() == Nanos::ZERO)
 }
 
 pub(crate) fn credit_step(credit: Credit) -> impl Step<bool> {
