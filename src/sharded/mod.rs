@@ -1,5 +1,6 @@
 //! One global limit, spent from per-core shards.
 
+mod global;
 mod shard;
 mod store;
 #[cfg(all(test, not(loom)))]
@@ -71,7 +72,8 @@ impl<C: Clock> ShardedLimiter<C> {
         self.store.engine().policy()
     }
 
-    /// As [`Limiter::set_policy`](crate::Limiter::set_policy). No lease outlives the change.
+    /// As [`Limiter::set_policy`](crate::Limiter::set_policy). No lease outlives the change: it
+    /// waits for threads that are in the middle of fetching or settling one.
     ///
     /// # Errors
     /// If the algorithm or a window's period would change. The old policy stays in force.

@@ -4,11 +4,14 @@
 //! settled. Every decision leaves room for all that is held, so a lease can be spent at any time
 //! without a look at the clock.
 
-use std::convert::Infallible;
+use std::thread;
 
 use crossbeam_utils::CachePadded;
 
-use super::shard::{MAX_LEASE, Shard};
+use super::{
+    global::Global,
+    shard::{MAX_LEASE, Shard},
+};
 use crate::{
     algorithm::{Credit, Request, Rule, State, Take},
     clock::Clock,
@@ -17,40 +20,10 @@ use crate::{
     per_core::PerCore,
     policy::{Policy, PolicyError},
     stats::{Stats, Tally},
-    store::{
-        Cell, Engine, Graded, KeyHash, Step, Store, Stored, Verdict, credit_step, debit_step,
-        is_in_full,
-    },
-    sync::{
-        AtomicU64,
-        Ordering::{Acquire, Relaxed, Release},
-    },
+    store::{Engine, Graded, KeyHash, Step, Store, Verdict, credit_step, debit_step, is_in_full},
+    sync,
     units::{Units, Word},
 };
-
-/// The word and the total held: the only state that cores share for writing.
-struct Global {
-    word: AtomicU64,
-    held: AtomicU64,
-}
-
-impl Cell for &Global {
-    type Gone = Infallible;
-
-    #[inline]
-    fn atomic(&self) -> &AtomicU64 {
-        &self.word
-    }
-
-    #[inline]
-    fn load(&self) -> Result<(Stored, Units), Infallible> {
-        // The word comes first. A grant raises `held` and then changes the word, so either this
-        // sees the hold or the compare-and-swap fails. In the other order both could miss it.
-        let (stored, _) = Cell::load(&&self.word)?;
-        // Acquire pairs with `lower`: if this misses a hold, the word has moved by its charge.
-        Ok((stored, self.held.load(Acquire)))
-    }
-}
 
 /// What a decision on the word came to.
 enum Next<R: Request> {
@@ -70,8 +43,14 @@ pub(crate) struct Shards<C> {
 
 impl<C: Clock> Shards<C> {
     pub(super) fn new(engine: Engine<C>, level: Units, len: usize, slack: Option<Units>) -> Self {
-        let global = Global { word: engine.first_word(level), held: AtomicU64::new(0) };
-        Self { shards: PerCore::with_len(len), engine, slack, global: CachePadded::new(global) }
+        let global = CachePadded::new(Global::new(engine.first_word(level)));
+        let shards = Self { shards: PerCore::with_len(len), engine, slack, global };
+        shards.offer_leases(&shards.engine.policy());
+        shards
+    }
+
+    fn offer_leases(&self, policy: &Policy) {
+        self.global.offer(self.lease_size(&Rule::new(policy, 0)));
     }
 
     /// A shard has one hold at a time, so all holds together are at most half the slack. The
@@ -159,22 +138,21 @@ impl<C: Clock> Shards<C> {
     fn lease(&self, shard: &Shard, request: impl Request, size: Units) -> bool {
         cpu::refresh();
         let Some(old) = shard.claim() else { return false };
-        // A renewal keeps its hold. A new one is raised before the word changes, and Relaxed
-        // suffices because that change publishes it.
+        // A renewal keeps its hold, and a new one is raised before the word changes. While either
+        // stands, the rule cannot change.
         let hold = match old.granted() {
+            0 if self.global.raise(size) => size,
             0 => {
-                self.global.held.fetch_add(size, Relaxed);
-                size
+                shard.release();
+                return false;
             }
             renewed => renewed,
         };
         // The cost is at least 1, so a grant always changes the word, which deciders rely on.
         let taken = self.apply(KeyHash::NONE, move |state: &State| {
             let settled = state.charged(old.spent());
-            match Take(request.cost()).step(&settled) {
-                (word, Ok(())) if self.lease_size(&state.rule) == hold => (word, true),
-                _ => (settled.word, false),
-            }
+            let (word, verdict) = Take(request.cost()).step(&settled);
+            (word, verdict.is_ok())
         });
         if !(taken && shard.fill(hold)) {
             self.lower(shard, hold);
@@ -196,19 +174,25 @@ impl<C: Clock> Shards<C> {
 
     /// Ends a claim whose spends have been charged.
     fn lower(&self, shard: &Shard, hold: Units) {
-        // Release pairs with the load in `Global::load`. Lowering before the charge would let a
-        // decider count the spends in neither place.
-        self.global.held.fetch_sub(hold, Release);
+        // Lowering before the charge would let a decider count the spends in neither place.
+        self.global.lower(hold);
         shard.release();
     }
 
     pub(super) fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
         let mut editor = self.engine.edit();
-        // The first recall charges spends under the rule that allowed them. The second ends the
-        // leases that were granted under that rule in the meantime.
+        let change = editor.change(policy)?;
+        // Every hold ends before the word is converted. Under the new rule, `closed` would not
+        // record its spends, and a lower limit would be blocked by it and then overdrawn.
+        self.global.withdraw_offer();
         self.recall_all();
-        editor.change(policy)?.convert(&*self.global);
-        self.recall_all();
+        while self.global.held() > 0 {
+            sync::spin(1);
+            thread::yield_now();
+            self.recall_all();
+        }
+        change.convert(&*self.global);
+        self.offer_leases(&policy);
         Ok(())
     }
 
