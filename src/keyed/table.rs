@@ -176,9 +176,11 @@ impl<C: Clock> Table<C> {
                 least = Some((owed, resident, stored));
             }
         }
+        // `fresh` is older than these words. That is safe to take a slot at rest on, but whether
+        // the last candidate is in debt must be judged on a reading taken after its word.
         least
             .and_then(|(_, resident, stored)| {
-                let (again, state) = self.judge(resident, fresh, mask)?;
+                let (again, state) = self.engine.ledger(resident).ok()?;
                 (again == stored).then_some(Place::Owned(resident, stored, state))
             })
             .unwrap_or(Place::None)
