@@ -17,7 +17,7 @@ fn a_bad_trace_gets_a_message_that_names_the_cause() {
         ("time\r\n1\r\n\r\nsoon\r\n".into(), &[], &["line 4", "`soon`"]),
         ("2024-13-01T00:00:00\n2024-12-01T00:00:00\n".into(), &[], &["line 1", "2024-13-01"]),
         ("time\n3/14/24 10:00\n".into(), &[], &["line 2", "whole date"]),
-        ("date,time\n2024-01-31,10:00:00\n".into(), &[], &["--time", "`date`, `time`"]),
+        ("seen,time\n2024-01-31,0.25\n".into(), &[], &["--time", "`seen`, `time`"]),
         ("time\n13/01/2024\n01/13/2024\n".into(), &[], &["line 3", "other order"]),
         ("time\n1.71046E+12\n".into(), &[], &["line 2", "lost its last digits"]),
         ("time\n45365.5\n45365.6\n".into(), &[], &["--time-unit d"]),

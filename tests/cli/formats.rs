@@ -55,6 +55,8 @@ fn each_way_of_saving_gives_the_clean_result() {
         gzip(CLEAN.as_bytes()),
         [gzip(first_half), gzip(second_half)].concat(),
         reversed.join("\n").into(),
+        CLEAN.replace('T', ",").replace("time,", "date,time,").into(),
+        CLEAN.replace('T', ",").replace("time,", "Tag,Uhrzeit,").into(),
         header(
             "bytes, note, client, time",
             rewritten(|t, c, b| format!("{b}, \"a,\n\"\"b\", {c}, \"{t}\"")),

@@ -49,7 +49,7 @@ pub(crate) fn main(args: &ReplayArgs) -> Result<()> {
     );
     let document = Document {
         title: format!("tickgate replay: {source}"),
-        notes: vec![summary, run::legend(figures.keys.is_some())],
+        notes: vec![summary, run::LEGEND.into()],
         warnings,
         sections: vec![run::section("Results".into(), &figures.results.iter().collect::<Vec<_>>())],
     };

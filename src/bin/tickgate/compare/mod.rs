@@ -129,12 +129,14 @@ fn section(heading: &str, measurements: &[Measurement], thread_counts: &[u16]) -
                 labels: thread_counts.iter().map(u16::to_string).collect(),
             },
             y_name: "decisions a second".into(),
+            logarithmic: false,
             series: scaling,
         },
         Chart {
             title: format!("Latency on {}", text::counted(most_threads, "thread")),
             x: Spread::axis(),
             y_name: "latency (ns)".into(),
+            logarithmic: true,
             series: latency,
         },
     ];

@@ -12,7 +12,7 @@ use std::{cmp::Reverse, time::Duration};
 use serde::Serialize;
 use tickgate::{Algorithm, Limiter, ManualClock, Policy};
 
-pub(crate) use self::show::{legend, section};
+pub(crate) use self::show::{LEGEND, section};
 use self::{timeline::Timeline, trailing::Trailing};
 use crate::{
     args::GivenPolicy,

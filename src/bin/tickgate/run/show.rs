@@ -9,10 +9,8 @@ use crate::{
 };
 
 /// Explains the one column that does not explain itself.
-pub(crate) fn legend(keyed: bool) -> String {
-    let whom = if keyed { " to one key" } else { "" };
-    format!("Peak is the most units admitted{whom} in any span of one period, wherever it starts.")
-}
+pub(crate) const LEGEND: &str =
+    "Peak is the most units that one limit admitted in any span of one period, wherever it starts.";
 
 pub(crate) fn section(heading: String, outcomes: &[&Outcome]) -> Section {
     let timelines = outcomes
@@ -77,6 +75,7 @@ fn delays(outcomes: &[&Outcome]) -> Option<Chart> {
         title: "Latency added to admitted requests".into(),
         x: Spread::axis(),
         y_name: format!("delay ({unit_name})"),
+        logarithmic: false,
         series: series.collect(),
     })
 }

@@ -46,10 +46,11 @@ impl Timeline {
     }
 
     fn bin(&mut self, at: Duration) -> &mut Bin {
-        while at >= self.width * 2 * TRACE_BINS {
+        let mut index = (at.as_nanos() as u64 / self.width.as_nanos() as u64) as usize;
+        while index >= 2 * TRACE_BINS as usize {
             self.widen();
+            index /= 2;
         }
-        let index = (at.as_nanos() / self.width.as_nanos()) as usize;
         if index >= self.bins.len() {
             self.bins.resize(index + 1, Bin::default());
         }
@@ -78,6 +79,7 @@ impl Timeline {
             title,
             x: Axis { name: format!("time ({unit_name})"), labels: Vec::new() },
             y_name: format!("units per {}", text::duration(self.width)),
+            logarithmic: false,
             series: vec![
                 steps("offered", Ink::Backdrop, |bin| bin.offered),
                 steps("admitted", ink, |bin| bin.admitted),

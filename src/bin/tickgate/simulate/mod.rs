@@ -52,8 +52,8 @@ pub(crate) fn main(args: &SimulateArgs) -> Result<()> {
     let document = Document {
         title: "tickgate simulate".into(),
         notes: vec![
-            format!("Traffic is scaled to `{}`, with seed {}.", scale.policy, args.seed),
-            run::legend(false),
+            format!("Traffic is scaled to {}, with seed {}.", scale.policy, args.seed),
+            run::LEGEND.into(),
         ],
         warnings: Vec::new(),
         sections,

@@ -22,6 +22,8 @@ const LISTED_NAMES: usize = 20;
 /// One thing for each part of a request. The key and the cost are there only if asked for.
 pub(super) struct Parts<T> {
     pub(super) time: T,
+    /// Where `time` is only the time of day.
+    pub(super) date: Option<T>,
     pub(super) key: Option<T>,
     pub(super) cost: Option<T>,
 }
@@ -30,6 +32,7 @@ impl<T> Parts<T> {
     pub(super) fn try_map<U>(&self, convert: impl Fn(&T) -> Result<U>) -> Result<Parts<U>> {
         Ok(Parts {
             time: convert(&self.time)?,
+            date: self.date.as_ref().map(&convert).transpose()?,
             key: self.key.as_ref().map(&convert).transpose()?,
             cost: self.cost.as_ref().map(&convert).transpose()?,
         })
@@ -46,8 +49,10 @@ pub(super) struct Columns {
 impl Columns {
     pub(super) fn choose(&self, options: &Options) -> Result<Parts<usize>> {
         let find = |name: &Option<String>| name.as_deref().map(|name| self.find(name)).transpose();
+        let time = find(&options.time)?.map_or_else(|| self.guess_time(), Ok)?;
         Ok(Parts {
-            time: find(&options.time)?.map_or_else(|| self.guess_time(), Ok)?,
+            time,
+            date: self.date_for(time),
             key: find(&options.key)?,
             cost: find(&options.cost)?,
         })
@@ -69,21 +74,40 @@ impl Columns {
     }
 
     fn guess_time(&self) -> Result<usize> {
-        let value = |index: usize| self.sample.get(index).map_or("", String::as_str);
-        let evident = self.matching(|index| time::is_evident(value(index)));
+        let evident = self.matching(|index| time::is_evident(self.value(index)));
         // A column called `time` may be a duration, beside another that holds the date.
         let named = (0..self.names.len())
             .filter_map(|index| Some((time_name_rank(&self.names[index])?, index)))
-            .min_by_key(|&(rank, index)| (!time::is_possible(value(index)), rank));
+            .min();
         match (named, evident.as_slice()) {
             (Some((_, index)), others) if others.is_empty() || others.contains(&index) => Ok(index),
-            (None, &[index]) => Ok(index),
+            (Some((_, index)), _) if self.date_for(index).is_some() => Ok(index),
+            (None, &[index]) => Ok(self.clock_for(index).unwrap_or(index)),
             (None, _) if self.names.len() == 1 => Ok(0),
             _ => bail!(
                 "cannot tell which column has the time: pass --time with one of {}",
                 self.list()
             ),
         }
+    }
+
+    /// The column that has the date, if `clock` has only a time of day.
+    fn date_for(&self, clock: usize) -> Option<usize> {
+        (0..self.names.len()).find(|&date| self.are_halves(date, clock))
+    }
+
+    /// The column that has the time of day, if `date` has none.
+    fn clock_for(&self, date: usize) -> Option<usize> {
+        Some(date + 1).filter(|&clock| self.are_halves(date, clock))
+    }
+
+    fn are_halves(&self, date: usize, clock: usize) -> bool {
+        let (date, clock) = (self.value(date), self.value(clock));
+        !date.is_empty() && clock.contains(':') && time::is_evident(&format!("{date} {clock}"))
+    }
+
+    fn value(&self, index: usize) -> &str {
+        self.sample.get(index).map_or("", String::as_str)
     }
 
     fn matching(&self, test: impl Fn(usize) -> bool) -> Vec<usize> {

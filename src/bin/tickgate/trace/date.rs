@@ -101,8 +101,9 @@ fn spelled(date_format: &str, text: &str) -> Option<Stamp> {
 }
 
 fn time_of_day(text: &str) -> Option<(Time, Offset)> {
-    let text = text.trim_end_matches("UTC").trim_end_matches("GMT").trim_end_matches('Z');
-    let formats = if text.contains(['m', 'M']) { TIMES_12_HOURS } else { TIMES_24_HOURS };
+    let text = ["Z", "UTC", "GMT"].iter().find_map(|utc| text.strip_suffix(utc)).unwrap_or(text);
+    let has_am_or_pm = text.bytes().any(|byte| byte.eq_ignore_ascii_case(&b'm'));
+    let formats = if has_am_or_pm { TIMES_12_HOURS } else { TIMES_24_HOURS };
     let (time, rest) = formats.iter().find_map(|format| prefix(format, text))?;
     let offset = match rest.trim() {
         "" => Offset::UTC,

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use memchr::{memchr, memchr_iter};
 
 use super::{
     limits,
@@ -24,9 +25,11 @@ impl Separator {
 
 /// Splits one row at a time, and holds its fields.
 pub(super) struct Splitter {
+    separator: u8,
     parser: Reader,
-    /// The fields end to end, unquoted. Only the first `used` bytes count.
+    /// The fields end to end, unquoted.
     bytes: Vec<u8>,
+    /// How much of `bytes` the parser has filled.
     used: usize,
     ends: Vec<usize>,
 }
@@ -34,7 +37,7 @@ pub(super) struct Splitter {
 impl Splitter {
     pub(super) fn new(separator: Separator) -> Self {
         let parser = ReaderBuilder::new().delimiter(separator.byte).build();
-        Self { parser, bytes: Vec::new(), used: 0, ends: Vec::new() }
+        Self { separator: separator.byte, parser, bytes: Vec::new(), used: 0, ends: Vec::new() }
     }
 
     /// The fields of `line` alone, for finding the layout.
@@ -46,8 +49,12 @@ impl Splitter {
 
     /// Splits the row that starts at `line`. A quoted field may go on into further `lines`.
     pub(super) fn split(&mut self, line: &Line, lines: &mut Lines) -> Result<()> {
-        self.used = 0;
         self.ends.clear();
+        if memchr(b'"', &line.text).is_none() {
+            self.split_unquoted(&line.text);
+            return Ok(());
+        }
+        self.used = 0;
         let (mut complete, mut more) = (self.feed(&line.text), Line::default());
         while !complete {
             ensure!(
@@ -58,6 +65,17 @@ impl Splitter {
             complete = self.feed(&more.text);
         }
         Ok(())
+    }
+
+    /// Most rows have no quote, and a search is several times faster than the parser.
+    fn split_unquoted(&mut self, line: &[u8]) {
+        self.bytes.clear();
+        let mut start = 0;
+        for end in memchr_iter(self.separator, line).chain([line.len()]) {
+            self.bytes.extend_from_slice(&line[start..end]);
+            self.ends.push(self.bytes.len());
+            start = end + 1;
+        }
     }
 
     /// Returns whether the row has ended.

@@ -1,7 +1,5 @@
 //! Exact decimal numbers, as programs and spreadsheets write them.
 
-use std::borrow::Cow;
-
 use anyhow::{Context, Result, ensure};
 use rust_decimal::{Decimal, prelude::ToPrimitive};
 
@@ -13,18 +11,16 @@ const GROUP_MARKS: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
 
 /// Takes a decimal point or a decimal comma, an exponent, and spaces between thousands.
 pub(super) fn decimal(text: &str) -> Option<Decimal> {
-    let mut text = Cow::Borrowed(text);
-    if !text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
-        let is_group = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count() == 3;
-        if text.contains([':', '/']) || !text.split(GROUP_MARKS).skip(1).all(is_group) {
-            return None;
-        }
-        text = text.replace(GROUP_MARKS, "").replace(',', ".").into();
-        if text.contains(['e', 'E']) {
-            return Decimal::from_scientific(&text).ok();
-        }
+    if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return text.parse().ok();
     }
-    text.parse().ok()
+    let is_group = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count() == 3;
+    // Most text that gets here is a time of day, which the first test turns away cheaply.
+    if text.contains(':') || !text.split(GROUP_MARKS).skip(1).all(is_group) {
+        return None;
+    }
+    let text = text.replace(GROUP_MARKS, "").replace(',', ".");
+    if text.contains(['e', 'E']) { Decimal::from_scientific(&text).ok() } else { text.parse().ok() }
 }
 
 pub(super) fn cost(text: &str) -> Result<Units> {

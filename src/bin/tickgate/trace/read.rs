@@ -121,7 +121,7 @@ fn request<'a>(
         Format::Delimited { splitter, width } => {
             splitter.check_width(*width)?;
             chosen.try_map(|&column| {
-                ensure!(column < splitter.len(), "it ends before column {}", column + 1);
+                ensure!(column < splitter.len(), "it is too short to have a column {}", column + 1);
                 utf8(splitter.field(column))
             })
         }
@@ -136,8 +136,12 @@ fn request<'a>(
         }
     }?;
     let cost = cells.cost.map(|cost| number::cost(cost.trim())).transpose()?;
+    let time = match cells.date {
+        Some(date) => format!("{date} {}", cells.time).into(),
+        None => cells.time,
+    };
     // The time is read last, because `Times` takes note of it and the row must then be kept.
-    Ok((read_time(cells.time.trim())?, cells.key, cost))
+    Ok((read_time(time.trim())?, cells.key, cost))
 }
 
 fn utf8(cell: &[u8]) -> Result<Cow<'_, str>> {
@@ -150,7 +154,12 @@ fn utf8(cell: &[u8]) -> Result<Cow<'_, str>> {
 }
 
 fn describe(layout: &Layout, chosen: &Parts<usize>) -> String {
-    let parts = [("time", Some(chosen.time)), ("key", chosen.key), ("cost", chosen.cost)];
+    let parts = [
+        ("date", chosen.date),
+        ("time", Some(chosen.time)),
+        ("key", chosen.key),
+        ("cost", chosen.cost),
+    ];
     let parts = parts.into_iter().filter_map(|(part, column)| {
         Some(format!(", {part} from `{}`", excerpt(&layout.columns.names[column?])))
     });

@@ -49,8 +49,8 @@ impl TimeUnit {
             Self::S => (1_000 * MILLI, 1),
             Self::D => (DAY / MILLI, MILLI),
         };
-        let scale = 10i128.pow(number.scale());
-        let grains = (number.mantissa().checked_mul(unit.into())? + scale / 2).div_euclid(scale);
+        let (unit, scale): (i128, _) = (unit.into(), 10i128.pow(number.scale()));
+        let grains = (number.mantissa().checked_mul(unit)? + scale / 2).div_euclid(scale);
         Stamp::try_from(grains).ok()?.checked_mul(grain)
     }
 }
@@ -119,7 +119,8 @@ impl Times {
     fn read_number(&mut self, text: &str, number: Decimal) -> Result<Stamp> {
         let whole = whole_part(number);
         // A spreadsheet that saves 1710460770123 as 1.71046E+12 has merged hours of requests.
-        let is_rounded = text.find(['e', 'E']).is_some_and(|digits| digits < "1.710460770".len());
+        let is_rounded = memchr::memchr2(b'e', b'E', text.as_bytes())
+            .is_some_and(|digits| digits < "1.710460770".len());
         ensure!(
             whole < LEAST_EPOCH || !is_rounded,
             "the time `{text}` has lost its last digits: save the column as plain numbers"

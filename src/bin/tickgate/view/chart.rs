@@ -21,6 +21,8 @@ pub(crate) struct Chart {
     pub(crate) title: String,
     pub(crate) x: Axis,
     pub(crate) y_name: String,
+    /// Whether each step up the y axis is ten times the last, from 1.
+    pub(crate) logarithmic: bool,
     pub(crate) series: Vec<Series>,
 }
 
@@ -73,11 +75,7 @@ impl Series {
 
 impl Axis {
     fn label(&self, x: f64) -> String {
-        match self.labels.get(x as usize) {
-            _ if self.labels.is_empty() => text::rounded(x),
-            Some(label) if x.fract() == 0.0 => label.clone(),
-            _ => String::new(),
-        }
+        self.labels.get(x.round() as usize).cloned().unwrap_or_else(|| text::rounded(x))
     }
 }
 
@@ -95,27 +93,35 @@ impl Chart {
     }
 
     fn draw(&self, area: &DrawingArea<SVGBackend<'_>, plotters::coord::Shift>) -> Result<()> {
-        let (width, height) = (self.extent(|point| point.0), self.extent(|point| point.1));
+        let place =
+            |&(x, y): &(f64, f64)| (x, if self.logarithmic { y.max(1.0).log10() } else { y });
+        let (width, height) = place(&(self.extent(|point| point.0), self.extent(|point| point.1)));
+        let height = if self.logarithmic { height.floor() + 1.0 } else { height * 1.05 };
+        // Asking for no more ticks than there are whole numbers puts them on whole numbers.
+        let x_ticks = if self.x.labels.is_empty() { 12 } else { self.x.labels.len() };
+        let y_ticks = if self.logarithmic { height as usize + 1 } else { 6 };
         let mut plot = ChartBuilder::on(area)
             .margin(8)
             .margin_right(22)
             .x_label_area_size(38)
             .y_label_area_size(58)
-            .build_cartesian_2d(0.0..width, 0.0..height * 1.05)?;
+            .build_cartesian_2d(0.0..width, 0.0..height)?;
         plot.configure_mesh()
             .max_light_lines(0)
             .bold_line_style(GREY.mix(0.35))
             .label_style(("sans-serif", 15))
-            .x_labels(12)
-            .y_labels(6)
+            .x_labels(x_ticks)
+            .y_labels(y_ticks)
             .x_desc(&self.x.name)
             .y_desc(&self.y_name)
             .x_label_formatter(&|&x| self.x.label(x))
-            .y_label_formatter(&|&y| text::rounded(y))
+            .y_label_formatter(&|&y| {
+                text::rounded(if self.logarithmic { 10f64.powf(y) } else { y })
+            })
             .draw()?;
 
         for Series { ink, points, .. } in &self.series {
-            let (line, colour) = (points.iter().copied(), ink.colour());
+            let (line, colour) = (points.iter().map(place), ink.colour());
             let stroke = colour.stroke_width(2);
             match ink {
                 Ink::Backdrop => plot.draw_series(AreaSeries::new(line, 0.0, colour)),
@@ -123,7 +129,9 @@ impl Chart {
                 Ink::Dashed(_) => plot.draw_series(DashedLineSeries::new(line, 6, 5, stroke)),
             }?;
             if !self.x.labels.is_empty() {
-                plot.draw_series(points.iter().map(|&at| Circle::new(at, 3, colour.filled())))?;
+                plot.draw_series(
+                    points.iter().map(|at| Circle::new(place(at), 3, colour.filled())),
+                )?;
             }
         }
         Ok(area.present()?)
