@@ -1,0 +1,32 @@
+//! One text replacement in the copy of the source.
+
+use std::{fs, io, path::Path};
+
+pub struct Patch {
+    /// The name that switches it on. A variant may have several patches.
+    pub variant: &'static str,
+    /// Relative to `src`.
+    pub file: &'static str,
+    /// Must occur exactly once.
+    pub old: &'static str,
+    /// In this text, `OLD` stands for the text above and `BROKEN` for whether the variant is on.
+    pub new: &'static str,
+}
+
+impl Patch {
+    pub fn apply(&self, source: &Path) -> io::Result<()> {
+        let Self { variant, file, old, new } = self;
+        let text = fs::read_to_string(source.join(file)).unwrap_or_default();
+        let found = text.matches(old).count();
+        if found != 1 {
+            println!(
+                "cargo::error=the broken variant \"{variant}\" needs {old:?} once in src/{file}, \
+                 and found it {found} times: update its patch in loom-tests/build/variants.rs"
+            );
+            return Ok(());
+        }
+        let is_on = format!("loom_tests::variant::is_on({variant:?})");
+        let new = new.replace("BROKEN", &is_on).replace("OLD", old);
+        fs::write(source.join(file), text.replace(old, &new))
+    }
+}

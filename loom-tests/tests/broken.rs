@@ -1,0 +1,102 @@
+//! Deliberate faults, each of which a model must catch. `build/variants.rs` has their patches.
+
+include!(concat!(env!("OUT_DIR"), "/broken.rs"));
+
+// Not every model has a fault to catch.
+#[allow(dead_code)]
+mod models;
+
+use loom_tests::{cpu, sync};
+
+/// One test for each variant: with it switched on, the model must reach the given wrong outcome.
+macro_rules! caught {
+    ($($variant:ident: $model:expr => $wrong:literal,)+) => {
+        mod variant {
+            use crate::models::*;
+            $(
+                #[test]
+                fn $variant() {
+                    loom_tests::variant::switch_on(stringify!($variant));
+                    $model.fails_with($wrong);
+                }
+            )+
+        }
+    };
+}
+
+caught! {
+    // The word: admitted twice, refused or short-changed with 8 units there, one time given twice.
+    load_then_store: word::the_last_unit_goes_to_one_caller(TOKEN) => "ok, ok, no => 0",
+    refuse_on_an_early_reading: word::a_stale_reading_refuses_nothing(TOKEN) => "no, ok => 10",
+    give_less_on_an_early_reading: word::a_stale_reading_shortens_no_grant() => "2, ok => 10",
+    announce_after_the_swap: word::the_newest_window_is_seen_with_its_word() => "ok, ok => 0",
+    cancel_from_mid_queue: queue::cancel_against_reserve(TOKEN) => "1 cancelled, 2 => 1",
+    undo_by_refund: combined::a_late_undo_gives_nothing_away(FIXED) => "no, ok ok => 1 0",
+
+    // The rules: a step of the first rule stored under the third, and a word read by the third.
+    no_mask: changes::a_stalled_acquire_fails_after_two_changes() => "ok, done => 0",
+    no_second_look_at_the_version: changes::a_decision_sees_one_whole_rule(FIXED)
+        => "0 of 8, done => 7",
+
+    // The four orders of the lease protocol. Each admits 801 or more of 800.
+    load_the_holds_before_the_word: leases::grant_against_decide(TOKEN)
+        => "2, ok => 3 admitted 0 refused 0 left",
+    raise_after_the_grant: leases::grant_against_decide(TOKEN)
+        => "2, ok => 3 admitted 0 refused 0 left",
+    read_the_clock_before_the_claim: leases::settle_against_a_late_spend(TOKEN)
+        => "2, ok => 4 admitted 0 refused 0 left",
+    lower_before_the_charge: leases::settle_against_decide(TOKEN)
+        => "no, ok => 4 admitted 1 refused 0 left",
+
+    // Leases against corrections and changes.
+    fill_a_recalled_shard: lease_changes::charge_against_grant(TOKEN) => "ok, done => ok",
+    refund_under_the_same_mask: lease_changes::refund_and_grant_against_decide(TOKEN)
+        => "2, ok => 0",
+    grant_during_a_change: lease_changes::closing_against_grant_and_spend(TOKEN)
+        => "2, done => ok 799",
+    change_without_waiting: lease_changes::no_hold_outlives_a_change(TOKEN) => "ok, no => 1",
+
+    // Keys.
+    no_salt: keys::a_slot_in_debt_is_reused_under_an_update()
+        => "ok, ok => alice 4 bob 2 forgotten 1",
+    no_second_look_at_the_word: keys::a_key_leaves_and_returns_under_a_read()
+        => "0, done => alice 2 bob 4 forgotten 2",
+    no_insert_lock: keys::two_threads_insert_one_key(TOKEN)
+        => "ok, ok => 2 in debt 2 admitted 0 refused",
+    no_wait_for_inserts: keys::set_policy_against_an_insert(TOKEN)
+        => "ok, done => alice 1 bob 8 forgotten 0",
+    no_time_of_forgetting: keys::a_forgotten_key_earns_no_time_twice() => "ok, ok => 1",
+    shut_out_on_an_early_reading: keys::a_stale_reading_shuts_no_key_out() => "no, ok => 1",
+
+    // Weaker memory orderings.
+    relaxed_swap: leases::grant_against_decide(TOKEN) => "2, ok => 3 admitted 0 refused 0 left",
+    relaxed_load_of_the_version: changes::a_decision_sees_one_whole_rule(FIXED)
+        => "0 of 8, done => 7",
+    no_fence_after_reading_a_rule: changes::a_decision_sees_one_whole_rule(FIXED)
+        => "0 of 8, done => 7",
+    no_fence_before_writing_a_rule: changes::a_decision_sees_one_whole_rule(FIXED)
+        => "0 of 8, done => 7",
+    relaxed_claim: leases::settle_against_a_late_spend(TOKEN)
+        => "2, ok => 4 admitted 0 refused 0 left",
+    relaxed_settle_of_a_slot: keys::a_slot_in_debt_is_reused_under_an_update()
+        => "no, ok => alice 4 bob 3 forgotten 1",
+}
+
+/// Every model also checks that no decision waits: loom does not leave a loop that never yields.
+#[test]
+#[should_panic(expected = "exceeded maximum number of branches")]
+fn a_decision_that_waits_for_a_change_is_caught() {
+    loom_tests::variant::switch_on("wait_for_a_change");
+    models::changes::a_stalled_acquire_fails_after_two_changes().check();
+}
+
+/// The patches by themselves break nothing.
+#[test]
+fn with_no_variant_on_the_models_pass() {
+    use models::*;
+
+    word::a_stale_reading_refuses_nothing(TOKEN).check();
+    changes::a_stalled_acquire_fails_after_two_changes().check();
+    leases::grant_against_decide(TOKEN).check();
+    keys::a_slot_in_debt_is_reused_under_an_update().check();
+}

@@ -1,0 +1,56 @@
+//! `set_policy` against decisions on a `Limiter`: the versioned rules and the masks.
+
+use loom_tests::{Model, Race};
+
+use super::{FIXED, exact, policy, verdict};
+use crate::Policy;
+
+/// The word is 1 under all three limits. A thread that stalls across both changes must not store
+/// its 2, which under the last limit would reach into the next window.
+pub fn a_stalled_acquire_fails_after_two_changes() -> Model {
+    Race::new(|| exact(FIXED, "2/s").after(|limiter| limiter.try_acquire()))
+        .thread(|limiter| verdict(limiter.try_acquire()))
+        .action(|limiter| {
+            ["5/s", "1/s"].map(|rate| limiter.set_policy(policy(FIXED, rate)).unwrap())
+        })
+        .at_rest(|limiter| limiter.at(1_000).available())
+        .outcomes(&["ok, done => 1", "no, done => 1"])
+        .preemptions(1)
+}
+
+/// The second change overwrites the rule that the first thread may be reading.
+pub fn a_decision_sees_one_whole_rule(algorithm: &'static str) -> Model {
+    Race::new(|| exact(algorithm, "2/s").after(|limiter| limiter.try_acquire()))
+        .thread(|limiter| {
+            let decision = limiter.check(0);
+            format!("{} of {}", decision.remaining(), decision.limit())
+        })
+        .action(move |limiter| {
+            ["4/s", "8/s"].map(|rate| limiter.set_policy(policy(algorithm, rate)).unwrap())
+        })
+        .at_rest(|limiter| limiter.available())
+        .outcomes(&["1 of 2, done => 7", "3 of 4, done => 7", "7 of 8, done => 7"])
+        .preemptions(1)
+}
+
+/// Use is carried across `closed`, whichever side of it the call falls on.
+pub fn closing_and_reopening_keeps_what_was_used(algorithm: &'static str) -> Model {
+    Race::new(|| exact(algorithm, "4/s").after(|limiter| limiter.try_acquire()))
+        .thread(|limiter| verdict(limiter.try_acquire()))
+        .action(move |limiter| {
+            let policies = [Policy::closed(), policy(algorithm, "8/s")];
+            policies.map(|policy| limiter.set_policy(policy).unwrap())
+        })
+        .at_rest(|limiter| limiter.available())
+        .outcomes(&["ok, done => 6", "no, done => 7"])
+        .preemptions(1)
+}
+
+pub fn racing_changes_leave_one_policy(algorithm: &'static str) -> Model {
+    let change = move |rate| policy(algorithm, rate);
+    Race::new(|| exact(algorithm, "2/s").after(|limiter| limiter.try_acquire()))
+        .thread(move |limiter| verdict(limiter.set_policy(change("4/s"))))
+        .thread(move |limiter| verdict(limiter.set_policy(change("8/s"))))
+        .at_rest(|limiter| format!("{} of {}", limiter.available(), limiter.policy().limit()))
+        .outcomes(&["ok, ok => 3 of 4", "ok, ok => 7 of 8"])
+}

@@ -1,0 +1,156 @@
+//! The key table, with one or two slots. At rest, most models report what is available to each key.
+
+use loom_tests::{Model, Race};
+
+use super::{FIXED, TOKEN, Timed, policy, verdict};
+use crate::{
+    ManualClock,
+    WhenFull::{self, ForgetLeast, RefuseNew},
+    algorithm::Take,
+    keyed::table::Table,
+    store::{Engine, KeyHash, Store},
+};
+
+// The lowest bit chooses the insertion lock, so these two have different ones.
+const ALICE: KeyHash = KeyHash(0x243f_6a88_85a3_08d2);
+const BOB: KeyHash = KeyHash(0x1319_8a2e_0370_7345);
+
+type Keys = Timed<Table<ManualClock>>;
+
+fn table(algorithm: &str, rate: &str, slots: usize, when_full: WhenFull) -> Keys {
+    let policy = policy(algorithm, rate);
+    Timed::new(|clock| Table::new(Engine::new(policy, clock), slots, when_full).unwrap())
+}
+
+fn take(table: &Table<ManualClock>, key: KeyHash, cost: u64) -> &'static str {
+    verdict(table.admit(key, Take(cost)))
+}
+
+fn with_alice(table: Keys) -> Keys {
+    table.after(|table| table.admit(ALICE, Take(1)))
+}
+
+fn audit(table: &Table<ManualClock>) -> String {
+    let [alice, bob] = [ALICE, BOB].map(|key| table.look(key).available());
+    format!("alice {alice} bob {bob} forgotten {}", table.stats().keys_forgotten())
+}
+
+pub fn two_threads_insert_one_key(algorithm: &'static str) -> Model {
+    Race::new(|| table(algorithm, "1/s", 2, ForgetLeast))
+        .thread(|table| take(table, ALICE, 1))
+        .thread(|table| take(table, ALICE, 1))
+        .at_rest(|table| {
+            let (stats, keys) = (table.stats(), table.keys_in_debt());
+            format!("{keys} in debt {} admitted {} refused", stats.admitted(), stats.refused())
+        })
+        .outcomes(&[
+            "ok, no => 1 in debt 1 admitted 1 refused",
+            "no, ok => 1 in debt 1 admitted 1 refused",
+        ])
+}
+
+pub fn two_keys_want_one_slot() -> Model {
+    Race::new(|| table(TOKEN, "4/s", 1, RefuseNew))
+        .thread(|table| take(table, ALICE, 1))
+        .thread(|table| take(table, BOB, 2))
+        .at_rest(|table| format!("{} shut out {}", audit(table), table.stats().keys_refused()))
+        .outcomes(&[
+            "ok, no => alice 3 bob 4 forgotten 0 shut out 1",
+            "no, ok => alice 4 bob 2 forgotten 0 shut out 1",
+        ])
+}
+
+/// Alice is at rest, so Bob may take her slot while she is about to use it.
+pub fn a_slot_at_rest_is_reused_under_an_update(algorithm: &'static str) -> Model {
+    let idle = |table: Keys| table.after(|table| table.at(5_000).admit(BOB, Take(0)));
+    Race::new(move || idle(with_alice(table(algorithm, "4/s", 2, ForgetLeast))))
+        .thread(|table| take(table, ALICE, 1))
+        .thread(|table| take(table, BOB, 2))
+        .at_rest(|table| audit(table))
+        .outcomes(&["ok, ok => alice 3 bob 2 forgotten 0"])
+}
+
+/// Bob's first word equals the one that Alice is about to replace. Her call must not charge him.
+pub fn a_slot_in_debt_is_reused_under_an_update() -> Model {
+    Race::new(|| with_alice(table(FIXED, "4/s", 1, ForgetLeast)))
+        .thread(|table| take(table, ALICE, 1))
+        .thread(|table| take(table, BOB, 1))
+        .at_rest(|table| audit(table))
+        .outcomes(&["ok, ok => alice 4 bob 3 forgotten 1", "ok, ok => alice 3 bob 4 forgotten 2"])
+}
+
+/// Alice loses her slot and gets it back while her word is read. Bob's must not pass for hers.
+pub fn a_key_leaves_and_returns_under_a_read() -> Model {
+    Race::new(|| with_alice(table(FIXED, "4/s", 1, ForgetLeast)))
+        .thread(|table| table.look(ALICE).available())
+        .action(|table| [take(table, BOB, 4), take(table, ALICE, 2)])
+        .at_rest(|table| audit(table))
+        .outcomes(&[
+            "3, done => alice 2 bob 4 forgotten 2",
+            "4, done => alice 2 bob 4 forgotten 2",
+            "2, done => alice 2 bob 4 forgotten 2",
+        ])
+}
+
+/// Alice has used the first window. If she loses her slot in the second and the clock steps back,
+/// her next call counts in the second.
+pub fn a_forgotten_key_earns_no_time_twice() -> Model {
+    let later = |table: Keys| table.after(|table| table.at(1_000).admit(BOB, Take(0)));
+    Race::new(move || later(with_alice(table(FIXED, "1/s", 2, ForgetLeast))))
+        .thread(|table| take(table.at(0), ALICE, 1))
+        .thread(|table| take(table, BOB, 1))
+        .at_rest(|table| table.at(1_000).look(ALICE).available())
+        .outcomes(&["no, ok => 1", "ok, ok => 0"])
+}
+
+/// Two slots, and never more than one key in debt beside the new one: it finds room, however long
+/// its search stalls.
+pub fn a_stale_reading_shuts_no_key_out() -> Model {
+    const CAROL: KeyHash = KeyHash(0x4528_21e6_38d0_1376);
+    let idle = |table: Keys| table.after(|table| table.at(2_000).admit(CAROL, Take(1)));
+    let setup = move || {
+        let table = with_alice(table(TOKEN, "1/s", 2, RefuseNew));
+        idle(table.after(|table| table.admit(CAROL, Take(1))))
+    };
+    Race::new(setup)
+        .thread(|table| take(table, BOB, 1))
+        .thread(|table| take(table.at(4_000), ALICE, 1))
+        .at_rest(|table| table.stats().keys_refused())
+        .outcomes(&["ok, ok => 0"])
+}
+
+/// An insertion under the old rule must not land behind the walk.
+pub fn set_policy_against_an_insert(algorithm: &'static str) -> Model {
+    Race::new(|| table(algorithm, "2/s", 1, ForgetLeast))
+        .thread(|table| take(table, ALICE, 1))
+        .action(move |table| table.set_policy(policy(algorithm, "8/s")).unwrap())
+        .at_rest(|table| audit(table))
+        .outcomes(&["ok, done => alice 7 bob 8 forgotten 0"])
+}
+
+/// The search meets a word of either generation, and the walk a slot that is changing hands.
+pub fn set_policy_against_a_takeover() -> Model {
+    Race::new(|| with_alice(table(TOKEN, "2/s", 1, ForgetLeast)))
+        .thread(|table| take(table, BOB, 2))
+        .action(|table| table.set_policy(policy(TOKEN, "8/s")).unwrap())
+        .at_rest(|table| audit(table))
+        .outcomes(&["ok, done => alice 8 bob 6 forgotten 1"])
+}
+
+pub fn set_policy_against_an_update(algorithm: &'static str) -> Model {
+    Race::new(|| with_alice(table(algorithm, "2/s", 1, ForgetLeast)))
+        .thread(|table| take(table, ALICE, 2))
+        .action(move |table| table.set_policy(policy(algorithm, "8/s")).unwrap())
+        .at_rest(|table| table.look(ALICE).available())
+        .outcomes(&["ok, done => 5", "no, done => 7"])
+}
+
+/// The second change overwrites the rule that the insertion may have read.
+pub fn two_changes_against_an_insert() -> Model {
+    Race::new(|| table(FIXED, "2/s", 1, ForgetLeast))
+        .thread(|table| take(table, ALICE, 1))
+        .action(|table| ["4/s", "8/s"].map(|rate| table.set_policy(policy(FIXED, rate)).unwrap()))
+        .at_rest(|table| table.look(ALICE).available())
+        .outcomes(&["ok, done => 7"])
+        .preemptions(1)
+}

@@ -1,0 +1,84 @@
+//! The models. `shipped.rs` checks them all, and `broken.rs` runs some on faulty code.
+
+pub mod changes;
+pub mod combined;
+pub mod keys;
+pub mod lease_changes;
+pub mod leases;
+pub mod queue;
+pub mod word;
+
+use std::{ops::Deref, time::Duration};
+
+use crate::{Limiter, ManualClock, Policy, ShardedLimiter};
+
+pub const TOKEN: &str = "token-bucket";
+pub const LEAKY: &str = "leaky-bucket";
+pub const FIXED: &str = "fixed-window";
+pub const SLIDING: &str = "sliding-window";
+
+/// A limiter and its clock. The clock is a loom atomic too, so its readings race like any other.
+pub struct Timed<L> {
+    limiter: L,
+    clock: ManualClock,
+}
+
+impl<L> Timed<L> {
+    fn new(build: impl FnOnce(ManualClock) -> L) -> Self {
+        let clock = ManualClock::new();
+        Self { limiter: build(clock.clone()), clock }
+    }
+
+    /// Sets the clock to `millis` after the limiter's creation.
+    fn at(&self, millis: u64) -> &L {
+        self.clock.set(Duration::from_millis(millis));
+        &self.limiter
+    }
+
+    /// Prepares the limiter with `calls`, which must pass.
+    fn after<T, E>(self, calls: impl FnOnce(&Self) -> Result<T, E>) -> Self {
+        assert!(calls(&self).is_ok());
+        self
+    }
+}
+
+impl<L> Deref for Timed<L> {
+    type Target = L;
+
+    fn deref(&self) -> &L {
+        &self.limiter
+    }
+}
+
+fn policy(algorithm: &str, rate: &str) -> Policy {
+    format!("{algorithm} {rate}").parse().unwrap()
+}
+
+fn exact(algorithm: &str, rate: &str) -> Timed<Limiter<ManualClock>> {
+    Timed::new(|clock| Limiter::with_clock(policy(algorithm, rate), clock))
+}
+
+type Sharded = Timed<ShardedLimiter<ManualClock>>;
+
+/// 800 a second on two shards. The default slack is 8, so a lease is 2 units and only a cost of 1
+/// fetches one.
+fn sharded(algorithm: &str) -> Sharded {
+    let builder = ShardedLimiter::builder;
+    Timed::new(|clock| builder(policy(algorithm, "800/s")).shards(2).clock(clock).build())
+}
+
+/// Core 0 has made `calls` calls: the first fetched a lease, and the third used it up.
+fn leased(algorithm: &str, calls: usize) -> Sharded {
+    let limiter = sharded(algorithm);
+    assert_eq!(singles(&limiter, calls), calls);
+    limiter
+}
+
+/// Asks for one unit `calls` times, and returns how many passed.
+fn singles(limiter: &ShardedLimiter<ManualClock>, calls: usize) -> usize {
+    (0..calls).filter(|_| limiter.try_acquire().is_ok()).count()
+}
+
+fn verdict<T, E>(result: Result<T, E>) -> &'static str {
+    if result.is_ok() { "ok" } else { "no" }
+}

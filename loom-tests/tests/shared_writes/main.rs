@@ -1,0 +1,120 @@
+//! Counts the writes and locks of the shipped source, with plain atomics and no loom.
+//!
+//! One thread plays 64 cores and changes core after every call, so that no core keeps a shared
+//! line to itself. `-- --nocapture` prints the figures.
+
+include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
+
+mod cpu;
+// The source does not use every operation of the stand-in.
+#[allow(dead_code)]
+mod sync;
+
+use std::{sync::atomic, time::Duration};
+
+use sync::{Counts, measure};
+
+const ALGORITHMS: [&str; 4] = ["token-bucket", "leaky-bucket", "fixed-window", "sliding-window"];
+const BURST: u64 = 10_000_000;
+/// Admitted decisions for each write to a shared line, at least.
+const TARGET: u64 = 250;
+
+/// `ManualClock` would count as a shared line, which a processor's counter is not.
+#[derive(Default)]
+struct UncountedClock(atomic::AtomicU64);
+
+impl Clock for &UncountedClock {
+    fn now_nanos(&self) -> u64 {
+        self.0.load(atomic::Ordering::Relaxed)
+    }
+}
+
+/// Admits `calls` calls, `gap_nanos` apart, and returns the decisions for each shared write.
+fn decisions_a_shared_write(slack: Option<u64>, calls: u64, gap_nanos: u64) -> u64 {
+    let clock = UncountedClock::default();
+    let policy = Policy::token_bucket(Rate::per_second(BURST), BURST).unwrap();
+    let builder = ShardedLimiter::builder(policy).shards(cpu::CORES).clock(&clock);
+    let limiter = slack.into_iter().fold(builder, ShardedBuilder::slack).build();
+    let Counts { shared_writes, locks, .. } = measure(|| {
+        for _ in 0..calls {
+            limiter.try_acquire().unwrap();
+            clock.0.fetch_add(gap_nanos, atomic::Ordering::Relaxed);
+            cpu::rotate();
+        }
+    });
+    assert_eq!((locks, limiter.stats().admitted()), (0, calls));
+    let ratio = calls / shared_writes;
+    println!("{calls} calls {gap_nanos} ns apart: {shared_writes} shared writes, 1 in {ratio}");
+    ratio
+}
+
+#[test]
+fn shards_at_the_policys_rate_seldom_write_a_shared_line() {
+    assert!(decisions_a_shared_write(None, BURST / 2, 100) > TARGET);
+}
+
+#[test]
+fn shards_that_drain_the_whole_burst_seldom_write_a_shared_line() {
+    assert!(decisions_a_shared_write(None, BURST, 0) > TARGET);
+}
+
+/// The control: the meter does see a contended word.
+#[test]
+fn without_leases_every_admission_writes_a_shared_line() {
+    assert_eq!(decisions_a_shared_write(Some(0), 100_000, 100), 1);
+}
+
+fn policy(algorithm: &str) -> Policy {
+    format!("{algorithm} 100_000/s").parse().unwrap()
+}
+
+#[test]
+fn a_refusal_by_a_limiter_writes_nothing() {
+    for algorithm in ALGORITHMS {
+        let clock = UncountedClock::default();
+        let limiter = Limiter::with_clock(policy(algorithm), &clock);
+        assert_eq!(measure(|| limiter.try_acquire_n(100_000).unwrap()).writes, 1);
+        let refusals = measure(|| {
+            assert!(limiter.try_acquire().is_err() && !limiter.check(1).is_admitted());
+            assert!(limiter.reserve(1, Duration::ZERO).is_err());
+            assert!(Combined::new([limiter.claim(1)]).try_acquire().is_err());
+            assert_eq!((limiter.try_acquire_up_to(5), limiter.available()), (0, 0));
+            // A write in a later window would have a sliding window's `newest` to record.
+            clock.0.store(1_000_000_000, atomic::Ordering::Relaxed);
+            assert!(limiter.try_acquire_n(100_001).is_err());
+        });
+        assert_eq!(refusals, Counts::default(), "{algorithm}");
+    }
+}
+
+/// Runs every kind of decision on `$limit`, from a full limit into debt.
+macro_rules! decide {
+    ($limit:expr) => {
+        measure(|| {
+            for cost in [1, 1, 1, 30_000, 1].repeat(5) {
+                let _ = ($limit.try_acquire_n(cost), $limit.check(cost), $limit.available());
+                let _ = ($limit.try_acquire_up_to(cost), $limit.reserve(cost, Duration::MAX));
+                let _ = (Combined::new([$limit.claim(cost)]).try_acquire(), $limit.charge(cost));
+                cpu::rotate();
+            }
+            assert!($limit.try_acquire().is_err());
+        })
+    };
+}
+
+#[test]
+fn only_the_insertion_of_a_key_takes_a_lock() {
+    for algorithm in ALGORITHMS {
+        let (policy, clock) = (policy(algorithm), &UncountedClock::default());
+        let limiter = Limiter::with_clock(policy, clock);
+        let sharded = ShardedLimiter::with_clock(policy, clock);
+        assert_eq!([decide!(limiter).locks, decide!(sharded).locks], [0, 0], "{algorithm}");
+
+        // Enough keys that some live outside their home line.
+        let keyed = KeyedLimiter::<u32>::with_clock(policy, 20_000, clock).unwrap();
+        let touch_all = || (0..20_000).for_each(|key| _ = keyed.try_acquire(&key));
+        assert_eq!(measure(|| assert_eq!(keyed.key(&0).available(), 100_000)).locks, 0);
+        assert_eq!([measure(touch_all).locks, measure(touch_all).locks], [20_000, 0]);
+        assert_eq!(decide!(keyed.key(&0)).locks, 0, "{algorithm}");
+    }
+}

@@ -1,0 +1,89 @@
+//! Every model, on the source files as they ship.
+
+include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
+
+mod models;
+
+use loom_tests::{cpu, sync};
+
+/// One test for each model, which runs it once for each algorithm in brackets.
+macro_rules! check {
+    ($($file:ident { $($model:ident $([$($algorithm:ident),+])?,)+ })+) => {$(
+        mod $file {$(
+            #[test]
+            fn $model() {
+                check!(crate::models::$file::$model $(, $($algorithm),+)?);
+            }
+        )+}
+    )+};
+    ($model:path) => { $model().check() };
+    ($model:path, $($algorithm:ident),+) => {$(
+        println!("{}", crate::models::$algorithm);
+        $model(crate::models::$algorithm).check();
+    )+};
+}
+
+mod model {
+    check! {
+        word {
+            the_last_unit_goes_to_one_caller[TOKEN, LEAKY, FIXED, SLIDING],
+            a_lost_race_neither_refuses_nor_charges[TOKEN, FIXED, SLIDING],
+            corrections_lose_no_update[TOKEN, FIXED, SLIDING],
+            a_stale_reading_creates_nothing[TOKEN, LEAKY, FIXED, SLIDING],
+            a_stale_reading_refuses_nothing[TOKEN, FIXED, SLIDING],
+            a_stale_reading_shortens_no_grant,
+            a_stale_reading_delays_no_reservation[TOKEN, FIXED],
+            a_stale_reading_lengthens_no_debt[TOKEN, FIXED],
+            a_fixed_window_rolls_over,
+            a_sliding_window_rolls_over,
+            the_newest_window_is_seen_with_its_word,
+        }
+        queue {
+            cancel_against_reserve[TOKEN, LEAKY, FIXED],
+            cancel_against_reserve_on_shards[TOKEN, FIXED],
+            cancel_against_acquire[TOKEN, LEAKY, FIXED],
+        }
+        changes {
+            a_stalled_acquire_fails_after_two_changes,
+            a_decision_sees_one_whole_rule[TOKEN, FIXED],
+            closing_and_reopening_keeps_what_was_used[TOKEN, FIXED, SLIDING],
+            racing_changes_leave_one_policy[TOKEN, FIXED, SLIDING],
+        }
+        combined {
+            opposite_orders_never_both_pass[TOKEN, LEAKY, FIXED, SLIDING],
+            a_late_undo_gives_nothing_away[TOKEN, FIXED, SLIDING],
+        }
+        leases {
+            grant_against_decide[TOKEN, FIXED, SLIDING],
+            spend_against_recall[TOKEN, FIXED, SLIDING],
+            settle_against_decide[TOKEN, FIXED, SLIDING],
+            settle_against_a_late_spend[TOKEN, FIXED, SLIDING],
+            renew_against_recall[TOKEN, FIXED, SLIDING],
+            two_threads_share_a_shard[TOKEN],
+            a_stale_reading_delays_no_reservation,
+            a_stalled_grant_costs_no_more_than_the_slack[TOKEN],
+        }
+        lease_changes {
+            refund_and_grant_against_decide[TOKEN, FIXED, SLIDING],
+            refund_against_spend[TOKEN, FIXED, SLIDING],
+            charge_against_grant[TOKEN, FIXED, SLIDING],
+            closing_against_grant_and_spend[TOKEN, FIXED, SLIDING],
+            lowering_against_grant_and_spend,
+            no_hold_outlives_a_change[TOKEN, FIXED, SLIDING],
+            raising_against_renew[TOKEN, FIXED, SLIDING],
+        }
+        keys {
+            two_threads_insert_one_key[TOKEN, LEAKY, FIXED, SLIDING],
+            two_keys_want_one_slot,
+            a_slot_at_rest_is_reused_under_an_update[TOKEN, FIXED, SLIDING],
+            a_slot_in_debt_is_reused_under_an_update,
+            a_key_leaves_and_returns_under_a_read,
+            a_forgotten_key_earns_no_time_twice,
+            a_stale_reading_shuts_no_key_out,
+            set_policy_against_an_insert[TOKEN, FIXED, SLIDING],
+            set_policy_against_a_takeover,
+            two_changes_against_an_insert,
+            set_policy_against_an_update[TOKEN, FIXED, SLIDING],
+        }
+    }
+}
