@@ -160,7 +160,7 @@ impl<C: Clock> Engine<C> {
         step: impl Step<T>,
         seen: Seen,
     ) -> Result<T, K::Gone> {
-        match self.attempt(kind, cell, step, seen, self.now()) {
+        match self.attempt(kind, cell, &step, seen, self.now()) {
             Some((_, answer)) => Ok(answer),
             None => self.contend(cell, step),
         }
@@ -181,13 +181,13 @@ impl<C: Clock> Engine<C> {
             // not to refuse, delay or give less on. Such a step is repeated in the other order.
             let early = self.now();
             let seen = self.see(cell)?;
-            match self.attempt(kind(seen), cell, only_best, seen, early) {
+            match self.attempt(kind(seen), cell, &only_best, seen, early) {
                 Some((Effect::Wrote, answer)) => return Ok(answer),
                 Some((Effect::Read, _)) => {}
                 None => continue,
             }
             let seen = self.see(cell)?;
-            if let Some((_, answer)) = self.attempt(kind(seen), cell, step, seen, self.now()) {
+            if let Some((_, answer)) = self.attempt(kind(seen), cell, &step, seen, self.now()) {
                 return Ok(answer);
             }
         }
@@ -206,7 +206,7 @@ impl<C: Clock> Engine<C> {
         &self,
         kind: Kind,
         cell: impl Cell,
-        step: impl Step<T>,
+        step: &impl Step<T>,
         Seen { version, stored, held }: Seen,
         now: Nanos,
     ) -> Option<(Effect, T)> {
