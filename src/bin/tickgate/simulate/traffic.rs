@@ -100,7 +100,7 @@ impl Traffic {
                 PERIODS
             }
         };
-        Ok(script.trace.build_from_zero(scale.period.mul_f64(periods)))
+        Ok(script.trace.build(0, scale.period.mul_f64(periods)))
     }
 }
 

@@ -29,12 +29,12 @@ pub(super) struct Parts<T> {
 }
 
 impl<T> Parts<T> {
-    pub(super) fn try_map<U>(&self, convert: impl Fn(&T) -> Result<U>) -> Result<Parts<U>> {
+    pub(super) fn try_map<U>(&self, mut convert: impl FnMut(&T) -> Result<U>) -> Result<Parts<U>> {
         Ok(Parts {
             time: convert(&self.time)?,
-            date: self.date.as_ref().map(&convert).transpose()?,
-            key: self.key.as_ref().map(&convert).transpose()?,
-            cost: self.cost.as_ref().map(&convert).transpose()?,
+            date: self.date.as_ref().map(&mut convert).transpose()?,
+            key: self.key.as_ref().map(&mut convert).transpose()?,
+            cost: self.cost.as_ref().map(&mut convert).transpose()?,
         })
     }
 }

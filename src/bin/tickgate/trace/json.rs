@@ -76,10 +76,10 @@ pub(super) fn members<'a>(objects: impl Iterator<Item = Object<'a>>) -> Vec<(Pat
 fn text(value: &RawValue) -> Result<Cow<'_, str>> {
     Ok(match value.get() {
         "null" => "".into(),
-        quoted if quoted.starts_with('"') => {
+        quoted if quoted.starts_with('"') && quoted.contains('\\') => {
             serde_json::from_str::<Text<'_>>(quoted).context("a string has a bad escape")?.0
         }
-        other => other.into(),
+        plain => plain.trim_matches('"').into(),
     })
 }
 

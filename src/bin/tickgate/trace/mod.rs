@@ -1,7 +1,7 @@
 //! Requests in the order in which they are replayed, and the reading of them from a file.
 //!
-//! `source` yields text, `lines` splits it, `layout` finds the format and the columns, and `read`
-//! turns each row's cells into a request through `time` and `number`.
+//! `source` yields text, `lines` splits it, `layout` finds the format and the columns, `rows` picks
+//! the cells, and `read` turns them into requests through `time` and `number`.
 
 mod access_log;
 mod columns;
@@ -13,6 +13,7 @@ pub(crate) mod limits;
 mod lines;
 mod number;
 mod read;
+mod rows;
 mod source;
 mod time;
 
@@ -82,12 +83,8 @@ impl TraceBuilder {
         Ok(symbol)
     }
 
-    /// A trace whose time zero is the stamp 0, and which ends at `span`.
-    pub(crate) fn build_from_zero(self, span: Duration) -> Trace {
-        self.build(0, span)
-    }
-
-    fn build(mut self, zero: Stamp, span: Duration) -> Trace {
+    /// A trace that starts at `zero`, and whose requests all come within `span` of it.
+    pub(crate) fn build(mut self, zero: Stamp, span: Duration) -> Trace {
         // A stable sort would not need the row, but it takes half as much memory again.
         self.requests.sort_unstable_by_key(|request| (request.key, request.stamp, request.row));
         Trace { sorted: self, zero, span }

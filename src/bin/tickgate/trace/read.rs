@@ -1,22 +1,24 @@
 //! Turns the rows of a source into a trace.
 
-use std::{borrow::Cow, time::Duration};
+use std::{sync::mpsc, thread, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::{
-    Source, Stamp, Trace, TraceBuilder, Units, access_log,
+    Source, Stamp, Trace, TraceBuilder, Units,
     columns::{self, Parts},
     date::DateOrder,
-    json,
-    layout::{Format, HEAD_LINES, Layout},
+    layout::{HEAD_LINES, Layout},
     limits,
-    lines::{Line, Lines},
+    lines::Lines,
     number,
+    rows::{self, Batch},
     time::{TimeUnit, Times},
 };
 use crate::view::text::{self, excerpt};
+
+const BATCHES_IN_FLIGHT: usize = 4;
 
 /// A column is given by its name, or by its number from 1.
 #[derive(Args)]
@@ -61,96 +63,30 @@ pub(crate) fn read(source: Source<'_>, options: &Options) -> Result<Reading> {
     let mut layout = Layout::find(&head, options)?;
     let chosen = layout.columns.choose(options)?;
 
-    let mut titles = Skipped::default();
+    let named_unit = columns::split_unit(&layout.columns.names[chosen.time]).map(|(_, unit)| unit);
+    let mut collector = Collector::new(options, named_unit);
     for line in &head[..layout.title_lines] {
-        titles.add(line, || format!("`{}`", excerpt(&String::from_utf8_lossy(&line.text))));
+        let text = || format!("`{}`", excerpt(&String::from_utf8_lossy(&line.text)));
+        collector.titles.add(line.number, text);
     }
     lines.give_back(head.into_iter().skip(layout.lines_before_data));
 
-    let named_unit = columns::split_unit(&layout.columns.names[chosen.time]).map(|(_, unit)| unit);
-    let mut times = Times::new(options.time_unit.or(named_unit), options.date_order);
-    let (mut builder, mut bad) = (TraceBuilder::new(), Skipped::default());
-    let (mut line, mut keyless, mut bounds) = (Line::default(), 0, Bounds::default());
-    while lines.read(&mut line)? {
-        if line.is_blank() {
-            continue;
-        }
-        if let Format::Delimited { splitter, .. } = &mut layout.format {
-            splitter.split(&line, &mut lines)?;
-        }
-        let row = builder.requests.len();
-        match request(&layout.format, &line, &chosen, |time| times.read(time, row)) {
-            Ok((stamp, key, cost)) => {
-                let key = key.as_deref().map(str::trim);
-                keyless += u64::from(key == Some(""));
-                bounds.include(stamp, &line);
-                builder.push(stamp, key, cost)?;
+    // Splitting the rows and parsing their values each take about half of the time.
+    let (sender, batches) = mpsc::sync_channel::<Batch>(BATCHES_IN_FLIGHT);
+    let collector = thread::scope(|scope| {
+        let collect = move || -> Result<Collector> {
+            for batch in batches {
+                batch.try_for_each(|line, cells| collector.add(line, cells))?;
             }
-            Err(problem) if options.skip_bad_lines => bad.add(&line, || format!("{problem:#}")),
-            Err(problem) => {
-                bail!("line {}: {problem:#} (--skip-bad-lines skips such lines)", line.number)
-            }
-        }
-    }
-
-    let bad_lines = bad.warning("that cannot be read");
-    if builder.requests.is_empty() {
-        bail!("it has no requests{}", bad_lines.map(|why| format!(": {why}")).unwrap_or_default());
-    }
-    let assumed_unit = times.finish(&mut builder.requests)?;
-    let keyless = (keyless > 0).then(|| {
-        format!("{} had no key: all such share one limit", text::counted(keyless, "request"))
-    });
-    let warnings = [titles.warning("above the table"), bad_lines, assumed_unit, keyless];
-    Ok(Reading {
-        trace: from_earliest(builder, &bounds)?,
-        layout: describe(&layout, &chosen),
-        skipped_lines: titles.count + bad.count,
-        warnings: warnings.into_iter().flatten().collect(),
-    })
-}
-
-/// The time, the key and the cost in one row.
-fn request<'a>(
-    format: &'a Format,
-    line: &'a Line,
-    chosen: &Parts<usize>,
-    read_time: impl FnOnce(&str) -> Result<Stamp>,
-) -> Result<(Stamp, Option<Cow<'a, str>>, Option<Units>)> {
-    let cells = match format {
-        Format::Delimited { splitter, width } => {
-            splitter.check_width(*width)?;
-            chosen.try_map(|&column| {
-                ensure!(column < splitter.len(), "it is too short to have a column {}", column + 1);
-                utf8(splitter.field(column))
-            })
-        }
-        Format::JsonLines(paths) => {
-            let object = json::Object::parse(&line.text)?;
-            chosen.try_map(|&column| object.get(&paths[column]))
-        }
-        Format::AccessLog => {
-            let values = access_log::split(&line.text)
-                .context("it is not in the common or the combined log format")?;
-            chosen.try_map(|&column| utf8(values[column]))
-        }
-    }?;
-    let cost = cells.cost.map(|cost| number::cost(cost.trim())).transpose()?;
-    let time = match cells.date {
-        Some(date) => format!("{date} {}", cells.time).into(),
-        None => cells.time,
-    };
-    // The time is read last, because `Times` takes note of it and the row must then be kept.
-    Ok((read_time(time.trim())?, cells.key, cost))
-}
-
-fn utf8(cell: &[u8]) -> Result<Cow<'_, str>> {
-    str::from_utf8(cell).map(Cow::from).map_err(|_| {
-        anyhow!(
-            "`{}` is not UTF-8: save the file as UTF-8",
-            excerpt(&String::from_utf8_lossy(cell))
-        )
-    })
+            Ok(collector)
+        };
+        let collecting =
+            thread::Builder::new().spawn_scoped(scope, collect).context("cannot start a thread")?;
+        let sent = rows::send_all(lines, &mut layout.format, &chosen, sender);
+        let collector = collecting.join().expect("parsing does not panic")?;
+        sent.map(|()| collector)
+    })?;
+    collector.finish(describe(&layout, &chosen))
 }
 
 fn describe(layout: &Layout, chosen: &Parts<usize>) -> String {
@@ -166,36 +102,95 @@ fn describe(layout: &Layout, chosen: &Parts<usize>) -> String {
     layout.format_name.clone() + &parts.collect::<String>()
 }
 
-fn from_earliest(builder: TraceBuilder, bounds: &Bounds) -> Result<Trace> {
-    let stamps = || builder.requests.iter().map(|request| request.stamp);
-    let (earliest, latest) = (stamps().min().unwrap_or(0), stamps().max().unwrap_or(0));
-    let span = Duration::from_nanos(latest.abs_diff(earliest));
-    ensure!(
-        span <= limits::SPAN,
-        "the times in line {} and line {} are more than the limit of {} years apart",
-        bounds.earliest.1,
-        bounds.latest.1,
-        limits::SPAN_YEARS
-    );
-    Ok(builder.build(earliest, span))
-}
-
-/// The extreme times as they were first read, each with the number of its line.
-struct Bounds {
+/// Parses the cells of each row, and keeps the request or the reason why there is none.
+struct Collector {
+    builder: TraceBuilder,
+    times: Times,
+    skips_bad_lines: bool,
+    titles: Skipped,
+    bad_lines: Skipped,
+    keyless_requests: u64,
+    /// The extreme times as they were first read, each with the number of its line.
     earliest: (Stamp, u64),
     latest: (Stamp, u64),
 }
 
-impl Default for Bounds {
-    fn default() -> Self {
-        Self { earliest: (Stamp::MAX, 0), latest: (Stamp::MIN, 0) }
+impl Collector {
+    fn new(options: &Options, named_unit: Option<TimeUnit>) -> Self {
+        Self {
+            builder: TraceBuilder::new(),
+            times: Times::new(options.time_unit.or(named_unit), options.date_order),
+            skips_bad_lines: options.skip_bad_lines,
+            titles: Skipped::default(),
+            bad_lines: Skipped::default(),
+            keyless_requests: 0,
+            earliest: (Stamp::MAX, 0),
+            latest: (Stamp::MIN, 0),
+        }
     }
-}
 
-impl Bounds {
-    fn include(&mut self, stamp: Stamp, line: &Line) {
-        self.earliest = self.earliest.min((stamp, line.number));
-        self.latest = self.latest.max((stamp, line.number));
+    fn add(&mut self, line: u64, cells: Result<Parts<&str>>) -> Result<()> {
+        match cells.and_then(|cells| Ok((self.parse(&cells)?, cells.key))) {
+            Ok(((stamp, cost), key)) => {
+                self.keyless_requests += u64::from(key == Some(""));
+                self.earliest = self.earliest.min((stamp, line));
+                self.latest = self.latest.max((stamp, line));
+                self.builder.push(stamp, key, cost)
+            }
+            Err(problem) if self.skips_bad_lines => {
+                self.bad_lines.add(line, || format!("{problem:#}"));
+                Ok(())
+            }
+            Err(problem) => bail!("line {line}: {problem:#} (--skip-bad-lines skips such lines)"),
+        }
+    }
+
+    fn parse(&mut self, cells: &Parts<&str>) -> Result<(Stamp, Option<Units>)> {
+        let cost = cells.cost.map(number::cost).transpose()?;
+        // The time is read last, because `Times` takes note of it and the row must then be kept.
+        let row = self.builder.requests.len();
+        let stamp = match cells.date {
+            Some(date) if !cells.time.is_empty() => {
+                self.times.read(&format!("{date} {}", cells.time), row)
+            }
+            _ => self.times.read(cells.time, row),
+        };
+        Ok((stamp?, cost))
+    }
+
+    fn finish(self, layout: String) -> Result<Reading> {
+        let Self { mut builder, times, titles, bad_lines, keyless_requests, .. } = self;
+        let skipped = bad_lines.warning("that cannot be read");
+        if builder.requests.is_empty() {
+            bail!(
+                "it has no requests{}",
+                skipped.map(|why| format!(": {why}")).unwrap_or_default()
+            );
+        }
+        let assumed_unit = times.finish(&mut builder.requests)?;
+
+        let stamps = || builder.requests.iter().map(|request| request.stamp);
+        let (zero, end) = (stamps().min().unwrap_or(0), stamps().max().unwrap_or(0));
+        let span = Duration::from_nanos(end.abs_diff(zero));
+        ensure!(
+            span <= limits::SPAN,
+            "the times in line {} and line {} are more than the limit of {} years apart",
+            self.earliest.1,
+            self.latest.1,
+            limits::SPAN_YEARS
+        );
+
+        let keyless = (keyless_requests > 0).then(|| {
+            let requests = text::counted(keyless_requests, "request");
+            format!("{requests} had no key: all such share one limit")
+        });
+        let warnings = [titles.warning("above the table"), skipped, assumed_unit, keyless];
+        Ok(Reading {
+            trace: builder.build(zero, span),
+            layout,
+            skipped_lines: titles.count + bad_lines.count,
+            warnings: warnings.into_iter().flatten().collect(),
+        })
     }
 }
 
@@ -207,9 +202,9 @@ struct Skipped {
 }
 
 impl Skipped {
-    fn add(&mut self, line: &Line, detail: impl FnOnce() -> String) {
+    fn add(&mut self, line: u64, detail: impl FnOnce() -> String) {
         self.count += 1;
-        self.first.get_or_insert_with(|| format!("line {}: {}", line.number, detail()));
+        self.first.get_or_insert_with(|| format!("line {line}: {}", detail()));
     }
 
     fn warning(&self, kind: &str) -> Option<String> {
