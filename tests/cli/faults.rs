@@ -70,11 +70,15 @@ fn input_past_a_limit_is_refused() {
     let with_line_of = |bytes: usize| format!("time,note\n1,{}\n", "x".repeat(bytes - 2));
     assert_eq!(figures(with_line_of(MIB), "1/s", &[])["requests"], 1);
     replay(with_line_of(MIB + 1), &args).assert_fails_with(&["line 2", "1 MiB"]);
+    let wide = format!("time,note\n1{}\n", ",".repeat(1_000));
+    replay(wide, &args).assert_fails_with(&["line 2", "1,000 columns"]);
 
     // Each unpacks to 8 GiB.
     let bomb = |byte: u8| gzip(&vec![byte; MIB]).repeat(8 << 10);
     replay(bomb(b'0'), &args).assert_fails_with(&["line 1", "1 MiB"]);
     replay(bomb(b'\n'), &args).assert_fails_with(&["25,000,000 lines"]);
+    let long_rows = gzip(with_line_of(MIB).as_bytes()).repeat(8 << 10);
+    replay(long_rows, &args).assert_fails_with(&["200 to 1"]);
 }
 
 /// Only there does a file's length take no room on the disk for certain.

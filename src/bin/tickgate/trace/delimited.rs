@@ -44,7 +44,9 @@ impl Splitter {
     pub(super) fn peek(separator: Separator, line: &Line) -> Vec<String> {
         let mut row = Self::new(separator);
         row.feed(&line.text);
-        (0..row.len()).map(|index| String::from_utf8_lossy(row.field(index)).into()).collect()
+        (0..row.len().min(limits::COLUMNS))
+            .map(|index| String::from_utf8_lossy(row.field(index)).into())
+            .collect()
     }
 
     /// Splits the row that starts at `line`. A quoted field may go on into further `lines`.
@@ -52,13 +54,19 @@ impl Splitter {
         self.ends.clear();
         if memchr(b'"', &line.text).is_none() {
             self.split_unquoted(&line.text);
-            return Ok(());
+        } else {
+            self.split_quoted(line, lines)?;
         }
+        ensure!(self.len() <= limits::COLUMNS, limits::too_many_columns(line.number));
+        Ok(())
+    }
+
+    fn split_quoted(&mut self, line: &Line, lines: &mut Lines) -> Result<()> {
         self.used = 0;
         let (mut complete, mut more) = (self.feed(&line.text), Line::default());
         while !complete {
             ensure!(
-                self.used + self.ends.len() <= limits::LINE_BYTES && lines.read(&mut more)?,
+                self.used + self.len() <= limits::LINE_BYTES && lines.read(&mut more)?,
                 "line {}: a quote is not closed",
                 line.number
             );

@@ -1,6 +1,6 @@
 //! One JSON object a line. Values stay text, so that a time keeps all its digits.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use anyhow::{Context, Result, anyhow};
 use serde::{
@@ -9,11 +9,11 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
+use super::limits;
+
 /// How deep a member may be nested and still be a column.
 const MAX_DEPTH: usize = 8;
-/// Members beyond these cannot be chosen as columns.
-const MAX_COLUMNS: usize = 1_000;
-/// Nor can one with a longer name, which the path of each member inside it would repeat.
+/// A member with a longer name is no column: the path of each member inside it repeats the name.
 const MAX_NAME_BYTES: usize = 256;
 
 /// The names that lead to a member, outermost first.
@@ -51,26 +51,32 @@ impl<'a> Object<'a> {
         }
     }
 
-    fn collect_leaves(&self, outer: &[String], leaves: &mut Vec<(Path, String)>) {
+    fn collect_leaves(&self, outer: &[String], leaves: &mut BTreeMap<Path, (usize, String)>) {
         for (name, value) in self.0.iter().filter(|(name, _)| name.0.len() <= MAX_NAME_BYTES) {
-            if leaves.len() == MAX_COLUMNS {
+            if leaves.len() == limits::COLUMNS {
                 return;
             }
             let path = [outer, &[name.0.as_ref().into()]].concat();
             match Self::nested(value).filter(|_| path.len() < MAX_DEPTH) {
                 Some(inner) => inner.collect_leaves(&path, leaves),
-                None if leaves.iter().any(|(known, _)| *known == path) => {}
-                None => leaves.push((path, text(value).unwrap_or_default().into())),
+                None => {
+                    let place = leaves.len();
+                    leaves
+                        .entry(path)
+                        .or_insert_with(|| (place, text(value).unwrap_or_default().into()));
+                }
             }
         }
     }
 }
 
-/// Every member of `objects` that is not itself an object, with its first value.
+/// Every member of `objects` that is not itself an object, with its first value, in the order met.
 pub(super) fn members<'a>(objects: impl Iterator<Item = Object<'a>>) -> Vec<(Path, String)> {
-    let mut leaves = Vec::new();
+    let mut leaves = BTreeMap::new();
     objects.for_each(|object| object.collect_leaves(&[], &mut leaves));
-    leaves
+    let mut leaves = Vec::from_iter(leaves);
+    leaves.sort_by_key(|&(_, (place, _))| place);
+    leaves.into_iter().map(|(path, (_, value))| (path, value)).collect()
 }
 
 fn text(value: &RawValue) -> Result<Cow<'_, str>> {

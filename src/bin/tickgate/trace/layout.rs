@@ -121,7 +121,8 @@ impl Layout {
                 Some(above) => by_comma(above) > 1,
                 None if names_columns.iter().any(|column| column.is_some()) => true,
                 None => bail!(
-                    "the comma in line {} may be a decimal comma or a separator: add a header",
+                    "the comma in line {} may be a decimal comma or a separator: add a header, \
+                     or pass --time 1 if it is a separator",
                     head[index].number
                 ),
             };

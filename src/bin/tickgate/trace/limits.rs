@@ -6,10 +6,16 @@ use crate::view::text;
 
 /// Of one line, or of one row whose quoted fields span lines.
 pub(super) const LINE_BYTES: usize = 1 << 20;
+/// Of one row. Finding the layout tries each of them as a time.
+pub(super) const COLUMNS: usize = 1_000;
 /// Empty lines count too, so that a file of nothing else ends soon.
 pub(super) const LINES: u64 = 25_000_000;
 /// After decompression: 10 million lines of 400 bytes.
 pub(super) const INPUT_BYTES: u64 = 4 << 30;
+/// Gzip data that has unpacked to more than this, at more than [`GZIP_RATIO`] to one, is a bomb.
+/// Logs unpack at 10 to 30 to one, and one repeated byte at 1,000.
+pub(super) const GZIP_FREE_BYTES: u64 = 512 << 20;
+pub(super) const GZIP_RATIO: u64 = 200;
 /// Of the distinct keys together, which stay in memory.
 pub(super) const KEY_BYTES: usize = 1 << 30;
 /// How long a limiter may run.
@@ -18,9 +24,10 @@ pub(super) const SPAN: Duration = Duration::from_secs(SPAN_YEARS * 366 * 86_400)
 
 pub(crate) fn summary() -> String {
     format!(
-        "Limits: {} MiB a line, {} lines, {} GiB after decompression, {} GiB of distinct keys, \
-         and {SPAN_YEARS} years from the first request to the last.",
+        "Limits: {} MiB and {} columns a line, {} lines, {} GiB after decompression, {} GiB of \
+         distinct keys, and {SPAN_YEARS} years from the first request to the last.",
         LINE_BYTES >> 20,
+        text::count(COLUMNS as u64),
         text::count(LINES),
         INPUT_BYTES >> 30,
         KEY_BYTES >> 30,
@@ -29,6 +36,18 @@ pub(crate) fn summary() -> String {
 
 pub(super) fn line_too_long(number: u64) -> String {
     format!("line {number} is longer than the limit of {} MiB", LINE_BYTES >> 20)
+}
+
+pub(super) fn too_many_columns(number: u64) -> String {
+    format!("line {number} has more than the limit of {} columns", text::count(COLUMNS as u64))
+}
+
+pub(super) fn gzip_bomb() -> String {
+    format!(
+        "the gzip data unpacks to over {} MiB at more than the limit of {GZIP_RATIO} to 1: \
+         if it is a real trace, unpack it first",
+        GZIP_FREE_BYTES >> 20
+    )
 }
 
 pub(super) fn too_many_lines() -> String {

@@ -35,13 +35,17 @@ impl<'a> Source<'a> {
         };
         ensure!(size <= limits::INPUT_BYTES, limits::input_too_large());
 
-        let mut bytes = progress(size)?.wrap_read(bytes);
+        let progress = progress(size)?;
+        let mut bytes = progress.wrap_read(bytes);
         let mut magic = Vec::new();
         bytes.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut magic)?;
         let is_gzip = magic == GZIP_MAGIC;
         let bytes = Cursor::new(magic).chain(bytes);
-        let bytes: Box<dyn Read> =
-            if is_gzip { Box::new(Gzip(MultiGzDecoder::new(bytes))) } else { Box::new(bytes) };
+        let bytes: Box<dyn Read> = if is_gzip {
+            Box::new(Gzip { decoder: MultiGzDecoder::new(bytes), packed: progress, unpacked: 0 })
+        } else {
+            Box::new(bytes)
+        };
         Ok(Box::new(
             DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes),
         ))
@@ -67,13 +71,24 @@ fn progress(size: u64) -> Result<ProgressBar> {
     Ok(bar.with_finish(ProgressFinish::AndClear))
 }
 
-/// Names gzip in the decoder's errors, which alone say no more than "unexpected end of file".
-struct Gzip<R>(MultiGzDecoder<R>);
+/// A decoder that stops at a bomb, and whose errors say more than "unexpected end of file".
+struct Gzip<R> {
+    decoder: MultiGzDecoder<R>,
+    /// Counts the bytes that the decoder has read, also while it is hidden.
+    packed: ProgressBar,
+    unpacked: u64,
+}
 
 impl<R: Read> Read for Gzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| {
+        if self.unpacked > limits::GZIP_FREE_BYTES.max(self.packed.position() * limits::GZIP_RATIO)
+        {
+            return Err(io::Error::other(limits::gzip_bomb()));
+        }
+        let length = self.decoder.read(buffer).map_err(|error| {
             io::Error::new(error.kind(), format!("the gzip data is damaged or cut short: {error}"))
-        })
+        })?;
+        self.unpacked += length as u64;
+        Ok(length)
     }
 }

@@ -69,7 +69,9 @@ pub(super) fn is_evident(text: &str) -> bool {
 
 /// Whether `text` is a date or any number.
 pub(super) fn is_possible(text: &str) -> bool {
-    number::decimal(text).is_some() || Times::new(None, None).read(text, 0).is_ok()
+    // A miss tries every spelling, so words are turned away first.
+    text.contains(|c: char| c.is_ascii_digit())
+        && (number::decimal(text).is_some() || Times::new(None, None).read(text, 0).is_ok())
 }
 
 pub(super) struct Times {
