@@ -15,8 +15,11 @@ const SUPPLIED_BY_TESTS: [&str; 2] = ["sync", "cpu"];
 
 fn main() -> io::Result<()> {
     let directory = |name| PathBuf::from(env::var_os(name).expect("cargo sets it"));
-    let (source, out) = (directory("CARGO_MANIFEST_DIR").join("../src"), directory("OUT_DIR"));
+    let (source, out) =
+        (directory("CARGO_MANIFEST_DIR").with_file_name("src"), directory("OUT_DIR"));
     println!("cargo::rerun-if-changed=../src");
+    // The roots hold this absolute path, so they must be written again if the checkout moves.
+    println!("cargo::rerun-if-changed={}", source.display());
     // Only this package sees it. It keeps the source's own unit tests out.
     println!("cargo::rustc-cfg=loom");
 
