@@ -8,16 +8,20 @@ use crate::units::{Nanos, Units};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Denied {
     pub(crate) wait: Nanos,
-    pub(crate) retry: Retry,
+    retry: Retry,
 }
 
-/// What a caller who is willing to wait should do about a refusal.
+/// What a caller who is willing to wait should do about a refusal, and whether an outage made it.
+/// Both are in one field, so that a verdict is returned in two registers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Retry {
+#[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis has outages"))]
+enum Retry {
     /// Give up: the limiter would have queued the caller if that were possible.
     GiveUp,
     /// Sleep and ask again: the limiter cannot hold a place for this request.
     AskAgain,
+    GiveUpDegraded,
+    AskAgainDegraded,
 }
 
 impl Denied {
@@ -33,6 +37,31 @@ impl Denied {
         Self { wait, retry: Retry::AskAgain }
     }
 
+    #[inline]
+    pub(crate) fn may_ask_again(self) -> bool {
+        matches!(self.retry, Retry::AskAgain | Retry::AskAgainDegraded)
+    }
+
+    /// This refusal, made in an outage.
+    #[cfg(feature = "redis")]
+    pub(crate) fn degraded(self) -> Self {
+        let retry =
+            if self.may_ask_again() { Retry::AskAgainDegraded } else { Retry::GiveUpDegraded };
+        Self { retry, ..self }
+    }
+
+    /// This refusal, with another wait.
+    #[cfg(feature = "redis")]
+    pub(crate) fn with_wait(self, wait: Nanos) -> Self {
+        Self { wait, ..self }
+    }
+
+    /// See [`Decision::is_degraded`].
+    #[must_use]
+    pub fn is_degraded(&self) -> bool {
+        matches!(self.retry, Retry::GiveUpDegraded | Retry::AskAgainDegraded)
+    }
+
     /// How long until the same call passes, if nobody else calls first.
     ///
     /// `None` means that it never will under this policy: the cost is above the limit, or the
@@ -46,7 +75,10 @@ impl Denied {
 
 impl fmt::Debug for Denied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Denied").field("retry_after", &self.retry_after()).finish()
+        f.debug_struct("Denied")
+            .field("retry_after", &self.retry_after())
+            .field("degraded", &self.is_degraded())
+            .finish()
     }
 }
 
@@ -70,18 +102,27 @@ pub(crate) struct Standing {
     pub(crate) window: Nanos,
 }
 
+impl Standing {
+    /// This standing once `span` has passed. What was earned meanwhile is not counted.
+    #[cfg(any(feature = "redis", all(feature = "tower", feature = "tokio")))]
+    pub(crate) fn aged(self, span: Nanos) -> Self {
+        Self { reset_after: self.reset_after.since(span), ..self }
+    }
+}
+
 /// A verdict, with the figures that a client needs to pace itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "the request may have been refused"]
 pub struct Decision {
     pub(crate) verdict: Result<(), Denied>,
     pub(crate) standing: Standing,
+    pub(crate) degraded: bool,
 }
 
 impl Decision {
     #[inline]
     pub(crate) fn new(verdict: Result<(), Denied>, standing: Standing) -> Self {
-        Self { verdict, standing }
+        Self { verdict, standing, degraded: false }
     }
 
     /// Whether the request passed, and so was charged.
@@ -89,6 +130,14 @@ impl Decision {
     #[must_use]
     pub fn is_admitted(&self) -> bool {
         self.verdict.is_ok()
+    }
+
+    /// Whether Redis gave no answer, so that the choice for an outage decided. A local limiter's
+    /// decisions never are.
+    #[inline]
+    #[must_use]
+    pub fn is_degraded(&self) -> bool {
+        self.degraded
     }
 
     /// What `try_acquire_n` would have returned.

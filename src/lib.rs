@@ -5,10 +5,14 @@ mod clock;
 mod combined;
 mod cpu;
 mod decision;
+#[cfg(feature = "http")]
+pub mod http;
 mod keyed;
 mod limiter;
 mod per_core;
 mod policy;
+#[cfg(feature = "redis")]
+mod redis;
 mod reservation;
 mod sharded;
 mod stats;
@@ -19,6 +23,11 @@ mod wait;
 
 #[cfg(feature = "tokio")]
 pub use crate::clock::TokioClock;
+#[cfg(feature = "redis")]
+pub use crate::redis::{
+    RedisBuilder, RedisClient, RedisClientBuilder, RedisError, RedisKey, RedisLimiter,
+    RedisReservation, WhenDown,
+};
 pub use crate::{
     clock::{Clock, ManualClock, OsClock, TscClock},
     combined::{Claim, Combined, CombinedDenied},

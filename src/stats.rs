@@ -18,6 +18,7 @@ pub struct Stats {
     pub(crate) admitted: u64,
     pub(crate) refused: u64,
     pub(crate) delayed: u64,
+    pub(crate) degraded: u64,
     pub(crate) keys_forgotten: u64,
     pub(crate) keys_refused: u64,
 }
@@ -41,6 +42,12 @@ impl Stats {
         self.delayed
     }
 
+    /// Calls, admitted or refused, that were [decided in an outage](crate::Decision::is_degraded).
+    #[must_use]
+    pub fn degraded(&self) -> u64 {
+        self.degraded
+    }
+
     /// Times that a full [`KeyedLimiter`](crate::KeyedLimiter) forgot a key that was in debt.
     #[must_use]
     pub fn keys_forgotten(&self) -> u64 {
@@ -51,6 +58,22 @@ impl Stats {
     #[must_use]
     pub fn keys_refused(&self) -> u64 {
         self.keys_refused
+    }
+
+    /// Sets the counters `tickgate_<count>_total` of the `metrics` recorder, with `name` as their
+    /// only label, `limit`. Call it on a timer or before a scrape; decisions never touch a recorder.
+    #[cfg(feature = "metrics")]
+    pub fn publish_metrics(&self, name: &str) {
+        for (counter, value) in [
+            ("tickgate_admitted_total", self.admitted),
+            ("tickgate_refused_total", self.refused),
+            ("tickgate_delayed_total", self.delayed),
+            ("tickgate_degraded_total", self.degraded),
+            ("tickgate_keys_forgotten_total", self.keys_forgotten),
+            ("tickgate_keys_refused_total", self.keys_refused),
+        ] {
+            metrics::counter!(counter, "limit" => name.to_owned()).absolute(value);
+        }
     }
 }
 
@@ -81,6 +104,7 @@ pub(crate) struct Tally {
     pub(crate) admitted: Counter,
     pub(crate) refused: Counter,
     pub(crate) delayed: Counter,
+    pub(crate) degraded: Counter,
     pub(crate) keys_forgotten: Counter,
     pub(crate) keys_refused: Counter,
 }
@@ -88,13 +112,21 @@ pub(crate) struct Tally {
 impl Tally {
     #[inline]
     pub(crate) fn count<R: Request>(&self, verdict: &Verdict<R>) {
-        match verdict {
-            Ok(grant) if R::is_delayed(grant) => {
-                self.admitted.bump();
-                self.delayed.bump();
-            }
-            Ok(_) => self.admitted.bump(),
-            Err(_) => self.refused.bump(),
+        self.record(verdict.is_ok(), verdict.as_ref().is_ok_and(R::is_delayed), false);
+    }
+
+    #[inline]
+    pub(crate) fn record(&self, admitted: bool, delayed: bool, degraded: bool) {
+        if admitted {
+            self.admitted.bump();
+        } else {
+            self.refused.bump();
+        }
+        if admitted && delayed {
+            self.delayed.bump();
+        }
+        if degraded {
+            self.degraded.bump();
         }
     }
 
@@ -103,6 +135,7 @@ impl Tally {
             admitted: sum.admitted + tally.admitted.get(),
             refused: sum.refused + tally.refused.get(),
             delayed: sum.delayed + tally.delayed.get(),
+            degraded: sum.degraded + tally.degraded.get(),
             keys_forgotten: sum.keys_forgotten + tally.keys_forgotten.get(),
             keys_refused: sum.keys_refused + tally.keys_refused.get(),
         })

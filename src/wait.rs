@@ -2,12 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{
-    clock::Clock,
-    decision::{Denied, Retry},
-    reservation::Reservation,
-    units::Nanos,
-};
+use crate::{clock::Clock, decision::Denied, reservation::Reservation, units::Nanos};
 
 /// Something to wait for.
 pub(crate) trait Wanted {
@@ -36,7 +31,7 @@ impl Patience {
 
     /// How long to sleep before asking again, if that can help.
     pub(crate) fn nap(&self, denied: Denied) -> Option<Nanos> {
-        (denied.retry == Retry::AskAgain && denied.wait <= self.left).then_some(denied.wait)
+        (denied.may_ask_again() && denied.wait <= self.left).then_some(denied.wait)
     }
 
     /// Counts a sleep. One that overran counts in full, and so does one that the clock missed.
@@ -74,7 +69,7 @@ pub(crate) async fn asleep<W: Wanted>(wanted: W, max_wait: Duration) -> Result<(
     loop {
         match wanted.ask(patience.left()) {
             Ok(Some(place)) => {
-                hold(place).await;
+                hold(place.booking.delay, || _ = place.cancel()).await;
                 return Ok(());
             }
             Ok(None) => return Ok(()),
@@ -94,22 +89,27 @@ impl Patience {
     }
 }
 
-/// Sleeps until `place` is due, and cancels it if dropped before that.
+/// Sleeps until `delay` from now, and calls `cancel` if dropped before that, polled or not.
 #[cfg(feature = "tokio")]
-pub(crate) async fn hold(place: Reservation<'_>) {
-    /// `Drop` owes the limiter the place, for as long as it is here.
-    struct Unclaimed<'a>(Option<Reservation<'a>>);
+pub(crate) fn hold<F: FnOnce()>(delay: Nanos, cancel: F) -> impl Future<Output = ()> {
+    /// `Drop` owes the limiter the place, for as long as this holds the means to return it.
+    struct Unclaimed<F: FnOnce()>(Option<F>);
 
-    impl Drop for Unclaimed<'_> {
+    impl<F: FnOnce()> Drop for Unclaimed<F> {
         fn drop(&mut self) {
-            if let Some(place) = self.0.take() {
-                place.cancel();
+            if let Some(cancel) = self.0.take() {
+                cancel();
             }
         }
     }
 
-    let delay = place.delay();
-    let mut unclaimed = Unclaimed(Some(place));
-    tokio::time::sleep(delay).await;
-    unclaimed.0 = None;
+    let (due, unclaimed) =
+        (tokio::time::Instant::now() + delay.duration(), Unclaimed(Some(cancel)));
+    async move {
+        let mut unclaimed = unclaimed;
+        if delay != Nanos::ZERO {
+            tokio::time::sleep_until(due).await;
+        }
+        unclaimed.0.take();
+    }
 }

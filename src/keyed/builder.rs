@@ -24,6 +24,19 @@ fn slots_for(max_keys: usize) -> usize {
     (2 * max_keys - max_keys / 25).max(max_keys.saturating_mul(4).min(ROOMY_SLOTS))
 }
 
+pub(crate) fn table_for<C: Clock>(
+    max_keys: usize,
+    policy: Policy,
+    when_full: WhenFull,
+    clock: C,
+) -> Result<Table<C>, CapacityError> {
+    if !(1..=MAX_KEYS).contains(&max_keys) {
+        return Err(CapacityError { max_keys });
+    }
+    Table::new(Engine::new(policy, clock), slots_for(max_keys), when_full)
+        .map_err(|_| CapacityError { max_keys })
+}
+
 /// What happens to a new key when all the slots that it may use belong to keys in debt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -82,13 +95,7 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// If `max_keys` is 0 or above 2^30, or the memory cannot be had.
     pub fn build(self) -> Result<KeyedLimiter<K, C, S>, CapacityError> {
         let Self { policy, max_keys, when_full, clock, hasher, key } = self;
-        if !(1..=MAX_KEYS).contains(&max_keys) {
-            return Err(CapacityError { max_keys });
-        }
-        match Table::new(Engine::new(policy, clock), slots_for(max_keys), when_full) {
-            Ok(table) => Ok(KeyedLimiter { table, hasher, key }),
-            Err(_) => Err(CapacityError { max_keys }),
-        }
+        Ok(KeyedLimiter { table: table_for(max_keys, policy, when_full, clock)?, hasher, key })
     }
 }
 

@@ -1,6 +1,6 @@
 //! A limit for each key, in fixed memory.
 
-mod builder;
+pub(crate) mod builder;
 mod slot;
 pub(crate) mod table;
 
@@ -78,11 +78,13 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// hashes the key: it is inserted when it is first charged.
     #[inline]
     pub fn key(&self, key: &K) -> Key<'_, C> {
-        // The table uses the top bits, which a weak hasher may leave empty. Multiplying by an odd
-        // number fills them and merges no two hashes.
-        let hash = self.hasher.hash_one(key).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let hash = if hash == KeyHash::NONE.0 { u64::MAX } else { hash };
-        Key { table: &self.table, hash: KeyHash(hash) }
+        Key { table: &self.table, hash: KeyHash::of(key, &self.hasher) }
+    }
+
+    #[cfg(feature = "tower")]
+    #[inline]
+    pub(crate) fn table(&self) -> &Table<C> {
+        &self.table
     }
 
     /// Short for `self.key(key).try_acquire()`.

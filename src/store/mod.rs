@@ -7,6 +7,8 @@ mod operations;
 mod rules;
 mod step;
 
+use std::hash::{BuildHasher, Hash};
+
 pub(crate) use engine::{Cell, Engine};
 pub(crate) use operations::operations;
 pub(crate) use rules::{Mask, Stored};
@@ -25,6 +27,19 @@ pub(crate) struct KeyHash(pub(crate) u64);
 
 impl KeyHash {
     pub(crate) const NONE: Self = Self(0);
+    /// Shared by all requests that have no key. Any value but `NONE` would do.
+    #[cfg(any(feature = "tower", feature = "redis"))]
+    pub(crate) const KEYLESS: Self = Self(0x6b65_796c_6573_7321);
+
+    #[inline]
+    pub(crate) fn of(key: impl Hash, hasher: &impl BuildHasher) -> Self {
+        // The table uses the top bits, which a weak hasher may leave empty. Multiplying by an odd
+        // number fills them and merges no two hashes.
+        match Self(hasher.hash_one(key).wrapping_mul(0x9e37_79b9_7f4a_7c15)) {
+            Self::NONE => Self(u64::MAX),
+            hash => hash,
+        }
+    }
 }
 
 /// The answer to a request.

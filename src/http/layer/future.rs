@@ -1,0 +1,116 @@
+//! The response's future: it waits if it must, calls the inner service, and adds the headers.
+
+use std::{
+    fmt, mem,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use http::{Request, Response, request::Parts};
+use pin_project_lite::pin_project;
+use tower_service::Service;
+
+use super::{RateLimit, ResponseBody, gate::Pending, service::Course, stamp::Stamp};
+
+pin_project! {
+    /// The future of [`RateLimit`]. Dropping it while it waits gives its place back, if that is
+    /// last in line.
+    pub struct ResponseFuture<S: Service<Request<In>>, In> {
+        #[pin]
+        stage: Stage<S, In, S::Future>,
+    }
+}
+
+pin_project! {
+    #[project = StageView]
+    enum Stage<S, In, F> {
+        Waiting { waiter: Box<Waiter<S, In>> },
+        Forwarding { #[pin] future: F, stamp: Stamp },
+        Answering { response: Box<Response<Bytes>> },
+    }
+}
+
+type Next<S, In> =
+    Result<Stage<S, In, <S as Service<Request<In>>>::Future>, <S as Service<Request<In>>>::Error>;
+
+/// A request whose decision takes time.
+pub(super) struct Waiter<S, In> {
+    service: RateLimit<S>,
+    /// It is taken when it is forwarded.
+    request: Option<(Parts, In)>,
+    /// The future of the decision, and then the headers that it came to.
+    progress: Result<Stamp, Pending>,
+}
+
+impl<S: Service<Request<In>>, In> Waiter<S, In> {
+    pub(super) fn new(service: RateLimit<S>, head: Parts, body: In, pending: Pending) -> Box<Self> {
+        Box::new(Self { service, request: Some((head, body)), progress: Err(pending) })
+    }
+
+    #[cold]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Next<S, In>> {
+        let RateLimit { inner, settings } = &mut self.service;
+        if let (Err(pending), Some((head, _))) = (&mut self.progress, &mut self.request) {
+            match settings.conclude(head, &ready!(pending.as_mut().poll(cx))) {
+                Course::Forward(stamp) => self.progress = Ok(stamp),
+                Course::Answer(response) => return Poll::Ready(Ok(Stage::Answering { response })),
+            }
+        }
+        ready!(inner.poll_ready(cx))?;
+        let (Ok(stamp), Some((head, body))) = (&mut self.progress, self.request.take()) else {
+            unreachable!("a waiter is replaced when it forwards its request");
+        };
+        let future = inner.call(Request::from_parts(head, body));
+        Poll::Ready(Ok(Stage::Forwarding { future, stamp: mem::take(stamp) }))
+    }
+}
+
+impl<S: Service<Request<In>>, In> ResponseFuture<S, In> {
+    pub(super) fn waiting(waiter: Box<Waiter<S, In>>) -> Self {
+        Self { stage: Stage::Waiting { waiter } }
+    }
+
+    #[inline]
+    pub(super) fn forwarding(future: S::Future, stamp: Stamp) -> Self {
+        Self { stage: Stage::Forwarding { future, stamp } }
+    }
+
+    pub(super) fn answering(response: Box<Response<Bytes>>) -> Self {
+        Self { stage: Stage::Answering { response } }
+    }
+}
+
+impl<S, In, Out> Future for ResponseFuture<S, In>
+where
+    S: Service<Request<In>, Response = Response<Out>>,
+{
+    type Output = Result<Response<ResponseBody<Out>>, S::Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut stage = self.project().stage;
+        loop {
+            match stage.as_mut().project() {
+                StageView::Forwarding { future, stamp } => {
+                    let mut response = ready!(future.poll(cx))?;
+                    stamp.apply(response.headers_mut());
+                    return Poll::Ready(Ok(response.map(ResponseBody::passing)));
+                }
+                StageView::Answering { response } => {
+                    return Poll::Ready(Ok(mem::take(&mut **response).map(ResponseBody::text)));
+                }
+                StageView::Waiting { waiter } => {
+                    let next = ready!(waiter.poll(cx))?;
+                    stage.set(next);
+                }
+            }
+        }
+    }
+}
+
+impl<S: Service<Request<In>>, In> fmt::Debug for ResponseFuture<S, In> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,92 @@
+//! Where a request's key comes from.
+
+use std::{
+    any::type_name,
+    borrow::Cow,
+    fmt,
+    net::{IpAddr, SocketAddr},
+    ops::Deref,
+    str,
+};
+
+use http::{HeaderName, request::Parts};
+
+use crate::http::ClientIp;
+
+/// The server did not supply the peer's address.
+pub(super) struct NoPeer {
+    /// Where it was looked for.
+    pub(super) source: &'static str,
+}
+
+type Found<'a, K> = Result<Option<Cow<'a, K>>, NoPeer>;
+type Find<K> = Box<dyn for<'a> Fn(&'a Parts) -> Found<'a, K> + Send + Sync>;
+
+/// How [`RateLimitLayer::keyed`](super::RateLimitLayer::keyed) finds a request's key.
+///
+/// A key that the client can make up gives it a fresh limit each time. Put such a layer behind
+/// authentication, or behind another that limits by address.
+pub struct KeyBy<K: ToOwned + ?Sized + 'static> {
+    pub(super) find: Find<K>,
+}
+
+impl<K: ToOwned + ?Sized> KeyBy<K> {
+    /// Whatever `key` returns, such as the user that an earlier layer left in the extensions.
+    pub fn custom(key: impl Fn(&Parts) -> Option<K::Owned> + Send + Sync + 'static) -> Self {
+        Self { find: Box::new(move |request| Ok(key(request).map(Cow::Owned))) }
+    }
+}
+
+impl KeyBy<str> {
+    /// The value of a header. One that is absent, empty, repeated or not UTF-8 is no key.
+    #[must_use]
+    pub fn header(name: HeaderName) -> Self {
+        let find: Find<str> = Box::new(move |request| {
+            // Of two values, the application might believe the one that is not limited.
+            let mut values = request.headers.get_all(&name).into_iter();
+            let only = values.next().filter(|value| !value.is_empty() && values.next().is_none());
+            Ok(only.and_then(|value| str::from_utf8(value.as_bytes()).ok()).map(Cow::Borrowed))
+        });
+        Self { find }
+    }
+}
+
+impl KeyBy<IpAddr> {
+    /// The client's address, where the server leaves the peer's in the extension `T`: in axum,
+    /// `ConnectInfo<SocketAddr>`. A request without it gets a 500 that says how to supply it.
+    #[must_use]
+    pub fn peer<T>(client_ip: ClientIp) -> Self
+    where
+        T: Deref<Target = SocketAddr> + Send + Sync + 'static,
+    {
+        let peer = |request: &Parts| request.extensions.get::<T>().map(|address| address.ip());
+        Self::address(client_ip, type_name::<T>(), peer)
+    }
+
+    /// As [`KeyBy::peer`], with a closure that finds the peer's address.
+    pub fn peer_with(
+        client_ip: ClientIp,
+        peer: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static,
+    ) -> Self {
+        Self::address(client_ip, "the closure given to KeyBy::peer_with", peer)
+    }
+
+    fn address(
+        client_ip: ClientIp,
+        source: &'static str,
+        peer: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static,
+    ) -> Self {
+        let header = client_ip.header().map(|header| HeaderName::from_static(header.name()));
+        let find: Find<IpAddr> = Box::new(move |request| {
+            let lines = header.iter().flat_map(|name| request.headers.get_all(name));
+            Ok(Some(Cow::Owned(client_ip.key(peer(request).ok_or(NoPeer { source })?, lines))))
+        });
+        Self { find }
+    }
+}
+
+impl<K: ToOwned + ?Sized> fmt::Debug for KeyBy<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyBy").finish_non_exhaustive()
+    }
+}

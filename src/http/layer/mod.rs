@@ -1,0 +1,186 @@
+//! The tower layer and its options.
+
+mod body;
+mod future;
+mod gate;
+mod key;
+mod local;
+#[cfg(feature = "redis")]
+mod remote;
+mod reply;
+mod service;
+mod stamp;
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use http::{Response, request::Parts};
+
+pub use self::{
+    body::ResponseBody,
+    future::ResponseFuture,
+    gate::{GlobalLimit, KeyedLimit},
+    key::KeyBy,
+    service::RateLimit,
+};
+use self::{gate::Gate, stamp::Stamper};
+use super::HeaderStyle;
+use crate::{
+    decision::Decision,
+    per_core::PerCore,
+    stats::{Stats, Tally},
+    units::{Nanos, Units},
+};
+
+const DEFAULT_NAME: &str = "default";
+
+type Ask<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
+type Refusal = Arc<dyn Fn(&Parts, &Decision) -> Response<Bytes> + Send + Sync>;
+
+#[derive(Clone)]
+struct Settings {
+    gate: Arc<dyn Gate>,
+    tallies: Arc<PerCore<Tally>>,
+    name: String,
+    stamper: Stamper,
+    max_wait: Nanos,
+    dry_run: bool,
+    cost: Option<Ask<Units>>,
+    exempt: Option<Ask<bool>>,
+    refusal: Option<Refusal>,
+}
+
+/// Puts a limiter in front of an HTTP or gRPC service.
+///
+/// A refusal is a 429 with `Retry-After`, or `RESOURCE_EXHAUSTED` for gRPC. All clones of the
+/// layer, and of the services that it makes, share one limit and one set of counts.
+///
+/// ```
+/// use axum::{Router, extract::ConnectInfo, routing::get};
+/// use std::net::SocketAddr;
+/// use tickgate::KeyedLimiter;
+/// use tickgate::http::{ClientIp, KeyBy, RateLimitLayer};
+///
+/// let clients = KeyedLimiter::new("60/min burst=10".parse()?, 100_000)?;
+/// let by_address = KeyBy::peer::<ConnectInfo<SocketAddr>>(ClientIp::new());
+/// let app = Router::new().route("/", get("hello")).layer(RateLimitLayer::keyed(clients, by_address));
+///
+/// let service = app.into_make_service_with_connect_info::<SocketAddr>();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "a layer does nothing until it wraps a service"]
+pub struct RateLimitLayer {
+    settings: Arc<Settings>,
+}
+
+impl RateLimitLayer {
+    /// One limit for all requests. Pass an `Arc` to keep a handle, such as for `set_policy`.
+    pub fn new(limiter: impl GlobalLimit) -> Self {
+        Self::with_gate(gate::global(limiter))
+    }
+
+    /// A limit for each key. Requests with no key share one limit among themselves.
+    pub fn keyed<K: ToOwned + ?Sized + 'static>(limiter: impl KeyedLimit<K>, by: KeyBy<K>) -> Self {
+        Self::with_gate(gate::keyed(limiter, by))
+    }
+
+    fn with_gate(gate: Arc<dyn Gate>) -> Self {
+        let settings = Settings {
+            gate,
+            tallies: Arc::default(),
+            name: DEFAULT_NAME.to_owned(),
+            stamper: Stamper::new(DEFAULT_NAME, HeaderStyle::default()),
+            max_wait: Nanos::ZERO,
+            dry_run: false,
+            cost: None,
+            exempt: None,
+            refusal: None,
+        };
+        Self { settings: Arc::new(settings) }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.settings));
+        self
+    }
+
+    /// Names the limit in headers and metrics. The default is `default`.
+    pub fn name(self, name: &str) -> Self {
+        self.with(|settings| {
+            settings.name = name.to_owned();
+            settings.stamper = Stamper::new(name, settings.stamper.style());
+        })
+    }
+
+    /// Chooses the headers that tell a client where it stands.
+    pub fn header_style(self, style: HeaderStyle) -> Self {
+        self.with(|settings| settings.stamper = Stamper::new(&settings.name, style))
+    }
+
+    /// Holds a request for up to `max_wait` if it can pass by then, and refuses the others at
+    /// once. A client that hangs up gives its place back if it is last in line.
+    #[cfg(feature = "tokio")]
+    pub fn max_wait(self, max_wait: std::time::Duration) -> Self {
+        self.with(|settings| settings.max_wait = Nanos::wait(max_wait))
+    }
+
+    /// Decides, counts and sets headers as usual, but neither refuses nor holds any request. One
+    /// that would have been refused carries its [`Decision`] as an extension, for logging.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        self.with(|settings| settings.dry_run = dry_run)
+    }
+
+    /// Gives each request a cost. The default is 1.
+    pub fn cost(self, cost: impl Fn(&Parts) -> u64 + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.cost = Some(Arc::new(cost)))
+    }
+
+    /// Lets requests pass with no charge, no count and no headers. Several exemptions add up.
+    pub fn exempt(self, exempt: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
+        self.with(|settings| {
+            let earlier = settings.exempt.take();
+            settings.exempt = Some(Arc::new(move |request| {
+                earlier.as_ref().is_some_and(|earlier| earlier(request)) || exempt(request)
+            }));
+        })
+    }
+
+    /// Replaces the response to a refusal, with its status. The limit's headers are added to it,
+    /// and a `Content-Type` of UTF-8 text if it has none. gRPC refusals stay as they are.
+    pub fn refusal<B: Into<Bytes>>(
+        self,
+        respond: impl Fn(&Parts, &Decision) -> Response<B> + Send + Sync + 'static,
+    ) -> Self {
+        let refusal: Refusal =
+            Arc::new(move |request, decision| respond(request, decision).map(Into::into));
+        self.with(|settings| settings.refusal = Some(refusal))
+    }
+
+    /// The counts of requests through this layer. One that waits is counted when its wait ends.
+    #[must_use]
+    pub fn stats(&self) -> Stats {
+        let Stats { keys_forgotten, keys_refused, .. } = self.settings.gate.table_stats();
+        Stats { keys_forgotten, keys_refused, ..Tally::merge(self.settings.tallies.iter()) }
+    }
+
+    /// [`Stats::publish_metrics`] under this layer's name.
+    #[cfg(feature = "metrics")]
+    pub fn publish_metrics(&self) {
+        self.stats().publish_metrics(&self.settings.name);
+    }
+}
+
+impl<S> tower_layer::Layer<S> for RateLimitLayer {
+    type Service = RateLimit<S>;
+
+    fn layer(&self, inner: S) -> RateLimit<S> {
+        RateLimit { inner, settings: Arc::clone(&self.settings) }
+    }
+}
+
+impl fmt::Debug for RateLimitLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RateLimitLayer").field("name", &self.settings.name).finish_non_exhaustive()
+    }
+}

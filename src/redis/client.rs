@@ -1,0 +1,144 @@
+//! Where Redis is, and how long to wait for it.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use redis::{ClientTlsConfig, TlsCertificates};
+
+use super::{
+    RedisError,
+    connection::Endpoint,
+    link::{Link, MIN_CONNECT_TIME},
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_TIMEOUT: Duration = Duration::from_secs(3_600);
+
+/// A connection to Redis 7 or Valkey, which any number of [limiters](super::RedisLimiter) share.
+///
+/// It connects on first use, and again by itself after a failure, so Redis may be down when it is
+/// built. Clones share the connection.
+///
+/// A URL is `redis://[user:password@]host[:port][/db]`, or `rediss://` for TLS. TLS uses the
+/// process's `rustls` provider, and installs `aws-lc-rs` as that if there is none yet.
+#[derive(Clone)]
+pub struct RedisClient {
+    pub(super) link: Arc<Link>,
+}
+
+impl RedisClient {
+    /// A client of one server.
+    ///
+    /// # Errors
+    /// If `url` is not a Redis URL.
+    pub fn new(url: &str) -> Result<Self, RedisError> {
+        Self::builder(url).build()
+    }
+
+    /// A client of the cluster to which the nodes at `urls` belong.
+    ///
+    /// # Errors
+    /// If there is no URL, one is not a Redis URL, or they differ in scheme or password.
+    pub fn cluster(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, RedisError> {
+        Self::cluster_builder(urls).build()
+    }
+
+    /// Starts a client of one server, with options.
+    pub fn builder(url: &str) -> RedisClientBuilder {
+        RedisClientBuilder::new(Servers::Single(url.to_owned()))
+    }
+
+    /// Starts a client of a cluster, with options.
+    pub fn cluster_builder(urls: impl IntoIterator<Item = impl AsRef<str>>) -> RedisClientBuilder {
+        let urls = urls.into_iter().map(|url| url.as_ref().to_owned());
+        RedisClientBuilder::new(Servers::Cluster(urls.collect()))
+    }
+
+    /// Connects now, so that a wrong address or password shows at start-up. It is optional, and
+    /// after an error the client keeps trying.
+    ///
+    /// # Errors
+    /// If Redis does not answer within the timeout.
+    pub async fn ping(&self) -> Result<(), RedisError> {
+        self.link.send(&redis::cmd("PING"), || None, self.link.deadline()).await.map(drop)
+    }
+
+    /// The latest failure, even if Redis has recovered since: the reason for a degraded decision.
+    #[must_use]
+    pub fn last_error(&self) -> Option<RedisError> {
+        self.link.last_error()
+    }
+}
+
+impl fmt::Debug for RedisClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisClient").field("timeout", &self.link.timeout).finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone)]
+enum Servers {
+    Single(String),
+    Cluster(Vec<String>),
+}
+
+/// The options of a [`RedisClient`].
+#[derive(Clone)]
+#[must_use = "call `build`"]
+pub struct RedisClientBuilder {
+    servers: Servers,
+    timeout: Duration,
+    root_cert: Option<Vec<u8>>,
+    client_tls: Option<ClientTlsConfig>,
+}
+
+impl RedisClientBuilder {
+    fn new(servers: Servers) -> Self {
+        Self { servers, timeout: DEFAULT_TIMEOUT, root_cert: None, client_tls: None }
+    }
+
+    /// The deadline of each call, with any wait for a connection. The default is 500 ms.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Trusts these certificates, in PEM, in place of the system's.
+    pub fn root_certificates(self, pem: impl Into<Vec<u8>>) -> Self {
+        Self { root_cert: Some(pem.into()), ..self }
+    }
+
+    /// Presents this certificate and its private key, both in PEM, to the server.
+    pub fn client_certificate(self, pem: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
+        let client_tls = ClientTlsConfig { client_cert: pem.into(), client_key: key.into() };
+        Self { client_tls: Some(client_tls), ..self }
+    }
+
+    /// Builds the client, without connecting.
+    ///
+    /// # Errors
+    /// If a URL or a certificate is not valid, or the timeout is zero or above an hour.
+    pub fn build(self) -> Result<RedisClient, RedisError> {
+        let Self { servers, timeout, root_cert, client_tls } = self;
+        if timeout.is_zero() || timeout > MAX_TIMEOUT {
+            let problem =
+                format!("the timeout {timeout:?} is out of range: use above 0, up to 1 h");
+            return Err(RedisError::new(problem));
+        }
+        let has_certificates = root_cert.is_some() || client_tls.is_some();
+        let tls = has_certificates.then_some(TlsCertificates { client_tls, root_cert });
+        let endpoint = match &servers {
+            Servers::Single(url) => Endpoint::single(url, tls),
+            Servers::Cluster(urls) => Endpoint::cluster(urls, tls, MIN_CONNECT_TIME / 2),
+        };
+        // A URL may hold a password, so the message does not repeat it.
+        let endpoint = endpoint.map_err(|error| {
+            RedisError::new(format!("{error} (a URL looks like redis://user:password@host:6379)"))
+        })?;
+        Ok(RedisClient { link: Arc::new(Link::new(endpoint, timeout)) })
+    }
+}
+
+impl fmt::Debug for RedisClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisClientBuilder").field("timeout", &self.timeout).finish_non_exhaustive()
+    }
+}

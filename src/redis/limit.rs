@@ -1,0 +1,348 @@
+//! One limit in Redis, whatever the type of its keys: who answers a request, and in which order.
+//!
+//! First this process, from a lease or a remembered refusal. Then Redis. In an outage, the
+//! stand-in that the user chose.
+
+use std::{fmt::Display, sync::Arc};
+
+use redis::Value;
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    RedisError,
+    lease::{LIFETIME, Lease, Leases, Memo},
+    link::{LAST_RETRY, Link},
+    namespace::Namespace,
+    script::{Order, Program, Reply},
+};
+use crate::{
+    algorithm::{Booking, Credit, Reserve},
+    clock::TscClock,
+    decision::{Decision, Denied, Standing},
+    keyed::table::Table,
+    per_core::PerCore,
+    policy::{Algorithm, Policy},
+    stats::Tally,
+    store::{KeyHash, Store},
+    units::{Nanos, Units},
+    wait::{Patience, hold},
+};
+
+/// A key's place here and its name in Redis.
+#[derive(Clone)]
+pub(crate) struct Address {
+    hash: KeyHash,
+    name: String,
+}
+
+/// What it takes to give a delayed place back.
+pub(super) enum Ticket {
+    Redis(Box<[u8]>),
+    StandIn(Booking),
+}
+
+pub(crate) struct Answer {
+    pub(crate) decision: Decision,
+    pub(super) delay: Nanos,
+    pub(super) ticket: Option<Ticket>,
+}
+
+impl Answer {
+    fn now(verdict: Result<(), Denied>, standing: Standing) -> Self {
+        Self { decision: Decision::new(verdict, standing), delay: Nanos::ZERO, ticket: None }
+    }
+
+    pub(crate) fn is_delayed(&self) -> bool {
+        self.delay != Nanos::ZERO
+    }
+}
+
+pub(crate) struct Limit {
+    pub(super) link: Arc<Link>,
+    pub(super) policy: Policy,
+    /// The standing of a key at rest.
+    pub(super) at_rest: Standing,
+    /// There is none for `unlimited` and `closed`, which never go to Redis.
+    pub(super) program: Option<Program>,
+    pub(super) namespace: Namespace,
+    /// Decides in an outage. To allow or refuse everything, its policy is `unlimited` or `closed`.
+    pub(super) stand_in: Table<TscClock>,
+    pub(super) leases: Option<Leases<TscClock>>,
+    pub(super) tallies: PerCore<Tally>,
+}
+
+impl Limit {
+    pub(crate) fn address(&self, hash: KeyHash, key: Option<impl Display>) -> Address {
+        Address { hash, name: self.namespace.name_of(key.map(|key| key.to_string()).as_deref()) }
+    }
+
+    /// The answer, if it needs neither a round trip nor a sleep. Without `wants_standing`, that of
+    /// an admission may be anything.
+    #[inline]
+    pub(crate) fn at_once(
+        &self,
+        key: KeyHash,
+        cost: Units,
+        max_wait: Nanos,
+        wants_standing: bool,
+    ) -> Option<Answer> {
+        let answer = self.known(key, cost, max_wait, wants_standing)?;
+        let would_nap = |denied| Patience::new(max_wait.duration()).nap(denied).is_some();
+        (!answer.decision.verdict.is_err_and(would_nap)).then(|| self.counted(answer))
+    }
+
+    /// One decision, within the deadline.
+    pub(crate) async fn ask(&self, address: &Address, cost: Units, max_wait: Nanos) -> Answer {
+        let answer = match self.known(address.hash, cost, max_wait, true) {
+            Some(answer) => Ok(answer),
+            None => self.fetch(address, cost, max_wait).await,
+        };
+        self.counted(answer.unwrap_or_else(|_| self.degraded(address.hash, cost, max_wait)))
+    }
+
+    /// Asks, and sleeps until the place is due or it is time to ask again. The answer's delay is
+    /// then the time slept. If this is dropped while it holds a place, a task gives that back.
+    pub(crate) async fn wait(
+        self: &Arc<Self>,
+        address: &Address,
+        cost: Units,
+        max_wait: Nanos,
+    ) -> Answer {
+        let mut patience = Patience::new(max_wait.duration());
+        loop {
+            let mut answer = self.ask(address, cost, patience.left()).await;
+            if let Some(ticket) = answer.ticket.take() {
+                hold(answer.delay, || self.cancel_later(address.clone(), ticket)).await;
+                answer.decision.standing = answer.decision.standing.aged(answer.delay);
+            } else if let Err(denied) = answer.decision.verdict
+                && patience.sleep_on(denied).await.is_some()
+            {
+                continue;
+            }
+            return Answer { delay: answer.delay.plus(max_wait.since(patience.left())), ..answer };
+        }
+    }
+
+    #[inline]
+    fn counted(&self, answer: Answer) -> Answer {
+        let Answer { decision, .. } = &answer;
+        let tally = self.tallies.local();
+        tally.record(decision.is_admitted(), answer.is_delayed(), decision.is_degraded());
+        answer
+    }
+
+    /// What this process knows without Redis.
+    #[inline]
+    fn known(
+        &self,
+        key: KeyHash,
+        cost: Units,
+        max_wait: Nanos,
+        wants_standing: bool,
+    ) -> Option<Answer> {
+        let fits = if cost > self.policy.limit() { Err(Denied::NEVER) } else { Ok(()) };
+        if self.program.is_none() || (!wants_standing && (cost == 0 || fits.is_err())) {
+            return Some(Answer::now(fits, self.at_rest));
+        }
+        let leases = self.leases.as_ref().filter(|_| cost > 0 && fits.is_ok())?;
+        let Some(left) = leases.spend(key, cost) else {
+            let (denied, standing) = leases.refusal(key, cost, max_wait)?;
+            return Some(Answer::now(Err(denied), standing));
+        };
+        let in_redis = wants_standing.then(|| leases.standing(key)).flatten();
+        Some(Answer::now(
+            Ok(()),
+            beside(left, in_redis.unwrap_or(Standing { remaining: 0, ..self.at_rest })),
+        ))
+    }
+
+    async fn fetch(
+        &self,
+        address: &Address,
+        cost: Units,
+        max_wait: Nanos,
+    ) -> Result<Answer, RedisError> {
+        let deadline = self.link.deadline();
+        if cost == 0 || cost > self.policy.limit() {
+            let verdict = if cost == 0 { Ok(()) } else { Err(Denied::NEVER) };
+            return Ok(Answer::now(verdict, self.look(address).await?));
+        }
+        match &self.leases {
+            Some(leases) => Box::pin(self.renew(leases, address, cost, max_wait, deadline)).await,
+            None => {
+                let order = Order::Take { cost, most: cost, max_wait };
+                Ok(self.answer(self.run(address, order, deadline).await?))
+            }
+        }
+    }
+
+    /// Fetches what the key's lease lacks for `cost`, and a new lease with it.
+    async fn renew(
+        &self,
+        leases: &Leases<TscClock>,
+        address: &Address,
+        cost: Units,
+        max_wait: Nanos,
+        deadline: Instant,
+    ) -> Result<Answer, RedisError> {
+        let key = address.hash;
+        let _turn =
+            timeout_at(deadline, leases.turn(key)).await.map_err(|_| self.link.timed_out())?;
+        if let Some(answer) = self.known(key, cost, max_wait, true) {
+            return Ok(answer);
+        }
+        // Only the holder of the turn adds to a lease, so what is left is still below the cost. A
+        // window's leftover is good only now, so it cannot pay for a place in a later one.
+        let (at, old) = (leases.now(), leases.swap(key, Lease::default()));
+        let lacking =
+            if max_wait == Nanos::ZERO { cost.saturating_sub(old.units).max(1) } else { cost };
+        let order = Order::Take { cost: lacking, most: leases.appetite(key, lacking), max_wait };
+        let reply = self.run(address, order, deadline).await;
+
+        // The lifetime counts from before the call, so a lease never outlives its window.
+        let lease = match &reply {
+            Ok(Reply { taken, rests_in, .. }) if *taken > 0 => {
+                let in_window = self.policy.algorithm() == Algorithm::FixedWindow;
+                let lifetime = if in_window { LIFETIME.min(*rests_in) } else { LIFETIME };
+                Lease { units: taken - lacking, ends: at.plus(lifetime) }
+            }
+            _ => old,
+        };
+        leases.swap(key, lease);
+        let taken = reply.as_ref().map_or(0, |reply| reply.taken);
+        let mut answer = self.answer(reply?);
+        let Decision { verdict, standing, .. } = answer.decision;
+        leases.remember(Memo {
+            key,
+            at,
+            cost,
+            max_wait,
+            verdict: verdict.map(|()| taken),
+            standing,
+        });
+        answer.decision.standing = beside(lease.units, standing);
+        Ok(answer)
+    }
+
+    fn answer(&self, reply: Reply) -> Answer {
+        let standing = self.standing(&reply);
+        match reply {
+            Reply { taken: 0, wait, .. } if self.policy.algorithm() == Algorithm::SlidingWindow => {
+                Answer::now(Err(Denied::ask_again(wait)), standing)
+            }
+            Reply { taken: 0, wait, .. } => Answer::now(Err(Denied::after(wait)), standing),
+            Reply { wait: Nanos::ZERO, .. } => Answer::now(Ok(()), standing),
+            Reply { wait, ticket, .. } => Answer {
+                delay: wait,
+                ticket: Some(Ticket::Redis(ticket)),
+                ..Answer::now(Ok(()), standing)
+            },
+        }
+    }
+
+    fn standing(&self, reply: &Reply) -> Standing {
+        Standing { remaining: reply.remaining, reset_after: reply.rests_in, ..self.at_rest }
+    }
+
+    #[cold]
+    fn degraded(&self, key: KeyHash, cost: Units, max_wait: Nanos) -> Answer {
+        let (verdict, standing) = self.stand_in.check(key, Reserve { cost, max_wait });
+        let verdict = match verdict {
+            _ if cost > self.policy.limit() => Err(Denied::NEVER),
+            // The stand-in never admits it, but Redis may once it is back.
+            Err(denied) if denied.wait == Nanos::NEVER => {
+                Err(Denied::after(Nanos::saturating_from(LAST_RETRY)))
+            }
+            verdict => verdict,
+        };
+        let place = verdict.ok().filter(|booking| booking.delay != Nanos::ZERO);
+        Answer {
+            decision: Decision {
+                verdict: verdict.map(drop).map_err(Denied::degraded),
+                standing,
+                degraded: true,
+            },
+            delay: place.map_or(Nanos::ZERO, |booking| booking.delay),
+            ticket: place.map(Ticket::StandIn),
+        }
+    }
+
+    async fn run(
+        &self,
+        address: &Address,
+        order: Order,
+        deadline: Instant,
+    ) -> Result<Reply, RedisError> {
+        let Some(program) = &self.program else {
+            return Ok(Reply::at_rest(self.at_rest.remaining));
+        };
+        let input = program.input(order);
+        Reply::read(
+            self.link.run(&program.decide, &address.name, input.as_flattened(), deadline).await?,
+        )
+    }
+
+    pub(super) async fn look(&self, address: &Address) -> Result<Standing, RedisError> {
+        let reply = self.run(address, Order::Look, self.link.deadline()).await?;
+        let leased = self.leases.as_ref().and_then(|leases| leases.spend(address.hash, 0));
+        Ok(beside(leased.unwrap_or(0), self.standing(&reply)))
+    }
+
+    pub(super) async fn refund(&self, address: &Address, units: Units) -> Result<(), RedisError> {
+        let refunded = self.run(address, Order::Refund(units), self.link.deadline()).await;
+        self.forget_refusal(address);
+        refunded.map(drop)
+    }
+
+    pub(super) async fn reset(&self, address: &Address) -> Result<(), RedisError> {
+        self.stand_in.reset(address.hash);
+        if let Some(leases) = &self.leases {
+            leases.swap(address.hash, Lease::default());
+        }
+        if self.program.is_some() {
+            let delete = redis::cmd("DEL").arg(&address.name).take();
+            self.link.send(&delete, || None, self.link.deadline()).await?;
+        }
+        self.forget_refusal(address);
+        Ok(())
+    }
+
+    /// Returns whether the place is known to have been given back.
+    pub(super) async fn cancel(&self, address: &Address, ticket: Ticket) -> bool {
+        match (ticket, &self.program) {
+            (Ticket::StandIn(booking), _) => {
+                self.stand_in.credit(address.hash, Credit::Cancel(booking.ticket))
+            }
+            (Ticket::Redis(ticket), Some(Program { cancel, .. })) => {
+                let reply =
+                    self.link.run(cancel, &address.name, &ticket, self.link.deadline()).await;
+                self.forget_refusal(address);
+                reply == Ok(Value::Int(1))
+            }
+            (Ticket::Redis(_), None) => false,
+        }
+    }
+
+    /// With no runtime left to do it, the place stays taken.
+    fn cancel_later(self: &Arc<Self>, address: Address, ticket: Ticket) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let limit = Arc::clone(self);
+            runtime.spawn(async move { limit.cancel(&address, ticket).await });
+        }
+    }
+
+    fn forget_refusal(&self, address: &Address) {
+        if let Some(leases) = &self.leases {
+            leases.forget(address.hash);
+        }
+    }
+}
+
+/// The standing in Redis, with the units that this process has `leased` counted as available.
+#[inline]
+fn beside(leased: Units, standing: Standing) -> Standing {
+    Standing {
+        remaining: standing.remaining.saturating_add(leased).min(standing.limit),
+        ..standing
+    }
+}
