@@ -17,6 +17,8 @@ mod reservation;
 mod sharded;
 mod stats;
 mod store;
+#[cfg(all(test, not(loom)))]
+mod support;
 mod sync;
 mod units;
 mod wait;

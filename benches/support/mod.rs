@@ -53,18 +53,31 @@ pub(crate) struct Group {
     threads: usize,
     rounds: usize,
     turn: Duration,
+    has_floor: bool,
     rows: Vec<Row>,
 }
 
 impl Group {
     pub(crate) fn new(name: &str, threads: usize) -> Self {
         let name = format!("{name}/{threads}-thread");
-        Self { name, threads, rounds: 101, turn: Duration::from_millis(3), rows: Vec::new() }
+        Self {
+            name,
+            threads,
+            rounds: 101,
+            turn: Duration::from_millis(3),
+            has_floor: false,
+            rows: Vec::new(),
+        }
     }
 
     /// For rows that need a while to warm the caches after another's turn.
     pub(crate) fn with_long_turns(self) -> Self {
         Self { rounds: 11, turn: Duration::from_millis(250), ..self }
+    }
+
+    /// The first row is work that all rows do. It is subtracted, and the second row is the peer.
+    pub(crate) fn beyond_first_row(self) -> Self {
+        Self { has_floor: true, ..self }
     }
 
     /// Adds a row that times its own calls.
@@ -102,8 +115,16 @@ impl Group {
                 nanos.push(each * 1e9);
             }
         }
+        let mut unit = "ns a call".to_owned();
+        if self.has_floor {
+            let (row, floor) = (self.rows.remove(0), nanos.remove(0));
+            for own in &mut nanos {
+                own.iter_mut().zip(&floor).for_each(|(own, floor)| *own -= floor);
+            }
+            unit += &format!(" beyond the {:.0} of {}", median(floor), row.name);
+        }
         let peer = &self.rows[0].name;
-        let mut table = format!("\n{}: ns a call, and throughput over that of {peer}\n", self.name);
+        let mut table = format!("\n{}: {unit}, and throughput over that of {peer}\n", self.name);
         for (row, own) in self.rows.iter().zip(&nanos) {
             let ratio = median(nanos[0].iter().zip(own).map(|(peer, own)| peer / own).collect());
             let (name, own, remark) = (&row.name, median(own.clone()), (row.remark)());

@@ -89,9 +89,11 @@ fn book(word: Word, delay: Nanos, max_wait: Nanos) -> Result<(Word, Nanos), Deni
 fn scaled_ratio(numerator: u128, shift: u32, denominator: u128) -> u64 {
     // Long division, because the shifted numerator may need more than 128 bits.
     let (mut quotient, mut remainder) = (numerator / denominator, numerator % denominator);
-    for _ in 0..shift {
-        quotient = quotient * 2 + remainder * 2 / denominator;
-        remainder = remainder * 2 % denominator;
+    // The denominator is below 2^85, so a remainder has room for 40 more bits.
+    for done in (0..shift).step_by(40) {
+        let bits = (shift - done).min(40);
+        quotient = (quotient << bits) + (remainder << bits) / denominator;
+        remainder = (remainder << bits) % denominator;
     }
     (quotient + u128::from(remainder != 0)) as u64
 }

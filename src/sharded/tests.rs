@@ -1,16 +1,10 @@
 //! Tests that choose the shard of each call, which the public API cannot.
 
-#[path = "../../tests/support"]
-mod support {
-    pub(crate) mod model;
-    pub(crate) mod random;
-}
-
 use std::time::Duration;
 
 use proptest::{collection::vec, prelude::*};
 
-use self::support::{
+use crate::support::{
     model::{Model, Units},
     random::{costs, pauses, seeded, specs_within},
 };

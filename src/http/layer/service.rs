@@ -52,11 +52,14 @@ impl Settings {
             }
             Ok(Ruling::Now(outcome)) => Ok(self.conclude(request, &outcome)),
             Ok(Ruling::Later(pending)) => Err(pending),
-            Err(_) if self.dry_run => {
+            Err(missing) => {
                 self.tallies.local().record(false, false, false);
-                Ok(Course::Forward(Stamp::default()))
+                Ok(if self.dry_run {
+                    Course::Forward(Stamp::default())
+                } else {
+                    Course::Answer(Box::new(reply::no_peer(request, missing)))
+                })
             }
-            Err(missing) => Ok(Course::Answer(Box::new(reply::no_peer(request, missing)))),
         }
     }
 
@@ -97,9 +100,12 @@ where
                 ResponseFuture::forwarding(self.inner.call(Request::from_parts(head, body)), stamp)
             }
             Ok(Course::Answer(response)) => ResponseFuture::answering(response),
-            // A clone waits and gets ready afterwards. The ready service would keep whatever it
-            // has reserved, such as a permit of a concurrency limit, for the whole wait.
-            Err(pending) => ResponseFuture::waiting(Waiter::new(self.clone(), head, body, pending)),
+            Err(pending) => {
+                // The ready service is dropped, and a clone gets ready after the wait. It would
+                // otherwise keep what it has reserved, such as a concurrency limit's permit.
+                *self = self.clone();
+                ResponseFuture::waiting(Waiter::new(self.clone(), head, body, pending))
+            }
         }
     }
 }

@@ -1,0 +1,94 @@
+//! What is left in Redis: its format, its expiry, and what another policy makes of it.
+
+use std::time::Duration;
+
+use super::{EPOCH, GRACE_MS, Rig, SECOND};
+
+/// Format 1, as every later release must read it: policy, key, the three doubles, and what is
+/// available half a second after `EPOCH`.
+const FORMAT_1: [(&str, &str, [u64; 3], u64); 4] = [
+    ("token-bucket 10/s", "tickgate:v1:test:token-bucket:k", [EPOCH, 700_000, 100_000], 8),
+    ("leaky-bucket 10/s", "tickgate:v1:test:leaky-bucket:k", [EPOCH, 700_000, 100_000], 0),
+    ("fixed-window 10/s", "tickgate:v1:test:fixed-window-1000000us:k", [EPOCH / SECOND, 7, 0], 3),
+    (
+        "sliding-window 10/s",
+        "tickgate:v1:test:sliding-window-1000000us:k",
+        [EPOCH / SECOND, 0, 7],
+        3,
+    ),
+];
+
+#[test]
+fn format_1_is_written_and_read() {
+    let rig = Rig::new();
+    for (policy, key, numbers, available) in FORMAT_1 {
+        let (limiter, bytes) =
+            (rig.limiter(policy), numbers.map(|n| (n as f64).to_be_bytes()).concat());
+        rig.set_time(EPOCH);
+        rig.take(&limiter, 7).unwrap();
+        assert_eq!(rig.server.ask::<Vec<u8>>(&format!("GETDEL {key}")), bytes);
+
+        redis::cmd("SET").arg(key).arg(bytes).exec(&mut rig.server.connection()).unwrap();
+        rig.set_time(EPOCH + SECOND / 2);
+        assert_eq!(rig.available(&limiter), available);
+    }
+}
+
+#[test]
+fn every_key_expires_and_none_before_it_is_at_rest() {
+    let rig = Rig::new();
+    for (policy, key, ..) in FORMAT_1 {
+        let limiter = rig.limiter(policy);
+        for edge in 1..=100 {
+            for now in [EPOCH + edge * SECOND - 1, EPOCH + edge * SECOND] {
+                rig.set_time(now);
+                if let Ok(place) = rig.run(limiter.key("k").reserve(6, Duration::from_secs(3))) {
+                    rig.run(place.cancel());
+                }
+                rig.run(limiter.key("k").refund(edge % 2)).unwrap();
+                let mut connection = rig.connection.borrow_mut();
+                let ttl: u64 = redis::cmd("PTTL").arg(key).query(&mut connection).unwrap();
+                assert!(ttl <= GRACE_MS + 4_000);
+            }
+        }
+    }
+    let slow = rig.limiter("1/d burst=30");
+    rig.run(slow.try_acquire_n("slow", 30)).unwrap();
+    let ttl: u64 = rig.server.ask("PTTL tickgate:v1:test:token-bucket:slow");
+    assert!((1..=GRACE_MS).contains(&(ttl - 30 * 86_400_000)));
+}
+
+#[test]
+fn two_policies_on_one_key_share_what_was_used() {
+    let rig = Rig::new();
+    for (old, new) in [
+        ("token-bucket 10/s burst=10", "token-bucket 7/min burst=25"),
+        ("token-bucket 1/d burst=10", "token-bucket 300_000/s burst=25"),
+        ("fixed-window 10/min", "fixed-window 25/min"),
+        ("sliding-window 10/min", "sliding-window 25/min"),
+    ] {
+        let (old, new) = (rig.limiter(old), rig.limiter(new));
+        rig.run(old.reset("k")).unwrap();
+        rig.take(&old, 6).unwrap();
+        assert_eq!(rig.available(&new), 19);
+        rig.take(&new, 1).unwrap();
+        assert_eq!(rig.available(&old), 3);
+        rig.take(&new, 18).unwrap();
+        assert!(rig.take(&old, 1).is_err() && rig.take(&new, 1).is_err());
+    }
+}
+
+#[test]
+fn a_fraction_and_a_queue_carry_over_to_another_rate() {
+    let rig = Rig::new();
+    let (old, new) = (rig.limiter("leaky-bucket 10/s"), rig.limiter("leaky-bucket 2/s"));
+    rig.take(&old, 2).unwrap();
+    rig.set_time(EPOCH + SECOND / 20);
+    _ = rig.run(old.key("k").reserve(1, Duration::MAX)).unwrap();
+    assert_eq!(rig.take(&new, 1), Err(Some(Duration::from_millis(1_250))));
+
+    // A debt beyond what the new policy's numbers hold is cut, and still refuses.
+    let (huge, slow) = (rig.limiter("10_000_000_000/s"), rig.limiter("1/d"));
+    rig.take(&huge, 10_000_000_000).unwrap();
+    assert!(rig.take(&slow, 1).unwrap_err() > Some(Duration::from_secs(86_400)));
+}

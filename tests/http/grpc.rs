@@ -1,0 +1,68 @@
+//! A real tonic client and server.
+
+use tickgate::http::{ClientIp, KeyBy};
+use tonic::{
+    Code, Status,
+    transport::{
+        Channel, Server,
+        server::{TcpConnectInfo, TcpIncoming},
+    },
+};
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+
+use crate::*;
+
+/// The results of three calls through `layer`: the `ratelimit` metadata, or the status.
+async fn calls(layer: RateLimitLayer) -> Vec<Result<String, Status>> {
+    let (listener, site) = listen().await;
+    let server =
+        Server::builder().layer(layer).add_service(tonic_health::server::health_reporter().1);
+    tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
+    let channel = Channel::from_shared(format!("http://{}", site.0)).unwrap().connect().await;
+    let (mut client, mut results) = (HealthClient::new(channel.unwrap()), Vec::new());
+    for _ in 0..3 {
+        let reply = client.check(HealthCheckRequest::default()).await;
+        results
+            .push(reply.map(|ok| ok.metadata().get("ratelimit").unwrap().to_str().unwrap().into()));
+    }
+    results
+}
+
+#[tokio::test]
+async fn a_refusal_is_resource_exhausted_whatever_http_clients_get() {
+    let by = KeyBy::peer_with(ClientIp::new(), |request| {
+        Some(request.extensions.get::<TcpConnectInfo>()?.remote_addr()?.ip())
+    });
+    let layer = RateLimitLayer::keyed(table("2/min"), by).refusal(|_, _| Response::new("<html>"));
+    let results = calls(layer).await;
+    assert_eq!(results[1].as_ref().unwrap(), "\"default\";r=0;t=60");
+    let status = results[2].as_ref().unwrap_err();
+    assert_eq!((status.code(), status.message()), (Code::ResourceExhausted, "Too many requests"));
+    assert_eq!(status.metadata().get("retry-after").unwrap(), "30");
+}
+
+#[tokio::test]
+async fn a_missing_peer_is_an_internal_error_that_names_the_fix() {
+    let by = KeyBy::peer_with(ClientIp::new(), |_| None);
+    let status = calls(RateLimitLayer::keyed(table("2/min"), by)).await.remove(0).unwrap_err();
+    assert!(status.code() == Code::Internal && status.message().contains("KeyBy::peer_with"));
+}
+
+#[tokio::test]
+async fn only_grpc_content_types_get_a_grpc_status() {
+    let site = Site::behind(layer("closed")).await;
+    for (sent, answered, status) in [
+        ("application/grpc+proto", "application/grpc", 200),
+        ("application/grpc-web+proto", "application/grpc-web", 200),
+        ("application/grpc-web-text", "application/grpc-web-text", 200),
+        ("application/grpcx", "text/plain; charset=utf-8", 429),
+        ("application/json", "text/plain; charset=utf-8", 429),
+    ] {
+        let response = site.send("/", &[("content-type", sent.as_bytes())]).await;
+        assert_eq!(
+            (&*header(&response, "content-type"), response.status().as_u16()),
+            (answered, status)
+        );
+        assert_eq!(header(&response, "grpc-status"), if status == 200 { "8" } else { "" });
+    }
+}

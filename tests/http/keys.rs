@@ -1,0 +1,79 @@
+//! Whose limit a request counts against.
+
+use std::{net::IpAddr, sync::Arc};
+
+use axum::extract::ConnectInfo;
+use http::HeaderName;
+use tickgate::http::{ClientIp, KeyBy, ProxyHeader};
+
+use crate::*;
+
+const XFF: &str = "x-forwarded-for";
+
+fn by_address(client_ip: ClientIp) -> RateLimitLayer {
+    let by = KeyBy::peer::<ConnectInfo<SocketAddr>>(client_ip);
+    RateLimitLayer::keyed(table::<IpAddr>("5/min"), by)
+}
+
+async fn behind_proxy(header: ProxyHeader, range: &str) -> Site {
+    Site::behind(by_address(ClientIp::new().behind(header, [range]).unwrap())).await
+}
+
+#[tokio::test]
+async fn a_forged_forwarded_for_gains_nothing() {
+    let forged = || (0..100).map(|n| format!("198.51.100.{n}"));
+    for direct in [
+        Site::behind(by_address(ClientIp::new())).await,
+        behind_proxy(ProxyHeader::XForwardedFor, "10.0.0.0/8").await,
+        behind_proxy(ProxyHeader::Forwarded, "127.0.0.0/8").await,
+    ] {
+        assert_eq!(direct.passes(XFF, forged()).await, 5);
+    }
+    let proxied = behind_proxy(ProxyHeader::XForwardedFor, "127.0.0.1").await;
+    assert_eq!(proxied.passes(XFF, forged().map(|left| format!("{left}, 203.0.113.7"))).await, 5);
+    assert_eq!(proxied.passes(XFF, ["203.0.113.8"; 9]).await, 5);
+    let two_lines = [(XFF, &b"198.51.100.1"[..]), (XFF, b"203.0.113.7")];
+    assert_eq!(proxied.send("/", &two_lines).await.status(), 429);
+}
+
+#[tokio::test]
+async fn rotating_within_a_prefix_gains_nothing_and_mapped_clients_stay_apart() {
+    let site = behind_proxy(ProxyHeader::Forwarded, "127.0.0.1").await;
+    let rotation = (0..1_000).map(|n| format!("for=\"[2001:db8:0:1:{n:x}::1]\""));
+    assert_eq!(site.passes("forwarded", rotation).await, 5);
+    let mapped = ["for=\"[::ffff:192.0.2.1]\"", "for=\"[::ffff:192.0.2.2]\"", "for=192.0.2.1"];
+    assert_eq!(site.passes("forwarded", mapped.repeat(9)).await, 10);
+}
+
+#[tokio::test]
+async fn missing_and_malformed_keys_share_one_limit() {
+    let clients = Arc::new(table::<str>("5/min"));
+    let by = KeyBy::header(HeaderName::from_static("key"));
+    let site = Site::behind(RateLimitLayer::keyed(Arc::clone(&clients), by)).await;
+    assert_eq!(site.passes("key", ["a", "é"].repeat(9)).await, 10);
+    assert_eq!(site.passes("key", [&b""[..], b"\xff", b"\xfe"]).await, 3);
+    assert_eq!(site.passes("other", ["b"; 9]).await, 2);
+    assert_eq!(site.send("/", &[("key", b"new"), ("key", b"a")]).await.status(), 429);
+    clients.reset("a");
+    assert_eq!(site.passes("key", ["a", "é"].repeat(9)).await, 5);
+}
+
+#[tokio::test]
+async fn a_closure_finds_a_key_of_any_type() {
+    let by = KeyBy::custom(|request| request.headers.get("user")?.to_str().ok()?.parse().ok());
+    let site = Site::behind(RateLimitLayer::keyed(table::<u64>("1/min"), by)).await;
+    assert_eq!(site.passes("user", ["1", "01", "2", "x", "y"]).await, 3);
+}
+
+#[tokio::test]
+async fn a_server_that_forgot_the_peer_is_told_the_fix() {
+    for (dry_run, status) in [(false, 500), (true, 200)] {
+        let ((listener, site), layer) =
+            (listen().await, by_address(ClientIp::new()).dry_run(dry_run));
+        tokio::spawn(axum::serve(listener, app().layer(layer.clone())).into_future());
+        let response = site.get().await;
+        assert_eq!(response.status(), status);
+        assert_eq!(response.body().contains("into_make_service_with_connect_info"), !dry_run);
+        assert_eq!((layer.stats().admitted(), layer.stats().refused()), (0, 1));
+    }
+}

@@ -1,0 +1,40 @@
+//! Counts, through `metrics`.
+
+use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+use tickgate::http::{HeaderStyle, KeyBy};
+
+use crate::*;
+
+#[tokio::test]
+async fn counts_are_published_on_request_under_the_limits_name_alone() {
+    let clients =
+        KeyedLimiter::with_clock("1/min".parse().unwrap(), 1, ManualClock::new()).unwrap();
+    let layer = RateLimitLayer::keyed(clients, KeyBy::header(http::header::FROM));
+    let layer = layer.name("api").header_style(HeaderStyle::RetryAfterOnly);
+    let recorder = DebuggingRecorder::new();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    Site::behind(layer.clone()).await.passes("from", ["a", "a", "a", "b", "c", "d", "e"]).await;
+    assert!(recorder.snapshotter().snapshot().into_vec().is_empty());
+
+    layer.publish_metrics();
+    layer.publish_metrics();
+    let counters =
+        recorder.snapshotter().snapshot().into_vec().into_iter().map(|(key, _, _, value)| {
+            assert!(
+                key.key().labels().map(|label| (label.key(), label.value())).eq([("limit", "api")])
+            );
+            let DebugValue::Counter(count) = value else { panic!("{value:?}") };
+            format!("{} {count}", key.key().name())
+        });
+    assert_eq!(
+        counters.collect::<Vec<_>>(),
+        [
+            "tickgate_admitted_total 5",
+            "tickgate_refused_total 2",
+            "tickgate_delayed_total 0",
+            "tickgate_degraded_total 0",
+            "tickgate_keys_forgotten_total 1",
+            "tickgate_keys_refused_total 0",
+        ]
+    );
+}

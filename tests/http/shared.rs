@@ -1,0 +1,39 @@
+//! Redis behind the layer.
+
+use tickgate::{RedisLimiter, http::KeyBy};
+
+use crate::{redis_server::Server, *};
+
+fn limiter(server: &Server, policy: &str) -> RedisLimiter<str> {
+    RedisLimiter::new(&server.client(), "test", policy.parse().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn two_servers_share_their_limits_and_go_on_in_an_outage() {
+    let mut server = Server::start();
+    let layers = [(); 2].map(|()| {
+        RateLimitLayer::keyed(limiter(&server, "4/d"), KeyBy::header(http::header::FROM))
+    });
+    let [one, two] = [Site::behind(layers[0].clone()).await, Site::behind(layers[1].clone()).await];
+    assert_eq!(one.passes("from", ["a", "a", "a", "!", ""]).await, 5);
+    assert_eq!(two.passes("from", ["a", "!", ""].repeat(9)).await, 1 + 3 + 3);
+    assert_eq!(header(&two.get().await, "ratelimit-policy"), "\"default\";q=4;w=86400");
+
+    server.kill();
+    assert_eq!(one.passes("from", ["a"; 9]).await, 4);
+    assert_eq!(layers.map(|layer| layer.stats().degraded()), [9, 0]);
+}
+
+#[tokio::test]
+async fn a_request_waits_for_its_place_in_redis_unless_it_is_a_dry_run() {
+    let server = Server::start();
+    let paced = RateLimitLayer::new(limiter(&server, "leaky-bucket 1/300ms capacity=5"));
+    let (site, start) =
+        (Site::behind(paced.max_wait(millis(9_000))).await, std::time::Instant::now());
+    assert_eq!(site.passes("from", ["a"; 2]).await, 2);
+    assert!(start.elapsed() >= millis(300));
+
+    let dry = RateLimitLayer::new(limiter(&server, "1/d")).max_wait(Duration::MAX).dry_run(true);
+    assert_eq!(Site::behind(dry.clone()).await.passes("from", ["a"; 3]).await, 3);
+    assert_eq!(dry.stats().delayed(), 2);
+}

@@ -1,0 +1,58 @@
+//! Passwords and TLS.
+
+use std::fs;
+
+use crate::{redis_server::free_port, *};
+
+#[tokio::test]
+async fn a_password_or_a_user_with_the_documented_rights_gets_in() {
+    let server = Server::start();
+    server
+        .tell("ACL SETUSER limiter on >pass ~tickgate:* +eval +evalsha +time +get +set +del +ping");
+    server.tell("CONFIG SET requirepass p@ss");
+    let client = |login| RedisClient::builder(&format!("redis://{login}127.0.0.1:{}", server.port));
+    for login in [":p%40ss@", "limiter:pass@"] {
+        let client = client(login).timeout(PATIENCE).build().unwrap();
+        let limiter = limiter(&client, "2/d");
+        assert_eq!((client.ping().await, limiter.reset("k").await), (Ok(()), Ok(())));
+        assert_eq!(passes(&limiter, "k", 3).await, 2);
+    }
+    for (login, cause) in [("", "authentication"), (":secret@", "password")] {
+        let client = client(login).timeout(PATIENCE).build().unwrap();
+        let message = format!("{} {client:?}", client.ping().await.unwrap_err()).to_lowercase();
+        assert!(message.contains(cause) && !message.contains("secret"), "{message}");
+        assert!(limiter(&client, "2/d").key("k").check(1).await.is_degraded());
+    }
+}
+
+#[tokio::test]
+async fn tls_checks_both_sides() {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (certificate, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
+    let files = tempfile::tempdir().unwrap();
+    let [certificate_file, key_file] =
+        [("cert", &certificate), ("key", &key)].map(|(name, pem)| {
+            fs::write(files.path().join(name), pem).unwrap();
+            files.path().join(name).display().to_string()
+        });
+    let mut port = 0;
+    let _server = Server::with(|| {
+        port = free_port();
+        let options = [
+            ["--tls-port", &port.to_string()],
+            ["--tls-cert-file", &certificate_file],
+            ["--tls-key-file", &key_file],
+            ["--tls-ca-cert-file", &certificate_file],
+        ];
+        options.as_flattened().iter().map(ToString::to_string).collect()
+    });
+    let stranger = || RedisClient::builder(&format!("rediss://127.0.0.1:{port}")).timeout(PATIENCE);
+    let trusting = || stranger().root_certificates(&*certificate);
+
+    let client = trusting().client_certificate(&*certificate, key).build().unwrap();
+    assert_eq!(client.ping().await, Ok(()));
+    assert_eq!(passes(&limiter(&client, "2/d"), "k", 3).await, 2);
+    assert!(trusting().build().unwrap().ping().await.is_err());
+    let untrusted = stranger().build().unwrap().ping().await.unwrap_err();
+    assert!(untrusted.to_string().contains("certificate"), "{untrusted}");
+}

@@ -1,0 +1,96 @@
+//! A cluster of three primaries.
+
+use tokio::time::timeout;
+
+use crate::{
+    redis_server::{eventually, free_port},
+    *,
+};
+
+const SLOTS: [&str; 3] = ["0 5460", "5461 10922", "10923 16383"];
+
+fn cluster() -> [Server; 3] {
+    let mut buses = [0; 3];
+    let nodes = [0, 1, 2].map(|index| {
+        let node = Server::with(|| {
+            buses[index] = free_port();
+            let options = format!("--cluster-enabled yes --cluster-port {}", buses[index]);
+            options.split(' ').map(String::from).collect()
+        });
+        node.tell(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1));
+        node.tell(&format!("CLUSTER ADDSLOTSRANGE {}", SLOTS[index]));
+        node
+    });
+    for (from, to) in [(0, 1), (0, 2), (1, 2)] {
+        nodes[from].tell(&format!("CLUSTER MEET 127.0.0.1 {} {}", nodes[to].port, buses[to]));
+    }
+    eventually(|| nodes.iter().all(|node| node.ask::<String>("CLUSTER INFO").contains("state:ok")));
+    nodes
+}
+
+#[tokio::test]
+async fn keys_spread_over_the_nodes_whatever_tags_they_hold() {
+    let nodes = cluster();
+    let client = RedisClient::cluster_builder([nodes[0].url()]).timeout(PATIENCE).build().unwrap();
+    let limiter = limiter(&client, "2/d");
+    for key in 0..60 {
+        if key == 30 {
+            nodes.iter().for_each(|node| node.tell("SCRIPT FLUSH"));
+        }
+        assert_eq!(passes(&limiter, &format!("{{tag}}{key}"), 3).await, 2);
+    }
+    assert!(nodes.iter().all(|node| node.keys().len() >= 10));
+    limiter.reset("{tag}0").await.unwrap();
+    let reserve = || limiter.key("{tag}0").reserve(2, Duration::MAX);
+    assert!(reserve().await.unwrap().delay().is_zero() && reserve().await.unwrap().cancel().await);
+
+    let mistaken = nodes[0].client();
+    for key in 0..10 {
+        _ = crate::limiter(&mistaken, "2/d").try_acquire(&key.to_string()).await;
+    }
+    assert!(mistaken.last_error().unwrap().to_string().contains("RedisClient::cluster"));
+}
+
+#[tokio::test]
+async fn a_key_keeps_its_limit_while_its_slot_moves() {
+    let nodes = cluster();
+    let client = RedisClient::cluster_builder([nodes[0].url()]).timeout(PATIENCE).build().unwrap();
+    let limiter = limiter(&client, "10/d");
+    assert_eq!(passes(&limiter, "k", 3).await, 3);
+
+    let owner = nodes.iter().position(|node| !node.keys().is_empty()).unwrap();
+    let (from, to) = (&nodes[owner], &nodes[(owner + 1) % 3]);
+    let key = from.keys().remove(0);
+    let slot: u16 = from.ask(&format!("CLUSTER KEYSLOT {key}"));
+    let [from_id, to_id] = [from, to].map(|node| node.ask::<String>("CLUSTER MYID"));
+    to.tell(&format!("CLUSTER SETSLOT {slot} IMPORTING {from_id}"));
+    from.tell(&format!("CLUSTER SETSLOT {slot} MIGRATING {to_id}"));
+    from.tell(&format!("MIGRATE 127.0.0.1 {} {key} 0 30000", to.port));
+    assert_eq!(passes(&limiter, "k", 3).await, 3);
+
+    for node in [to, from, &nodes[(owner + 2) % 3]] {
+        node.tell(&format!("CLUSTER SETSLOT {slot} NODE {to_id}"));
+    }
+    assert_eq!(passes(&limiter, "k", 10).await, 4);
+}
+
+#[tokio::test]
+async fn a_stalled_or_dropped_node_is_sent_nothing_twice() {
+    let nodes = cluster();
+    let client = RedisClient::cluster_builder(nodes.iter().map(Server::url));
+    let limiter = limiter(&client.timeout(Duration::from_secs(1)).build().unwrap(), "10/d");
+    _ = recovery(&limiter, "k").await;
+    assert_eq!(passes(&limiter, "k", 1).await, 1);
+    let owner = nodes.iter().find(|node| !node.keys().is_empty()).unwrap();
+
+    owner.tell("CLIENT KILL TYPE normal");
+    _ = limiter.try_acquire("k").await;
+    let before = recovery(&limiter, "k").await.remaining();
+    assert!(before >= 8);
+
+    owner.signal("STOP");
+    assert!(limiter.key("k").check(1).await.is_degraded());
+    assert!(timeout(Duration::ZERO, limiter.key("k").check(1)).await.unwrap().is_degraded());
+    owner.signal("CONT");
+    assert!(recovery(&limiter, "k").await.remaining() >= before - 1);
+}

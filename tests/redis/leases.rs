@@ -1,0 +1,121 @@
+//! The leased mode.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use crate::*;
+
+fn leased(server: &Server, policy: &str, batch: u64) -> RedisLimiter<str> {
+    builder(&server.client(), policy).lease(batch).build().unwrap()
+}
+
+#[tokio::test]
+async fn a_crowd_on_a_hot_key_makes_few_round_trips_and_gets_the_limit() {
+    let server = Server::start();
+    for algorithm in ALGORITHMS {
+        let limiter = Arc::new(leased(&server, &format!("{algorithm} 50_000/300d"), 1_000));
+        server.tell("CONFIG RESETSTAT");
+        let callers = (0..32).map(|_| Arc::clone(&limiter));
+        let calls: JoinSet<_> =
+            callers.map(|l| async move { passes(&l, "k", 2_000).await }).collect();
+        // Only a stall of a second could strand a lease.
+        assert!((49_000..=50_000).contains(&calls.join_all().await.iter().sum::<usize>()));
+        assert!(server.calls("evalsha") <= 64_000 / 100);
+    }
+}
+
+#[tokio::test]
+async fn a_lease_is_paid_for_first_and_strands_less_than_a_batch() {
+    let server = Server::start();
+    let exact = limiter(&server.client(), "10_000/300d");
+    let mut used = 0;
+    for (calls, most_stranded) in [(1, 0), (2, 1), (10, 9), (500, 99)] {
+        let before = exact.key("k").available().await.unwrap();
+        used += passes(&leased(&server, "10_000/300d", 100), "k", calls).await;
+        let paid = (before - exact.key("k").available().await.unwrap()) as usize;
+        assert!((calls..=calls + most_stranded).contains(&paid), "{calls} calls paid {paid}");
+    }
+    assert_eq!(used, 513);
+}
+
+#[tokio::test]
+async fn a_held_lease_adds_less_than_a_batch_to_a_burst_and_nothing_once_it_ends() {
+    let server = Server::start();
+    let exact = limiter(&server.client(), "1_000/300d");
+    for (pause, most_extra) in [(Duration::ZERO, 2 * 49), (Duration::from_secs(1), 0)] {
+        let holders = [(); 2].map(|()| leased(&server, "1_000/300d", 50));
+        for holder in &holders {
+            exact.reset("k").await.unwrap();
+            assert_eq!(passes(holder, "k", 64).await, 64);
+        }
+        // As if the bucket had refilled while they held their leases.
+        exact.reset("k").await.unwrap();
+        sleep(pause).await;
+        let burst = passes(&holders[0], "k", 1_200).await + passes(&holders[1], "k", 1_200).await;
+        assert!((1_000..=1_000 + most_extra).contains(&burst), "{burst}");
+    }
+}
+
+#[tokio::test]
+async fn mixed_costs_waste_nothing() {
+    let server = Server::start();
+    let limiter = leased(&server, "1_000/300d", 64);
+    for cost in [1, 1, 1, 1, 40, 3, 200, 1, 1, 63, 65, 1, 622] {
+        assert_eq!(limiter.try_acquire_n("k", cost).await, Ok(()));
+    }
+    assert_eq!(limiter.key("k").available().await, Ok(0));
+}
+
+#[tokio::test]
+async fn a_refusal_leaves_the_lease_and_the_figures_count_it() {
+    let server = Server::start();
+    let limiter = leased(&server, "20/300d", 8);
+    for remaining in (12..20).rev() {
+        assert_eq!(limiter.key("k").check(1).await.remaining(), remaining);
+    }
+    assert!(limiter.try_acquire_n("k", 13).await.is_err());
+    assert_eq!(limiter.key("k").available().await, Ok(12));
+    assert_eq!(passes(&limiter, "k", 20).await, 12);
+}
+
+#[tokio::test]
+async fn a_remembered_refusal_does_not_outlive_a_reset_by_over_a_second() {
+    let server = Server::start();
+    let limiter = leased(&server, "2/d", 100);
+    assert_eq!(passes(&limiter, "k", 1_000).await, 2);
+    assert!(server.calls("evalsha") < 10);
+    assert!(limiter.try_acquire("k").await.unwrap_err().retry_after().unwrap().as_secs() > 40_000);
+
+    crate::limiter(&server.client(), "2/d").reset("k").await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(passes(&limiter, "k", 5).await, 2);
+
+    // This process's own refund and reset show at once.
+    limiter.key("k").refund(1).await.unwrap();
+    assert_eq!(passes(&limiter, "k", 5).await, 1);
+    limiter.reset("k").await.unwrap();
+    assert_eq!(passes(&limiter, "k", 5).await, 2);
+}
+
+#[tokio::test]
+async fn a_leaky_bucket_leases_nothing() {
+    let server = Server::start();
+    let limiter = leased(&server, "leaky-bucket 1/d capacity=100", 100);
+    let exact = crate::limiter(&server.client(), "leaky-bucket 1/d capacity=100");
+    for _ in 0..5 {
+        limiter.try_acquire("k").await.unwrap();
+        assert!(exact.key("k").check(0).await.reset_after() <= Duration::from_secs(86_400));
+        exact.reset("k").await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_fixed_windows_lease_ends_with_the_window() {
+    let server = Server::start();
+    let limiter = leased(&server, "fixed-window 1_000_000/100ms", 1_000);
+    assert_eq!(passes(&limiter, "k", 600).await, 600);
+    sleep(Duration::from_millis(100)).await;
+    server.tell("CONFIG RESETSTAT");
+    assert_eq!((passes(&limiter, "k", 1).await, server.calls("evalsha")), (1, 1));
+}

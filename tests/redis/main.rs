@@ -1,0 +1,55 @@
+//! `RedisLimiter` against real servers, in real time. Limits are per day, so that nothing refills
+//! during a test; the tests that need a clock are in `src/redis/tests`.
+
+#![cfg(feature = "redis")]
+
+#[path = "../support/redis_server.rs"]
+mod redis_server;
+
+mod access;
+mod cluster;
+mod leases;
+mod outages;
+mod processes;
+mod single;
+
+use std::time::Duration;
+
+use redis_server::{PATIENCE, Server};
+use tickgate::{Decision, RedisBuilder, RedisClient, RedisLimiter};
+use tokio::time::{Instant, sleep};
+
+/// Windows are so long that no test is likely to meet an edge.
+const ALGORITHMS: [&str; 3] = ["token-bucket", "fixed-window", "sliding-window"];
+
+fn builder(client: &RedisClient, policy: &str) -> RedisBuilder<str> {
+    RedisLimiter::builder(client, "test", policy.parse().unwrap())
+}
+
+fn limiter(client: &RedisClient, policy: &str) -> RedisLimiter<str> {
+    builder(client, policy).build().unwrap()
+}
+
+/// How many of `calls` pass. Redis must answer all of them.
+async fn passes(limiter: &RedisLimiter<str>, key: &str, calls: usize) -> usize {
+    let mut passed = 0;
+    for _ in 0..calls {
+        let decision = limiter.key(key).check(1).await;
+        assert!(!decision.is_degraded());
+        passed += usize::from(decision.is_admitted());
+    }
+    passed
+}
+
+/// The first decision on `key` that Redis makes. It has a cost of 0.
+async fn recovery(limiter: &RedisLimiter<str>, key: &str) -> Decision {
+    let start = Instant::now();
+    loop {
+        let decision = limiter.key(key).check(0).await;
+        if !decision.is_degraded() {
+            return decision;
+        }
+        assert!(start.elapsed() < PATIENCE, "it did not recover");
+        sleep(Duration::from_millis(10)).await;
+    }
+}

@@ -1,0 +1,120 @@
+//! A server that is gone, stalled or demoted.
+
+use tickgate::WhenDown;
+use tokio::time::timeout;
+
+use crate::*;
+
+#[tokio::test]
+async fn the_user_chooses_what_an_outage_means() {
+    let mut server = Server::start();
+    server.kill();
+    let share = WhenDown::LocalPolicy("2/d".parse().unwrap());
+    for (when_down, expected) in
+        [(WhenDown::default(), 5), (share, 2), (WhenDown::Allow, 9), (WhenDown::Refuse, 0)]
+    {
+        let limiter = builder(&server.client(), "5/d").when_down(when_down).build().unwrap();
+        let key = limiter.key("k");
+        for call in 0..9 {
+            let decision = key.check(1).await;
+            assert_eq!((decision.is_degraded(), decision.is_admitted()), (true, call < expected));
+            assert!(
+                decision
+                    .verdict()
+                    .err()
+                    .is_none_or(|d| d.is_degraded() && d.retry_after().is_some())
+            );
+        }
+        assert_eq!((limiter.stats().degraded(), limiter.stats().admitted()), (9, expected));
+        assert_eq!(key.check(6).await.verdict().unwrap_err().retry_after(), None);
+        assert!(key.available().await.unwrap_err().to_string().contains("refused"));
+        assert!(key.refund(1).await.is_err() && limiter.reset("k").await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn the_local_limit_queues_and_cancels() {
+    let mut server = Server::start();
+    server.kill();
+    let limiter = limiter(&server.client(), "1/d");
+    let reserve = || limiter.key("k").reserve(1, Duration::MAX);
+    let [first, second] = [reserve().await.unwrap(), reserve().await.unwrap()];
+    assert!(first.is_degraded() && first.delay().is_zero());
+    assert!(second.delay() > Duration::from_secs(80_000) && second.cancel().await);
+    assert!(reserve().await.unwrap().delay() <= Duration::from_secs(86_400));
+}
+
+#[tokio::test]
+async fn it_recovers_from_a_server_that_was_down_at_the_start_or_is_killed() {
+    let mut server = Server::start();
+    let limiter = limiter(&server.client(), "3/d");
+    for _ in 0..3 {
+        server.kill();
+        assert!(limiter.key("k").check(1).await.is_degraded());
+        server.restart();
+        assert_eq!(recovery(&limiter, "k").await.remaining(), 3);
+        assert_eq!(passes(&limiter, "k", 5).await, 3);
+    }
+}
+
+#[tokio::test]
+async fn a_stalled_server_costs_one_deadline_and_is_sent_nothing_twice() {
+    let server = Server::start();
+    let client =
+        RedisClient::builder(&server.url()).timeout(Duration::from_secs(1)).build().unwrap();
+    let limiter = limiter(&client, "100/d");
+    _ = recovery(&limiter, "k").await;
+    server.signal("STOP");
+    assert!(limiter.key("k").check(1).await.is_degraded());
+    assert_eq!(client.last_error().unwrap().to_string(), "Redis did not answer within 1s");
+    for _ in 0..50 {
+        // A timeout of zero polls once, so these pass only if they do not wait at all.
+        assert!(timeout(Duration::ZERO, limiter.key("k").check(1)).await.unwrap().is_degraded());
+    }
+    server.signal("CONT");
+    // The server runs the one call that it was sent, unless it first sees that its sender is gone.
+    assert!(recovery(&limiter, "k").await.remaining() >= 99);
+}
+
+#[tokio::test]
+async fn a_server_that_is_stalled_at_the_start_costs_one_deadline() {
+    let server = Server::start();
+    server.signal("STOP");
+    let client = RedisClient::builder(&server.url()).timeout(Duration::from_millis(200));
+    let limiter = limiter(&client.build().unwrap(), "100/d");
+    assert!(limiter.key("k").check(1).await.is_degraded());
+    assert!(timeout(Duration::ZERO, limiter.key("k").check(1)).await.unwrap().is_degraded());
+    server.signal("CONT");
+    assert_eq!(recovery(&limiter, "k").await.remaining(), 100);
+}
+
+#[tokio::test]
+async fn a_demoted_primary_is_an_outage_until_it_is_promoted() {
+    let (server, mut primary) = (Server::start(), Server::start());
+    primary.signal("STOP");
+    let client = server.client();
+    let limiter = limiter(&client, "2/d");
+    assert_eq!(passes(&limiter, "k", 2).await, 2);
+    server.tell(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
+    // The replica's copy is stale, so it does not even get to refuse.
+    for _ in 0..3 {
+        assert!(limiter.key("k").check(1).await.is_degraded());
+    }
+    assert!(client.last_error().unwrap().to_string().contains("replica"));
+    server.tell("REPLICAOF NO ONE");
+    primary.kill();
+    assert_eq!(recovery(&limiter, "k").await.remaining(), 0);
+}
+
+#[test]
+fn a_client_outlives_the_runtime_that_connected_it() {
+    let mut server = Server::start();
+    let limiter = limiter(&server.client(), "2/d");
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    server.kill();
+    assert!(runtime().block_on(limiter.key("k").check(1)).is_degraded());
+    server.restart();
+    for _ in 0..2 {
+        assert_eq!(runtime().block_on(recovery(&limiter, "k")).remaining(), 2);
+    }
+}
