@@ -20,6 +20,17 @@ const BURST: u32 = 100_000;
 /// The highest rate that `governor` can express.
 const FAST: u32 = 1_000_000_000;
 
+/// Each thread's call. Left to itself, the compiler inlines one row's closure and not another's,
+/// which moves a ratio by a fifth from build to build.
+macro_rules! inlined {
+    ($call:expr) => {
+        move || {
+            #[inline(always)]
+            move || $call
+        }
+    };
+}
+
 /// A token bucket as it is usually written by hand.
 struct MutexBucket {
     per_second: f64,
@@ -44,7 +55,7 @@ fn peers(group: &mut Group, count: u32, period: Duration, level: u32) {
     if level == 0 {
         governor.check_n(burst).unwrap().unwrap();
     }
-    group.decide("governor", move || move || governor.check());
+    group.decide("governor", inlined!(governor.check()));
 
     let ratelimit = keep(
         ratelimit::Ratelimiter::builder(count.into())
@@ -54,11 +65,11 @@ fn peers(group: &mut Group, count: u32, period: Duration, level: u32) {
             .build()
             .unwrap(),
     );
-    group.decide("ratelimit", move || move || ratelimit.try_wait());
+    group.decide("ratelimit", inlined!(ratelimit.try_wait()));
 
     let per_second = f64::from(count) / period.as_secs_f64();
     let mutex = keep(MutexBucket { per_second, state: Mutex::new((level.into(), Instant::now())) });
-    group.decide("mutex bucket", move || move || mutex.try_acquire());
+    group.decide("mutex bucket", inlined!(mutex.try_acquire()));
 }
 
 /// What the machine itself allows. A two-thread figure counts only if the private CAS scales.
@@ -77,9 +88,9 @@ fn floors(group: &mut Group) {
 fn ours(group: &mut Group, name: &str, policy: &str, level: u64) {
     let policy = policy.parse().unwrap();
     let plain = keep(Limiter::builder(policy).initial_level(level).build());
-    group.decide(&format!("plain {name}"), move || move || plain.try_acquire());
+    group.decide(&format!("plain {name}"), inlined!(plain.try_acquire()));
     let sharded = keep(ShardedLimiter::builder(policy).initial_level(level).build());
-    group.decide(&format!("sharded {name}"), move || move || sharded.try_acquire());
+    group.decide(&format!("sharded {name}"), inlined!(sharded.try_acquire()));
 }
 
 fn main() {

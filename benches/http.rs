@@ -15,7 +15,7 @@ use std::{
 };
 
 use axum::{body::Body, extract::ConnectInfo};
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, header::CONTENT_TYPE};
 use support::{Group, Suite, keep};
 use tickgate::{
     KeyedLimiter, ShardedLimiter,
@@ -27,12 +27,14 @@ use tower_governor::{
 };
 
 const CLIENTS: u32 = 1_000;
-/// One token a microsecond, and more than a run can use.
-const INTERVAL: Duration = Duration::from_micros(1);
-const BURST: u32 = 4_000_000_000;
+/// So fast that every request passes. Each client is at rest again before its next one.
+const INTERVAL: Duration = Duration::from_nanos(1);
+const BURST: u32 = 9_000;
 
 fn answer(_: Request<()>) -> Ready<Result<Response<Body>, Infallible>> {
-    ready(Ok(Response::default()))
+    let mut response = Response::default();
+    response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("text/plain") });
+    ready(Ok(response))
 }
 
 fn row<S, B>(group: &mut Group, name: &str, service: S)
@@ -58,7 +60,7 @@ where
 fn main() {
     let mut suite = Suite::new();
     let inner = service_fn(answer);
-    let policy = format!("1_000_000/s burst={BURST}").parse().unwrap();
+    let policy = format!("1_000_000_000/s burst={BURST}").parse().unwrap();
     let per_address = |style| {
         let by = KeyBy::peer::<ConnectInfo<SocketAddr>>(ClientIp::new());
         let clients = KeyedLimiter::new(policy, CLIENTS as usize).unwrap();

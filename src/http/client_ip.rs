@@ -89,8 +89,14 @@ impl ClientIp {
                 client = hop.to_canonical();
             }
         }
-        match client {
-            IpAddr::V4(_) => client,
+        self.group(client)
+    }
+
+    /// The address that stands for all of a client's.
+    #[inline]
+    pub(super) fn group(&self, client: IpAddr) -> IpAddr {
+        match client.to_canonical() {
+            four @ IpAddr::V4(_) => four,
             IpAddr::V6(address) => {
                 let host_bits = u128::MAX.unbounded_shr(self.ipv6_prefix.into());
                 Ipv6Addr::from_bits(address.to_bits() & !host_bits).into()

@@ -93,9 +93,13 @@ impl ResponseHeaders {
     }
 
     /// The capacity is exact, so that the text becomes a header with no second allocation.
+    #[inline(always)]
     fn item(&self, [(first, a), (second, b)]: [(&str, u64); 2]) -> String {
         let (mut left, mut right) = (itoa::Buffer::new(), itoa::Buffer::new());
-        [&self.quoted_name, first, left.format(a), second, right.format(b)].concat()
+        let pieces = [&self.quoted_name, first, left.format(a), second, right.format(b)];
+        let mut text = String::with_capacity(pieces.iter().map(|piece| piece.len()).sum());
+        text.extend(pieces);
+        text
     }
 }
 

@@ -11,7 +11,8 @@ mod layer;
 
 #[cfg(feature = "tower")]
 pub use self::layer::{
-    GlobalLimit, KeyBy, KeyedLimit, RateLimit, RateLimitLayer, ResponseBody, ResponseFuture,
+    GlobalLimit, KeyBy, KeyedLimit, RateLimit, RateLimitLayer, RequestHead, ResponseBody,
+    ResponseFuture,
 };
 pub use self::{
     client_ip::{ClientIp, ClientIpError},

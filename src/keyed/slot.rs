@@ -1,5 +1,7 @@
 //! One place in the table: a key's hash and its word.
 
+use std::hint::select_unpredictable;
+
 use crate::{
     store::{Cell, KeyHash, Stored},
     sync::{
@@ -36,7 +38,7 @@ impl Slot {
         Stored(self.word.load(Acquire))
     }
 
-    /// This slot as the cell of `owner`, which the caller has just read from it.
+    /// This slot as the cell of `owner`. It loads only while that key lives here.
     #[inline]
     pub(super) fn of(&self, owner: KeyHash) -> Resident<'_> {
         Resident { slot: self, owner }
@@ -70,13 +72,14 @@ pub(super) struct Line(pub(super) [Slot; Line::SLOTS]);
 impl Line {
     pub(super) const SLOTS: usize = 4;
 
-    /// The slot of `key`, if it is here. It is chosen without a branch: which of the four it is
-    /// cannot be predicted, and a wrong guess would stall all that overlaps the cache miss.
+    /// The slot of `key` if it is here, and otherwise one that will not load. It is chosen without
+    /// a branch: a wrong guess would stall all that overlaps the cache miss.
     #[inline(always)]
-    pub(super) fn find(&self, key: KeyHash) -> Option<Resident<'_>> {
-        let is_at = |index: usize| usize::from(self.0[index].owner() == key);
-        let slot = &self.0[(is_at(1) + 2 * is_at(2) + 3 * is_at(3)) % Self::SLOTS];
-        (slot.owner() == key).then(|| slot.of(key))
+    pub(super) fn guess(&self, key: KeyHash) -> Resident<'_> {
+        let [first, rest @ ..] = &self.0;
+        rest.iter()
+            .fold(first, |best, slot| select_unpredictable(slot.owner() == key, slot, best))
+            .of(key)
     }
 }
 

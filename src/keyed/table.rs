@@ -5,7 +5,7 @@ use std::{collections::TryReserveError, sync::PoisonError};
 
 use super::{
     WhenFull,
-    slot::{Line, Resident, Slot},
+    slot::{Line, Moved, Resident, Slot},
 };
 use crate::{
     algorithm::{Request, State, Take},
@@ -159,25 +159,29 @@ impl<C: Clock> Table<C> {
         }
     }
 
-    /// Finds the first slot that is unused or at rest, or else the one that owes least.
+    /// Finds a slot that is unused or at rest in the first line that has one, or else the slot that
+    /// owes least. Of a line's keys at rest, the one that came to rest first goes: taking just any
+    /// would let two light clients push each other out on every call.
     fn search(&self, key: KeyHash, fresh: &State, mask: Mask) -> Place<'_> {
-        let mut least: Option<(Owed, Resident<'_>, Stored)> = None;
-        for slot in self.neighbourhood(key) {
+        let mut least: Option<((Owed, Word), Resident<'_>, Stored)> = None;
+        for (index, slot) in self.neighbourhood(key).enumerate() {
+            if index % Line::SLOTS == 0
+                && least.is_some_and(|((owed, _), ..)| owed == Owed::NOTHING)
+            {
+                break;
+            }
             let resident = match slot.owner() {
                 KeyHash::NONE => return Place::Unused(slot),
                 owner => slot.of(owner),
             };
             let Some((stored, state)) = self.judge(resident, fresh, mask) else { continue };
-            let owed = state.owed();
-            if owed == Owed::NOTHING {
-                return Place::Owned(resident, stored, state);
-            }
-            if least.is_none_or(|(least, ..)| owed < least) {
-                least = Some((owed, resident, stored));
+            let rank = (state.owed(), state.word);
+            if least.is_none_or(|(least, ..)| rank < least) {
+                least = Some((rank, resident, stored));
             }
         }
-        // `fresh` is older than these words. That is safe to take a slot at rest on, but whether
-        // the last candidate is in debt must be judged on a reading taken after its word.
+        // `fresh` is older than these words, which makes them look deeper in debt. Whether the
+        // candidate is in debt must be judged on a reading taken after its word.
         least
             .and_then(|(_, resident, stored)| {
                 let (again, state) = self.engine.ledger(resident).ok()?;
@@ -276,9 +280,9 @@ impl<C: Clock> Store for Table<C> {
 
     #[inline(always)]
     fn apply<T>(&self, key: KeyHash, step: impl Step<T>) -> T {
-        match self.lines[self.home(key)].find(key).map(|cell| self.engine.update(cell, step)) {
-            Some(Ok(answer)) => answer,
-            _ => self.apply_elsewhere(key, step),
+        match self.engine.update(self.lines[self.home(key)].guess(key), step) {
+            Ok(answer) => answer,
+            Err(Moved) => self.apply_elsewhere(key, step),
         }
     }
 

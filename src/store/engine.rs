@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::PoisonError};
 use super::{
     Step,
     change::Editor,
-    rules::{Mask, Role, Rules, Stored, Version},
+    rules::{Mask, Role, Rules, SlotIndex, Stored, Version},
 };
 use crate::{
     algorithm::{Kind, Rule, State},
@@ -60,6 +60,8 @@ impl Cell for &AtomicU64 {
 struct Seen {
     version: Version,
     stored: Stored,
+    /// Where the rule of `stored` is.
+    slot: SlotIndex,
     held: Units,
 }
 
@@ -125,12 +127,16 @@ impl<C: Clock> Engine<C> {
         // Each algorithm gets its own copy of the loop, with no dispatch inside. Only the default
         // is inlined into the caller: more would cost it registers.
         let seen = self.see(cell)?;
-        let code = self.rules.kind_code(seen.stored);
-        if code == Kind::Token as u8 {
-            return self.update_from(Kind::Token, cell, step, seen);
+        // Outside a change, the version names the word's slot too. Going by it lets the processor
+        // read the rule, and do the sums on the time, while the word is still on its way.
+        let slot = seen.version.slot();
+        let code = self.rules.kind_code(slot);
+        if code == Kind::Token as u8 && seen.version.covers(seen.stored) {
+            return self.update_from(Kind::Token, cell, step, Seen { slot, ..seen });
         }
         unlikely();
         match Kind::from_code(code) {
+            Kind::Token => self.contend(cell, step),
             Kind::Leaky => self.update_as::<{ Kind::Leaky as u8 }, K, T>(cell, step),
             Kind::Fixed => self.update_as::<{ Kind::Fixed as u8 }, K, T>(cell, step),
             Kind::Sliding => self.update_as::<{ Kind::Sliding as u8 }, K, T>(cell, step),
@@ -145,7 +151,7 @@ impl<C: Clock> Engine<C> {
         step: impl Step<T>,
     ) -> Result<T, K::Gone> {
         let seen = self.see(cell)?;
-        if self.rules.kind_code(seen.stored) == KIND {
+        if self.rules.kind_code(seen.slot) == KIND {
             self.update_from(Kind::from_code(KIND), cell, step, seen)
         } else {
             self.contend(cell, step)
@@ -169,7 +175,7 @@ impl<C: Clock> Engine<C> {
     #[cold]
     #[inline(never)]
     fn contend<K: Cell, T>(&self, cell: K, step: impl Step<T>) -> Result<T, K::Gone> {
-        let kind = |seen: Seen| Kind::from_code(self.rules.kind_code(seen.stored));
+        let kind = |seen: Seen| Kind::from_code(self.rules.kind_code(seen.slot));
         let only_best = move |state: &State| {
             let (word, answer) = step.run(state);
             (if step.is_best(&answer) { word } else { state.word }, answer)
@@ -197,7 +203,7 @@ impl<C: Clock> Engine<C> {
     fn see<K: Cell>(&self, cell: K) -> Result<Seen, K::Gone> {
         let version = self.rules.version();
         let (stored, held) = cell.load()?;
-        Ok(Seen { version, stored, held })
+        Ok(Seen { version, stored, slot: stored.slot(), held })
     }
 
     /// One try. It fails if the rule or the word has changed since it was seen.
@@ -207,10 +213,10 @@ impl<C: Clock> Engine<C> {
         kind: Kind,
         cell: impl Cell,
         step: &impl Step<T>,
-        Seen { version, stored, held }: Seen,
+        Seen { version, stored, slot, held }: Seen,
         now: Nanos,
     ) -> Option<(Effect, T)> {
-        let (rule, mask) = self.rules.of(stored, Role::InForce, version)?;
+        let (rule, mask) = self.rules.of(slot, Role::InForce, version)?;
         let (rule, mask) = (self.complete(rule.known_as(kind)), mask.salted(cell.salt()));
         let state = State { rule, word: mask.open(stored), now, held };
         let (word, answer) = step.run(&state);
@@ -246,8 +252,8 @@ impl<C: Clock> Engine<C> {
     #[cold]
     pub(crate) fn ledger<K: Cell>(&self, cell: K) -> Result<(Stored, State), K::Gone> {
         loop {
-            let Seen { version, stored, held } = self.see(cell)?;
-            if let Some((rule, mask)) = self.rules.of(stored, Role::Ledger, version) {
+            let Seen { version, stored, slot, held } = self.see(cell)?;
+            if let Some((rule, mask)) = self.rules.of(slot, Role::Ledger, version) {
                 let word = mask.salted(cell.salt()).open(stored);
                 return Ok((
                     stored,

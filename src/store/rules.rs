@@ -18,9 +18,12 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stored(pub(crate) u64);
 
+/// Which of the two slots.
+pub(super) type SlotIndex = usize;
+
 impl Stored {
     #[inline]
-    fn slot(self) -> usize {
+    pub(super) fn slot(self) -> SlotIndex {
         (self.0 >> 63) as usize
     }
 }
@@ -68,6 +71,21 @@ impl Mask {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Version(u64);
 
+impl Version {
+    /// The slot of the newest complete generation.
+    #[inline]
+    pub(super) fn slot(self) -> SlotIndex {
+        (self.0 / 2 % 2) as SlotIndex
+    }
+
+    /// Whether `stored` is in that slot. Comparing the two indexes would let the compiler use
+    /// either for the other, and bring back the wait for the word.
+    #[inline]
+    pub(super) fn covers(self, stored: Stored) -> bool {
+        (stored.0 ^ (self.0 << 62)) >> 63 == 0
+    }
+}
+
 /// Which of a generation's two rules to read.
 #[derive(Clone, Copy)]
 pub(super) enum Role {
@@ -105,30 +123,25 @@ impl Rules {
         Version(self.version.load(Acquire))
     }
 
-    /// The kind of the rule in force for `stored`. It is right if [`Rules::of`] succeeds afterwards.
+    /// The kind of the rule in force in `slot`. It is right if [`Rules::of`] succeeds afterwards.
     #[inline]
-    pub(super) fn kind_code(&self, stored: Stored) -> u8 {
-        Kind::code_in(self.slots[stored.slot()].rules[Role::InForce as usize][0].load(Relaxed))
-    }
-
-    /// The rule of `stored`, or `None` if a change has moved on since `version` was read.
-    #[inline]
-    pub(super) fn of(&self, stored: Stored, role: Role, version: Version) -> Option<(Rule, Mask)> {
-        self.read(stored.slot(), role, version)
+    pub(super) fn kind_code(&self, slot: SlotIndex) -> u8 {
+        Kind::code_in(self.slots[slot].rules[Role::InForce as usize][0].load(Relaxed))
     }
 
     /// The rule that new words get. A retry here means that a change has made progress.
     pub(super) fn latest(&self, role: Role) -> (Rule, Mask) {
         loop {
             let version = self.version();
-            if let Some(found) = self.read((version.0 / 2 % 2) as usize, role, version) {
+            if let Some(found) = self.of(version.slot(), role, version) {
                 return found;
             }
         }
     }
 
+    /// The rule in `slot`, or `None` if a change has moved on since `version` was read.
     #[inline]
-    fn read(&self, slot: usize, role: Role, version: Version) -> Option<(Rule, Mask)> {
+    pub(super) fn of(&self, slot: SlotIndex, role: Role, version: Version) -> Option<(Rule, Mask)> {
         // Relaxed: the slot was published by the version or the word that named it.
         let slot = &self.slots[slot];
         let mask = Mask(slot.mask.load(Relaxed));

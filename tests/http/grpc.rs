@@ -31,7 +31,7 @@ async fn calls(layer: RateLimitLayer) -> Vec<Result<String, Status>> {
 #[tokio::test]
 async fn a_refusal_is_resource_exhausted_whatever_http_clients_get() {
     let by = KeyBy::peer_with(ClientIp::new(), |request| {
-        Some(request.extensions.get::<TcpConnectInfo>()?.remote_addr()?.ip())
+        Some(request.extensions().get::<TcpConnectInfo>()?.remote_addr()?.ip())
     });
     let layer = RateLimitLayer::keyed(table("2/min"), by).refusal(|_, _| Response::new("<html>"));
     let results = calls(layer).await;

@@ -60,7 +60,7 @@ async fn missing_and_malformed_keys_share_one_limit() {
 
 #[tokio::test]
 async fn a_closure_finds_a_key_of_any_type() {
-    let by = KeyBy::custom(|request| request.headers.get("user")?.to_str().ok()?.parse().ok());
+    let by = KeyBy::custom(|request| request.headers().get("user")?.to_str().ok()?.parse().ok());
     let site = Site::behind(RateLimitLayer::keyed(table::<u64>("1/min"), by)).await;
     assert_eq!(site.passes("user", ["1", "01", "2", "x", "y"]).await, 3);
 }

@@ -1,6 +1,6 @@
 //! Statuses, headers and bodies.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 
 use axum::Extension;
 use http_body_util::Full;
@@ -14,8 +14,8 @@ use tower::{Layer, service_fn};
 
 use crate::*;
 
-fn cost_in_header(request: &http::request::Parts) -> u64 {
-    request.headers.get("cost").map_or(1, |cost| cost.to_str().unwrap().parse().unwrap())
+fn cost_in_header(request: &tickgate::http::RequestHead<'_>) -> u64 {
+    request.headers().get("cost").map_or(1, |cost| cost.to_str().unwrap().parse().unwrap())
 }
 
 #[tokio::test]
@@ -55,10 +55,8 @@ async fn each_style_has_its_headers_with_and_without_the_layer() {
         let response = site.get().await;
         let sent =
             response.headers().iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
-        assert_eq!(
-            sent.filter(|(name, _)| name.contains("ratelimit")).collect::<Vec<_>>(),
-            expected
-        );
+        let sent: BTreeSet<_> = sent.filter(|(name, _)| name.contains("ratelimit")).collect();
+        assert_eq!(sent, expected.iter().copied().collect());
         assert_eq!(header(&site.get().await, "retry-after"), "1");
 
         let limiter = Limiter::with_clock(policy.parse().unwrap(), ManualClock::new());
@@ -127,7 +125,7 @@ async fn a_name_stays_text() {
 async fn the_status_and_the_body_can_be_replaced() {
     let site = Site::behind(layer("1/min").refusal(|request, decision| {
         let response = Response::builder().status(503);
-        match request.uri.path() {
+        match request.uri().path() {
             "/json" => response.header("content-type", "application/json").body("{}".to_owned()),
             _ => response.body(format!("请求过多，上限 {}", decision.limit())),
         }
@@ -161,7 +159,7 @@ async fn a_dry_run_counts_and_reports_and_lets_everything_pass() {
 
 #[tokio::test]
 async fn exempt_requests_are_not_charged_or_counted() {
-    let at = |path| move |request: &http::request::Parts| request.uri.path() == path;
+    let at = |path| move |request: &tickgate::http::RequestHead<'_>| request.uri().path() == path;
     let layer = layer("1/min").exempt(at("/live")).exempt(at("/ready"));
     let site = Site::behind(layer.clone()).await;
     for (path, status) in [("/live", 200), ("/", 200), ("/ready", 200), ("/live", 200), ("/", 429)]

@@ -1,6 +1,6 @@
 //! Passwords and TLS.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use crate::{redis_server::free_port, *};
 
@@ -27,14 +27,16 @@ async fn a_password_or_a_user_with_the_documented_rights_gets_in() {
 
 #[tokio::test]
 async fn tls_checks_both_sides() {
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let (certificate, key) = (identity.cert.pem(), identity.signing_key.serialize_pem());
     let files = tempfile::tempdir().unwrap();
     let [certificate_file, key_file] =
-        [("cert", &certificate), ("key", &key)].map(|(name, pem)| {
-            fs::write(files.path().join(name), pem).unwrap();
-            files.path().join(name).display().to_string()
-        });
+        ["cert", "key"].map(|name| files.path().join(name).display().to_string());
+    let made = Command::new("openssl")
+        .args("req -x509 -nodes -newkey rsa:2048 -subj /CN=test".split(' '))
+        .args(["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"])
+        .args(["-out", &certificate_file, "-keyout", &key_file])
+        .output();
+    assert!(made.expect("this test needs `openssl`").status.success());
+    let [certificate, key] = [&certificate_file, &key_file].map(|file| fs::read(file).unwrap());
     let mut port = 0;
     let _server = Server::with(|| {
         port = free_port();

@@ -1,4 +1,4 @@
-//! The key table, with one or two slots. At rest, most models report what is available to each key.
+//! The key table, with a few slots. At rest, most models report what is available to each key.
 
 use loom_tests::{Model, Race};
 
@@ -95,8 +95,10 @@ pub fn a_key_leaves_and_returns_under_a_read() -> Model {
 /// Alice has used the first window. If she loses her slot in the second and the clock steps back,
 /// her next call counts in the second.
 pub fn a_forgotten_key_earns_no_time_twice() -> Model {
-    let later = |table: Keys| table.after(|table| table.at(1_000).admit(BOB, Take(0)));
-    Race::new(move || later(with_alice(table(FIXED, "1/s", 2, ForgetLeast))))
+    // Three keys in debt fill her cache line, so that Bob takes her slot and not the unused fifth.
+    let crowd =
+        |table: Keys, key| table.after(|table| table.at(1_000).admit(KeyHash(key), Take(1)));
+    Race::new(move || (1..=3).fold(with_alice(table(FIXED, "1/s", 5, ForgetLeast)), crowd))
         .thread(|table| take(table.at(0), ALICE, 1))
         .thread(|table| take(table, BOB, 1))
         .at_rest(|table| table.at(1_000).look(ALICE).available())

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, request::Parts};
+use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
@@ -38,30 +38,30 @@ type Next<S, In> =
 pub(super) struct Waiter<S, In> {
     service: RateLimit<S>,
     /// It is taken when it is forwarded.
-    request: Option<(Parts, In)>,
+    request: Option<Request<In>>,
     /// The future of the decision, and then the headers that it came to.
     progress: Result<Stamp, Pending>,
 }
 
 impl<S: Service<Request<In>>, In> Waiter<S, In> {
-    pub(super) fn new(service: RateLimit<S>, head: Parts, body: In, pending: Pending) -> Box<Self> {
-        Box::new(Self { service, request: Some((head, body)), progress: Err(pending) })
+    pub(super) fn new(service: RateLimit<S>, request: Request<In>, pending: Pending) -> Box<Self> {
+        Box::new(Self { service, request: Some(request), progress: Err(pending) })
     }
 
     #[cold]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Next<S, In>> {
         let RateLimit { inner, settings } = &mut self.service;
-        if let (Err(pending), Some((head, _))) = (&mut self.progress, &mut self.request) {
-            match settings.conclude(head, &ready!(pending.as_mut().poll(cx))) {
+        if let (Err(pending), Some(request)) = (&mut self.progress, &mut self.request) {
+            match settings.conclude(request, &ready!(pending.as_mut().poll(cx))) {
                 Course::Forward(stamp) => self.progress = Ok(stamp),
                 Course::Answer(response) => return Poll::Ready(Ok(Stage::Answering { response })),
             }
         }
         ready!(inner.poll_ready(cx))?;
-        let (Ok(stamp), Some((head, body))) = (&mut self.progress, self.request.take()) else {
+        let (Ok(stamp), Some(request)) = (&mut self.progress, self.request.take()) else {
             unreachable!("a waiter is replaced when it forwards its request");
         };
-        let future = inner.call(Request::from_parts(head, body));
+        let future = inner.call(request);
         Poll::Ready(Ok(Stage::Forwarding { future, stamp: mem::take(stamp) }))
     }
 }
@@ -93,9 +93,11 @@ where
         loop {
             match stage.as_mut().project() {
                 StageView::Forwarding { future, stamp } => {
-                    let mut response = ready!(future.poll(cx))?;
-                    stamp.apply(response.headers_mut());
-                    return Poll::Ready(Ok(response.map(ResponseBody::passing)));
+                    let mut polled = future.poll(cx).map_ok(|ok| ok.map(ResponseBody::passing));
+                    if let Poll::Ready(Ok(response)) = &mut polled {
+                        stamp.apply(response.headers_mut());
+                    }
+                    return polled;
                 }
                 StageView::Answering { response } => {
                     return Poll::Ready(Ok(mem::take(&mut **response).map(ResponseBody::text)));

@@ -5,9 +5,10 @@
 
 use std::{pin::Pin, sync::Arc};
 
-use http::request::Parts;
-
-use super::key::{KeyBy, NoPeer};
+use super::{
+    RequestHead,
+    key::{KeyBy, NoPeer},
+};
 use crate::{
     decision::Decision,
     stats::Stats,
@@ -42,7 +43,7 @@ pub(super) enum Ruling {
 
 /// A limiter with its way to find a key.
 pub(super) trait Gate: Send + Sync {
-    fn rule(&self, request: &Parts, question: Question) -> Result<Ruling, NoPeer>;
+    fn rule(&self, request: &RequestHead<'_>, question: Question) -> Result<Ruling, NoPeer>;
     fn table_stats(&self) -> Stats;
 }
 
@@ -68,7 +69,7 @@ pub trait KeyedLimit<K: ?Sized>: Backend<Key = K> {}
 struct Global<L>(Arc<L>);
 
 impl<L: Backend> Gate for Global<L> {
-    fn rule(&self, _: &Parts, question: Question) -> Result<Ruling, NoPeer> {
+    fn rule(&self, _: &RequestHead<'_>, question: Question) -> Result<Ruling, NoPeer> {
         Ok(L::rule(&self.0, None, question))
     }
 
@@ -80,7 +81,7 @@ impl<L: Backend> Gate for Global<L> {
 struct Keyed<L, K: ToOwned + ?Sized + 'static>(Arc<L>, KeyBy<K>);
 
 impl<L: Backend<Key = K>, K: ToOwned + ?Sized> Gate for Keyed<L, K> {
-    fn rule(&self, request: &Parts, question: Question) -> Result<Ruling, NoPeer> {
+    fn rule(&self, request: &RequestHead<'_>, question: Question) -> Result<Ruling, NoPeer> {
         Ok(L::rule(&self.0, (self.1.find)(request)?.as_deref(), question))
     }
 

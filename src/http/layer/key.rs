@@ -9,8 +9,9 @@ use std::{
     str,
 };
 
-use http::{HeaderName, request::Parts};
+use http::HeaderName;
 
+use super::RequestHead;
 use crate::http::ClientIp;
 
 /// The server did not supply the peer's address.
@@ -20,7 +21,7 @@ pub(super) struct NoPeer {
 }
 
 type Found<'a, K> = Result<Option<Cow<'a, K>>, NoPeer>;
-type Find<K> = Box<dyn for<'a> Fn(&'a Parts) -> Found<'a, K> + Send + Sync>;
+type Find<K> = Box<dyn for<'a> Fn(&RequestHead<'a>) -> Found<'a, K> + Send + Sync>;
 
 /// How [`RateLimitLayer::keyed`](super::RateLimitLayer::keyed) finds a request's key.
 ///
@@ -32,7 +33,9 @@ pub struct KeyBy<K: ToOwned + ?Sized + 'static> {
 
 impl<K: ToOwned + ?Sized> KeyBy<K> {
     /// Whatever `key` returns, such as the user that an earlier layer left in the extensions.
-    pub fn custom(key: impl Fn(&Parts) -> Option<K::Owned> + Send + Sync + 'static) -> Self {
+    pub fn custom(
+        key: impl Fn(&RequestHead<'_>) -> Option<K::Owned> + Send + Sync + 'static,
+    ) -> Self {
         Self { find: Box::new(move |request| Ok(key(request).map(Cow::Owned))) }
     }
 }
@@ -43,7 +46,7 @@ impl KeyBy<str> {
     pub fn header(name: HeaderName) -> Self {
         let find: Find<str> = Box::new(move |request| {
             // Of two values, the application might believe the one that is not limited.
-            let mut values = request.headers.get_all(&name).into_iter();
+            let mut values = request.headers().get_all(&name).into_iter();
             let only = values.next().filter(|value| !value.is_empty() && values.next().is_none());
             Ok(only.and_then(|value| str::from_utf8(value.as_bytes()).ok()).map(Cow::Borrowed))
         });
@@ -59,14 +62,15 @@ impl KeyBy<IpAddr> {
     where
         T: Deref<Target = SocketAddr> + Send + Sync + 'static,
     {
-        let peer = |request: &Parts| request.extensions.get::<T>().map(|address| address.ip());
+        let peer =
+            |request: &RequestHead<'_>| request.extensions().get::<T>().map(|address| address.ip());
         Self::address(client_ip, type_name::<T>(), peer)
     }
 
     /// As [`KeyBy::peer`], with a closure that finds the peer's address.
     pub fn peer_with(
         client_ip: ClientIp,
-        peer: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static,
+        peer: impl Fn(&RequestHead<'_>) -> Option<IpAddr> + Send + Sync + 'static,
     ) -> Self {
         Self::address(client_ip, "the closure given to KeyBy::peer_with", peer)
     }
@@ -74,13 +78,19 @@ impl KeyBy<IpAddr> {
     fn address(
         client_ip: ClientIp,
         source: &'static str,
-        peer: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static,
+        peer: impl Fn(&RequestHead<'_>) -> Option<IpAddr> + Send + Sync + 'static,
     ) -> Self {
-        let header = client_ip.header().map(|header| HeaderName::from_static(header.name()));
-        let find: Find<IpAddr> = Box::new(move |request| {
-            let lines = header.iter().flat_map(|name| request.headers.get_all(name));
-            Ok(Some(Cow::Owned(client_ip.key(peer(request).ok_or(NoPeer { source })?, lines))))
-        });
+        let peer = move |request: &RequestHead<'_>| peer(request).ok_or(NoPeer { source });
+        let find: Find<IpAddr> = match client_ip.header() {
+            None => Box::new(move |request| Ok(Some(Cow::Owned(client_ip.group(peer(request)?))))),
+            Some(header) => {
+                let name = HeaderName::from_static(header.name());
+                Box::new(move |request| {
+                    let lines = request.headers().get_all(&name);
+                    Ok(Some(Cow::Owned(client_ip.key(peer(request)?, lines))))
+                })
+            }
+        };
         Self { find }
     }
 }

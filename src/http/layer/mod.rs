@@ -3,6 +3,7 @@
 mod body;
 mod future;
 mod gate;
+mod head;
 mod key;
 mod local;
 #[cfg(feature = "redis")]
@@ -14,12 +15,13 @@ mod stamp;
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use http::{Response, request::Parts};
+use http::Response;
 
 pub use self::{
     body::ResponseBody,
     future::ResponseFuture,
     gate::{GlobalLimit, KeyedLimit},
+    head::RequestHead,
     key::KeyBy,
     service::RateLimit,
 };
@@ -34,8 +36,8 @@ use crate::{
 
 const DEFAULT_NAME: &str = "default";
 
-type Ask<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
-type Refusal = Arc<dyn Fn(&Parts, &Decision) -> Response<Bytes> + Send + Sync>;
+type Ask<T> = Arc<dyn Fn(&RequestHead<'_>) -> T + Send + Sync>;
+type Refusal = Arc<dyn Fn(&RequestHead<'_>, &Decision) -> Response<Bytes> + Send + Sync>;
 
 #[derive(Clone)]
 struct Settings {
@@ -132,12 +134,12 @@ impl RateLimitLayer {
     }
 
     /// Gives each request a cost. The default is 1.
-    pub fn cost(self, cost: impl Fn(&Parts) -> u64 + Send + Sync + 'static) -> Self {
+    pub fn cost(self, cost: impl Fn(&RequestHead<'_>) -> u64 + Send + Sync + 'static) -> Self {
         self.with(|settings| settings.cost = Some(Arc::new(cost)))
     }
 
     /// Lets requests pass with no charge, no count and no headers. Several exemptions add up.
-    pub fn exempt(self, exempt: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
+    pub fn exempt(self, exempt: impl Fn(&RequestHead<'_>) -> bool + Send + Sync + 'static) -> Self {
         self.with(|settings| {
             let earlier = settings.exempt.take();
             settings.exempt = Some(Arc::new(move |request| {
@@ -150,7 +152,7 @@ impl RateLimitLayer {
     /// and a `Content-Type` of UTF-8 text if it has none. gRPC refusals stay as they are.
     pub fn refusal<B: Into<Bytes>>(
         self,
-        respond: impl Fn(&Parts, &Decision) -> Response<B> + Send + Sync + 'static,
+        respond: impl Fn(&RequestHead<'_>, &Decision) -> Response<B> + Send + Sync + 'static,
     ) -> Self {
         let refusal: Refusal =
             Arc::new(move |request, decision| respond(request, decision).map(Into::into));

@@ -4,10 +4,9 @@ use bytes::Bytes;
 use http::{
     HeaderValue, Response, StatusCode,
     header::{CONTENT_TYPE, RETRY_AFTER},
-    request::Parts,
 };
 
-use super::{Settings, key::NoPeer, stamp::number};
+use super::{RequestHead, Settings, key::NoPeer, stamp::number};
 use crate::{decision::Decision, http::headers::retry_after};
 
 const GRPC: &[u8] = b"application/grpc";
@@ -16,7 +15,7 @@ const INTERNAL: u64 = 13;
 
 pub(super) fn refusal(
     settings: &Settings,
-    request: &Parts,
+    request: &RequestHead<'_>,
     decision: &Decision,
 ) -> Response<Bytes> {
     let seconds = retry_after(decision);
@@ -38,7 +37,7 @@ pub(super) fn refusal(
 }
 
 #[cold]
-pub(super) fn no_peer(request: &Parts, NoPeer { source }: NoPeer) -> Response<Bytes> {
+pub(super) fn no_peer(request: &RequestHead<'_>, NoPeer { source }: NoPeer) -> Response<Bytes> {
     let message = format!(
         "The rate limit needs the peer's address, and found none in {source}. In axum, serve the \
          router with into_make_service_with_connect_info::<SocketAddr>(). Elsewhere, put the \
@@ -51,9 +50,9 @@ pub(super) fn no_peer(request: &Parts, NoPeer { source }: NoPeer) -> Response<By
 }
 
 /// The content type to answer with, if the request is gRPC or gRPC-Web.
-fn grpc_type(request: &Parts) -> Option<HeaderValue> {
+fn grpc_type(request: &RequestHead<'_>) -> Option<HeaderValue> {
     let (start, rest) =
-        request.headers.get(CONTENT_TYPE)?.as_bytes().split_at_checked(GRPC.len())?;
+        request.headers().get(CONTENT_TYPE)?.as_bytes().split_at_checked(GRPC.len())?;
     let content_type = match rest {
         [] | [b'+' | b';', ..] => "application/grpc",
         _ if rest.starts_with(b"-web-text") => "application/grpc-web-text",

@@ -7,13 +7,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, request::Parts};
+use http::{Request, Response};
 use tower_service::Service;
 
 use super::{
-    ResponseBody, ResponseFuture, Settings,
+    RequestHead, ResponseBody, ResponseFuture, Settings,
     future::Waiter,
-    gate::{Outcome, Pending, Question, Ruling},
+    gate::{Outcome, Question, Ruling},
+    key::NoPeer,
     reply,
     stamp::Stamp,
 };
@@ -33,11 +34,11 @@ pub(super) enum Course {
 }
 
 impl Settings {
-    /// Decides, or returns the future that will.
+    /// `None` for a request that is exempt.
     #[inline]
-    fn screen(&self, request: &mut Parts) -> Result<Course, Pending> {
+    fn rule(&self, request: &RequestHead<'_>) -> Option<Result<Ruling, NoPeer>> {
         if self.exempt.as_ref().is_some_and(|exempt| exempt(request)) {
-            return Ok(Course::Forward(Stamp::default()));
+            return None;
         }
         let question = Question {
             cost: self.cost.as_ref().map_or(1, |cost| cost(request)),
@@ -45,35 +46,34 @@ impl Settings {
             may_sleep: !self.dry_run,
             wants_standing: self.stamper.style() != HeaderStyle::RetryAfterOnly,
         };
-        match self.gate.rule(request, question) {
-            Ok(Ruling::Pass) => {
-                self.tallies.local().record(true, false, false);
-                Ok(Course::Forward(Stamp::default()))
-            }
-            Ok(Ruling::Now(outcome)) => Ok(self.conclude(request, &outcome)),
-            Ok(Ruling::Later(pending)) => Err(pending),
-            Err(missing) => {
-                self.tallies.local().record(false, false, false);
-                Ok(if self.dry_run {
-                    Course::Forward(Stamp::default())
-                } else {
-                    Course::Answer(Box::new(reply::no_peer(request, missing)))
-                })
-            }
-        }
+        Some(self.gate.rule(request, question))
     }
 
     #[inline]
-    pub(super) fn conclude(&self, request: &mut Parts, outcome: &Outcome) -> Course {
+    pub(super) fn conclude<B>(&self, request: &mut Request<B>, outcome: &Outcome) -> Course {
         let Outcome { decision, delayed } = outcome;
         self.tallies.local().record(decision.is_admitted(), *delayed, decision.is_degraded());
         if !decision.is_admitted() {
             if !self.dry_run {
-                return Course::Answer(Box::new(reply::refusal(self, request, decision)));
+                return Course::Answer(Box::new(reply::refusal(
+                    self,
+                    &(&*request).into(),
+                    decision,
+                )));
             }
-            request.extensions.insert(*decision);
+            request.extensions_mut().insert(*decision);
         }
         Course::Forward(self.stamper.stamp(decision))
+    }
+
+    #[cold]
+    fn without_peer(&self, request: &RequestHead<'_>, missing: NoPeer) -> Course {
+        self.tallies.local().record(false, false, false);
+        if self.dry_run {
+            Course::Forward(Stamp::default())
+        } else {
+            Course::Answer(Box::new(reply::no_peer(request, missing)))
+        }
     }
 }
 
@@ -93,19 +93,26 @@ where
     }
 
     #[inline]
-    fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (mut head, body) = request.into_parts();
-        match self.settings.screen(&mut head) {
-            Ok(Course::Forward(stamp)) => {
-                ResponseFuture::forwarding(self.inner.call(Request::from_parts(head, body)), stamp)
+    fn call(&mut self, mut request: Request<In>) -> Self::Future {
+        let (settings, head) = (&*self.settings, RequestHead::from(&request));
+        let course = match settings.rule(&head) {
+            None => Course::Forward(Stamp::default()),
+            Some(Ok(Ruling::Pass)) => {
+                settings.tallies.local().record(true, false, false);
+                Course::Forward(Stamp::default())
             }
-            Ok(Course::Answer(response)) => ResponseFuture::answering(response),
-            Err(pending) => {
+            Some(Ok(Ruling::Now(outcome))) => settings.conclude(&mut request, &outcome),
+            Some(Ok(Ruling::Later(pending))) => {
                 // The ready service is dropped, and a clone gets ready after the wait. It would
                 // otherwise keep what it has reserved, such as a concurrency limit's permit.
                 *self = self.clone();
-                ResponseFuture::waiting(Waiter::new(self.clone(), head, body, pending))
+                return ResponseFuture::waiting(Waiter::new(self.clone(), request, pending));
             }
+            Some(Err(missing)) => settings.without_peer(&head, missing),
+        };
+        match course {
+            Course::Forward(stamp) => ResponseFuture::forwarding(self.inner.call(request), stamp),
+            Course::Answer(response) => ResponseFuture::answering(response),
         }
     }
 }

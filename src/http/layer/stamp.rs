@@ -1,9 +1,8 @@
 //! Puts a decision's figures on a response, with as few allocations as `http` allows.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, header::Entry};
 
 use crate::{
     decision::Decision,
@@ -11,6 +10,7 @@ use crate::{
         HeaderStyle, ResponseHeaders,
         headers::{self, Figures},
     },
+    per_core::PerCore,
 };
 
 const POLICY: HeaderName = HeaderName::from_static(headers::POLICY);
@@ -21,7 +21,12 @@ const RESET: HeaderName = HeaderName::from_static(headers::LEGACY[2]);
 
 /// The header values of one named limit.
 #[derive(Clone)]
-pub(super) struct Stamper(ResponseHeaders);
+pub(super) struct Stamper {
+    headers: ResponseHeaders,
+    /// The first `RateLimit-Policy` that each core sent, with its limit and window. A clone counts
+    /// references, so one value for all cores would be a contended cache line.
+    policies: Arc<PerCore<OnceLock<([u64; 2], HeaderValue)>>>,
+}
 
 /// What one response is to carry.
 #[derive(Default)]
@@ -33,25 +38,38 @@ pub(super) struct Stamp {
 
 impl Stamper {
     pub(super) fn new(name: &str, style: HeaderStyle) -> Self {
-        Self(ResponseHeaders::new(name).style(style))
+        Self { headers: ResponseHeaders::new(name).style(style), policies: Arc::default() }
     }
 
+    #[inline]
     pub(super) fn style(&self) -> HeaderStyle {
-        self.0.style
+        self.headers.style
     }
 
     #[inline]
     pub(super) fn stamp(&self, decision: &Decision) -> Stamp {
-        let Self(headers) = self;
         let Some(figures) = Figures::of(decision) else { return Stamp::default() };
-        // The name is escaped, so the text is always a valid value.
-        let value = |text: String| HeaderValue::from_maybe_shared(Bytes::from(text)).ok();
-        let standard = || Some([value(headers.policy(&figures))?, value(headers.state(&figures))?]);
+        let standard = || [self.policy(&figures), value(self.headers.state(&figures))];
         Stamp {
-            standard: headers.style.is_standard().then(standard).flatten(),
-            legacy: headers.style.is_legacy().then(|| figures.legacy()),
+            standard: self.style().is_standard().then(standard),
+            legacy: self.style().is_legacy().then(|| figures.legacy()),
         }
     }
+
+    #[inline]
+    fn policy(&self, figures: &Figures) -> HeaderValue {
+        let (wanted, write) =
+            ([figures.limit, figures.window], || value(self.headers.policy(figures)));
+        match self.policies.local().get_or_init(|| (wanted, write())) {
+            (known, value) if *known == wanted => value.clone(),
+            _ => write(),
+        }
+    }
+}
+
+#[inline]
+fn value(text: String) -> HeaderValue {
+    HeaderValue::try_from(text).expect("the name is escaped, and the rest is ASCII")
 }
 
 impl Stamp {
@@ -63,13 +81,16 @@ impl Stamp {
             map.append(STATE, state);
         }
         // These hold one limit each, so the one with the least left speaks.
-        if let Some([limit, remaining, reset]) = self.legacy.take()
-            && map.get(REMAINING).and_then(number_in).is_none_or(|other| remaining < other)
-        {
-            map.insert(LIMIT, number(limit));
-            map.insert(REMAINING, number(remaining));
-            map.insert(RESET, number(reset));
+        let Some([limit, remaining, reset]) = self.legacy.take() else { return };
+        match map.entry(REMAINING) {
+            Entry::Occupied(other) if number_in(other.get()).is_some_and(|n| n <= remaining) => {
+                return;
+            }
+            Entry::Occupied(mut other) => _ = other.insert(number(remaining)),
+            Entry::Vacant(place) => _ = place.insert(number(remaining)),
         }
+        map.insert(LIMIT, number(limit));
+        map.insert(RESET, number(reset));
     }
 }
 
@@ -84,7 +105,7 @@ pub(super) fn number(value: u64) -> HeaderValue {
     static TABLE: OnceLock<String> = OnceLock::new();
 
     if value >= SMALL {
-        return value.into();
+        return self::value(itoa::Buffer::new().format(value).to_owned());
     }
     let table = TABLE.get_or_init(|| (0..SMALL).map(|n| format!("{n:DIGITS$}")).collect());
     HeaderValue::from_static(table[value as usize * DIGITS..][..DIGITS].trim_ascii_start())

@@ -8,15 +8,17 @@ if before and scale ~= span then
 end
 -- After a backward step, time stands still at `at`. A product too large to be exact is too large
 -- for any debt.
-local lag = max(0, at - now)
-debt, at = max(0, debt - (now + lag - at) * count), now + lag
+local lag = at - now
+if lag < 0 then
+  debt, at, lag = max(0, debt + lag * count), now, 0
+end
 
 local full = limit * span
 if cost > 0 then
   local needed = debt + cost * span
   local ahead = LEAKY and debt or needed - full
   if ahead <= 0 then
-    taken = min(most, floor((full - debt) / span))
+    taken = most == cost and cost or min(most, floor((full - debt) / span))
   else
     wait = lag + ceil(ahead / count)
     local excess = needed - (LEAKY and full or MAX_DEBT)
@@ -29,11 +31,11 @@ if cost > 0 then
   end
 end
 if taken > 0 or (cost < 0 and debt > 0) then
-  debt = max(0, debt + (cost < 0 and cost or taken) * span)
+  debt = taken > 0 and debt + taken * span or max(0, debt + cost * span)
   after = struct.pack('>ddd', at, debt, span)
 end
 if debt > 0 then
-  remaining = LEAKY and 0 or max(0, floor((full - debt) / span))
+  remaining = (LEAKY or debt > full) and 0 or floor((full - debt) / span)
   rests_in = lag + ceil(debt / count)
 else
   remaining = limit
