@@ -165,8 +165,8 @@ const KEYS: &[Patch] = &[
     patch(
         "shut_out_on_an_early_reading",
         TABLE,
-        "self.engine.ledger(resident).ok()?",
-        "if BROKEN { self.judge(resident, fresh, mask)? } else { OLD }",
+        "match self.engine.ledger(resident).ok()",
+        "match if BROKEN { self.judge(resident, fresh, mask) } else { self.engine.ledger(resident).ok() }",
     ),
 ];
 

@@ -163,11 +163,9 @@ impl<C: Clock> Table<C> {
     /// owes least. Of a line's keys at rest, the one that came to rest first goes: taking just any
     /// would let two light clients push each other out on every call.
     fn search(&self, key: KeyHash, fresh: &State, mask: Mask) -> Place<'_> {
-        let mut least: Option<((Owed, Word), Resident<'_>, Stored)> = None;
+        let mut least: Option<(Owed, Resident<'_>, Stored, State)> = None;
         for (index, slot) in self.neighbourhood(key).enumerate() {
-            if index % Line::SLOTS == 0
-                && least.is_some_and(|((owed, _), ..)| owed == Owed::NOTHING)
-            {
+            if index % Line::SLOTS == 0 && matches!(least, Some((Owed::NOTHING, ..))) {
                 break;
             }
             let resident = match slot.owner() {
@@ -175,19 +173,24 @@ impl<C: Clock> Table<C> {
                 owner => slot.of(owner),
             };
             let Some((stored, state)) = self.judge(resident, fresh, mask) else { continue };
-            let rank = (state.owed(), state.word);
-            if least.is_none_or(|(least, ..)| rank < least) {
-                least = Some((rank, resident, stored));
+            let owed = state.owed();
+            if least
+                .as_ref()
+                .is_none_or(|(less, .., other)| (owed, state.word) < (*less, other.word))
+            {
+                least = Some((owed, resident, stored, state));
             }
         }
-        // `fresh` is older than these words, which makes them look deeper in debt. Whether the
-        // candidate is in debt must be judged on a reading taken after its word.
-        least
-            .and_then(|(_, resident, stored)| {
-                let (again, state) = self.engine.ledger(resident).ok()?;
-                (again == stored).then_some(Place::Owned(resident, stored, state))
-            })
-            .unwrap_or(Place::None)
+        match least {
+            Some((Owed::NOTHING, resident, stored, state)) => Place::Owned(resident, stored, state),
+            // `fresh` is older than these words. That is safe to take a slot at rest on, but
+            // whether this one is in debt must be judged on a reading taken after its word.
+            Some((_, resident, stored, _)) => match self.engine.ledger(resident).ok() {
+                Some((again, state)) if again == stored => Place::Owned(resident, stored, state),
+                _ => Place::None,
+            },
+            None => Place::None,
+        }
     }
 
     /// Another key's word and state. `fresh` and `mask` save reading the clock and the rule for
