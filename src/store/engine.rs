@@ -20,7 +20,7 @@ use crate::{
 
 /// Spin hints after a lost race. While the loser stays away, the winner has the cache line to
 /// itself and decides several times at full speed. More would raise throughput a little and the
-/// tail a lot; `docs/benchmarks.md` has both.
+/// tail a lot. `docs/benchmarks.md` has both figures at this value.
 const BACKOFF_PAUSES: u32 = 32;
 
 /// The atomic that holds a word, and whatever must be read with it.
