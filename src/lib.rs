@@ -27,6 +27,7 @@
 //! | `http` | Response headers and client addresses, for any framework |
 //! | `tower` | `http::RateLimitLayer`, for axum, hyper and tonic; implies `http` |
 //! | `redis` | `RedisLimiter`; implies `tokio` |
+//! | `redis-tls` | A `rustls` provider for `rediss://`, if the program installs none |
 //! | `serde` | A [`Policy`] as its text |
 //! | `metrics` | `Stats::publish_metrics` |
 //! | `cli` | The `tickgate` command |

@@ -22,7 +22,7 @@ const DEFAULT_IPV6_PREFIX: u8 = 64;
 /// use tickgate::http::{ClientIp, ProxyHeader};
 ///
 /// let client_ip = ClientIp::new().behind(ProxyHeader::XForwardedFor, ["10.0.0.0/8"])?;
-/// let key = client_ip.key("10.0.0.2".parse()?, ["198.51.100.1, 2001:db8::7"]);
+/// let key = client_ip.forwarded_key("10.0.0.2".parse()?, ["198.51.100.1, 2001:db8::7"]);
 /// assert_eq!(key.to_string(), "2001:db8::");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -65,7 +65,7 @@ impl ClientIp {
         Ok(Self { ipv6_prefix: bits, ..self })
     }
 
-    /// The header whose lines [`key`](Self::key) wants, if any.
+    /// The header whose lines [`forwarded_key`](Self::forwarded_key) wants, if any.
     #[must_use]
     pub fn header(&self) -> Option<ProxyHeader> {
         self.header
@@ -76,7 +76,7 @@ impl ClientIp {
     /// That is the first address from the right that is not a trusted proxy's. If a proxy gives
     /// no address, or a malformed one, it is that proxy's own.
     #[inline]
-    pub fn key<'a, L: AsRef<[u8]> + ?Sized + 'a>(
+    pub fn forwarded_key<'a, L: AsRef<[u8]> + ?Sized + 'a>(
         &self,
         peer: IpAddr,
         lines: impl IntoIterator<Item = &'a L, IntoIter: DoubleEndedIterator>,
@@ -89,12 +89,13 @@ impl ClientIp {
                 client = hop.to_canonical();
             }
         }
-        self.group(client)
+        self.key(client)
     }
 
-    /// The address that stands for all of a client's.
+    /// The key of `client`: the one address that stands for all of its own. No header is read.
     #[inline]
-    pub(super) fn group(&self, client: IpAddr) -> IpAddr {
+    #[must_use]
+    pub fn key(&self, client: IpAddr) -> IpAddr {
         match client.to_canonical() {
             four @ IpAddr::V4(_) => four,
             IpAddr::V6(address) => {

@@ -61,7 +61,7 @@ impl ResponseHeaders {
 
     /// Chooses the headers.
     #[must_use]
-    pub fn style(self, style: HeaderStyle) -> Self {
+    pub fn header_style(self, style: HeaderStyle) -> Self {
         Self { style, ..self }
     }
 

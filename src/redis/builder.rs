@@ -114,7 +114,8 @@ impl<K: ?Sized> RedisBuilder<K> {
             at_rest: at_rest.standing(),
             program,
             namespace: Namespace::new(&prefix, &name, policy.algorithm(), span)?,
-            stand_in: table_for(max_keys, stand_in, WhenFull::default(), TscClock::new())?,
+            stand_in: table_for(max_keys, stand_in, WhenFull::default(), TscClock::new())
+                .map_err(RedisError::new)?,
             leases: batch.map(|batch| leases(&policy, batch, max_keys)).transpose()?,
             tallies: PerCore::default(),
         };

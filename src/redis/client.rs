@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use redis::{ClientTlsConfig, TlsCertificates};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{
     RedisError,
@@ -19,7 +20,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3_600);
 /// built. Clones share the connection.
 ///
 /// A URL is `redis://[user:password@]host[:port][/db]`, or `rediss://` for TLS. TLS uses the
-/// process's `rustls` provider, and installs `aws-lc-rs` as that if there is none yet.
+/// process's `rustls` provider. If there is none yet, the feature `redis-tls` installs `aws-lc-rs`.
 #[derive(Clone)]
 pub struct RedisClient {
     pub(super) link: Arc<Link>,
@@ -59,7 +60,7 @@ impl RedisClient {
     /// # Errors
     /// If Redis does not answer within the timeout.
     pub async fn ping(&self) -> Result<(), RedisError> {
-        self.link.send(&redis::cmd("PING"), || None, self.link.deadline()).await.map(drop)
+        self.link.ping().await
     }
 
     /// The latest failure, even if Redis has recovered since: the reason for a degraded decision.
@@ -121,6 +122,11 @@ impl RedisClientBuilder {
         if timeout.is_zero() || timeout > MAX_TIMEOUT {
             let problem =
                 format!("the timeout {timeout:?} is out of range: use above 0, up to 1 h");
+            return Err(RedisError::new(problem));
+        }
+        if root_cert.as_ref().is_some_and(|pem| CertificateDer::from_pem_slice(pem).is_err()) {
+            let problem =
+                "the root certificates hold none in PEM: pass the file's text, not its path";
             return Err(RedisError::new(problem));
         }
         let has_certificates = root_cert.is_some() || client_tls.is_some();

@@ -8,7 +8,7 @@ use redis::{
     aio::MultiplexedConnection, cluster::ClusterClient, cluster_async::ClusterConnection,
     cluster_routing::SingleNodeRoutingInfo, io::tcp::TcpSettings,
 };
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::crypto::CryptoProvider;
 
 /// Fails where the real scripts would: on a replica, or on a server that is out of memory.
 const PROBE: &str = "#!lua\nreturn 1";
@@ -67,12 +67,16 @@ impl Endpoint {
 
 fn node(url: &str) -> RedisResult<ConnectionInfo> {
     let node = url.into_connection_info()?.set_tcp_settings(tcp_settings());
-    // `redis` takes the process's provider, and `rustls` panics if it has to guess between two.
-    if matches!(node.addr(), ConnectionAddr::TcpTls { .. })
-        && CryptoProvider::get_default().is_none()
-    {
-        // An error means that another thread has just installed one.
-        _ = aws_lc_rs::default_provider().install_default();
+    if matches!(node.addr(), ConnectionAddr::TcpTls { .. }) {
+        // An error means that the process has a provider already.
+        #[cfg(feature = "redis-tls")]
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        // `redis` takes the process's provider, and `rustls` would panic without one.
+        if CryptoProvider::get_default().is_none() {
+            let fix =
+                "TLS needs tickgate's feature `redis-tls`, or a `rustls` provider installed first";
+            return Err((ErrorKind::InvalidClientConfig, fix).into());
+        }
     }
     Ok(node)
 }
@@ -115,6 +119,9 @@ async fn send_to_owner(cluster: &mut ClusterConnection, call: &Cmd) -> RedisResu
     let Some(route) = asked else { return result };
     let mut pipeline = redis::pipe();
     pipeline.cmd("ASKING").add_command(call.clone());
-    let replies = cluster.route_pipeline(pipeline, 0, 2, route).await?;
-    replies.into_iter().next_back().unwrap_or(Value::Nil).extract_error()
+    match cluster.route_pipeline(pipeline, 0, 2, route).await {
+        // The client has no connection to a node that owns no slot yet.
+        Err(error) if error.kind() == ErrorKind::ClusterConnectionNotFound => result,
+        replies => replies?.into_iter().next_back().unwrap_or(Value::Nil).extract_error(),
+    }
 }

@@ -1,7 +1,5 @@
 use std::{error::Error, fmt, sync::Arc};
 
-use crate::keyed::CapacityError;
-
 /// An option that is not valid, or a call that Redis did not answer. The message names the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RedisError(Arc<str>);
@@ -9,12 +7,6 @@ pub struct RedisError(Arc<str>);
 impl RedisError {
     pub(super) fn new(message: impl fmt::Display) -> Self {
         Self(message.to_string().into())
-    }
-}
-
-impl From<CapacityError> for RedisError {
-    fn from(error: CapacityError) -> Self {
-        Self::new(error)
     }
 }
 

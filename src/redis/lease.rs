@@ -45,7 +45,7 @@ impl Lease {
     }
 
     fn word(self) -> Word {
-        if self.units == 0 { Word::REST } else { Word(self.ends.0 / TICK.0 * RADIX + self.units) }
+        Word(self.ends.0 / TICK.0 * RADIX + self.units)
     }
 }
 
@@ -57,7 +57,7 @@ pub(super) struct Memo {
     pub(super) at: Nanos,
     pub(super) cost: Units,
     pub(super) max_wait: Nanos,
-    /// The units taken, or the refusal.
+    /// The units taken at once, or the refusal.
     pub(super) verdict: Result<Units, Denied>,
     pub(super) standing: Standing,
 }
@@ -70,17 +70,23 @@ struct Desk {
     memo: Mutex<Option<Memo>>,
 }
 
+/// The right to fetch a key's next lease.
+pub(super) struct Turn<'a> {
+    _guard: tokio::sync::MutexGuard<'a, ()>,
+    pub(super) waited: bool,
+}
+
 pub(super) struct Leases<C> {
     table: Table<C>,
     desks: Box<[Desk]>,
-    batch: Units,
+    pub(super) batch: Units,
 }
 
 impl<C: Clock> Leases<C> {
     pub(super) fn new(batch: Units, max_keys: usize, clock: C) -> Result<Self, RedisError> {
         let rule = Policy::fixed_window(Rate::new(RADIX, Duration::from_nanos(TICK.0)));
-        let table =
-            table_for(max_keys, rule.map_err(RedisError::new)?, WhenFull::default(), clock)?;
+        let table = table_for(max_keys, rule.map_err(RedisError::new)?, WhenFull::default(), clock)
+            .map_err(RedisError::new)?;
         let mut desks = Vec::new();
         desks.try_reserve_exact(max_keys).map_err(RedisError::new)?;
         desks.resize_with(max_keys, Desk::default);
@@ -100,13 +106,32 @@ impl<C: Clock> Leases<C> {
         })
     }
 
-    /// Puts `lease` in the place of the key's own, which it returns.
-    pub(super) fn swap(&self, key: KeyHash, lease: Lease) -> Lease {
-        self.table.apply(key, move |state: &State| (lease.word(), Lease::of(state)))
+    /// Takes the key's whole lease, unless it has `cost` units or more.
+    pub(super) fn take_below(&self, key: KeyHash, cost: Units) -> Lease {
+        self.table.apply(key, move |state: &State| match Lease::of(state) {
+            lease if lease.units < cost => (Word::REST, lease),
+            _ => (state.word, Lease::default()),
+        })
     }
 
-    pub(super) async fn turn(&self, key: KeyHash) -> tokio::sync::MutexGuard<'_, ()> {
-        self.desk(key).turn.lock().await
+    /// Keeps the larger of `lease` and the key's own, so a key never holds more than a batch.
+    pub(super) fn deposit(&self, key: KeyHash, lease: Lease) {
+        self.table.apply(key, move |state: &State| {
+            (if lease.units > Lease::of(state).units { lease.word() } else { state.word }, ())
+        });
+    }
+
+    pub(super) async fn turn(&self, key: KeyHash) -> Turn<'_> {
+        let turn = &self.desk(key).turn;
+        match turn.try_lock() {
+            Ok(guard) => Turn { _guard: guard, waited: false },
+            Err(_) => Turn { _guard: turn.lock().await, waited: true },
+        }
+    }
+
+    /// Whether the last round trip found nothing to take at once.
+    pub(super) fn was_dry(&self, key: KeyHash) -> bool {
+        self.recall(key).is_some_and(|(memo, _)| memo.verdict.unwrap_or(0) == 0)
     }
 
     /// How many units to fetch for a request of `cost`. It doubles while leases are used up in
@@ -125,7 +150,9 @@ impl<C: Clock> Leases<C> {
     ) -> Option<(Denied, Standing)> {
         let (memo, age) = self.recall(key)?;
         let denied = memo.verdict.err()?;
-        (cost >= memo.cost && max_wait <= memo.max_wait && age < denied.wait)
+        // The retry time holds only for the same request. With no line, patience is no part of it.
+        let is_same = cost == memo.cost && (max_wait == memo.max_wait || denied.may_ask_again());
+        (is_same && age < denied.wait)
             .then(|| (denied.with_wait(denied.wait.since(age)), memo.standing.aged(age)))
     }
 

@@ -6,11 +6,11 @@
 use std::{fmt::Display, sync::Arc};
 
 use redis::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::{
     RedisError,
-    lease::{LIFETIME, Lease, Leases, Memo},
+    lease::Leases,
     link::{LAST_RETRY, Link},
     namespace::Namespace,
     script::{Order, Program, Reply},
@@ -31,7 +31,7 @@ use crate::{
 /// A key's place here and its name in Redis.
 #[derive(Clone)]
 pub(crate) struct Address {
-    hash: KeyHash,
+    pub(super) hash: KeyHash,
     name: String,
 }
 
@@ -133,7 +133,7 @@ impl Limit {
 
     /// What this process knows without Redis.
     #[inline]
-    fn known(
+    pub(super) fn known(
         &self,
         key: KeyHash,
         cost: Units,
@@ -170,61 +170,13 @@ impl Limit {
         match &self.leases {
             Some(leases) => Box::pin(self.renew(leases, address, cost, max_wait, deadline)).await,
             None => {
-                let order = Order::Take { cost, most: cost, max_wait };
+                let order = Order::Take { cost, most: cost, max_wait, prepaid: 0 };
                 Ok(self.answer(self.run(address, order, deadline).await?))
             }
         }
     }
 
-    /// Fetches what the key's lease lacks for `cost`, and a new lease with it.
-    async fn renew(
-        &self,
-        leases: &Leases<TscClock>,
-        address: &Address,
-        cost: Units,
-        max_wait: Nanos,
-        deadline: Instant,
-    ) -> Result<Answer, RedisError> {
-        let key = address.hash;
-        let _turn =
-            timeout_at(deadline, leases.turn(key)).await.map_err(|_| self.link.timed_out())?;
-        if let Some(answer) = self.known(key, cost, max_wait, true) {
-            return Ok(answer);
-        }
-        // Only the holder of the turn adds to a lease, so what is left is still below the cost. A
-        // window's leftover is good only now, so it cannot pay for a place in a later one.
-        let (at, old) = (leases.now(), leases.swap(key, Lease::default()));
-        let lacking =
-            if max_wait == Nanos::ZERO { cost.saturating_sub(old.units).max(1) } else { cost };
-        let order = Order::Take { cost: lacking, most: leases.appetite(key, lacking), max_wait };
-        let reply = self.run(address, order, deadline).await;
-
-        // The lifetime counts from before the call, so a lease never outlives its window.
-        let lease = match &reply {
-            Ok(Reply { taken, rests_in, .. }) if *taken > 0 => {
-                let in_window = self.policy.algorithm() == Algorithm::FixedWindow;
-                let lifetime = if in_window { LIFETIME.min(*rests_in) } else { LIFETIME };
-                Lease { units: taken - lacking, ends: at.plus(lifetime) }
-            }
-            _ => old,
-        };
-        leases.swap(key, lease);
-        let taken = reply.as_ref().map_or(0, |reply| reply.taken);
-        let mut answer = self.answer(reply?);
-        let Decision { verdict, standing, .. } = answer.decision;
-        leases.remember(Memo {
-            key,
-            at,
-            cost,
-            max_wait,
-            verdict: verdict.map(|()| taken),
-            standing,
-        });
-        answer.decision.standing = beside(lease.units, standing);
-        Ok(answer)
-    }
-
-    fn answer(&self, reply: Reply) -> Answer {
+    pub(super) fn answer(&self, reply: Reply) -> Answer {
         let standing = self.standing(&reply);
         match reply {
             Reply { taken: 0, wait, .. } if self.policy.algorithm() == Algorithm::SlidingWindow => {
@@ -267,7 +219,7 @@ impl Limit {
         }
     }
 
-    async fn run(
+    pub(super) async fn run(
         &self,
         address: &Address,
         order: Order,
@@ -297,7 +249,7 @@ impl Limit {
     pub(super) async fn reset(&self, address: &Address) -> Result<(), RedisError> {
         self.stand_in.reset(address.hash);
         if let Some(leases) = &self.leases {
-            leases.swap(address.hash, Lease::default());
+            leases.take_below(address.hash, Units::MAX);
         }
         if self.program.is_some() {
             let delete = redis::cmd("DEL").arg(&address.name).take();
@@ -340,7 +292,7 @@ impl Limit {
 
 /// The standing in Redis, with the units that this process has `leased` counted as available.
 #[inline]
-fn beside(leased: Units, standing: Standing) -> Standing {
+pub(super) fn beside(leased: Units, standing: Standing) -> Standing {
     Standing {
         remaining: standing.remaining.saturating_add(leased).min(standing.limit),
         ..standing

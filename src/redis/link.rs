@@ -4,6 +4,7 @@
 //! handshake short, and an outage costs one attempt at a time however many callers there are.
 
 use std::{
+    mem,
     sync::{Arc, Mutex, PoisonError, Weak},
     time::Duration,
 };
@@ -11,6 +12,7 @@ use std::{
 use redis::{Cmd, ErrorKind, ServerErrorKind, Value};
 use tokio::{
     sync::watch,
+    task::yield_now,
     time::{Instant, sleep, timeout, timeout_at},
 };
 
@@ -25,6 +27,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(25);
 pub(super) const LAST_RETRY: Duration = Duration::from_secs(1);
 /// An attempt to connect gets at least this long: it takes several round trips.
 pub(super) const MIN_CONNECT_TIME: Duration = Duration::from_secs(2);
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
 enum Status {
     /// No connection, and no task that is making one.
@@ -58,6 +61,10 @@ impl Link {
         self.last_error.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    pub(super) async fn ping(self: &Arc<Self>) -> Result<(), RedisError> {
+        self.send(&redis::cmd("PING"), || None, self.deadline()).await.map(drop)
+    }
+
     /// Runs `script`, and sends it a second time only if the server did not have it.
     pub(super) async fn run(
         self: &Arc<Self>,
@@ -76,7 +83,7 @@ impl Link {
         deadline: Instant,
     ) -> Result<Value, RedisError> {
         let shared = self.connection(deadline).await?;
-        let mut connection = Connection::clone(&shared);
+        let (mut connection, start) = (Connection::clone(&shared), Instant::now());
         let exchange = async {
             match connection.send(call).await {
                 Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
@@ -87,10 +94,11 @@ impl Link {
         };
         let (error, next) = match timeout_at(deadline, exchange).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) => (
-                self.note(describe(&error)),
-                needs_new_connection(&error).then_some(Status::Connecting),
-            ),
+            Ok(Err(error)) => {
+                (self.failed(&error), needs_new_connection(&error).then_some(Status::Connecting))
+            }
+            // A call that had little time left says nothing about the server.
+            Err(_) if deadline - start < self.timeout / 2 => (self.timed_out(), None),
             // The next attempt may take as long, so nobody waits for it.
             Err(_) => (self.timed_out(), Some(Status::Down(self.timed_out()))),
         };
@@ -112,7 +120,12 @@ impl Link {
             Status::Down(error) => Some(Err(error.clone())),
             Status::Idle | Status::Connecting => None,
         };
-        if let Some(result) = settled(&self.status.borrow()) {
+        let at_first = settled(&self.status.borrow());
+        if let Some(result) = at_first {
+            if result.is_err() {
+                // Under `block_on` on one thread, the task that reconnects runs only now.
+                yield_now().await;
+            }
             return result;
         }
         let mut changes = self.status.subscribe();
@@ -143,7 +156,15 @@ impl Link {
         }
     }
 
-    pub(super) fn timed_out(&self) -> RedisError {
+    fn failed(&self, error: &redis::RedisError) -> RedisError {
+        let hint = match (&self.endpoint, error.code()) {
+            (Endpoint::Single(_), Some("MOVED")) => "; for a cluster, use `RedisClient::cluster`",
+            _ => "",
+        };
+        self.note(RedisError::new(format!("Redis failed: {error}{hint}")))
+    }
+
+    fn timed_out(&self) -> RedisError {
         self.note(RedisError::new(format!("Redis did not answer within {:?}", self.timeout)))
     }
 
@@ -164,11 +185,12 @@ impl Reconnector {
             let attempt = timeout(link.timeout.max(MIN_CONNECT_TIME), link.endpoint.connect());
             let error = match attempt.await {
                 Ok(Ok(connection)) => {
-                    self.0 = Weak::new();
-                    link.status.send_replace(Status::Up(Arc::new(connection)));
+                    let connection = Arc::new(connection);
+                    tokio::spawn(heartbeat(mem::take(&mut self.0), Arc::downgrade(&connection)));
+                    link.status.send_replace(Status::Up(connection));
                     return;
                 }
-                Ok(Err(error)) => link.note(describe(&error)),
+                Ok(Err(error)) => link.failed(&error),
                 Err(_) => link.timed_out(),
             };
             link.status.send_replace(Status::Down(error));
@@ -187,17 +209,23 @@ impl Drop for Reconnector {
     }
 }
 
+/// Keeps an idle connection from being closed, and finds one that was before a decision does. A
+/// decision could not be sent again. It ends with the connection.
+async fn heartbeat(link: Weak<Link>, connection: Weak<Connection>) {
+    loop {
+        sleep(HEARTBEAT).await;
+        let (Some(link), Some(connection)) = (link.upgrade(), connection.upgrade()) else { return };
+        match Connection::clone(&connection) {
+            Connection::Single(_) => _ = link.ping().await,
+            // A cluster client mends a node's connection by itself once it has seen it fail.
+            mut cluster => _ = timeout(link.timeout, cluster.send(&redis::cmd("PING"))).await,
+        }
+    }
+}
+
 /// Whether the fault is the connection's or the server's, and not this one call's.
 fn needs_new_connection(error: &redis::RedisError) -> bool {
     error.is_io_error()
         || error.is_unrecoverable_error()
         || matches!(error.code(), Some("READONLY" | "MASTERDOWN" | "NOAUTH"))
-}
-
-fn describe(error: &redis::RedisError) -> RedisError {
-    let hint = match error.kind() {
-        ErrorKind::Server(ServerErrorKind::Moved) => "; for a cluster, use `RedisClient::cluster`",
-        _ => "",
-    };
-    RedisError::new(format!("Redis failed: {error}{hint}"))
 }

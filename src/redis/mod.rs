@@ -9,6 +9,7 @@ mod lease;
 mod limit;
 mod link;
 mod namespace;
+mod renewal;
 mod script;
 #[cfg(test)]
 mod tests;

@@ -58,10 +58,12 @@ fn call(command: &str, script: &str, key: &str, input: &[u8]) -> Cmd {
 #[derive(Clone, Copy)]
 pub(super) enum Order {
     /// `1 <= cost <= limit` within `max_wait`, and up to `most` if that much is there now.
+    /// `prepaid` more were leased before, and are good only in the present window.
     Take {
         cost: Units,
         most: Units,
         max_wait: Nanos,
+        prepaid: Units,
     },
     Look,
     Refund(Units),
@@ -140,15 +142,17 @@ impl Program {
     }
 
     /// The input of `decide`: doubles, which Lua reads without parsing and without rounding.
-    pub(super) fn input(&self, order: Order) -> [[u8; 8]; 6] {
-        let (cost, most, max_wait) = match order {
-            Order::Take { cost, most, max_wait } => (cost as f64, most, max_wait),
-            Order::Look => (0.0, 0, Nanos::ZERO),
-            Order::Refund(units) => (-(units as f64), 0, Nanos::ZERO),
+    pub(super) fn input(&self, order: Order) -> [[u8; 8]; 7] {
+        let (cost, most, max_wait, prepaid) = match order {
+            Order::Take { cost, most, max_wait, prepaid } => (cost as f64, most, max_wait, prepaid),
+            Order::Look => (0.0, 0, Nanos::ZERO, 0),
+            Order::Refund(units) => (-(units as f64), 0, Nanos::ZERO, 0),
         };
         let max_wait: Micros = max_wait.0 / NANOS_PER_MICRO;
-        let [a, b, c, d, e] = [most, max_wait, self.limit, self.count, self.span].map(|n| n as f64);
-        [cost, a, b, c, d, e].map(f64::to_be_bytes)
+        let numbers = [0, most, max_wait, prepaid, self.limit, self.count, self.span];
+        let mut input = numbers.map(|number| number as f64);
+        input[0] = cost;
+        input.map(f64::to_be_bytes)
     }
 }
 

@@ -6,7 +6,11 @@ const PROXY: &str = "10.0.0.1";
 
 fn key(header: ProxyHeader, peer: &str, line: &[u8]) -> String {
     let proxies = ["10.0.0.0/8", " fd00::/8 ", "::ffff:172.16.0.0/108"];
-    ClientIp::new().behind(header, proxies).unwrap().key(peer.parse().unwrap(), [line]).to_string()
+    ClientIp::new()
+        .behind(header, proxies)
+        .unwrap()
+        .forwarded_key(peer.parse().unwrap(), [line])
+        .to_string()
 }
 
 #[test]
@@ -54,7 +58,7 @@ fn any_prefix_groups_ipv6_and_leaves_ipv4() {
         [(0, "::"), (48, "1:2:3::"), (127, "1:2:3:4:5:6:7:8"), (128, "1:2:3:4:5:6:7:9")]
     {
         let client_ip = ClientIp::new().ipv6_prefix(bits).unwrap();
-        let key = |peer: &str| client_ip.key(peer.parse().unwrap(), [""]).to_string();
+        let key = |peer: &str| client_ip.key(peer.parse().unwrap()).to_string();
         assert_eq!([key("1:2:3:4:5:6:7:9"), key("::ffff:1.2.3.4")], [expected, "1.2.3.4"]);
     }
 }

@@ -1,5 +1,6 @@
 //! A real tonic client and server.
 
+use http::Version;
 use tickgate::http::{ClientIp, KeyBy};
 use tonic::{
     Code, Status,
@@ -9,6 +10,7 @@ use tonic::{
     },
 };
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tower::ServiceExt;
 
 use crate::*;
 
@@ -49,20 +51,18 @@ async fn a_missing_peer_is_an_internal_error_that_names_the_fix() {
 }
 
 #[tokio::test]
-async fn only_grpc_content_types_get_a_grpc_status() {
-    let site = Site::behind(layer("closed")).await;
-    for (sent, answered, status) in [
-        ("application/grpc+proto", "application/grpc", 200),
-        ("application/grpc-web+proto", "application/grpc-web", 200),
-        ("application/grpc-web-text", "application/grpc-web-text", 200),
-        ("application/grpcx", "text/plain; charset=utf-8", 429),
-        ("application/json", "text/plain; charset=utf-8", 429),
+async fn only_a_real_grpc_request_is_refused_with_a_200() {
+    for (method, version, content_type, status) in [
+        ("POST", Version::HTTP_2, "application/grpc+proto", 200),
+        ("GET", Version::HTTP_2, "application/grpc", 429),
+        ("POST", Version::HTTP_11, "application/grpc", 429),
+        ("POST", Version::HTTP_2, "application/grpc-web", 429),
+        ("POST", Version::HTTP_2, "application/json", 429),
     ] {
-        let response = site.send("/", &[("content-type", sent.as_bytes())]).await;
-        assert_eq!(
-            (&*header(&response, "content-type"), response.status().as_u16()),
-            (answered, status)
-        );
+        let request = Request::builder().method(method).version(version);
+        let request = request.header("content-type", content_type).body(Body::empty()).unwrap();
+        let response = app().layer(layer("closed")).oneshot(request).await.unwrap();
+        assert_eq!(response.status(), status);
         assert_eq!(header(&response, "grpc-status"), if status == 200 { "8" } else { "" });
     }
 }

@@ -1,6 +1,10 @@
 //! Statuses, headers and bodies.
 
-use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    convert::Infallible,
+    sync::{Arc, LazyLock},
+};
 
 use axum::Extension;
 use http_body_util::Full;
@@ -60,7 +64,7 @@ async fn each_style_has_its_headers_with_and_without_the_layer() {
         assert_eq!(header(&site.get().await, "retry-after"), "1");
 
         let limiter = Limiter::with_clock(policy.parse().unwrap(), ManualClock::new());
-        let headers = ResponseHeaders::new("api").style(style);
+        let headers = ResponseHeaders::new("api").header_style(style);
         let alone = headers.of(&limiter.check(10_001));
         assert!(alone.iter().map(|(name, value)| (*name, &**value)).eq(expected));
         assert_eq!(headers.of(&limiter.check(10_001)).pop(), Some(("retry-after", "1".into())));
@@ -108,6 +112,16 @@ async fn stacked_layers_add_to_the_lists() {
         assert_eq!(response.headers().get_all("ratelimit").iter().count(), 2);
         assert_eq!(header(&response, "x-ratelimit-limit"), "2");
     }
+}
+
+#[tokio::test]
+async fn no_reset_is_later_than_retry_after_in_a_stack_of_static_limiters() {
+    static HOURLY: LazyLock<Limiter<ManualClock>> =
+        LazyLock::new(|| Limiter::with_clock("100/h".parse().unwrap(), ManualClock::new()));
+    let site =
+        Site::of(app().layer(layer("1/s")).layer(RateLimitLayer::new(&*HOURLY).name("hour"))).await;
+    assert_eq!(header(&site.get().await, "ratelimit"), r#""default";r=0;t=1, "hour";r=99;t=36"#);
+    assert_eq!(header(&site.get().await, "ratelimit"), r#""default";r=0;t=1, "hour";r=98"#);
 }
 
 #[tokio::test]

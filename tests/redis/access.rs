@@ -1,8 +1,6 @@
 //! Passwords and TLS.
 
-use std::{fs, process::Command};
-
-use crate::{redis_server::free_port, *};
+use crate::*;
 
 #[tokio::test]
 async fn a_password_or_a_user_with_the_documented_rights_gets_in() {
@@ -25,8 +23,19 @@ async fn a_password_or_a_user_with_the_documented_rights_gets_in() {
     }
 }
 
+#[cfg(not(feature = "redis-tls"))]
+#[test]
+fn tls_without_a_provider_names_the_fix() {
+    assert!(
+        RedisClient::new("rediss://127.0.0.1:1").unwrap_err().to_string().contains("redis-tls")
+    );
+}
+
+#[cfg(feature = "redis-tls")]
 #[tokio::test]
 async fn tls_checks_both_sides() {
+    use std::{fs, process::Command};
+
     let files = tempfile::tempdir().unwrap();
     let [certificate_file, key_file] =
         ["cert", "key"].map(|name| files.path().join(name).display().to_string());
@@ -39,7 +48,7 @@ async fn tls_checks_both_sides() {
     let [certificate, key] = [&certificate_file, &key_file].map(|file| fs::read(file).unwrap());
     let mut port = 0;
     let _server = Server::with(|| {
-        port = free_port();
+        port = redis_server::free_port();
         let options = [
             ["--tls-port", &port.to_string()],
             ["--tls-cert-file", &certificate_file],

@@ -1,7 +1,5 @@
 //! A cluster of three primaries.
 
-use tokio::time::timeout;
-
 use crate::{
     redis_server::{eventually, free_port},
     *,
@@ -90,7 +88,7 @@ async fn a_stalled_or_dropped_node_is_sent_nothing_twice() {
 
     owner.signal("STOP");
     assert!(limiter.key("k").check(1).await.is_degraded());
-    assert!(timeout(Duration::ZERO, limiter.key("k").check(1)).await.unwrap().is_degraded());
+    assert!(without_waiting(limiter.key("k").check(1)).is_degraded());
     owner.signal("CONT");
     assert!(recovery(&limiter, "k").await.remaining() >= before - 1);
 }

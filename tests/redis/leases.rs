@@ -119,3 +119,39 @@ async fn a_fixed_windows_lease_ends_with_the_window() {
     server.tell("CONFIG RESETSTAT");
     assert_eq!((passes(&limiter, "k", 1).await, server.calls("evalsha")), (1, 1));
 }
+
+#[tokio::test]
+async fn a_caller_who_would_wait_wastes_no_leftover() {
+    let server = Server::start();
+    for algorithm in ALGORITHMS {
+        let limiter = leased(&server, &format!("{algorithm} 1_020/300d"), 100);
+        for _ in 0..20 {
+            limiter.key("k").acquire_within(51, Duration::from_secs(1)).await.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_leftover_pays_nothing_of_a_later_window() {
+    let server = Server::start();
+    let limiter = leased(&server, "fixed-window 10/300d", 8);
+    assert_eq!(passes(&limiter, "k", 4).await, 4);
+    let delay = async |cost| limiter.key("k").reserve(cost, Duration::MAX).await.unwrap().delay();
+    let (next, after_next) = (delay(10).await, delay(4).await);
+    assert!(!next.is_zero() && after_next - next > Duration::from_secs(299 * 86_400));
+}
+
+/// The server is stopped while the crowd calls, so only calls that are sent side by side reach it.
+#[tokio::test]
+async fn a_crowd_that_no_lease_can_serve_does_not_go_in_single_file() {
+    let server = Server::start();
+    let limiter = Arc::new(leased(&server, "4_000/300d", 100));
+    limiter.key("k").available().await.unwrap();
+    server.signal("STOP");
+    let call = |limiter: Arc<RedisLimiter<str>>| async move { limiter.key("k").check(100).await };
+    let calls: JoinSet<_> = (0..60).map(|_| call(Arc::clone(&limiter))).collect();
+    sleep(Duration::from_millis(100)).await;
+    drop(calls);
+    server.signal("CONT");
+    assert_eq!(limiter.key("k").available().await, Ok(0));
+}

@@ -13,7 +13,11 @@ mod outages;
 mod processes;
 mod single;
 
-use std::time::Duration;
+use std::{
+    pin::pin,
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
 
 use redis_server::{PATIENCE, Server};
 use tickgate::{Decision, RedisBuilder, RedisClient, RedisLimiter};
@@ -39,6 +43,14 @@ async fn passes(limiter: &RedisLimiter<str>, key: &str, calls: usize) -> usize {
         passed += usize::from(decision.is_admitted());
     }
     passed
+}
+
+/// The output of a future that may yield once, but waits for no timer and no socket.
+fn without_waiting<T>(future: impl Future<Output = T>) -> T {
+    let (mut future, mut context) = (pin!(future), Context::from_waker(Waker::noop()));
+    let mut polls = (0..2).map(|_| future.as_mut().poll(&mut context));
+    let Some(Poll::Ready(output)) = polls.find(Poll::is_ready) else { panic!("it waits") };
+    output
 }
 
 /// The first decision on `key` that Redis makes. It has a cost of 0.

@@ -1,7 +1,6 @@
 //! A server that is gone, stalled or demoted.
 
 use tickgate::WhenDown;
-use tokio::time::timeout;
 
 use crate::*;
 
@@ -68,8 +67,7 @@ async fn a_stalled_server_costs_one_deadline_and_is_sent_nothing_twice() {
     assert!(limiter.key("k").check(1).await.is_degraded());
     assert_eq!(client.last_error().unwrap().to_string(), "Redis did not answer within 1s");
     for _ in 0..50 {
-        // A timeout of zero polls once, so these pass only if they do not wait at all.
-        assert!(timeout(Duration::ZERO, limiter.key("k").check(1)).await.unwrap().is_degraded());
+        assert!(without_waiting(limiter.key("k").check(1)).is_degraded());
     }
     server.signal("CONT");
     // The server runs the one call that it was sent, unless it first sees that its sender is gone.
@@ -83,7 +81,7 @@ async fn a_server_that_is_stalled_at_the_start_costs_one_deadline() {
     let client = RedisClient::builder(&server.url()).timeout(Duration::from_millis(200));
     let limiter = limiter(&client.build().unwrap(), "100/d");
     assert!(limiter.key("k").check(1).await.is_degraded());
-    assert!(timeout(Duration::ZERO, limiter.key("k").check(1)).await.unwrap().is_degraded());
+    assert!(without_waiting(limiter.key("k").check(1)).is_degraded());
     server.signal("CONT");
     assert_eq!(recovery(&limiter, "k").await.remaining(), 100);
 }
@@ -117,4 +115,28 @@ fn a_client_outlives_the_runtime_that_connected_it() {
     for _ in 0..2 {
         assert_eq!(runtime().block_on(recovery(&limiter, "k")).remaining(), 2);
     }
+}
+
+#[test]
+fn it_recovers_under_block_on_with_nothing_else_running() {
+    let mut server = Server::start();
+    let limiter = limiter(&server.client(), "2/d");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let is_degraded = || runtime.block_on(limiter.key("k").check(0)).is_degraded();
+    server.kill();
+    assert!(is_degraded());
+    server.restart();
+    redis_server::eventually(|| !is_degraded());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_connection_that_is_closed_while_idle_is_replaced_before_the_next_call() {
+    let server = Server::start();
+    let limiter = limiter(&server.client(), "2/d");
+    assert_eq!(passes(&limiter, "k", 1).await, 1);
+    server.tell("CONFIG RESETSTAT");
+    server.tell("CLIENT KILL TYPE normal");
+    // A new connection begins with a script that tests the server.
+    redis_server::eventually(|| server.calls("eval") > 0);
+    assert_eq!(passes(&limiter, "k", 2).await, 1);
 }

@@ -147,7 +147,7 @@ fn bad_options_are_named() {
         RedisClient::new("localhost:6379"),
         RedisClient::new("http://user:secret@127.0.0.1"),
         RedisClient::cluster([""; 0]),
-        RedisClient::builder("redis://:secret@127.0.0.1:1").root_certificates("").build(),
+        RedisClient::builder("redis://:secret@127.0.0.1:1").root_certificates("/ca.pem").build(),
         RedisClient::builder("redis://127.0.0.1:1").timeout(Duration::MAX).build(),
         RedisClient::builder("redis://127.0.0.1:1").timeout(Duration::ZERO).build(),
     ] {

@@ -3,7 +3,7 @@
 
 #![cfg_attr(not(feature = "tokio"), allow(dead_code, reason = "nothing waits without tokio"))]
 
-use std::{pin::Pin, sync::Arc};
+use std::{ops::Deref, pin::Pin, sync::Arc};
 
 use super::{
     RequestHead,
@@ -47,10 +47,18 @@ pub(super) trait Gate: Send + Sync {
     fn table_stats(&self) -> Stats;
 }
 
+/// Keeps a limiter alive for a wait.
+pub(super) trait Handle<L: ?Sized>:
+    Deref<Target = L> + Clone + Send + Sync + 'static
+{
+}
+
+impl<L: ?Sized, H: Deref<Target = L> + Clone + Send + Sync + 'static> Handle<L> for H {}
+
 pub(super) trait Backend: Send + Sync + 'static {
     type Key: ?Sized;
 
-    fn rule(this: &Arc<Self>, key: Option<&Self::Key>, question: Question) -> Ruling;
+    fn rule(this: &impl Handle<Self>, key: Option<&Self::Key>, question: Question) -> Ruling;
 
     /// The counts of the table of keys, if there is one.
     fn table_stats(&self) -> Stats {
@@ -101,18 +109,25 @@ pub(super) fn keyed<K: ToOwned + ?Sized>(
     Arc::new(Keyed(Arc::new(limiter), by))
 }
 
-impl<L: Backend> Backend for Arc<L> {
-    type Key = L::Key;
+macro_rules! by_way_of {
+    ($handle:ty) => {
+        impl<L: Backend> Backend for $handle {
+            type Key = L::Key;
 
-    #[inline]
-    fn rule(this: &Arc<Self>, key: Option<&L::Key>, question: Question) -> Ruling {
-        L::rule(this, key, question)
-    }
+            #[inline]
+            fn rule(this: &impl Handle<Self>, key: Option<&L::Key>, question: Question) -> Ruling {
+                L::rule(&**this, key, question)
+            }
 
-    fn table_stats(&self) -> Stats {
-        L::table_stats(self)
-    }
+            fn table_stats(&self) -> Stats {
+                L::table_stats(self)
+            }
+        }
+
+        impl<L: GlobalLimit> GlobalLimit for $handle {}
+        impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for $handle {}
+    };
 }
 
-impl<L: GlobalLimit> GlobalLimit for Arc<L> {}
-impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for Arc<L> {}
+by_way_of!(Arc<L>);
+by_way_of!(&'static L);

@@ -1,10 +1,11 @@
-use http::{Extensions, HeaderMap, Method, Request, Uri};
+use http::{Extensions, HeaderMap, Method, Request, Uri, Version};
 
 /// A request without its body, as the layer's closures see it.
 #[derive(Clone, Copy, Debug)]
 pub struct RequestHead<'a> {
     method: &'a Method,
     uri: &'a Uri,
+    version: Version,
     headers: &'a HeaderMap,
     extensions: &'a Extensions,
 }
@@ -22,6 +23,13 @@ impl<'a> RequestHead<'a> {
     #[must_use]
     pub fn uri(&self) -> &'a Uri {
         self.uri
+    }
+
+    /// The request's version of HTTP.
+    #[inline]
+    #[must_use]
+    pub fn version(&self) -> Version {
+        self.version
     }
 
     /// The request's headers.
@@ -43,6 +51,12 @@ impl<'a, B> From<&'a Request<B>> for RequestHead<'a> {
     #[inline]
     fn from(request: &'a Request<B>) -> Self {
         let (headers, extensions) = (request.headers(), request.extensions());
-        Self { method: request.method(), uri: request.uri(), headers, extensions }
+        Self {
+            method: request.method(),
+            uri: request.uri(),
+            version: request.version(),
+            headers,
+            extensions,
+        }
     }
 }

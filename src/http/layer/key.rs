@@ -82,12 +82,12 @@ impl KeyBy<IpAddr> {
     ) -> Self {
         let peer = move |request: &RequestHead<'_>| peer(request).ok_or(NoPeer { source });
         let find: Find<IpAddr> = match client_ip.header() {
-            None => Box::new(move |request| Ok(Some(Cow::Owned(client_ip.group(peer(request)?))))),
+            None => Box::new(move |request| Ok(Some(Cow::Owned(client_ip.key(peer(request)?))))),
             Some(header) => {
                 let name = HeaderName::from_static(header.name());
                 Box::new(move |request| {
                     let lines = request.headers().get_all(&name);
-                    Ok(Some(Cow::Owned(client_ip.key(peer(request)?, lines))))
+                    Ok(Some(Cow::Owned(client_ip.forwarded_key(peer(request)?, lines))))
                 })
             }
         };

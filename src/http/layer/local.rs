@@ -1,11 +1,8 @@
 //! The local limiters behind the layer.
 
-use std::{
-    hash::{BuildHasher, Hash},
-    sync::Arc,
-};
+use std::hash::{BuildHasher, Hash};
 
-use super::gate::{Backend, GlobalLimit, KeyedLimit, Outcome, Question, Ruling};
+use super::gate::{Backend, GlobalLimit, Handle, KeyedLimit, Outcome, Question, Ruling};
 use crate::{
     KeyedLimiter, Limiter, ShardedLimiter,
     algorithm::Take,
@@ -19,7 +16,7 @@ impl<C: Clock + 'static> Backend for Limiter<C> {
     type Key = ();
 
     #[inline]
-    fn rule(this: &Arc<Self>, _: Option<&()>, question: Question) -> Ruling {
+    fn rule(this: &impl Handle<Self>, _: Option<&()>, question: Question) -> Ruling {
         decide(this, |limiter| limiter.target().0, KeyHash::NONE, question)
     }
 }
@@ -30,7 +27,7 @@ impl<C: Clock + 'static> Backend for ShardedLimiter<C> {
     type Key = ();
 
     #[inline]
-    fn rule(this: &Arc<Self>, _: Option<&()>, question: Question) -> Ruling {
+    fn rule(this: &impl Handle<Self>, _: Option<&()>, question: Question) -> Ruling {
         decide(this, |limiter| limiter.target().0, KeyHash::NONE, question)
     }
 }
@@ -46,7 +43,7 @@ where
     type Key = K;
 
     #[inline]
-    fn rule(this: &Arc<Self>, key: Option<&K>, question: Question) -> Ruling {
+    fn rule(this: &impl Handle<Self>, key: Option<&K>, question: Question) -> Ruling {
         let hash = key.map_or(KeyHash::KEYLESS, |key| this.key(key).target().1);
         decide(this, Self::table, hash, question)
     }
@@ -61,7 +58,7 @@ impl<K: ?Sized, C, S> KeyedLimit<K> for KeyedLimiter<K, C, S> where Self: Backen
 /// `store` finds the store in the limiter, which a wait keeps alive.
 #[inline]
 fn decide<L: Backend, S: Store>(
-    limiter: &Arc<L>,
+    limiter: &impl Handle<L>,
     store: impl Fn(&L) -> &S + Copy + Send + Sync + 'static,
     key: KeyHash,
     question: Question,
@@ -85,8 +82,8 @@ fn decide<L: Backend, S: Store>(
 /// Books a place now, so that requests go in the order of their calls, and then waits for it.
 #[cfg(feature = "tokio")]
 #[inline(never)]
-fn queue<L: Backend, S: Store>(
-    limiter: &Arc<L>,
+fn queue<L: Backend, H: Handle<L>, S: Store>(
+    limiter: &H,
     store: impl Fn(&L) -> &S + Copy + Send + Sync + 'static,
     key: KeyHash,
     Question { cost, max_wait, may_sleep, .. }: Question,
@@ -99,7 +96,7 @@ fn queue<L: Backend, S: Store>(
     };
 
     let ask = move |limiter: &L, max_wait| store(limiter).check(key, Reserve { cost, max_wait });
-    let go = move |limiter: Arc<L>, Booking { delay, ticket }, standing: Standing| {
+    let go = move |limiter: H, Booking { delay, ticket }, standing: Standing| {
         let held = hold(delay, move || _ = store(&limiter).credit(key, Credit::Cancel(ticket)));
         async move {
             held.await;
@@ -109,10 +106,10 @@ fn queue<L: Backend, S: Store>(
     let mut patience = Patience::new(max_wait.duration());
     match ask(limiter, max_wait) {
         (Ok(booking), standing) if may_sleep && booking.delay != Nanos::ZERO => {
-            Ruling::Later(Box::pin(go(Arc::clone(limiter), booking, standing)))
+            Ruling::Later(Box::pin(go(limiter.clone(), booking, standing)))
         }
         (Err(mut denied), mut standing) if may_sleep && patience.nap(denied).is_some() => {
-            let limiter = Arc::clone(limiter);
+            let limiter = limiter.clone();
             Ruling::Later(Box::pin(async move {
                 while patience.sleep_on(denied).await.is_some() {
                     match ask(&limiter, patience.left()) {

@@ -77,7 +77,7 @@ pub struct RateLimitLayer {
 }
 
 impl RateLimitLayer {
-    /// One limit for all requests. Pass an `Arc` to keep a handle, such as for `set_policy`.
+    /// One limit for all requests. Pass an `Arc` or a `&'static` to keep a handle on it.
     pub fn new(limiter: impl GlobalLimit) -> Self {
         Self::with_gate(gate::global(limiter))
     }

@@ -2,13 +2,13 @@
 
 use std::{fmt::Display, hash::Hash, sync::Arc};
 
-use super::gate::{Backend, GlobalLimit, KeyedLimit, Outcome, Question, Ruling};
+use super::gate::{Backend, GlobalLimit, Handle, KeyedLimit, Outcome, Question, Ruling};
 use crate::redis::{Answer, RedisLimiter};
 
 impl<K: Hash + Display + ?Sized + 'static> Backend for RedisLimiter<K> {
     type Key = K;
 
-    fn rule(this: &Arc<Self>, key: Option<&K>, question: Question) -> Ruling {
+    fn rule(this: &impl Handle<Self>, key: Option<&K>, question: Question) -> Ruling {
         let Question { cost, max_wait, may_sleep, wants_standing } = question;
         let outcome =
             |answer: Answer| Outcome { decision: answer.decision, delayed: answer.is_delayed() };

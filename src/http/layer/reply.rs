@@ -2,14 +2,14 @@
 
 use bytes::Bytes;
 use http::{
-    HeaderValue, Response, StatusCode,
+    HeaderValue, Method, Response, StatusCode, Version,
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
 
 use super::{RequestHead, Settings, key::NoPeer, stamp::number};
 use crate::{decision::Decision, http::headers::retry_after};
 
-const GRPC: &[u8] = b"application/grpc";
+const GRPC: &str = "application/grpc";
 const RESOURCE_EXHAUSTED: u64 = 8;
 const INTERNAL: u64 = 13;
 
@@ -23,10 +23,10 @@ pub(super) fn refusal(
         Some(_) => "Too many requests",
         None => "This request exceeds the limit and cannot pass",
     };
-    let mut response = match (grpc_type(request), &settings.refusal) {
-        (Some(content_type), _) => grpc(content_type, RESOURCE_EXHAUSTED, message),
-        (None, Some(custom)) => typed(custom(request, decision)),
-        (None, None) => text(StatusCode::TOO_MANY_REQUESTS, Bytes::from_static(message.as_bytes())),
+    let mut response = match &settings.refusal {
+        _ if is_grpc(request) => grpc(RESOURCE_EXHAUSTED, message),
+        Some(custom) => typed(custom(request, decision)),
+        None => text(StatusCode::TOO_MANY_REQUESTS, Bytes::from_static(message.as_bytes())),
     };
     let headers = response.headers_mut();
     settings.stamper.stamp(decision).apply(headers);
@@ -43,30 +43,26 @@ pub(super) fn no_peer(request: &RequestHead<'_>, NoPeer { source }: NoPeer) -> R
          router with into_make_service_with_connect_info::<SocketAddr>(). Elsewhere, put the \
          address in the request's extensions and read it with KeyBy::peer_with."
     );
-    match grpc_type(request) {
-        Some(content_type) => grpc(content_type, INTERNAL, &message),
-        None => text(StatusCode::INTERNAL_SERVER_ERROR, message.into()),
+    if is_grpc(request) {
+        grpc(INTERNAL, &message)
+    } else {
+        text(StatusCode::INTERNAL_SERVER_ERROR, message.into())
     }
 }
 
-/// The content type to answer with, if the request is gRPC or gRPC-Web.
-fn grpc_type(request: &RequestHead<'_>) -> Option<HeaderValue> {
-    let (start, rest) =
-        request.headers().get(CONTENT_TYPE)?.as_bytes().split_at_checked(GRPC.len())?;
-    let content_type = match rest {
-        [] | [b'+' | b';', ..] => "application/grpc",
-        _ if rest.starts_with(b"-web-text") => "application/grpc-web-text",
-        _ if rest.starts_with(b"-web") => "application/grpc-web",
-        _ => return None,
-    };
-    start.eq_ignore_ascii_case(GRPC).then(|| HeaderValue::from_static(content_type))
+/// A gRPC refusal is a 200, which a cache or a proxy must never take for a plain request's success.
+fn is_grpc(request: &RequestHead<'_>) -> bool {
+    let content_type = request.headers().get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    let media_type = content_type.split(|byte| b"+;".contains(byte)).next().unwrap_or_default();
+    (request.method(), request.version()) == (&Method::POST, Version::HTTP_2)
+        && media_type.eq_ignore_ascii_case(GRPC.as_bytes())
 }
 
 /// A "trailers-only" response: a gRPC client takes any other HTTP status for a transport fault.
-fn grpc(content_type: HeaderValue, status: u64, message: &str) -> Response<Bytes> {
+fn grpc(status: u64, message: &str) -> Response<Bytes> {
     let mut response = Response::default();
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, content_type);
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(GRPC));
     headers.insert("grpc-status", number(status));
     if let Ok(message) = HeaderValue::from_str(message) {
         headers.insert("grpc-message", message);

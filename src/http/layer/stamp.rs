@@ -2,13 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use http::{HeaderMap, HeaderName, HeaderValue, header::Entry};
+use http::{
+    HeaderMap, HeaderName, HeaderValue,
+    header::{Entry, RETRY_AFTER},
+};
 
 use crate::{
     decision::Decision,
     http::{
         HeaderStyle, ResponseHeaders,
-        headers::{self, Figures},
+        headers::{self, Figures, Seconds},
     },
     per_core::PerCore,
 };
@@ -38,7 +41,7 @@ pub(super) struct Stamp {
 
 impl Stamper {
     pub(super) fn new(name: &str, style: HeaderStyle) -> Self {
-        Self { headers: ResponseHeaders::new(name).style(style), policies: Arc::default() }
+        Self { headers: ResponseHeaders::new(name).header_style(style), policies: Arc::default() }
     }
 
     #[inline]
@@ -78,7 +81,11 @@ impl Stamp {
     pub(super) fn apply(&mut self, map: &mut HeaderMap) {
         if let Some([policy, state]) = self.standard.take() {
             map.append(POLICY, policy);
-            map.append(STATE, state);
+            let retry_after = map.get(RETRY_AFTER).and_then(number_in);
+            map.append(
+                STATE,
+                retry_after.and_then(|wait| without_reset(&state, wait)).unwrap_or(state),
+            );
         }
         // These hold one limit each, so the one with the least left speaks.
         let Some([limit, remaining, reset]) = self.legacy.take() else { return };
@@ -92,6 +99,13 @@ impl Stamp {
         map.insert(LIMIT, number(limit));
         map.insert(RESET, number(reset));
     }
+}
+
+/// `state` without its optional `t`, if that is later than the `Retry-After` of a layer further in.
+#[cold]
+fn without_reset(state: &HeaderValue, retry_after: Seconds) -> Option<HeaderValue> {
+    let (item, reset) = state.to_str().ok()?.rsplit_once(";t=")?;
+    (reset.parse::<Seconds>().ok()? > retry_after).then(|| value(item.to_owned()))
 }
 
 fn number_in(value: &HeaderValue) -> Option<u64> {

@@ -1,16 +1,20 @@
--- The state: at time `at`, `debt` / `scale` units were owed.
-local at, debt, scale = first, second, third
-local MAX_DEBT = 2 ^ 52
-if before and scale ~= span then
-  -- Another policy wrote it. Whole units carry over exactly, and the fraction to within a step.
-  local whole = floor(debt / scale)
-  debt = min(MAX_DEBT, whole * span + ceil((debt - whole * scale) / scale * span))
+-- The state: at time `at`, `debt` / `scale` units were owed, falling by `speed` a microsecond.
+local at, debt, scale, speed = 0, 0, span, count
+if before then
+  at, debt, scale, speed = struct.unpack('>dddd', before)
 end
 -- After a backward step, time stands still at `at`. A product too large to be exact is too large
 -- for any debt.
 local lag = at - now
 if lag < 0 then
-  debt, at, lag = max(0, debt + lag * count), now, 0
+  debt, at, lag = max(0, debt + lag * speed), now, 0
+end
+-- Another rate wrote it, and this one takes over from now. That is stored even after a refusal, or
+-- the retry time would not hold. Whole units carry over exactly, and the fraction to within a step.
+local MAX_DEBT, takes_over = 2 ^ 52, scale ~= span or speed ~= count
+if takes_over then
+  local whole = floor(debt / scale)
+  debt = min(MAX_DEBT, whole * span + ceil((debt - whole * scale) / scale * span))
 end
 
 local full = limit * span
@@ -30,9 +34,9 @@ if cost > 0 then
     end
   end
 end
-if taken > 0 or (cost < 0 and debt > 0) then
-  debt = taken > 0 and debt + taken * span or max(0, debt + cost * span)
-  after = struct.pack('>ddd', at, debt, span)
+if taken > 0 or (debt > 0 and (cost < 0 or (cost > 0 and takes_over))) then
+  debt = cost < 0 and max(0, debt + cost * span) or debt + taken * span
+  after = struct.pack('>dddd', at, debt, span, count)
 end
 if debt > 0 then
   remaining = (LEAKY or debt > full) and 0 or floor((full - debt) / span)

@@ -1,11 +1,7 @@
 -- A cost above 0 takes at least that, and up to `most` if that much is there now. A cost of 0
 -- looks, and one below 0 refunds. The rate is `count` units in `span` microseconds.
-local cost, most, max_wait, limit, count, span = struct.unpack('>dddddd', ARGV[1])
+local cost, most, max_wait, prepaid, limit, count, span = struct.unpack('>ddddddd', ARGV[1])
 local before = redis.call('GET', KEYS[1])
-local first, second, third = 0, 0, 0
-if before then
-  first, second, third = struct.unpack('>ddd', before)
-end
 -- What the algorithm sets. `wait` is the delay if anything was taken, and else the time to retry.
 -- `after` is the state to store, if it changed.
 local taken, wait, remaining, rests_in, after = 0, 0, 0, 0, nil

@@ -13,11 +13,13 @@ local function share(units, micros, divisor)
 end
 
 -- The state: a window, the use of the one before it, and its own. Time never goes before it.
-local window, previous, current = max(floor(now / span), first), 0, 0
-if window == first then
-  previous, current = second, third
-elseif window == first + 1 then
-  previous = third
+local last, previous, current = 0, 0, 0
+if before then
+  last, previous, current = struct.unpack('>ddd', before)
+end
+local window = max(floor(now / span), last)
+if window > last then
+  previous, current = window == last + 1 and current or 0, 0
 end
 local carried = previous - share(previous, max(0, now - window * span), span)
 

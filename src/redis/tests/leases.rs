@@ -29,7 +29,9 @@ fn a_lease_gives_its_units_once_and_only_until_it_ends() {
     for start in [Duration::ZERO, Duration::from_secs(25 * 366 * 86_400)] {
         clock.set(start);
         let ends = leases.now().plus(LIFETIME);
-        assert_eq!(leases.swap(KEY, Lease { units: MAX_BATCH - 1, ends }), Lease::default());
+        leases.deposit(KEY, Lease { units: MAX_BATCH - 1, ends });
+        leases.deposit(KEY, Lease { units: 5, ends });
+        assert_eq!(leases.take_below(KEY, MAX_BATCH - 1), Lease::default());
         assert_eq!(leases.spend(KEY, MAX_BATCH), None);
         assert_eq!(leases.spend(KEY, MAX_BATCH - 3), Some(2));
         assert_eq!(leases.spend(KeyHash(8), 1), None);
@@ -46,7 +48,7 @@ fn a_flood_of_keys_drops_leases_and_never_adds_to_one() {
     let keys = (1..=1_000).map(|key| {
         KeyHash::of(key, &std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new())
     });
-    keys.clone().for_each(|key| _ = leases.swap(key, Lease { units: 3, ends: LIFETIME }));
+    keys.clone().for_each(|key| leases.deposit(key, Lease { units: 3, ends: LIFETIME }));
     let left: Vec<_> = keys.filter_map(|key| leases.spend(key, 1)).collect();
     assert_eq!(left, [2; 16]);
 }
@@ -72,7 +74,7 @@ fn a_refusal_is_remembered_until_its_retry_time_or_for_a_second() {
         let wait_for =
             |key, cost, max_wait| Some(leases.refusal(key, cost, Nanos(max_wait))?.0.wait);
         leases.remember(memo(&leases, Err(Denied::after(wait))));
-        // A smaller cost, more patience and another key may all pass.
+        assert_eq!([wait_for(KEY, 3, 5), wait_for(KEY, 2, 4)], [None; 2]);
         assert_eq!(
             [wait_for(KEY, 1, 5), wait_for(KEY, 2, 6), wait_for(KeyHash(8), 2, 5)],
             [None; 3]

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use super::{EPOCH, GRACE_MS, Rig, SECOND};
 
-/// Format 1, as every later release must read it: policy, key, the three doubles, and what is
+/// Format 1, as every later release must read it: policy, key, the doubles, and what is
 /// available half a second after `EPOCH`.
-const FORMAT_1: [(&str, &str, [u64; 3], u64); 4] = [
-    ("token-bucket 10/s", "tickgate:v1:test:token-bucket:k", [EPOCH, 700_000, 100_000], 8),
-    ("leaky-bucket 10/s", "tickgate:v1:test:leaky-bucket:k", [EPOCH, 700_000, 100_000], 0),
-    ("fixed-window 10/s", "tickgate:v1:test:fixed-window-1000000us:k", [EPOCH / SECOND, 7, 0], 3),
+const FORMAT_1: [(&str, &str, &[u64], u64); 4] = [
+    ("token-bucket 10/s", "tickgate:v1:test:token-bucket:k", &[EPOCH, 700_000, 100_000, 1], 8),
+    ("leaky-bucket 10/s", "tickgate:v1:test:leaky-bucket:k", &[EPOCH, 700_000, 100_000, 1], 0),
+    ("fixed-window 10/s", "tickgate:v1:test:fixed-window-1000000us:k", &[EPOCH / SECOND, 7], 3),
     (
         "sliding-window 10/s",
         "tickgate:v1:test:sliding-window-1000000us:k",
-        [EPOCH / SECOND, 0, 7],
+        &[EPOCH / SECOND, 0, 7],
         3,
     ),
 ];
@@ -22,8 +22,10 @@ const FORMAT_1: [(&str, &str, [u64; 3], u64); 4] = [
 fn format_1_is_written_and_read() {
     let rig = Rig::new();
     for (policy, key, numbers, available) in FORMAT_1 {
-        let (limiter, bytes) =
-            (rig.limiter(policy), numbers.map(|n| (n as f64).to_be_bytes()).concat());
+        let (limiter, bytes) = (
+            rig.limiter(policy),
+            numbers.iter().flat_map(|n| (*n as f64).to_be_bytes()).collect::<Vec<_>>(),
+        );
         rig.set_time(EPOCH);
         rig.take(&limiter, 7).unwrap();
         assert_eq!(rig.server.ask::<Vec<u8>>(&format!("GETDEL {key}")), bytes);
@@ -76,6 +78,18 @@ fn two_policies_on_one_key_share_what_was_used() {
         rig.take(&new, 18).unwrap();
         assert!(rig.take(&old, 1).is_err() && rig.take(&new, 1).is_err());
     }
+}
+
+#[test]
+fn a_new_rate_counts_from_its_first_call_and_extends_the_expiry() {
+    let rig = Rig::new();
+    let (fast, slow) = (rig.limiter("10/s"), rig.limiter("10/10d"));
+    rig.take(&fast, 10).unwrap();
+    rig.set_time(EPOCH + SECOND / 2);
+    assert_eq!(rig.take(&slow, 6), Err(Some(Duration::from_secs(86_400))));
+    assert!(rig.server.ask::<u64>("PTTL tickgate:v1:test:token-bucket:k") > 5 * 86_400_000);
+    rig.set_time(EPOCH + 60 * SECOND);
+    assert_eq!([rig.available(&slow), rig.available(&fast)], [5, 5]);
 }
 
 #[test]
