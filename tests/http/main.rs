@@ -102,6 +102,7 @@ fn header<B>(response: &Response<B>, name: &str) -> String {
     lines.collect::<Vec<_>>().join(", ")
 }
 
+#[cfg(feature = "tokio")]
 fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }

@@ -26,10 +26,13 @@ const RESET: HeaderName = HeaderName::from_static(headers::LEGACY[2]);
 #[derive(Clone)]
 pub(super) struct Stamper {
     headers: ResponseHeaders,
-    /// The first `RateLimit-Policy` that each core sent, with its limit and window. A clone counts
-    /// references, so one value for all cores would be a contended cache line.
-    policies: Arc<PerCore<OnceLock<([u64; 2], HeaderValue)>>>,
+    /// The first `RateLimit-Policy` that each core sent. A clone counts references, so one value
+    /// for all cores would be a contended cache line.
+    policies: Arc<PerCore<OnceLock<WrittenPolicy>>>,
 }
+
+/// A limit and a window, and the `RateLimit-Policy` that states them.
+type WrittenPolicy = ([u64; 2], HeaderValue);
 
 /// What one response is to carry.
 #[derive(Default)]
