@@ -39,12 +39,16 @@ fn decisions_and_changes_allocate_nothing(policy: Policy) {
     assert_eq!(allocated, 0, "{policy}");
 }
 
-fn a_flood_of_keys_takes_no_memory_and_frees_no_abuser() {
-    let (policy, mut table) = ("10/h".parse().unwrap(), None);
-    let size = bytes_allocated_by(|| table = KeyedLimiter::<u64>::new(policy, 100_000).ok());
-    assert!(size <= 32 * 100_000, "{size}");
+fn a_table_takes_32_bytes_a_key() {
+    let (policy, small) = ("10/h".parse().unwrap(), 256 << 10);
+    for (keys, extra) in [(1, small), (4_096, small), (30_000, small), (100_000, 0), (999_999, 0)] {
+        let size = bytes_allocated_by(|| drop(KeyedLimiter::<u64>::new(policy, keys).unwrap()));
+        assert!(size <= 32 * keys + extra, "{size} bytes for {keys} keys");
+    }
+}
 
-    let table = table.unwrap();
+fn a_flood_of_keys_takes_no_memory_and_frees_no_abuser() {
+    let table = KeyedLimiter::<u64>::new("10/h".parse().unwrap(), 100_000).unwrap();
     table.try_acquire_n(&0, 10).unwrap();
     let flood = || (1..=10_000_000).try_for_each(|key| table.try_acquire(&key)).unwrap();
     assert_eq!(bytes_allocated_by(flood), 0);
@@ -56,5 +60,6 @@ fn memory_is_fixed_once_a_limiter_is_built() {
     for algorithm in ["token-bucket", "leaky-bucket", "fixed-window", "sliding-window"] {
         decisions_and_changes_allocate_nothing(format!("{algorithm} 500_000/h").parse().unwrap());
     }
+    a_table_takes_32_bytes_a_key();
     a_flood_of_keys_takes_no_memory_and_frees_no_abuser();
 }

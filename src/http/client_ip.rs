@@ -92,7 +92,8 @@ impl ClientIp {
         self.key(client)
     }
 
-    /// The key of `client`: the one address that stands for all of its own. No header is read.
+    /// The key of `client`: its IPv4 address, or the first address of its IPv6 prefix. No header
+    /// is read.
     #[inline]
     #[must_use]
     pub fn key(&self, client: IpAddr) -> IpAddr {

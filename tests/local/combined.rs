@@ -39,6 +39,16 @@ fn the_refusal_names_the_longest_wait() {
 }
 
 #[test]
+fn the_refusal_names_a_limit_at_any_place_in_the_list() {
+    for empty in 0..3 {
+        let (limits, _) = limiters(["1/s"; 3]);
+        limits[empty].try_acquire().unwrap();
+        let request = Combined::new(limits.each_ref().map(|limit| limit.claim(1)));
+        assert_eq!(request.try_acquire().unwrap_err().index(), empty);
+    }
+}
+
+#[test]
 fn claims_on_one_limit_add_up_and_those_on_two_keys_do_not() {
     let keyed = KeyedLimiter::<str>::with_clock(policy("10/h"), 4, ManualClock::new()).unwrap();
     let (alice, bob) = (keyed.key("alice"), keyed.key("bob"));
