@@ -44,6 +44,30 @@ fn no_budget_is_stranded_in_shards() {
 }
 
 #[test]
+fn a_lease_pays_for_every_kind_of_request() {
+    for algorithm in ALGORITHMS {
+        let (clock, policy) = (ManualClock::new(), format!("{algorithm} 100_000/s"));
+        let builder = ShardedLimiter::builder(policy.parse().unwrap()).shards(2);
+        let limiter = builder.clock(clock).build();
+        cpu::pin(0);
+        // The first call fetches a lease of 250, and the others spend it.
+        assert_eq!([3, 4].map(|cost| limiter.try_acquire_up_to(cost)), [3, 4]);
+        assert_eq!(limiter.reserve(5, Duration::MAX).unwrap().delay(), Duration::ZERO);
+        assert_eq!(limiter.available(), 100_000 - 12);
+        assert_eq!((limiter.stats().admitted(), limiter.stats().delayed()), (3, 0));
+        cpu::pin(1);
+        assert_eq!(limiter.check(0).remaining(), 100_000 - 3 - 250);
+    }
+}
+
+#[test]
+fn an_idle_lease_delays_no_reservation() {
+    let (limiter, _) = touched("token-bucket");
+    limiter.try_acquire_n(99_000).unwrap();
+    assert_eq!(limiter.reserve(900, Duration::MAX).unwrap().delay(), Duration::ZERO);
+}
+
+#[test]
 fn idle_leases_add_nothing_to_a_burst() {
     for algorithm in ALGORITHMS {
         let (limiter, clock) = touched(algorithm);

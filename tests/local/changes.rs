@@ -30,6 +30,19 @@ fn the_new_limit_less_what_was_used_is_available() {
 }
 
 #[test]
+fn the_previous_window_fades_on_time_across_a_change() {
+    on_each_limiter!("sliding-window 10/s", |limiter, clock, owner| {
+        limiter.try_acquire_n(10).unwrap();
+        clock.set(millis(1_200));
+        owner.set_policy(policy("sliding-window 20/s")).unwrap();
+        for (time, left) in [(1_200, 12), (1_700, 17), (2_000, 20)] {
+            clock.set(millis(time));
+            assert_eq!(limiter.available(), left);
+        }
+    });
+}
+
+#[test]
 fn use_is_remembered_across_unlimited_and_closed() {
     for algorithm in ["token-bucket", "fixed-window", "sliding-window"] {
         let text = format!("{algorithm} 10/s");

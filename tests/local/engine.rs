@@ -128,6 +128,15 @@ fn the_first_admission_after_a_long_pause_is_recorded_and_reported() {
 }
 
 #[test]
+fn a_look_after_a_long_pause_sees_no_old_counts() {
+    on_each_limiter!("sliding-window 5/s", |limiter, clock| {
+        limiter.try_acquire_n(5).unwrap();
+        clock.advance(secs(1 << 23));
+        assert_eq!([0, 6].map(|cost| limiter.check(cost).remaining()), [5, 5]);
+    });
+}
+
+#[test]
 fn the_textbook_run() {
     on_each_limiter!("1/s burst=10", |limiter, clock| {
         for call in 0..20 {
