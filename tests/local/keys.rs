@@ -40,6 +40,14 @@ fn no_key_is_forgotten_up_to_max_keys() {
 }
 
 #[test]
+fn a_reservation_that_is_due_at_once_is_not_counted_as_delayed() {
+    let (table, _) = table("10/s burst=2", 1, WhenFull::default());
+    let delays = [(); 3].map(|()| table.key(&1).reserve(1, FOREVER).unwrap().delay());
+    assert_eq!(delays, [ZERO, ZERO, millis(100)]);
+    assert_eq!((table.stats().admitted(), table.stats().delayed()), (3, 1));
+}
+
+#[test]
 fn a_full_table_forgets_the_key_that_owes_least() {
     for algorithm in ["token-bucket", "fixed-window", "sliding-window"] {
         let (table, _) = table(&format!("{algorithm} 10/h"), 1, WhenFull::ForgetLeast);
