@@ -8,7 +8,12 @@ use crate::support::{
     model::{Model, Units},
     random::{costs, pauses, seeded, specs_within},
 };
-use crate::{Combined, ManualClock, ShardedLimiter, cpu};
+use crate::{
+    Combined, ManualClock, ShardedLimiter,
+    algorithm::State,
+    cpu,
+    store::{KeyHash, Store},
+};
 
 const ALGORITHMS: [&str; 3] = ["token-bucket", "fixed-window", "sliding-window"];
 
@@ -21,6 +26,21 @@ fn touched(algorithm: &str) -> (ShardedLimiter<ManualClock>, ManualClock) {
         limiter.try_acquire().unwrap();
     }
     (limiter, clock)
+}
+
+/// 100,000 a second on two shards, which makes a lease 250 units. Calls use the first shard.
+fn two_shards() -> ShardedLimiter<ManualClock> {
+    cpu::pin(0);
+    ShardedLimiter::builder("100_000/s".parse().unwrap())
+        .shards(2)
+        .clock(ManualClock::new())
+        .build()
+}
+
+/// The units charged to the shared word, and the units held for leases.
+fn shared(limiter: &ShardedLimiter<ManualClock>) -> (u64, u64) {
+    let state = limiter.store.apply(KeyHash::NONE, |state: &State| (state.word, *state));
+    (state.rule.limit() - State { held: 0, ..state }.available(), state.held)
 }
 
 fn drain(limiter: &ShardedLimiter<ManualClock>) -> usize {
@@ -115,6 +135,60 @@ fn a_lease_is_half_the_slack_over_the_shards() {
         cpu::pin(1);
         assert_eq!(limiter.check(0).remaining(), 99_999 - lease);
     }
+}
+
+#[test]
+fn the_word_changes_only_when_a_lease_runs_out_or_a_cost_is_large() {
+    let limiter = two_shards();
+    (0..=250).try_for_each(|_| limiter.try_acquire()).unwrap();
+    assert_eq!(shared(&limiter), (1, 250));
+    // Half a lease or less renews it. More is paid from the word.
+    limiter.try_acquire_n(126).unwrap();
+    assert_eq!(shared(&limiter), (127, 250));
+    limiter.try_acquire_n(125).unwrap();
+    assert_eq!(shared(&limiter), (127 + 250 + 125, 250));
+}
+
+#[test]
+fn no_lease_is_fetched_for_a_large_cost_or_near_the_limit() {
+    for (left, cost, held) in [(9_000, 125, 250), (9_000, 126, 0), (501, 1, 250), (500, 1, 0)] {
+        let limiter = two_shards();
+        limiter.try_acquire_n(100_000 - left).unwrap();
+        limiter.try_acquire_n(cost).unwrap();
+        assert_eq!(shared(&limiter).1, held, "a cost of {cost} with {left} left");
+    }
+}
+
+#[test]
+fn leases_resume_at_the_new_size_after_a_change() {
+    let limiter = two_shards();
+    limiter.try_acquire().unwrap();
+    limiter.set_policy("40_000/s".parse().unwrap()).unwrap();
+    assert_eq!(shared(&limiter), (1, 0));
+    limiter.try_acquire().unwrap();
+    assert_eq!(shared(&limiter), (2, 100));
+}
+
+#[test]
+fn a_lease_is_recalled_only_when_that_can_help() {
+    let limiter = two_shards();
+    limiter.try_acquire().unwrap();
+    assert!(limiter.try_acquire_n(100_001).is_err());
+    assert_eq!(limiter.charge(1_000), Duration::ZERO);
+    assert_eq!(Combined::new([limiter.claim(1_000)]).try_acquire(), Ok(()));
+    assert_eq!(shared(&limiter), (2_001, 250));
+    assert!(Combined::new([limiter.claim(99_000)]).try_acquire().is_err());
+    assert_eq!((shared(&limiter), limiter.stats().refused()), ((2_001, 0), 2));
+}
+
+#[test]
+fn without_leases_a_refund_takes_no_lock() {
+    let builder = ShardedLimiter::builder("10/s".parse().unwrap());
+    let limiter = builder.slack(0).clock(ManualClock::new()).build();
+    limiter.try_acquire_n(10).unwrap();
+    let _lock = limiter.store.engine().edit();
+    limiter.refund(3);
+    assert_eq!(limiter.available(), 3);
 }
 
 proptest! {

@@ -169,3 +169,37 @@ impl Rules {
         mask
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    fn rule() -> Rule {
+        Rule::new(&"10/s".parse().unwrap(), 0)
+    }
+
+    #[test]
+    fn equal_words_are_stored_differently_for_each_generation_and_key() {
+        let (rules, mut seen) = (Rules::new(&rule()), HashSet::new());
+        for _ in 0..100 {
+            let mask = rules.publish(&rule(), &rule());
+            assert!((0..100).all(|key| seen.insert(mask.salted(key << 1).store(Word::REST).0)));
+        }
+    }
+
+    #[test]
+    fn a_change_takes_the_other_slot_and_voids_a_read_under_way() {
+        let rules = Rules::new(&rule());
+        for _ in 0..4 {
+            let (before, old) = (rules.version(), rules.latest(Role::InForce).1.store(Word::REST));
+            let mask = rules.publish(&rule(), &rule());
+            let (after, new) = (rules.version(), mask.store(Word::REST));
+            assert_eq!([old, new].map(|stored| before.covers(stored)), [true, false]);
+            assert_eq!([old, new].map(|stored| after.covers(stored)), [false, true]);
+            assert_eq!([old, new].map(|stored| mask.covers(stored)), [false, true]);
+            assert!(rules.of(old.slot(), Role::InForce, before).is_none());
+        }
+    }
+}

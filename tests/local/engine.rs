@@ -238,6 +238,17 @@ fn time_stops_at_the_end_of_the_range() {
 }
 
 #[test]
+fn a_leap_past_the_end_of_the_range_counts_as_a_pause() {
+    for algorithm in ALGORITHMS {
+        on_each_limiter!(&format!("{algorithm} 5/s"), |limiter, clock| {
+            limiter.try_acquire_n(5).unwrap();
+            clock.set(FOREVER);
+            assert_eq!(limiter.available(), 5);
+        });
+    }
+}
+
+#[test]
 fn the_os_clock_sleeps_until_its_deadline() {
     let clock = std::sync::Arc::new(OsClock::new());
     let deadline = clock.now_nanos() + 2_000_000;
