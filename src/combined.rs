@@ -231,7 +231,7 @@ impl From<CombinedDenied> for Denied {
 
 impl fmt::Display for CombinedDenied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (limit {})", self.denied, self.index)
+        write!(f, "{} (the limit at index {})", self.denied, self.index)
     }
 }
 

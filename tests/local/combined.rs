@@ -31,7 +31,7 @@ fn the_refusal_names_the_longest_wait() {
     request.try_acquire().unwrap();
     let refusal = request.try_acquire().unwrap_err();
     assert_eq!((refusal.index(), refusal.retry_after()), (1, Some(secs(60))));
-    assert_eq!(refusal.to_string(), "rate limit exceeded: retry after 60s (limit 1)");
+    assert_eq!(refusal.to_string(), "rate limit exceeded: retry after 60s (the limit at index 1)");
 
     let impossible = Combined::new([limits[1].claim(1), limits[4].claim(6)]);
     let refusal = impossible.acquire_blocking().unwrap_err();
