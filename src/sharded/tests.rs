@@ -17,24 +17,21 @@ use crate::{
 
 const ALGORITHMS: [&str; 3] = ["token-bucket", "fixed-window", "sliding-window"];
 
-/// 100,000 a second, with one unit taken on each of 64 shards, so that each holds a lease.
-fn touched(algorithm: &str) -> (ShardedLimiter<ManualClock>, ManualClock) {
+/// 100,000 a second, which on two shards makes a lease 250 units. Calls use the first shard.
+fn sharded(algorithm: &str, shards: usize) -> (ShardedLimiter<ManualClock>, ManualClock) {
+    cpu::pin(0);
     let (clock, policy) = (ManualClock::new(), format!("{algorithm} 100_000/s").parse().unwrap());
-    let limiter = ShardedLimiter::builder(policy).shards(64).clock(clock.clone()).build();
+    (ShardedLimiter::builder(policy).shards(shards).clock(clock.clone()).build(), clock)
+}
+
+/// With one unit taken on each of 64 shards, so that each holds a lease.
+fn touched(algorithm: &str) -> (ShardedLimiter<ManualClock>, ManualClock) {
+    let (limiter, clock) = sharded(algorithm, 64);
     for core in 0..64 {
         cpu::pin(core);
         limiter.try_acquire().unwrap();
     }
     (limiter, clock)
-}
-
-/// 100,000 a second on two shards, which makes a lease 250 units. Calls use the first shard.
-fn two_shards() -> ShardedLimiter<ManualClock> {
-    cpu::pin(0);
-    ShardedLimiter::builder("100_000/s".parse().unwrap())
-        .shards(2)
-        .clock(ManualClock::new())
-        .build()
 }
 
 /// The units charged to the shared word, and the units held for leases.
@@ -66,10 +63,7 @@ fn no_budget_is_stranded_in_shards() {
 #[test]
 fn a_lease_pays_for_every_kind_of_request() {
     for algorithm in ALGORITHMS {
-        let (clock, policy) = (ManualClock::new(), format!("{algorithm} 100_000/s"));
-        let builder = ShardedLimiter::builder(policy.parse().unwrap()).shards(2);
-        let limiter = builder.clock(clock).build();
-        cpu::pin(0);
+        let (limiter, _) = sharded(algorithm, 2);
         // The first call fetches a lease of 250, and the others spend it.
         assert_eq!([3, 4].map(|cost| limiter.try_acquire_up_to(cost)), [3, 4]);
         assert_eq!(limiter.reserve(5, Duration::MAX).unwrap().delay(), Duration::ZERO);
@@ -139,7 +133,7 @@ fn a_lease_is_half_the_slack_over_the_shards() {
 
 #[test]
 fn the_word_changes_only_when_a_lease_runs_out_or_a_cost_is_large() {
-    let limiter = two_shards();
+    let (limiter, _) = sharded("token-bucket", 2);
     (0..=250).try_for_each(|_| limiter.try_acquire()).unwrap();
     assert_eq!(shared(&limiter), (1, 250));
     // Half a lease or less renews it. More is paid from the word.
@@ -152,7 +146,7 @@ fn the_word_changes_only_when_a_lease_runs_out_or_a_cost_is_large() {
 #[test]
 fn no_lease_is_fetched_for_a_large_cost_or_near_the_limit() {
     for (left, cost, held) in [(9_000, 125, 250), (9_000, 126, 0), (501, 1, 250), (500, 1, 0)] {
-        let limiter = two_shards();
+        let (limiter, _) = sharded("token-bucket", 2);
         limiter.try_acquire_n(100_000 - left).unwrap();
         limiter.try_acquire_n(cost).unwrap();
         assert_eq!(shared(&limiter).1, held, "a cost of {cost} with {left} left");
@@ -161,7 +155,7 @@ fn no_lease_is_fetched_for_a_large_cost_or_near_the_limit() {
 
 #[test]
 fn leases_resume_at_the_new_size_after_a_change() {
-    let limiter = two_shards();
+    let (limiter, _) = sharded("token-bucket", 2);
     limiter.try_acquire().unwrap();
     limiter.set_policy("40_000/s".parse().unwrap()).unwrap();
     assert_eq!(shared(&limiter), (1, 0));
@@ -171,7 +165,7 @@ fn leases_resume_at_the_new_size_after_a_change() {
 
 #[test]
 fn a_lease_is_recalled_only_when_that_can_help() {
-    let limiter = two_shards();
+    let (limiter, _) = sharded("token-bucket", 2);
     limiter.try_acquire().unwrap();
     assert!(limiter.try_acquire_n(100_001).is_err());
     assert_eq!(limiter.charge(1_000), Duration::ZERO);
