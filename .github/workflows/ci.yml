@@ -14,12 +14,17 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-        with:
-          # The API is compared with the released commit's.
-          fetch-depth: 0
       # A new compiler brings new lints, so the version moves with a commit.
       - run: rustup default 1.95
       - run: .ci/run
+
+  faults:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup default 1.95
+      - run: .ci/faults
 
   unix:
     strategy:
@@ -41,7 +46,8 @@ jobs:
       - run: rustup default 1.95
       - run: cargo check --locked --features redis
       # Redis has no server for Windows.
-      - run: cargo test --locked --workspace --features async,cli,metrics,serde,tokio,tower
+      - run: cargo test --locked --features async,cli,metrics,serde,tokio,tower
+      - run: cargo test --locked -p loom-tests
 
   oldest-rust:
     runs-on: ubuntu-24.04
