@@ -7,13 +7,12 @@ use std::{
     borrow::Borrow,
     hash::{BuildHasher, Hash, RandomState},
     num::NonZeroU32,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use support::{Group, Suite, keep};
+use support::{Group, Suite, at_random, keep, scramble, seed};
 use tickgate::{KeyedLimiter, Policy};
 
 #[global_allocator]
@@ -30,27 +29,6 @@ fn policy() -> Policy {
 
 fn quota() -> Quota {
     Quota::per_second(NonZeroU32::MIN).allow_burst(NonZeroU32::new(BURST).unwrap())
-}
-
-/// SplitMix64's output function: a bijection that turns a counter into random-looking keys.
-fn scramble(n: u64) -> u64 {
-    let n = (n ^ (n >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let n = (n ^ (n >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    n ^ (n >> 31)
-}
-
-fn seed() -> u64 {
-    static SEEDS: AtomicU64 = AtomicU64::new(1);
-    scramble(SEEDS.fetch_add(1, Relaxed))
-}
-
-/// Calls `call` with random numbers below `bound`, in a new order each time that it is made.
-fn at_random<T>(bound: usize, call: impl Fn(usize) -> T) -> impl FnMut() -> T {
-    let mut state = seed();
-    move || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        call((((state >> 32) * bound as u64) >> 32) as usize)
-    }
 }
 
 /// Random calls over `len` resident keys. `key(n)` gives the nth. `rate-net` has its own hasher.

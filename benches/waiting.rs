@@ -44,12 +44,21 @@ fn passing_at_once(suite: &mut Suite) {
     compare!("key", keep(KeyedLimiter::<u64>::new(policy, 1_000).unwrap()).key(&1));
 }
 
-/// What one key's pause costs the decisions of the others.
+/// What one key's pause and queue cost the decisions of the others.
 fn beside_a_pause(suite: &mut Suite) {
     let mut group = Group::new("beside a pause", 1);
-    for (name, pause) in [("no pause", Duration::ZERO), ("another key paused", Duration::MAX)] {
+    let runtime = keep(Builder::new_current_thread().enable_time().build().unwrap());
+    let _timers = runtime.enter();
+    for (name, pause, waiters) in [
+        ("no pause", Duration::ZERO, 0),
+        ("another key paused", Duration::MAX, 0),
+        ("and waited for", Duration::from_secs(3_600), 100),
+    ] {
         let table = keep(KeyedLimiter::<u64>::new("1G/s".parse().unwrap(), 1_000).unwrap());
         table.key(&0).pause(pause);
+        for waiter in (0..waiters).map(|_| Box::leak(Box::new(table.key(&0).acquire()))) {
+            assert!(Pin::new(waiter).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        }
         let key = table.key(&1);
         group.decide(name, inlined!(key.try_acquire()));
     }

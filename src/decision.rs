@@ -1,15 +1,15 @@
-//! A verdict with its figures.
+//! A verdict with its status.
 
 use std::{fmt, time::Duration};
 
-use crate::{algorithm::Figures, denied::Denied, units::Units};
+use crate::{algorithm::Status, denied::Denied, units::Units};
 
-/// A verdict, with the figures that a client needs to pace itself.
+/// A verdict, with the status that a client needs to pace itself.
 #[derive(Clone, Copy)]
 #[must_use = "the request may have been refused"]
 pub struct Decision {
     pub(crate) verdict: Result<(), Denied>,
-    pub(crate) figures: Figures,
+    pub(crate) status: Status,
     /// What was asked for.
     pub(crate) cost: Units,
     pub(crate) degraded: bool,
@@ -42,8 +42,8 @@ impl fmt::Debug for Decision {
 
 impl Decision {
     #[inline]
-    pub(crate) fn new(cost: Units, verdict: Result<(), Denied>, figures: Figures) -> Self {
-        Self { verdict, figures, cost, degraded: false }
+    pub(crate) fn new(cost: Units, verdict: Result<(), Denied>, status: Status) -> Self {
+        Self { verdict, status, cost, degraded: false }
     }
 
     /// Whether the request passed, and so was charged.
@@ -81,21 +81,21 @@ impl Decision {
     #[inline]
     #[must_use]
     pub fn limit(&self) -> u64 {
-        self.figures.rule.limit()
+        self.status.rule.limit()
     }
 
     /// The units available just after this decision.
     #[inline]
     #[must_use]
     pub fn remaining(&self) -> u64 {
-        self.figures.remaining()
+        self.status.remaining()
     }
 
     /// How long until the whole limit is available again, if nobody calls.
     #[inline]
     #[must_use]
     pub fn reset_after(&self) -> Duration {
-        self.figures.reset_after().duration()
+        self.status.reset_after().duration()
     }
 
     /// The time in which the policy yields its limit: a window's period, or the time that a
@@ -103,6 +103,6 @@ impl Decision {
     #[inline]
     #[must_use]
     pub fn window(&self) -> Duration {
-        self.figures.rule.window().duration()
+        self.status.rule.window().duration()
     }
 }

@@ -5,7 +5,7 @@ use std::{error::Error, fmt, time::Duration};
 use crate::units::Nanos;
 
 /// A refusal. Nothing was charged.
-#[derive(Clone, Copy, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Denied {
     pub(crate) wait: Nanos,
     cause: Cause,
@@ -15,8 +15,6 @@ pub struct Denied {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Cause {
     Limit,
-    /// Move the line on, and ask again: nobody in it has done so in time.
-    Overdue,
     #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis has outages"))]
     Outage,
 }
@@ -29,13 +27,13 @@ impl Denied {
         Self { wait, cause: Cause::Limit }
     }
 
-    pub(crate) const fn overdue(wait: Nanos) -> Self {
-        Self { wait, cause: Cause::Overdue }
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_overdue(&self) -> bool {
-        self.cause == Cause::Overdue
+    /// The refusal of a wait that would end at `due`. A retry passes once that is within its limit.
+    pub(crate) fn too_late(due: Nanos, deadline: Nanos) -> Self {
+        if due == Nanos::NEVER {
+            Self::NEVER
+        } else {
+            Self::after(due.since(deadline).max(Nanos(1)))
+        }
     }
 
     /// This refusal, made in an outage.
@@ -64,12 +62,6 @@ impl Denied {
     #[must_use]
     pub fn retry_after(&self) -> Option<Duration> {
         (self.wait != Nanos::NEVER).then(|| self.wait.duration())
-    }
-}
-
-impl PartialEq for Denied {
-    fn eq(&self, other: &Self) -> bool {
-        (self.wait, self.is_degraded()) == (other.wait, other.is_degraded())
     }
 }
 

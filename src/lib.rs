@@ -43,7 +43,6 @@ mod algorithm;
 #[cfg(any(feature = "tower", feature = "redis"))]
 mod any;
 mod clock;
-mod cpu;
 mod decision;
 mod denied;
 mod engine;
@@ -52,17 +51,18 @@ pub mod guide;
 #[cfg(feature = "http")]
 pub mod http;
 mod local;
-mod per_core;
+mod numbers;
 mod policy;
+mod queue;
 #[cfg(feature = "redis")]
 mod redis;
-mod seats;
+mod shards;
 mod stats;
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, feature = "redis"))]
 mod support;
 mod sync;
 mod table;
-mod tally;
+mod threads;
 mod units;
 mod wait;
 

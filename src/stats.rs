@@ -1,8 +1,8 @@
 //! Counts of calls.
 
-/// Counts of calls since a limiter was built. They are exact once callers are at rest.
+/// Counts of calls since a limiter was built. They are exact once no call is under way.
 ///
-/// A wait in line counts once, when it ends. A caller who gives up is not counted.
+/// A wait counts once, when it ends. A caller who gives up is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stats {
     pub(crate) admitted: u64,
@@ -76,9 +76,15 @@ pub(crate) enum Counted {
     Refused,
     /// It was counted as admitted, and then another of its limits refused it.
     Undone,
+    /// The rest are counted beside how the call ended.
+    Degraded,
+    KeyForgotten,
+    KeyRefused,
 }
 
 impl Counted {
+    pub(crate) const KINDS: usize = Self::KeyRefused as usize + 1;
+
     #[inline(always)]
     pub(crate) fn of(admitted: bool, delayed: bool) -> Self {
         match (admitted, delayed) {

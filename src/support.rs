@@ -4,9 +4,7 @@
 pub(crate) mod model;
 #[path = "../tests/support/random.rs"]
 pub(crate) mod random;
-#[cfg(feature = "redis")]
 #[path = "../tests/support/redis_server.rs"]
 pub(crate) mod redis_server;
 
-#[cfg(feature = "redis")]
 use crate::RedisClient;

@@ -59,13 +59,13 @@ impl Nanos {
 
 /// The whole state of one limit, in 63 bits. Each algorithm gives the bits their meaning.
 ///
-/// The 64th bit of the atomic belongs to the store: see `engine::Stored`.
+/// The 64th bit of the atomic belongs to the store: see `engine/word.rs`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Word(pub(crate) u64);
 
 impl Word {
     /// Nothing is owed, in every algorithm and at any time.
-    pub(crate) const REST: Self = Self(0);
+    pub(crate) const IDLE: Self = Self(0);
     pub(crate) const MAX: Self = Self(u64::MAX >> 1);
 
     #[inline]
@@ -84,6 +84,11 @@ impl Owed {
     #[inline]
     pub(crate) fn whole(units: Units) -> Self {
         Self(u128::from(units) << 64)
+    }
+
+    #[inline]
+    pub(crate) fn rounded_down(self) -> Units {
+        (self.0 >> 64) as Units
     }
 
     #[inline]

@@ -18,6 +18,8 @@ fn bytes_allocated_by(work: impl FnOnce()) -> usize {
 fn decisions_and_changes_allocate_nothing(policy: Policy) {
     let (plain, sharded) = (Limiter::new(policy), ShardedLimiter::new(policy));
     let keyed = KeyedLimiter::<u64>::new(policy, 100).unwrap();
+    // A `Limiter` has no room for a second rule, so its first change allocates that.
+    plain.set_policy(policy).unwrap();
     macro_rules! use_all_of {
         ($limiter:expr, $cost:expr) => {
             let _ = ($limiter.try_acquire(), $limiter.check($cost), $limiter.available());

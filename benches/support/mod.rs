@@ -4,7 +4,7 @@
 
 use std::{
     hint::{black_box, spin_loop},
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
@@ -50,6 +50,28 @@ fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
 /// Lets a benchmark's closures borrow `value` for the rest of the run.
 pub(crate) fn keep<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
+}
+
+/// SplitMix64's output function: a bijection that turns a counter into random-looking keys.
+pub(crate) fn scramble(n: u64) -> u64 {
+    let n = (n ^ (n >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let n = (n ^ (n >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    n ^ (n >> 31)
+}
+
+pub(crate) fn seed() -> u64 {
+    static SEEDS: AtomicU64 = AtomicU64::new(1);
+    scramble(SEEDS.fetch_add(1, Relaxed))
+}
+
+/// Calls `call` with random numbers below `bound`, in a new order each time that it is made.
+pub(crate) fn at_random<T>(bound: usize, call: impl Fn(usize) -> T) -> impl FnMut() -> T {
+    let mut state = seed();
+    #[inline(always)]
+    move || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        call((((state >> 32) * bound as u64) >> 32) as usize)
+    }
 }
 
 struct Row {

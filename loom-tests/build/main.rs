@@ -1,18 +1,18 @@
 //! Writes two versions of tickgate's crate root to `OUT_DIR`, for the tests to `include!`.
 //!
-//! `shipped.rs` points at the real source files. `broken.rs` points at a copy with every patch of
-//! [`variants`] applied. Both leave out the modules that a test supplies itself. `stale.rs` lists
+//! `shipped.rs` points at the real source files. `faults.rs` points at a copy with every patch of
+//! [`faults`] applied, and is written only with the feature `faults`. Both leave out the modules that a test supplies itself. `stale.rs` lists
 //! the patches that no longer fit, each of which fails only its own test.
 
+mod faults;
 mod patch;
-mod variants;
 
 use std::{
     env, fs, io,
     path::{Path, PathBuf},
 };
 
-const SUPPLIED_BY_TESTS: [&str; 2] = ["sync", "cpu"];
+const SUPPLIED_BY_TESTS: [&str; 2] = ["sync", "threads"];
 
 fn main() -> io::Result<()> {
     let directory = |name| PathBuf::from(env::var_os(name).expect("cargo sets it"));
@@ -24,18 +24,21 @@ fn main() -> io::Result<()> {
     // Only this package sees it. It keeps the source's own unit tests out.
     println!("cargo::rustc-cfg=loom");
 
+    fs::write(out.join("shipped.rs"), crate_root(&source)?)?;
+    if env::var_os("CARGO_FEATURE_FAULTS").is_none() {
+        return Ok(());
+    }
     let copy = out.join("src");
     if copy.exists() {
         fs::remove_dir_all(&copy)?;
     }
     copy_tree(&source, &copy)?;
     let mut stale = Vec::new();
-    for patch in variants::all() {
-        stale.extend(patch.apply(&copy)?.map(|problem| (patch.variant, problem)));
+    for patch in faults::all() {
+        stale.extend(patch.apply(&copy)?.map(|problem| (patch.fault, problem)));
     }
     fs::write(out.join("stale.rs"), format!("&{stale:?}"))?;
-    fs::write(out.join("shipped.rs"), crate_root(&source)?)?;
-    fs::write(out.join("broken.rs"), crate_root(&copy)?)
+    fs::write(out.join("faults.rs"), crate_root(&copy)?)
 }
 
 fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {

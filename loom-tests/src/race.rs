@@ -1,7 +1,7 @@
 //! Describes a race, and explores it.
 //!
 //! An outcome is a line of text: what each thread reports, in the order that they were listed,
-//! then `=>` and what is found at rest. A model lists every outcome, and fails on one that is
+//! then `=>` and what is found at the end. A model lists every outcome, and fails on one that is
 //! missing as well as on one too many, so it cannot pass by exploring too little.
 
 use std::{
@@ -11,12 +11,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use crate::cpu;
+use crate::threads;
 
 /// How often a schedule may take the processor from a thread that could go on.
 const PREEMPTIONS: usize = 3;
 /// Atomic operations in one schedule. Loom panics beyond it, which catches a loop without end.
-const MAX_BRANCHES: usize = 5_000;
+const MAX_BRANCHES: usize = 20_000;
 
 type Role<S> = Arc<dyn Fn(&S) -> String + Send + Sync>;
 
@@ -27,17 +27,16 @@ pub struct Race<S> {
 }
 
 impl<S: 'static> Race<S> {
-    /// `setup` runs on core 0, before any thread starts.
+    /// `setup` runs as thread number 1, before any thread starts.
     pub fn new(setup: impl Fn() -> S + Send + Sync + 'static) -> Self {
         Self { setup: Box::new(setup), threads: Vec::new() }
     }
 
-    /// Adds a thread. The first starts on core 0, the second on core 1, and so on.
+    /// Adds a thread. The first has the number 1, the second 2, and so on.
     pub fn thread<T: Display>(mut self, run: impl Fn(&S) -> T + Send + Sync + 'static) -> Self {
-        let core = self.threads.len();
+        let number = self.threads.len() + 1;
         self.threads.push(Arc::new(move |shared| {
-            cpu::pin(core);
-            cpu::sit(core);
+            threads::set_number(number);
             run(shared).to_string()
         }));
         self
@@ -51,13 +50,13 @@ impl<S: 'static> Race<S> {
         })
     }
 
-    /// Ends the race: `look` runs on core 0 when all threads are done.
-    pub fn at_rest<T: Display>(self, look: impl Fn(&S) -> T + Send + Sync + 'static) -> Model {
+    /// Ends the race: `look` runs as number 1 when all threads are done.
+    pub fn at_end<T: Display>(self, look: impl Fn(&S) -> T + Send + Sync + 'static) -> Model {
         assert!(self.threads.len() > 1, "a race needs two threads");
         let threads = self.threads.len();
         let run = move |first| {
             let (reports, shared) = self.run(first);
-            cpu::pin(0);
+            threads::set_number(1);
             format!("{} => {}", reports.join(", "), look(&shared))
         };
         Model { run: Arc::new(run), threads, preemptions: PREEMPTIONS, expected: BTreeSet::new() }

@@ -2,9 +2,12 @@
 
 use std::ops::Deref;
 
-pub use loom::sync::{
-    Mutex, MutexGuard,
-    atomic::{self, Ordering, fence},
+pub use loom::{
+    sync::{
+        Mutex, MutexGuard,
+        atomic::{self, Ordering, fence},
+    },
+    thread::yield_now,
 };
 
 /// Loom's atomic, with a store that has a place in the modification order.
@@ -35,10 +38,39 @@ impl Deref for AtomicU64 {
     }
 }
 
-/// The source pauses once where it waits for another thread, which loom must then run. A longer
-/// pause is a backoff, and yielding there would hide the schedules in which nobody else runs.
-pub fn spin(pauses: u32) {
-    if pauses == 1 {
-        loom::thread::yield_now();
+/// A back-off. Yielding there would hide the schedules in which nobody else runs.
+pub fn spin_until(_: u32, _: impl FnMut() -> bool) {}
+
+/// Std's cell, with the waiting and the ordering that loom cannot see in it.
+pub struct OnceLock<T> {
+    value: std::sync::OnceLock<T>,
+    is_set: atomic::AtomicBool,
+    setting: Mutex<()>,
+}
+
+impl<T> Default for OnceLock<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> OnceLock<T> {
+    pub fn new() -> Self {
+        Self { value: std::sync::OnceLock::new(), is_set: false.into(), setting: Mutex::new(()) }
+    }
+
+    pub fn get(&self) -> Option<&T> {
+        self.is_set.load(Ordering::Acquire).then(|| self.value.get()).flatten()
+    }
+
+    pub fn get_or_init(&self, init: impl FnOnce() -> T) -> &T {
+        self.get().unwrap_or_else(|| {
+            let _setting = self.setting.lock().unwrap();
+            if self.value.get().is_none() {
+                let _ = self.value.set(init());
+                self.is_set.store(true, Ordering::Release);
+            }
+            self.value.get().expect("it has just been set")
+        })
     }
 }

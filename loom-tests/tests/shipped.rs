@@ -4,22 +4,27 @@ include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
 
 mod models;
 
-use loom_tests::{cpu, sync};
+use loom_tests::sync;
+use models::numbers as threads;
 
-/// One test for each model, which runs it once for each algorithm in brackets.
+/// One test for each model, which runs it once for each argument in brackets.
 macro_rules! check {
-    ($($file:ident { $($model:ident $([$($algorithm:ident),+])?,)+ })+) => {$(
-        mod $file {$(
-            #[test]
-            fn $model() {
-                check!(crate::models::$file::$model $(, $($algorithm),+)?);
-            }
-        )+}
+    ($($file:ident { $($model:ident $([$($argument:expr),+])?,)+ })+) => {$(
+        mod $file {
+            #[allow(unused_imports, reason = "some models take no argument")]
+            use crate::{WhenFull::*, models::*};
+            $(
+                #[test]
+                fn $model() {
+                    check!(crate::models::$file::$model $(, $($argument),+)?);
+                }
+            )+
+        }
     )+};
     ($model:path) => { $model().check() };
-    ($model:path, $($algorithm:ident),+) => {$(
-        println!("{}", crate::models::$algorithm);
-        $model(crate::models::$algorithm).check();
+    ($model:path, $($argument:expr),+) => {$(
+        println!("{:?}", $argument);
+        $model($argument).check();
     )+};
 }
 
@@ -38,35 +43,37 @@ mod model {
             a_sliding_window_rolls_over,
             the_newest_window_is_seen_with_its_word,
         }
-        logs {
+        records {
             a_buffer_is_refilled_under_a_read,
             a_buffer_returns_under_a_write,
             no_buffer_is_given_to_two_writers,
             a_change_against_a_write,
+            a_pause_against_a_plain_call,
+            a_record_becomes_a_plain_word,
             the_newest_wall_window_is_seen_with_its_word,
         }
         own_rules {
             two_threads_disagree[TOKEN, FIXED, ROLLING],
-            a_look_against_a_change_of_name,
-            set_policy_against_a_change_of_name[TOKEN, FIXED],
+            a_look_against_a_change_of_rule,
+            set_policy_against_a_change_of_rule[TOKEN, FIXED],
             a_stranger_judges_a_slot_by_its_whole_rule,
+            tidying_against_an_update,
         }
-        queue {
+        reservations {
             cancel_against_reserve[TOKEN, LEAKY, FIXED],
             cancel_against_reserve_on_shards[TOKEN, FIXED],
             cancel_against_acquire[TOKEN, LEAKY, FIXED],
         }
-        line {
+        queue {
             a_refund_against_a_newcomer[TOKEN, FIXED, SLIDING],
             a_raise_against_a_newcomer[TOKEN, FIXED, SLIDING],
             the_head_leaves_against_a_newcomer[TOKEN, FIXED, SLIDING],
             the_head_leaves_against_a_refund[TOKEN, FIXED, SLIDING],
             the_head_leaves_against_closing[TOKEN, FIXED, SLIDING],
             nobody_overtakes_during_a_hand_over[TOKEN, FIXED, SLIDING],
-            a_reservation_in_line_against_a_stalled_decider,
         }
         changes {
-            a_stalled_acquire_fails_after_two_changes,
+            a_stalled_acquire_fails_after_a_change,
             a_decision_sees_one_whole_rule[TOKEN, FIXED],
             closing_and_reopening_keeps_what_was_used[TOKEN, FIXED, SLIDING],
             a_change_goes_by_the_latest_time,
@@ -79,33 +86,28 @@ mod model {
         }
         leases {
             grant_against_decide[TOKEN, FIXED, SLIDING],
-            spend_against_recall[TOKEN, FIXED, SLIDING],
-            settle_against_decide[TOKEN, FIXED, SLIDING],
-            settle_against_a_late_spend[TOKEN, FIXED, SLIDING],
-            renew_against_recall[TOKEN, FIXED, SLIDING],
-            two_threads_share_a_shard[TOKEN],
-            a_stale_reading_delays_no_reservation,
-            a_stalled_grant_costs_no_more_than_the_slack[TOKEN],
+            renew_against_decide[TOKEN, FIXED, SLIDING],
+            spend_against_revoking[TOKEN, FIXED, SLIDING],
+            renew_against_revoking[TOKEN, FIXED],
+            revoking_against_a_late_spend[TOKEN, FIXED],
+            two_grants[TOKEN, UTC],
+            a_private_shard_against_decide[false, true],
+            a_limiter_gets_hot_under_two_threads,
         }
         lease_changes {
             refund_and_grant_against_decide[TOKEN, FIXED, SLIDING],
-            refund_against_spend[TOKEN, FIXED, SLIDING],
             charge_against_grant[TOKEN, FIXED, SLIDING],
-            pause_against_grant[TOKEN, FIXED, SLIDING],
+            pause_against_a_lease[0, 1, 3],
+            a_stop_has_arrived_when_it_returns[false, true],
             refund_against_a_late_charge,
             closing_against_grant_and_spend[TOKEN, FIXED, SLIDING],
             lowering_against_grant_and_spend,
-            no_hold_outlives_a_change[TOKEN, FIXED, SLIDING],
             raising_against_renew[TOKEN, FIXED, SLIDING],
         }
-        private {
-            spend_against_recall[TOKEN, FIXED, SLIDING],
-            spend_against_a_forfeit,
-            closing_against_an_idle_shard[TOKEN, FIXED, SLIDING],
-            pause_against_a_private_grant,
-            a_noted_refusal_against_a_refund[TOKEN, FIXED],
-            a_batch_refuses_on_no_stale_reading,
-            seats_are_handed_on,
+        threads {
+            numbers_are_handed_on,
+            an_ended_threads_lease_is_settled_exactly,
+            a_number_is_taken_under_a_settlement,
         }
         values {
             two_threads_insert_one_key,
@@ -114,7 +116,7 @@ mod model {
         keys {
             two_threads_insert_one_key[TOKEN, LEAKY, FIXED, SLIDING],
             two_keys_want_one_slot,
-            a_slot_at_rest_is_reused_under_an_update[ROLLING, TOKEN, FIXED, SLIDING],
+            an_idle_slot_is_reused_under_an_update[ROLLING, TOKEN, FIXED, SLIDING],
             a_slot_in_debt_is_reused_under_an_update,
             a_key_leaves_and_returns_under_a_read,
             a_forgotten_key_earns_no_time_twice,
@@ -123,6 +125,8 @@ mod model {
             set_policy_against_a_takeover,
             two_changes_against_an_insert,
             set_policy_against_an_update[TOKEN, FIXED, SLIDING],
+            a_pause_against_losing_the_slot[ForgetLeast, RefuseNew],
+            a_batch_refuses_on_no_stale_reading,
         }
     }
 }

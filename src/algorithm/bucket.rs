@@ -1,19 +1,23 @@
-//! What both buckets share: how use is recorded and earned back.
+//! The two buckets. In a token bucket, a request goes once the debt, with its cost, is within the
+//! burst. In a leaky one it goes once all before it have drained, and may queue while it fits.
 //!
 //! Time is a position on a scale, measured in *steps*, and one unit is `2^shift` steps. The word
 //! is the position at which nothing is owed any more. Keeping one position, and not a level with
 //! a timestamp, is what makes a stale time harmless: it only makes the debt look larger.
 
+use super::Demand;
 use crate::{
+    denied::Denied,
     policy::{INVERSE_BITS, SLOPE_BITS},
     units::{Nanos, Owed, Units, Word},
 };
 
 /// A position on the scale, or a distance along it.
-pub(super) type Steps = u64;
+type Steps = u64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Bucket {
+    pub(super) is_leaky: bool,
     /// The burst or the capacity.
     pub(super) limit: Units,
     /// Chosen so that a nanosecond is more than 2 steps and at most 10.
@@ -25,21 +29,37 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
+    /// The word after a request that goes now.
+    #[inline(always)]
+    pub(super) fn take(&self, word: Word, now: Nanos, demand: Demand) -> Result<Word, Denied> {
+        let (position, headroom) = (self.position(now), self.headroom(demand.total()));
+        if word.0 > position + headroom {
+            return Err(Denied::after(self.time_to(word.0 - headroom, now)));
+        }
+        Ok(Word(word.0.max(position) + self.steps(demand.cost)))
+    }
+
+    /// The most that may be owed when `units` go.
+    #[inline(always)]
+    fn headroom(&self, units: Units) -> Steps {
+        if self.is_leaky { 0 } else { self.steps(self.limit - units) }
+    }
+
     /// `now` is below 2^60, so it can be shifted first, which leaves the answer in one register.
     #[inline]
-    pub(super) fn position(&self, now: Nanos) -> Steps {
+    fn position(&self, now: Nanos) -> Steps {
         ((u128::from(now.0 << (64 - SLOPE_BITS)) * u128::from(self.slope)) >> 64) as Steps
     }
 
     /// The length of `units`, which is at most the limit.
     #[inline]
-    pub(super) fn steps(&self, units: Units) -> Steps {
+    fn steps(&self, units: Units) -> Steps {
         units << self.shift
     }
 
     /// The span from `now` to the first nanosecond at or past `target`.
     #[inline]
-    pub(super) fn time_to(&self, target: Steps, now: Nanos) -> Nanos {
+    fn time_to(&self, target: Steps, now: Nanos) -> Nanos {
         // The estimate is short by under half a nanosecond before it is rounded up, so it is the
         // answer or one less.
         let product = u128::from(target) * u128::from(self.inverse);
@@ -49,8 +69,25 @@ impl Bucket {
     }
 
     #[inline]
-    pub(super) fn debt(&self, word: Word, now: Nanos) -> Steps {
+    fn debt(&self, word: Word, now: Nanos) -> Steps {
         word.0.saturating_sub(self.position(now))
+    }
+
+    #[inline]
+    pub(super) fn available(&self, word: Word, now: Nanos) -> Units {
+        match self.debt(word, now) {
+            1.. if self.is_leaky => 0,
+            debt => self.steps(self.limit).saturating_sub(debt) >> self.shift,
+        }
+    }
+
+    pub(super) fn clears_in(&self, word: Word, now: Nanos) -> Nanos {
+        self.time_to(word.0.saturating_sub(self.headroom(0)), now)
+    }
+
+    /// How long until the level has fallen so far that `cost` fits.
+    pub(super) fn room_in(&self, word: Word, now: Nanos, cost: Units) -> Nanos {
+        self.time_to(word.0.saturating_sub(self.steps(self.limit - cost)), now)
     }
 
     #[cfg(feature = "http")]
@@ -76,6 +113,11 @@ impl Bucket {
         Word(word.0 - credit as Steps)
     }
 
+    /// A bucket does not mind when the charge was made.
+    pub(super) fn correct(&self, word: Word, now: Nanos, units: Units, _: Nanos) -> Word {
+        self.refund(word, now, units)
+    }
+
     #[inline]
     pub(super) fn owed(&self, word: Word, now: Nanos) -> Owed {
         Owed(u128::from(self.debt(word, now)) << (64 - self.shift))
@@ -87,13 +129,8 @@ impl Bucket {
     }
 
     #[inline]
-    pub(super) fn rests_in(&self, word: Word, now: Nanos) -> Nanos {
+    pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
         self.time_to(word.0, now)
-    }
-
-    #[inline]
-    pub(super) fn window(&self) -> Nanos {
-        self.time_for(self.limit)
     }
 
     /// The time in which `units`, at most the limit, are earned.

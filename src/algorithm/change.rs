@@ -1,95 +1,57 @@
-//! What becomes of use when a limit changes, a key moves, a cost is corrected or a pause begins.
+//! What becomes of use when its rule changes.
 
-use super::{Kind, Record, Rule, State, Step};
+use super::{Kind, Rule, State};
 use crate::units::{Nanos, Owed, Word};
 
-impl Rule {
-    /// Whether refunding use that was charged a window late would give more than refunding it on
-    /// time. The others have earned such use back by then, or forgotten it.
-    #[inline]
-    pub(crate) fn minds_late_charges(&self) -> bool {
-        match self.kind() {
-            Kind::Sliding => true,
-            Kind::Token
-            | Kind::Leaky
-            | Kind::Fixed
-            | Kind::First
-            | Kind::Wall
-            | Kind::Rolling
-            | Kind::Switch => false,
+/// How long a key's bucket remembers what it has set aside: far longer than any reload takes.
+const KEPT_FOR: Nanos = Nanos(600 * 1_000_000_000);
+
+impl State {
+    /// Goes over to `next`, having used as much.
+    pub(crate) fn convert(&mut self, next: Rule) {
+        let Self { rule, word, now, .. } = *self;
+        if rule.decides_as(&next) {
+            return;
+        }
+        let owed = self.recorded().owed();
+        self.rule = next;
+        match next.kind() {
+            Kind::Fixed | Kind::Wall if rule.counts_as(&next) => {
+                self.set_word(rule.fixed().resized(word, now, &next.fixed()));
+            }
+            Kind::Sliding if rule.counts_as(&next) => {
+                self.set_word(rule.sliding().resized(word, now, &next.sliding()));
+            }
+            Kind::First | Kind::Rolling if rule.counts_as(&next) => {}
+            _ => {
+                (self.word, self.log) = (Word::IDLE, None);
+                self.adopt(owed);
+                self.lower_to(self.word);
+            }
         }
     }
 
-    /// This rule must be a window's.
-    pub(crate) fn is_same_window(&self, then: Nanos, now: Nanos) -> bool {
-        self.windows().index(then) == self.windows().index(now)
-    }
-}
-
-impl State {
-    /// The state under `next` that has used what this one has.
-    pub(crate) fn converted(&self, next: Rule) -> Self {
-        let Self { rule, word, now, .. } = *self;
-        let same_windows = rule.kind() == next.kind() && rule.scale() == next.scale();
-        let word = match next.kind() {
-            _ if rule.decides_as(&next) => word,
-            Kind::Switch => word,
-            Kind::Fixed | Kind::Wall if same_windows => {
-                rule.fixed().resized(word, now, &next.fixed())
-            }
-            Kind::Sliding if same_windows => rule.sliding().resized(word, now, &next.sliding()),
-            Kind::First | Kind::Rolling if same_windows => word,
-            Kind::Token
-            | Kind::Leaky
-            | Kind::Fixed
-            | Kind::Sliding
-            | Kind::First
-            | Kind::Wall
-            | Kind::Rolling => {
-                let fresh = Self { rule: next, word: Word::REST, log: None, ..*self };
-                return fresh.with_word(fresh.adopt(self.owed()));
-            }
-        };
-        Self { rule: next, word, ..*self }
-    }
-
-    /// Adds use from under another limit. It blocks no longer than all of this limit would.
-    pub(crate) fn adopt(&self, used: Owed) -> Word {
-        self.record().adopt(used)
-    }
-
-    /// What was used. The time that a bucket is paused for is no use.
-    pub(crate) fn used(&self) -> Owed {
-        let pause = if self.rule.is_bucket() { self.paused_for() } else { Nanos::ZERO };
-        self.record().at(self.now.plus(pause)).owed()
-    }
-
-    /// `word`, or more if that is needed for a bucket to end its pause with one unit at most.
-    pub(crate) fn kept_paused(&self, word: Word) -> Word {
-        let (rule, until) = (self.rule, self.ahead.paused_until);
-        let spare = match rule.kind() {
-            _ if until <= self.now => return word,
-            Kind::Token => rule.limit() - 1,
-            Kind::Leaky => 0,
-            Kind::Fixed
-            | Kind::Sliding
-            | Kind::First
-            | Kind::Wall
-            | Kind::Rolling
-            | Kind::Switch => return word,
-        };
-        word.max(Record::new(rule, Word::REST, until).charge(spare))
-    }
-}
-
-/// Makes the word obey a pause that has just been posted.
-#[derive(Clone, Copy)]
-pub(crate) struct Pause;
-
-impl Step for Pause {
-    type Answer = ();
-
-    fn run(&self, state: &State) -> (Word, ()) {
-        (state.kept_paused(state.word), ())
+    /// As [`State::convert`], for a key, so that going back and forth gains nothing.
+    ///
+    /// A bucket forgets use above its new burst. But during a reload, threads disagree about a key's
+    /// policy, and each trip to the smaller and back would refill the larger. So what is forgotten is
+    /// set aside, and counts again if the key goes to another bucket soon.
+    pub(crate) fn hand_over(&mut self, next: Rule) {
+        let (now, aside) = (self.now, Owed::whole(self.aside()));
+        let since = self.extras.aside_until.since(KEPT_FOR).min(now);
+        (self.extras.aside, self.extras.aside_until) = (0, Nanos::ZERO);
+        if !(self.rule.is_bucket() && next.is_bucket()) {
+            return self.convert(next);
+        }
+        // Meanwhile the word has earned at the old rate, so the rest of the new one's goes here.
+        let [slow, fast] = [self.rule, next].map(|rule| rule.bucket().earned(since, now).0);
+        let used = self.used().0.saturating_add(aside.0.saturating_sub(fast.saturating_sub(slow)));
+        // The fraction stays in the word. Rounding it away on each trip would starve the key.
+        let excess = Owed(used.saturating_sub(Owed::whole(next.limit()).0)).rounded_up();
+        if excess > 0 {
+            (self.extras.aside, self.extras.aside_until) = (excess, now.plus(KEPT_FOR));
+        }
+        self.rule = next;
+        self.lower_to(next.bucket().adopt(Word::IDLE, now, Owed(used - Owed::whole(excess).0)));
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct FirstWindow {
 
 #[derive(Clone, Copy)]
 struct Open {
-    /// In half grains, plus one, so that no open window is `Word::REST`.
+    /// In half grains, plus one, so that no open window is `Word::IDLE`.
     opening: u64,
     count: Units,
 }
@@ -93,13 +93,17 @@ impl FirstWindow {
     }
 
     pub(super) fn clears_in(&self, word: Word, now: Nanos) -> Nanos {
-        if self.count(word, now) > self.limit { self.rests_in(word, now) } else { Nanos::ZERO }
+        if self.count(word, now) > self.limit { self.idle_in(word, now) } else { Nanos::ZERO }
     }
 
     /// What is above the limit ends with the window.
     pub(super) fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
         let open = self.present(word, now);
         self.word_of(open, open.count.saturating_add(cost))
+    }
+
+    pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
+        if more == Owed::NOTHING { word } else { self.charge(word, now, more.rounded_up()) }
     }
 
     pub(super) fn refund(&self, word: Word, now: Nanos, units: Units) -> Word {
@@ -122,7 +126,7 @@ impl FirstWindow {
     }
 
     #[inline]
-    pub(super) fn rests_in(&self, word: Word, now: Nanos) -> Nanos {
+    pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
         let in_use = self.open(word, now).filter(|open| open.count > 0);
         in_use.map_or(Nanos::ZERO, |open| self.end(open).since(now))
     }

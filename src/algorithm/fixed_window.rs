@@ -7,7 +7,6 @@
 use super::{
     Demand,
     windows::{Index, Windows},
-    within,
 };
 use crate::{
     denied::Denied,
@@ -109,7 +108,7 @@ impl FixedWindow {
             Use::Debt(position) if next.limit < self.limit => {
                 next.counting(present, position - base)
             }
-            Use::Debt(position) => next.charge(Word::REST, now, position - base),
+            Use::Debt(position) => next.charge(Word::IDLE, now, position - base),
             Use::Cut(index, count) => next.counting(index, count),
             Use::Position(position) => {
                 let last = self.window_of(position);
@@ -118,12 +117,12 @@ impl FixedWindow {
         }
     }
 
-    /// Adds `count` that was used under another limit. What is above this one ends with the window.
-    pub(super) fn adopt(&self, word: Word, now: Nanos, count: Units) -> Word {
+    /// Adds `more` that was used under another limit. What is above this one ends with the window.
+    pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
         let (present, used) = (self.windows.index(now), self.owed(word, now).rounded_up());
         match self.position(word).saturating_sub(self.base(now)) {
             ahead if ahead > self.limit => word,
-            _ => self.counting(present, used.saturating_add(count)),
+            _ => self.counting(present, used.saturating_add(more.rounded_up())),
         }
     }
 
@@ -149,24 +148,6 @@ impl FixedWindow {
         match self.windows.start(self.window_of(tail + demand.total())).since(now) {
             Nanos::ZERO => Ok(Word(tail + demand.cost)),
             wait => Err(Denied::after(wait)),
-        }
-    }
-
-    #[inline]
-    pub(super) fn reserve(
-        &self,
-        word: Word,
-        now: Nanos,
-        demand: Demand,
-        max_wait: Nanos,
-    ) -> Result<(Word, Nanos), Denied> {
-        match self.take(word, now, demand) {
-            Ok(word) => Ok((word, Nanos::ZERO)),
-            Err(early) => {
-                let tail = self.position(word);
-                let base = self.window_of(tail + demand.total()) * self.limit;
-                within(Word(tail.max(base) + demand.cost), early.wait, max_wait)
-            }
         }
     }
 
@@ -212,6 +193,12 @@ impl FixedWindow {
         }
     }
 
+    /// Refunds a charge with this [`Rule::stamp`](super::Rule::stamp), if it was in this window.
+    pub(super) fn correct(&self, word: Word, now: Nanos, units: Units, stamp: Nanos) -> Word {
+        let counts = self.windows.holding(stamp) == self.windows.index(now);
+        if counts { self.refund(word, now, units) } else { word }
+    }
+
     #[inline]
     pub(super) fn owed(&self, word: Word, now: Nanos) -> Owed {
         let ahead = self.position(word).saturating_sub(self.base(now));
@@ -222,12 +209,7 @@ impl FixedWindow {
     }
 
     #[inline]
-    pub(super) fn rests_in(&self, word: Word, now: Nanos) -> Nanos {
+    pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
         self.windows.start(self.position(word).div_ceil(self.limit)).since(now)
-    }
-
-    #[inline]
-    pub(super) fn window(&self) -> Nanos {
-        self.windows.length()
     }
 }

@@ -1,12 +1,12 @@
 //! What a rolling window has used, and when.
 
 use super::windows::Windows;
-use crate::units::{Nanos, Units, Word};
+use crate::units::{Nanos, Units};
 
 /// The most entries: a period has parts of 33 slices.
 pub(crate) const FULL: usize = 33;
 /// The entries of a limit up to this, which is kept in less memory.
-pub(crate) const SHORT: usize = 5;
+const SHORT: usize = 5;
 
 const MICRO: Nanos = Nanos(1_000);
 /// An exact entry's age, in microseconds, takes the other 46 bits.
@@ -25,13 +25,19 @@ pub(crate) struct Log {
     pub(super) is_sliced: bool,
     len: usize,
     entries: [u64; FULL],
-    /// What the engine read it by. A log that it did not read has `Word::REST`.
-    pub(crate) handle: Word,
+    /// Whether it differs from the one that is stored.
+    pub(crate) is_edited: bool,
 }
 
 impl Log {
     pub(crate) const EMPTY: Self =
-        Self { newest: 0, is_sliced: false, len: 0, entries: [0; FULL], handle: Word::REST };
+        Self { newest: 0, is_sliced: false, len: 0, entries: [0; FULL], is_edited: false };
+
+    /// How many entries this log may have under `limit`.
+    #[inline]
+    pub(crate) fn room(&self, limit: Units) -> usize {
+        if limit <= SHORT as Units && self.len <= SHORT { SHORT } else { FULL }
+    }
 
     /// All but the entries, as one number.
     #[inline]
@@ -47,7 +53,7 @@ impl Log {
     /// Takes in a [`Log::head`], which may be torn, and gives the entries that are to be filled.
     #[inline]
     pub(crate) fn restore(&mut self, head: u64) -> &mut [u64] {
-        (self.newest, self.is_sliced) = (head >> 7, head & 64 != 0);
+        (self.newest, self.is_sliced, self.is_edited) = (head >> 7, head & 64 != 0, false);
         self.len = (head as usize % 64).min(FULL);
         &mut self.entries[..self.len]
     }
@@ -115,6 +121,7 @@ impl Log {
         }
         let last = &mut self.entries[self.len - 1];
         *last += units.min(most - *last);
+        self.is_edited = true;
     }
 
     /// Takes up to `units` out of the entries, in the order of `indexes`.
@@ -122,6 +129,7 @@ impl Log {
         for index in indexes {
             let taken = units.min(self.units(index));
             (self.entries[index], units) = (self.entries[index] - taken, units - taken);
+            self.is_edited |= taken > 0;
         }
         let (old, most) = (*self, self.max_units());
         self.len = 0;
@@ -133,7 +141,7 @@ impl Log {
     /// This log in the other kind of tick. No use is dated earlier than it was.
     #[cold]
     pub(super) fn reticked(&self, slices: &Windows) -> Self {
-        let mut log = Self { is_sliced: !self.is_sliced, handle: self.handle, ..Self::EMPTY };
+        let mut log = Self { is_sliced: !self.is_sliced, ..Self::EMPTY };
         (0..self.len).for_each(|at| log.push(self.time(at, slices), self.units(at), slices, FULL));
         log
     }

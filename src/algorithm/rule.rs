@@ -1,25 +1,17 @@
 //! A policy compiled to the few numbers that its algorithm needs.
 
 use super::{
-    Terms,
     bucket::Bucket,
     first_window::FirstWindow,
     fixed_window::FixedWindow,
     rolling_window::RollingWindow,
     sliding_window::SlidingWindow,
-    switch::Switch,
     windows::{Wall, Windows},
 };
 use crate::{
-    policy::{Algorithm, Edges, GRAINS, Policy, Scale, WindowStart, slice_of},
+    policy::{Algorithm, Edges, GRAINS, Policy, Scale, ShortRate, WindowStart, slice_of},
     units::{Nanos, Units},
 };
-
-/// Counts a limiter's policy changes, so that a receipt from before one is not honoured after it.
-pub(crate) type Edition = u32;
-
-/// A rule as the words that a store keeps in atomics.
-pub(crate) type Packed = [u64; 4];
 
 /// Which algorithm a rule runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,31 +25,16 @@ pub(crate) enum Kind {
     /// A fixed window on the wall clock.
     Wall,
     Rolling,
+    /// `unlimited` or `closed`, which record nothing.
     Switch,
 }
 
 impl Kind {
-    /// `kind as u8` for the rule whose first packed word is `tag`.
-    #[inline(always)]
-    pub(crate) fn code_in(tag: u64) -> u8 {
-        (tag >> 8) as u8
-    }
-
-    /// The inverse of `kind as u8`. A table would put a load before every decision's jump.
-    #[inline(always)]
-    pub(crate) fn from_code(code: u8) -> Self {
-        const { assert!(Self::Switch as u8 == 7, "`Switch` is last, and a new kind needs an arm") };
-        match code {
-            0 => Self::Token,
-            1 => Self::Leaky,
-            2 => Self::Fixed,
-            3 => Self::Sliding,
-            4 => Self::First,
-            5 => Self::Wall,
-            6 => Self::Rolling,
-            7.. => Self::Switch,
-        }
-    }
+    /// In the order of their codes.
+    const ALL: [Self; 8] = {
+        use Kind::*;
+        [Token, Leaky, Fixed, Sliding, First, Wall, Rolling, Switch]
+    };
 
     #[inline]
     fn of(policy: &Policy) -> Self {
@@ -74,16 +51,97 @@ impl Kind {
     }
 }
 
+/// A policy as it lies in atomics: a head, the factor and the span.
+///
+/// From its lowest bit, the head has 3 bits of kind and 2 of switch, then a byte each for the shift
+/// and the grain, and 40 bits of limit. A switch keeps the numbers of the limit before it, because
+/// they give the recorded use its meaning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Packed(pub(crate) [u64; 3]);
+
+impl Packed {
+    /// No policy packs to this.
+    pub(crate) const NONE: Self = Self([0; 3]);
+    const KIND: u64 = 0b111;
+    const UNLIMITED: u64 = 1 << 3;
+    const CLOSED: u64 = 1 << 4;
+    const SWITCH: u64 = Self::UNLIMITED | Self::CLOSED;
+
+    #[inline]
+    pub(crate) fn of(policy: &Policy) -> Self {
+        let switch = |bit| Self([Kind::Switch as u64 | bit, 0, 0]);
+        match Rule::new(policy) {
+            rule if !rule.is_switch() => rule.pack(),
+            rule => switch(if rule.limit == 0 { Self::CLOSED } else { Self::UNLIMITED }),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_none(self) -> bool {
+        self.0[0] == 0
+    }
+
+    /// What is stored once `next` has replaced this.
+    pub(crate) fn followed_by(self, next: Self) -> Self {
+        let Self([head, factor, span]) = self;
+        match next.switch_bits() {
+            0 => next,
+            switch => Self([head & !Self::SWITCH | switch, factor, span]),
+        }
+    }
+
+    /// Zero if there is no switch.
+    #[inline]
+    pub(crate) fn switch_bits(self) -> u64 {
+        self.0[0] & Self::SWITCH
+    }
+
+    /// See [`State::switch`](super::State::switch).
+    #[inline]
+    pub(crate) fn switch(bits: u64) -> Option<Nanos> {
+        (bits != 0).then_some(if bits == Self::CLOSED { Nanos::NEVER } else { Nanos::ZERO })
+    }
+
+    /// The rule, if it is a token bucket's and in force. Knowing its kind removes every dispatch.
+    #[inline(always)]
+    pub(crate) fn token_bucket(self) -> Option<Rule> {
+        let is_token = self.0[0] & (Self::KIND | Self::SWITCH) == Kind::Token as u64;
+        is_token.then(|| Rule { kind: Kind::Token, ..self.rule() })
+    }
+
+    /// The rule that records use, also while a switch is in force.
+    #[inline(always)]
+    pub(crate) fn rule(self) -> Rule {
+        let Self([head, factor, span]) = self;
+        let scale = Scale { shift: (head >> 8) as u8, grain: (head >> 16) as u8, factor, span };
+        Rule::from_parts(Kind::ALL[(head & Self::KIND) as usize], head >> 24, scale)
+    }
+
+    /// The inverse of [`Packed::of`], given the rate as the policy spelled it.
+    pub(crate) fn policy(self, rate: ShortRate) -> Policy {
+        let rule = self.rule();
+        let from = |start| (Algorithm::FixedWindow, Edges::From(start));
+        let (algorithm, edges) = match rule.kind {
+            Kind::Token => (Algorithm::TokenBucket, Edges::DEFAULT),
+            Kind::Leaky => (Algorithm::LeakyBucket, Edges::DEFAULT),
+            Kind::Fixed => from(WindowStart::Creation),
+            Kind::Sliding => (Algorithm::SlidingWindow, Edges::DEFAULT),
+            Kind::First => from(WindowStart::First),
+            Kind::Wall if rule.scale == Scale::MONTHS => (Algorithm::FixedWindow, Edges::Months),
+            Kind::Wall => from(WindowStart::Utc),
+            Kind::Rolling => (Algorithm::RollingWindow, Edges::DEFAULT),
+            Kind::Switch if self.switch_bits() == Self::CLOSED => return Policy::closed(),
+            Kind::Switch => return Policy::unlimited(),
+        };
+        Policy::from_parts(algorithm, rate, rule.limit, edges, rule.scale)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Rule {
-    /// Also in `tag`. Hot paths make this copy a constant, which removes every dispatch.
     kind: Kind,
-    /// From the lowest byte: the shift, the kind and the grain. The edition is from bit 32.
-    tag: u64,
     limit: Units,
-    /// See [`Scale`].
-    factor: u64,
-    span: u64,
+    scale: Scale,
     /// Not packed: `SlidingWindow::newest`, or `Wall::present`.
     newest: Nanos,
     /// Not packed: `Wall::offset`.
@@ -91,68 +149,49 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
-    /// A placeholder. It passes only a cost of 0.
-    pub(super) const NONE: Self = Self {
-        kind: Kind::Switch,
-        tag: 0,
-        limit: 0,
-        factor: 0,
-        span: 0,
-        newest: Nanos::ZERO,
-        offset: 0,
-    };
+    pub(super) const CLOSED: Self =
+        Self::from_parts(Kind::Switch, 0, Scale::switch(Nanos::NEVER, Nanos::ZERO));
 
     #[inline]
-    pub(crate) fn new(policy: &Policy, edition: Edition) -> Self {
-        Self::from_parts(Kind::of(policy), policy.limit(), policy.scale(), edition)
+    pub(crate) fn new(policy: &Policy) -> Self {
+        Self::from_parts(Kind::of(policy), policy.limit(), policy.scale())
     }
 
-    #[inline]
-    pub(super) fn from_parts(kind: Kind, limit: Units, scale: Scale, edition: Edition) -> Self {
-        let Scale { shift, grain, factor, span } = scale;
-        let tag = u64::from(u32::from_le_bytes([shift, kind as u8, grain, 0]))
-            + (u64::from(edition) << 32);
-        Self { kind, tag, limit, factor, span, ..Self::NONE }
-    }
-
-    /// This rule as one key's own. No changes are counted there, so its edition follows from it.
-    #[inline]
-    pub(crate) fn as_own(&self) -> Self {
-        let edition = Terms::of(self).fingerprint() >> 32;
-        Self { tag: u64::from(self.tag as u32) + (edition << 32), ..*self }
-    }
-
-    /// This rule for a key that cannot be stored for another `wait`.
-    pub(crate) fn shut_for(&self, wait: Nanos) -> Self {
-        Self::from_parts(
-            Kind::Switch,
-            self.limit,
-            Scale::switch(wait.max(Nanos(1)), self.window()),
-            0,
-        )
-    }
-
-    #[inline]
-    pub(crate) fn pack(&self) -> Packed {
-        [self.tag, self.limit, self.factor, self.span]
-    }
-
-    #[inline]
-    pub(crate) fn unpack([tag, limit, factor, span]: Packed) -> Self {
-        Self { kind: Kind::from_code(Kind::code_in(tag)), tag, limit, factor, span, ..Self::NONE }
-    }
-
-    /// This rule, which the caller knows to be of `kind`.
     #[inline(always)]
-    pub(crate) fn known_as(self, kind: Kind) -> Self {
-        debug_assert!(self.kind == kind);
-        Self { kind, ..self }
+    const fn from_parts(kind: Kind, limit: Units, scale: Scale) -> Self {
+        Self { kind, limit, scale, newest: Nanos::ZERO, offset: 0 }
     }
 
-    /// Supplies the limiter's newest window, if this rule needs it.
+    /// It must be a limit's.
+    #[inline]
+    pub(super) fn pack(&self) -> Packed {
+        let Scale { shift, grain, factor, span } = self.scale;
+        let low = u32::from_le_bytes([self.kind as u8, shift, grain, 0]);
+        Packed([self.limit << 24 | u64::from(low), factor, span])
+    }
+
+    /// What decides in place of this rule, under a [`State::switch`](super::State::switch).
+    pub(super) fn switched(&self, opens_in: Nanos) -> Self {
+        let (limit, window) = match opens_in {
+            Nanos::ZERO => (Units::MAX, Nanos::ZERO),
+            Nanos::NEVER => (0, Nanos::ZERO),
+            _ => (self.limit, self.window()),
+        };
+        Self::from_parts(Kind::Switch, limit, Scale::switch(opens_in, window))
+    }
+
+    /// Says that a word was written at `time`. A sliding window needs to know of the latest.
     #[inline(always)]
-    pub(crate) fn with_newest(self, newest: impl FnOnce() -> Nanos) -> Self {
-        if self.kind == Kind::Sliding { Self { newest: newest(), ..self } } else { self }
+    pub(crate) fn written_at(&mut self, time: Nanos) {
+        if self.kind == Kind::Sliding && time >= self.newest.plus(self.period()) {
+            self.newest = self.window_start(time);
+        }
+    }
+
+    /// The start of the window that holds `time`. This rule must be a window's.
+    #[inline]
+    pub(crate) fn window_start(&self, time: Nanos) -> Nanos {
+        self.windows().start(self.windows().index(time))
     }
 
     /// Supplies the wall clock, which read `wall` at `now`. `newest` is the latest
@@ -173,22 +212,9 @@ impl Rule {
         if self.follows_wall() { self.newest } else { at }
     }
 
-    /// The value that `newest` must be raised to before a word is written at `now`, if any.
-    #[inline(always)]
-    pub(crate) fn newer_window(&self, now: Nanos) -> Option<Nanos> {
-        (self.kind == Kind::Sliding)
-            .then(|| self.sliding().newest_after(now))
-            .filter(|start| *start > self.newest)
-    }
-
     #[inline]
     pub(crate) fn limit(&self) -> Units {
         self.limit
-    }
-
-    #[inline]
-    pub(crate) fn edition(&self) -> Edition {
-        (self.tag >> 32) as Edition
     }
 
     #[inline]
@@ -196,18 +222,21 @@ impl Rule {
         self.kind
     }
 
-    /// Whether the two differ in their edition at most.
     #[inline]
     pub(crate) fn decides_as(&self, other: &Self) -> bool {
-        let numbers = |rule: &Self| (rule.limit, rule.factor, rule.span, rule.tag as u32);
-        numbers(self) == numbers(other)
+        self.limit == other.limit && self.counts_as(other)
     }
 
-    /// Whether `Policy::check_change` is sure to allow `next`.
+    /// Whether the two differ in their limit at most.
+    #[inline]
+    pub(super) fn counts_as(&self, other: &Self) -> bool {
+        (self.kind, self.scale) == (other.kind, other.scale)
+    }
+
+    /// Whether `Policy::check_change` is sure to allow `next`, if both are limits.
     #[inline]
     pub(crate) fn can_become(&self, next: &Self) -> bool {
-        let is_alike = self.kind == next.kind && (self.is_bucket() || self.span == next.span);
-        is_alike || self.is_switch() || next.is_switch()
+        self.kind == next.kind && (self.is_bucket() || self.period() == next.period())
     }
 
     /// A bucket's rate, as so many units in so many nanoseconds. It is rounded up in its 61st bit.
@@ -216,7 +245,6 @@ impl Rule {
         self.is_bucket().then(|| self.bucket().rate())
     }
 
-    /// Whether this is `unlimited` or `closed`.
     #[inline]
     pub(crate) fn is_switch(&self) -> bool {
         self.kind == Kind::Switch
@@ -224,21 +252,7 @@ impl Rule {
 
     #[inline]
     pub(super) fn is_bucket(&self) -> bool {
-        match self.kind {
-            Kind::Token | Kind::Leaky => true,
-            Kind::Fixed
-            | Kind::Sliding
-            | Kind::First
-            | Kind::Wall
-            | Kind::Rolling
-            | Kind::Switch => false,
-        }
-    }
-
-    /// Whether its state is a [`Log`](super::Log).
-    #[inline(always)]
-    pub(crate) fn keeps_log(&self) -> bool {
-        self.kind == Kind::Rolling
+        matches!(self.kind, Kind::Token | Kind::Leaky)
     }
 
     #[inline(always)]
@@ -246,83 +260,67 @@ impl Rule {
         self.kind == Kind::Wall
     }
 
-    /// Whether this is the result of [`Rule::shut_for`].
-    pub(crate) fn is_shut(&self) -> bool {
-        self.is_switch() && ![Nanos::ZERO, Nanos::NEVER].contains(&self.switch().opens_in)
-    }
-
     /// Whether the word can hold a charge for a later time.
     pub(crate) fn can_reserve(&self) -> bool {
-        match self.kind {
-            Kind::Token | Kind::Leaky | Kind::Fixed | Kind::Wall => true,
-            Kind::Sliding | Kind::First | Kind::Rolling | Kind::Switch => false,
-        }
+        matches!(self.kind, Kind::Token | Kind::Leaky | Kind::Fixed | Kind::Wall)
     }
 
     /// Whether units that are available now may go all together.
     pub(crate) fn allows_bursts(&self) -> bool {
-        match self.kind {
-            Kind::Token
-            | Kind::Fixed
-            | Kind::Sliding
-            | Kind::First
-            | Kind::Wall
-            | Kind::Rolling => true,
-            Kind::Leaky | Kind::Switch => false,
-        }
+        !matches!(self.kind, Kind::Leaky | Kind::Switch)
     }
 
-    /// Whether units may be spent without a look at the clock, and be charged later.
-    #[inline]
-    pub(crate) fn allows_leases(&self) -> bool {
-        match self.kind {
-            Kind::Token | Kind::Fixed | Kind::Sliding => true,
-            Kind::Leaky | Kind::First | Kind::Wall | Kind::Rolling | Kind::Switch => false,
-        }
+    /// Whether units may be spent without a look at the clock, and be charged later. The others
+    /// need the time of each use: to space it, to log it, or to open a window with it.
+    pub(super) fn allows_leases(&self) -> bool {
+        matches!(self.kind, Kind::Token | Kind::Fixed | Kind::Sliding | Kind::Wall)
     }
 
+    /// A window's.
     #[inline]
-    pub(super) fn scale(&self) -> Scale {
-        Scale {
-            shift: self.tag as u8,
-            grain: (self.tag >> 16) as u8,
-            factor: self.factor,
-            span: self.span,
-        }
+    fn period(&self) -> Nanos {
+        Nanos(self.scale.span)
+    }
+
+    /// A switch's.
+    #[inline]
+    pub(super) fn opens_in(&self) -> Nanos {
+        Nanos(self.scale.factor)
     }
 
     #[inline]
     fn shift(&self) -> u32 {
-        self.tag as u32 % u64::BITS
+        u32::from(self.scale.shift) % u64::BITS
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn bucket(&self) -> Bucket {
-        Bucket { limit: self.limit, shift: self.shift(), slope: self.factor, inverse: self.span }
+        let (is_leaky, Scale { factor, span, .. }) = (self.kind == Kind::Leaky, self.scale);
+        Bucket { is_leaky, limit: self.limit, shift: self.shift(), slope: factor, inverse: span }
     }
 
     #[inline]
-    pub(super) fn windows(&self) -> Windows {
+    fn windows(&self) -> Windows {
         let wall =
             self.follows_wall().then_some(Wall { offset: self.offset, present: self.newest });
-        Windows { wall, ..self.steps_of(Nanos(self.span)) }
+        Windows { wall, ..self.steps_of(self.period()) }
     }
 
     /// `period` is what the factor divides by.
     #[inline]
     fn steps_of(&self, period: Nanos) -> Windows {
-        Windows { period, reciprocal: self.factor, shift: self.shift(), wall: None }
+        Windows { period, reciprocal: self.scale.factor, shift: self.shift(), wall: None }
     }
 
     #[inline]
     pub(super) fn first(&self) -> FirstWindow {
-        let grain = GRAINS[usize::from(self.scale().grain) % GRAINS.len()];
-        FirstWindow { limit: self.limit, period: Nanos(self.span), grains: self.steps_of(grain) }
+        let grain = GRAINS[usize::from(self.scale.grain) % GRAINS.len()];
+        FirstWindow { limit: self.limit, period: self.period(), grains: self.steps_of(grain) }
     }
 
     #[inline]
     pub(super) fn rolling(&self) -> RollingWindow {
-        let period = Nanos(self.span);
+        let period = self.period();
         RollingWindow { limit: self.limit, period, slices: self.steps_of(slice_of(period)) }
     }
 
@@ -333,16 +331,18 @@ impl Rule {
 
     #[inline]
     pub(super) fn sliding(&self) -> SlidingWindow {
-        SlidingWindow { limit: self.limit, windows: self.windows(), newest: self.newest }
-    }
-
-    #[inline]
-    pub(super) fn switch(&self) -> Switch {
-        Switch { opens_in: Nanos(self.factor), window: Nanos(self.span) }
+        SlidingWindow {
+            limit: self.limit,
+            windows: self.steps_of(self.period()),
+            newest: self.newest,
+        }
     }
 
     /// About how many units the policy yields in `span`, at most its limit.
     pub(crate) fn yield_in(&self, span: Nanos) -> Units {
+        if self.is_bucket() {
+            return self.bucket().earned(Nanos::ZERO, span).rounded_down().min(self.limit);
+        }
         let window = self.window().max(span);
         (u128::from(self.limit) * u128::from(span.0) / u128::from(window.0)) as Units
     }
@@ -352,20 +352,14 @@ impl Rule {
         match self.kind {
             Kind::Token | Kind::Leaky => self.bucket().time_for(cost.min(self.limit)),
             Kind::Fixed | Kind::First | Kind::Wall | Kind::Rolling => self.window(),
-            Kind::Sliding => self.window().plus(self.window()),
+            Kind::Sliding => self.window().times(2),
             Kind::Switch => Nanos::ZERO,
         }
     }
 
     /// The time in which the policy yields its limit.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn window(&self) -> Nanos {
-        match self.kind {
-            Kind::Token | Kind::Leaky => self.bucket().window(),
-            Kind::Fixed | Kind::Wall => self.fixed().window(),
-            Kind::First | Kind::Rolling => Nanos(self.span),
-            Kind::Sliding => self.sliding().window(),
-            Kind::Switch => self.switch().window(),
-        }
+        if self.is_bucket() { self.bucket().time_for(self.limit) } else { self.windows().length() }
     }
 }

@@ -103,12 +103,6 @@ impl SlidingWindow {
         Word((index << (2 * COUNT_BITS)) + (counts.spelling << COUNT_BITS) + current)
     }
 
-    /// The value of `newest` once a word has been written at `now`.
-    #[inline]
-    pub(super) fn newest_after(&self, now: Nanos) -> Nanos {
-        Nanos(self.windows.index(now.max(self.newest)) * self.windows.period.0)
-    }
-
     /// `word` under the limit of `next`, and as it stands at `now`, so that it stays right after
     /// `newest` has moved on.
     pub(super) fn resized(&self, word: Word, now: Nanos, next: &Self) -> Word {
@@ -117,11 +111,11 @@ impl SlidingWindow {
         next.word_of(Counts { is_cut, ..counts }, counts.current)
     }
 
-    /// Adds `count` that was used under another limit.
-    pub(super) fn adopt(&self, word: Word, now: Nanos, count: Units) -> Word {
+    /// Adds `more` that was used under another limit.
+    pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
         let counts = self.counts(word, now);
         let is_cut = counts.is_cut || counts.current.max(counts.previous) <= self.limit;
-        let current = counts.current.saturating_add(count).min(MAX_COUNT);
+        let current = counts.current.saturating_add(more.rounded_up()).min(MAX_COUNT);
         self.word_of(Counts { is_cut, ..counts }, current)
     }
 
@@ -231,16 +225,11 @@ impl SlidingWindow {
     }
 
     #[inline]
-    pub(super) fn rests_in(&self, word: Word, now: Nanos) -> Nanos {
+    pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
         match self.counts(word, now) {
             Counts { previous: 0, current: 0, .. } => Nanos::ZERO,
             Counts { index, current: 0, .. } => self.windows.start(index + 1).since(now),
             Counts { index, .. } => self.windows.start(index + 2).since(now),
         }
-    }
-
-    #[inline]
-    pub(super) fn window(&self) -> Nanos {
-        self.windows.period
     }
 }

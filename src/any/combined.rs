@@ -91,10 +91,7 @@ impl<'a> AnyCombined<'a> {
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.
     pub async fn acquire_within(&self, max_wait: Duration) -> Result<(), CombinedDenied> {
-        let decisions = joint::decide(&self.0, Nanos::wait(max_wait)).await.decisions;
-        let mut verdicts = decisions.iter().map(Decision::verdict).enumerate();
-        verdicts
-            .try_for_each(|(index, it)| it.map_err(|denied| CombinedDenied::new((index, denied))))
+        joint::decide(&self.0, Nanos::wait(max_wait)).await.verdict().map_err(CombinedDenied::new)
     }
 
     /// [`acquire_within`](Self::acquire_within), with the decisions of [`check`](Self::check).

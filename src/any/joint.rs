@@ -1,10 +1,9 @@
 //! Several limits on one request, with a decision for each.
 
 use crate::{
-    decision::Decision,
-    stats::Counted,
+    algorithm::Status,
     units::Nanos,
-    wait::{Claim, Claims},
+    wait::{Asker, Claim, Claims, Joint, Refusal},
 };
 
 /// One limit and a cost.
@@ -32,14 +31,6 @@ impl<'a> Part<'a> {
     }
 }
 
-/// What became of a request. If any limit has refused it, none was charged.
-pub(crate) struct Joint {
-    /// One for each part. Of a refused request, only the one with the longest wait says so.
-    pub(crate) decisions: Vec<Decision>,
-    #[cfg_attr(not(feature = "tower"), allow(dead_code, reason = "only the layer reads it"))]
-    pub(crate) delayed: bool,
-}
-
 /// Takes all of `parts` within `max_wait`, or none. With no wait and no Redis, it is ready at once.
 pub(crate) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
     let claims: Vec<_> = parts.iter().filter_map(Part::local).collect();
@@ -47,33 +38,25 @@ pub(crate) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
     if claims.len() < parts.len() {
         return Box::pin(super::mixed::decide(parts, max_wait)).await;
     }
-    let all = Claims(&claims);
+    let (all, asker) =
+        (Claims(&claims), if max_wait == Nanos::ZERO { Asker::Leaves } else { Asker::Queues });
     #[cfg(any(feature = "tokio", feature = "async"))]
-    if max_wait != Nanos::ZERO {
-        use crate::wait::{Sleeping, Together};
-
-        if let [claim] = *claims {
-            let outcome = wait_for(claim, max_wait).await;
-            return Joint { decisions: vec![outcome.decision], delayed: outcome.delayed };
-        }
-        let (verdict, delayed) = match all.try_check(|_| {}) {
-            Ok(figures) => (Ok(figures), false),
-            Err(_) => (Sleeping::new(Together::new(all, max_wait)).await, true),
+    if let [Claim { limit, cost }] = *claims {
+        return match limit.check_or_wait(cost, max_wait) {
+            Some(decision) => Joint { decisions: vec![decision], delayed: false },
+            None => limit.wait(cost, max_wait).sleep().await,
         };
-        return Joint { delayed: delayed && verdict.is_ok(), decisions: all.decisions(verdict) };
     }
-    debug_assert_eq!(max_wait, Nanos::ZERO);
-    let verdict = all.try_check(|claim| claim.store.count(Counted::Refused));
-    Joint { decisions: all.decisions(verdict), delayed: false }
+    let verdict = try_check(all, asker);
+    #[cfg(any(feature = "tokio", feature = "async"))]
+    if asker == Asker::Queues && verdict.is_err() {
+        return crate::wait::Wait::new(crate::wait::Parts::Many(all), max_wait).sleep().await;
+    }
+    Joint { decisions: all.decisions(&verdict), delayed: false }
 }
 
-#[cfg(any(feature = "tokio", feature = "async"))]
-pub(super) async fn wait_for(claim: Claim<'_>, max_wait: Nanos) -> crate::wait::Outcome {
-    use crate::wait::{Alone, Outcome, Sleeping};
-
-    let Claim { store, target, cost } = claim;
-    match store.join(target, cost, max_wait) {
-        Some(decision) => Outcome { decision, delayed: false },
-        None => Sleeping::new(Alone::new(store, target, cost, max_wait)).await,
-    }
+/// [`Claims::try_take`], with the status of each distinct limit.
+pub(super) fn try_check(claims: Claims<'_>, asker: Asker) -> Result<Vec<Status>, Refusal> {
+    let mut all = Vec::new();
+    claims.try_take(asker, &mut |state| all.push(state.status())).map(|()| all)
 }

@@ -2,10 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use super::{AnyClaim, joint, limiter::Table};
+use super::AnyClaim;
 use crate::{
-    RedisError, RedisKey, RedisReservation, Reservation, algorithm::GiveBack, decision::Decision,
-    denied::Denied, engine::Target, local, units::Nanos, wait::Claim,
+    RedisError, RedisKey, RedisReservation, Reservation, decision::Decision, denied::Denied,
+    engine::Limit, units::Nanos, wait::Claim,
 };
 
 /// The limit of one key of an [`AnyLimiter`](crate::AnyLimiter).
@@ -15,7 +15,7 @@ use crate::{
 pub struct AnyKey<'a, K: ?Sized>(pub(super) Inner<'a, K>);
 
 pub(super) enum Inner<'a, K: ?Sized> {
-    Local(&'a dyn Table<K>, Target),
+    Local(Limit<'a>),
     Redis(RedisKey<'a, K>),
 }
 
@@ -34,12 +34,12 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     #[must_use = "fewer units may have been taken"]
     pub async fn try_acquire_up_to(self, most: u64) -> u64 {
         match self.0 {
-            Inner::Local(table, target) => table.take_up_to(target, most),
+            Inner::Local(limit) => limit.take_up_to(most),
             Inner::Redis(key) => key.try_acquire_up_to(most).await,
         }
     }
 
-    /// [`try_acquire_n`](Self::try_acquire_n), with the figures. **It charges** when it passes.
+    /// [`try_acquire_n`](Self::try_acquire_n), with the status. **It charges** when it passes.
     pub async fn check(self, cost: u64) -> Decision {
         self.check_within(cost, Duration::ZERO).await
     }
@@ -47,7 +47,7 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     /// The largest cost that would pass now. Charges nothing.
     pub async fn available(self) -> Result<u64, RedisError> {
         match self.0 {
-            Inner::Local(table, target) => Ok(table.available(target)),
+            Inner::Local(limit) => Ok(limit.available()),
             Inner::Redis(key) => key.available().await,
         }
     }
@@ -59,7 +59,9 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
         max_wait: Duration,
     ) -> Result<AnyReservation<'a>, Denied> {
         Ok(AnyReservation(match self.0 {
-            Inner::Local(table, target) => Reserved::Local(table.reserve(target, cost, max_wait)?),
+            Inner::Local(limit) => {
+                Reserved::Local(Reservation::new(limit, cost, Nanos::wait(max_wait))?)
+            }
             Inner::Redis(key) => Reserved::Redis(key.reserve(cost, max_wait).await?),
         }))
     }
@@ -74,7 +76,7 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
         self.acquire_within(cost, Duration::MAX).await
     }
 
-    /// Takes `cost` units, and waits in line for them for up to `max_wait`.
+    /// Takes `cost` units, and queues for them for up to `max_wait`.
     pub async fn acquire_within(self, cost: u64, max_wait: Duration) -> Result<(), Denied> {
         match self.0 {
             Inner::Local(..) => self.check_within(cost, max_wait).await.verdict,
@@ -82,22 +84,22 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
         }
     }
 
-    /// [`acquire_within`](Self::acquire_within), with the figures of [`check`](Self::check).
+    /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check).
     pub async fn check_within(self, cost: u64, max_wait: Duration) -> Decision {
         match self.0 {
-            Inner::Local(table, target) => {
-                let claim = Claim { store: table.store(), target, cost };
-                joint::wait_for(claim, Nanos::wait(max_wait)).await.decision
-            }
+            Inner::Local(limit) => match limit.check_or_wait(cost, Nanos::wait(max_wait)) {
+                Some(decision) => decision,
+                None => limit.wait(cost, Nanos::wait(max_wait)).sleep().await.decisions[0],
+            },
             Inner::Redis(key) => key.check_within(cost, max_wait).await,
         }
     }
 
-    /// How many callers wait in this process's line for this limit.
+    /// How many callers wait in this process's queue for this limit.
     #[must_use]
     pub fn waiting(self) -> usize {
         match self.0 {
-            Inner::Local(table, target) => table.store().lines().waiting(target.key),
+            Inner::Local(limit) => limit.waiting(),
             Inner::Redis(key) => key.waiting(),
         }
     }
@@ -105,7 +107,7 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     /// Records `cost` units that were already used, and returns how long until the debt is cleared.
     pub async fn charge(self, cost: u64) -> Result<Duration, RedisError> {
         match self.0 {
-            Inner::Local(table, target) => Ok(table.charge(target, cost)),
+            Inner::Local(limit) => Ok(limit.charge(cost).duration()),
             Inner::Redis(key) => key.charge(cost).await,
         }
     }
@@ -113,9 +115,7 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     /// Gives back up to `units` that were taken and not used.
     pub async fn refund(self, units: u64) -> Result<(), RedisError> {
         match self.0 {
-            Inner::Local(table, target) => {
-                _ = local::give_back(table.store(), target, GiveBack::Refund(units))
-            }
+            Inner::Local(limit) => limit.refund(units),
             Inner::Redis(key) => key.refund(units).await?,
         }
         Ok(())
@@ -124,7 +124,7 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     /// Says that the cost of `decision`, which this limit made, turned out to be `actual`.
     pub async fn correct(self, decision: &Decision, actual: u64) -> Result<(), RedisError> {
         match self.0 {
-            Inner::Local(table, target) => local::correct(table.store(), target, decision, actual),
+            Inner::Local(limit) => limit.correct(decision, actual),
             Inner::Redis(key) => key.correct(decision, actual).await?,
         }
         Ok(())
@@ -133,7 +133,7 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     /// Lets nothing pass for `duration`.
     pub async fn pause(self, duration: Duration) -> Result<(), RedisError> {
         match self.0 {
-            Inner::Local(table, target) => table.pause(target, duration),
+            Inner::Local(limit) => limit.pause(Nanos::wait(duration)),
             Inner::Redis(key) => key.pause(duration).await?,
         }
         Ok(())
@@ -142,7 +142,7 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     /// This limit and a cost, as one part of an [`AnyCombined`](crate::AnyCombined) request.
     pub fn claim(self, cost: u64) -> AnyClaim<'a> {
         match self.0 {
-            Inner::Local(table, target) => Claim { store: table.store(), target, cost }.into(),
+            Inner::Local(limit) => Claim { limit, cost }.into(),
             Inner::Redis(key) => key.claim(cost),
         }
     }

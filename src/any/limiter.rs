@@ -4,21 +4,17 @@ use std::{
     fmt,
     hash::{BuildHasher, Hash},
     sync::Arc,
-    time::Duration,
 };
 
-#[cfg(feature = "tower")]
-use super::{Answer, Question};
 use super::{AnyKey, key::Inner as KeyInner};
 use crate::{
-    KeyedLimiter, RedisError, RedisLimiter, Reservation,
+    KeyedLimiter, RedisError, RedisLimiter,
     clock::Clock,
     denied::Denied,
-    engine::Target,
+    engine::{HasStore, Limit},
+    local::Local,
     policy::{Policy, PolicyError},
     stats::Stats,
-    units::Units,
-    wait::HasStore,
 };
 
 /// A limit for each key, in this process or in Redis as it was made. Clones share it.
@@ -47,92 +43,14 @@ pub(super) enum Inner<K: ?Sized> {
     Redis(RedisLimiter<K>),
 }
 
-/// A `KeyedLimiter` with any clock and hasher, for what its store cannot do through a `dyn`.
+/// A `KeyedLimiter` with any clock and hasher.
 pub(super) trait Table<K: ?Sized>: HasStore + Send + Sync {
-    fn target(&self, key: Option<&K>, policy: Option<Policy>) -> Result<Target, PolicyError>;
-    fn plain(&self, key: &K) -> Target;
-    fn take_up_to(&self, target: Target, most: Units) -> Units;
-    fn available(&self, target: Target) -> Units;
-    fn reserve(
-        &self,
-        target: Target,
-        cost: Units,
-        max_wait: Duration,
-    ) -> Result<Reservation<'_>, Denied>;
-    fn charge(&self, target: Target, cost: Units) -> Duration;
-    fn pause(&self, target: Target, duration: Duration);
-    fn reset(&self, key: &K);
-    fn policy(&self) -> Policy;
-    fn stats(&self) -> Stats;
-    /// `this` is `self`, for a wait to keep.
-    #[cfg(feature = "tower")]
-    fn ask(
-        &self,
-        this: &Arc<dyn Table<K>>,
-        key: Option<&K>,
-        question: &Question,
-        answer: &mut Answer,
-    );
+    fn limit_of(&self, key: Option<&K>) -> Limit<'_>;
 }
 
-impl<K: Hash + ?Sized + 'static, C: Clock, S: BuildHasher + Send + Sync> Table<K>
-    for KeyedLimiter<K, C, S>
-{
-    fn target(&self, key: Option<&K>, policy: Option<Policy>) -> Result<Target, PolicyError> {
-        self.target_of(key, policy)
-    }
-
-    fn plain(&self, key: &K) -> Target {
-        self.key(key).target().1
-    }
-
-    fn take_up_to(&self, target: Target, most: Units) -> Units {
-        self.at(target).try_acquire_up_to(most)
-    }
-
-    fn available(&self, target: Target) -> Units {
-        self.at(target).available()
-    }
-
-    fn reserve(
-        &self,
-        target: Target,
-        cost: Units,
-        max_wait: Duration,
-    ) -> Result<Reservation<'_>, Denied> {
-        self.at(target).reserve(cost, max_wait)
-    }
-
-    fn charge(&self, target: Target, cost: Units) -> Duration {
-        self.at(target).charge(cost)
-    }
-
-    fn pause(&self, target: Target, duration: Duration) {
-        self.at(target).pause(duration);
-    }
-
-    fn reset(&self, key: &K) {
-        Self::reset(self, key);
-    }
-
-    fn policy(&self) -> Policy {
-        Self::policy(self)
-    }
-
-    fn stats(&self) -> Stats {
-        Self::stats(self)
-    }
-
-    #[cfg(feature = "tower")]
-    fn ask(
-        &self,
-        this: &Arc<dyn Table<K>>,
-        key: Option<&K>,
-        question: &Question,
-        answer: &mut Answer,
-    ) {
-        let (store, target) = Self::plain(self, key).target();
-        super::backend::decide(this, store, target, question, answer);
+impl<K: Hash + ?Sized, C: Clock, S: BuildHasher + Send + Sync> Table<K> for KeyedLimiter<K, C, S> {
+    fn limit_of(&self, key: Option<&K>) -> Limit<'_> {
+        self.plain(key).limit()
     }
 }
 
@@ -140,7 +58,7 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
     /// The limit of one key, with all its operations.
     pub fn key<'a>(&'a self, key: &'a K) -> AnyKey<'a, K> {
         AnyKey(match &self.0 {
-            Inner::Local(table) => KeyInner::Local(&**table, table.plain(key)),
+            Inner::Local(table) => KeyInner::Local(table.limit_of(Some(key))),
             Inner::Redis(limiter) => KeyInner::Redis(limiter.key(key)),
         })
     }
@@ -155,9 +73,7 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
         policy: Policy,
     ) -> Result<AnyKey<'a, K>, PolicyError> {
         Ok(AnyKey(match &self.0 {
-            Inner::Local(table) => {
-                KeyInner::Local(&**table, table.target(Some(key), Some(policy))?)
-            }
+            Inner::Local(table) => KeyInner::Local(table.limit_of(Some(key)).with_policy(&policy)?),
             Inner::Redis(limiter) => KeyInner::Redis(limiter.key_with(key, policy)?),
         }))
     }
@@ -184,7 +100,7 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
     /// If Redis gives no answer.
     pub async fn reset(&self, key: &K) -> Result<(), RedisError> {
         match &self.0 {
-            Inner::Local(table) => table.reset(key),
+            Inner::Local(table) => table.limit_of(Some(key)).reset(),
             Inner::Redis(limiter) => limiter.reset(key).await?,
         }
         Ok(())
@@ -194,7 +110,7 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
     #[must_use]
     pub fn policy(&self) -> Policy {
         match &self.0 {
-            Inner::Local(table) => table.policy(),
+            Inner::Local(table) => table.store().policy(),
             Inner::Redis(limiter) => limiter.policy(),
         }
     }
@@ -203,7 +119,7 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
     #[must_use]
     pub fn stats(&self) -> Stats {
         match &self.0 {
-            Inner::Local(table) => table.stats(),
+            Inner::Local(table) => table.store().stats(),
             Inner::Redis(limiter) => limiter.stats(),
         }
     }

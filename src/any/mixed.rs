@@ -4,13 +4,13 @@
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::joint::{Joint, Part};
+use super::joint::{Part, try_check};
 use crate::{
     decision::Decision,
     redis::{self, Remote},
     stats::Counted,
     units::{Nanos, Units},
-    wait::{Claim, Claims},
+    wait::{Asker, Claim, Claims, Joint},
 };
 
 /// Takes all of `parts` within `max_wait`, or none.
@@ -63,7 +63,7 @@ pub(super) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
                 .zip(&found[locals.len()..])
                 .for_each(|((it, _), own)| it.count(own, slept)),
             Some(Place::Redis(at)) => remotes[at].0.count(&found[locals.len() + at], false),
-            Some(Place::Local(at)) => locals[at].store.count(Counted::Refused),
+            Some(Place::Local(at)) => locals[at].limit.store.count(Counted::Refused),
         }
         return Joint { decisions, delayed: slept && refusal.is_none() };
     }
@@ -104,19 +104,19 @@ fn sort<'a>(parts: &'a [Part<'a>]) -> (Vec<Claim<'a>>, Vec<(&'a Remote, Units)>,
 /// The decisions of the local limits, and then those of the others. If any is a refusal, none has charged.
 async fn try_once(locals: Claims<'_>, remotes: &[(&Remote, Units)]) -> Vec<Decision> {
     let mut joint = redis::Joint::new(remotes);
-    let verdict = match locals.longest_refusal(|_| {}) {
+    let verdict = match locals.longest_refusal(Asker::Retries) {
         Some(refusal) => {
             joint.peek().await;
             Err(refusal)
         }
         None if joint.take().await => {
-            let verdict = locals.try_check(|_| {});
+            let verdict = try_check(locals, Asker::Retries);
             if verdict.is_err() {
                 joint.undo().await;
             }
             verdict
         }
-        None => Ok(locals.looks()),
+        None => Ok(locals.distinct().map(|(_, claim)| claim.limit.look().status()).collect()),
     };
-    locals.decisions(verdict).into_iter().chain(joint.decisions()).collect()
+    locals.decisions(&verdict).into_iter().chain(joint.decisions()).collect()
 }

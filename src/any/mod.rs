@@ -20,7 +20,7 @@ mod mixed;
 #[cfg(feature = "tower")]
 pub(crate) use self::{
     backend::{Answer, Backend, Owned, Pending, Question},
-    joint::{Joint, decide},
+    joint::decide,
 };
 #[cfg(feature = "redis")]
 pub use self::{
@@ -29,4 +29,4 @@ pub use self::{
     limiter::AnyLimiter,
 };
 #[cfg(feature = "tower")]
-pub(crate) use crate::wait::Outcome;
+pub(crate) use crate::wait::{Joint, Outcome};

@@ -51,11 +51,11 @@ pub trait Clock: Send + Sync {
     /// Blocks until the clock reads `deadline_nanos`. Only the blocking waits call this.
     ///
     /// A wait reads the clock afterwards, and calls it again if that was too early. It can cut the
-    /// default short when its line moves. It cannot cut short a method of your own, unless that
+    /// default short when its queue moves. It cannot cut short a method of your own, unless that
     /// sleeps with [`thread::park_timeout`].
     fn sleep_until(&self, deadline_nanos: u64) {
         let span = Duration::from_nanos(deadline_nanos.saturating_sub(self.now_nanos()));
-        if IS_IN_LINE.get() { thread::park_timeout(span) } else { thread::sleep(span) }
+        if IS_QUEUED.get() { thread::park_timeout(span) } else { thread::sleep(span) }
     }
 }
 
@@ -64,14 +64,14 @@ pub(crate) fn system_time() -> Nanos {
 }
 
 thread_local! {
-    static IS_IN_LINE: Cell<bool> = const { Cell::new(false) };
+    static IS_QUEUED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// [`Clock::sleep_until`], for a caller that copes with an early end.
 pub(crate) fn sleep_unless_unparked(clock: &dyn Clock, deadline: Nanos) {
-    IS_IN_LINE.set(true);
+    IS_QUEUED.set(true);
     clock.sleep_until(deadline.0);
-    IS_IN_LINE.set(false);
+    IS_QUEUED.set(false);
 }
 
 impl<C: Clock + ?Sized> Clock for Arc<C> {

@@ -10,8 +10,8 @@ const SAMPLE_BITS: u32 = 32;
 
 const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
-static COUNTER: LazyLock<Option<quanta::Clock>> =
-    LazyLock::new(|| kernel_trusts_counter().then(quanta::Clock::new));
+static COUNTER: LazyLock<Option<Counter>> =
+    LazyLock::new(|| kernel_trusts_counter().then(Counter::calibrated).flatten());
 static FALLBACK: LazyLock<OsClock> = LazyLock::new(OsClock::new);
 
 /// `quanta` asks only CPUID. Linux also watches the counter, and drops it when cores disagree.
@@ -20,34 +20,43 @@ fn kernel_trusts_counter() -> bool {
         || fs::read_to_string(CLOCKSOURCE).is_ok_and(|source| source.trim() == "tsc")
 }
 
+#[derive(Debug)]
+struct Counter {
+    source: quanta::Clock,
+    /// Nanoseconds a tick, with `SCALE_BITS` fractional bits.
+    scale: u64,
+}
+
+impl Counter {
+    fn calibrated() -> Option<Self> {
+        let source = quanta::Clock::new();
+        let nanos = u128::from(source.delta_as_nanos(0, 1 << SAMPLE_BITS));
+        let scale = u64::try_from(nanos << (SCALE_BITS - SAMPLE_BITS)).ok()?;
+        // Ticks of exactly 1 ns mean that `quanta` found no counter.
+        (nanos != 1 << SAMPLE_BITS).then_some(Self { source, scale })
+    }
+}
+
 /// The default clock: the processor's time-stamp counter, or [`OsClock`] where that is not sound.
 ///
 /// The first one in a process calibrates the counter, which takes about a millisecond and at most
 /// 200 ms. It drifts from other clocks by some parts in a million, so do not mix their instants.
 #[derive(Clone, Copy, Debug)]
 pub struct TscClock {
-    counter: Option<&'static quanta::Clock>,
-    /// Nanoseconds a tick, with `SCALE_BITS` fractional bits.
-    scale: u64,
+    counter: Option<&'static Counter>,
 }
 
 impl TscClock {
     /// The counter if this machine's is sound, and otherwise the OS clock.
     #[must_use]
     pub fn new() -> Self {
-        let calibrated = COUNTER.as_ref().and_then(|counter| {
-            let nanos = u128::from(counter.delta_as_nanos(0, 1 << SAMPLE_BITS));
-            let scale = u64::try_from(nanos << (SCALE_BITS - SAMPLE_BITS)).ok()?;
-            // Ticks of exactly 1 ns mean that `quanta` found no counter.
-            (nanos != 1 << SAMPLE_BITS).then_some(Self { counter: Some(counter), scale })
-        });
-        calibrated.unwrap_or_else(Self::fallback)
+        COUNTER.as_ref().map_or_else(Self::fallback, |counter| Self { counter: Some(counter) })
     }
 
     fn fallback() -> Self {
         // Initialised here, so that no decision can wait for it.
         LazyLock::force(&FALLBACK);
-        Self { counter: None, scale: 0 }
+        Self { counter: None }
     }
 
     /// Whether this reads the counter. If not, it reads the OS clock.
@@ -67,8 +76,8 @@ impl Clock for TscClock {
     #[inline]
     fn now_nanos(&self) -> u64 {
         match self.counter {
-            Some(counter) => {
-                ((u128::from(counter.raw()) * u128::from(self.scale)) >> SCALE_BITS) as u64
+            Some(Counter { source, scale }) => {
+                ((u128::from(source.raw()) * u128::from(*scale)) >> SCALE_BITS) as u64
             }
             None => fallback_nanos(),
         }

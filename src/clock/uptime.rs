@@ -4,33 +4,24 @@ use super::Clock;
 use crate::units::Nanos;
 
 /// A limiter's own time: a clock, counted from the limiter's creation up to `Nanos::MAX_UPTIME`.
-pub(crate) struct Uptime<C> {
-    clock: C,
+#[repr(C)]
+pub(crate) struct Uptime<C: ?Sized> {
     /// The clock's reading at creation. Relaxed, and not loom's: nothing is published through it.
     origin: AtomicU64,
-    /// How far `skip` has moved the time on. Relaxed, as `origin` is.
-    skipped: AtomicU64,
+    pub(crate) clock: C,
 }
 
 impl<C: Clock> Uptime<C> {
     pub(crate) fn new(clock: C) -> Self {
-        Self { origin: clock.now_nanos().into(), skipped: 0.into(), clock }
+        Self { origin: clock.now_nanos().into(), clock }
     }
+}
 
-    pub(crate) fn clock(&self) -> &C {
-        &self.clock
-    }
-
+impl<C: Clock + ?Sized> Uptime<C> {
     /// Moves the time on, ahead of the clock. Only Tokio's paused time calls for that.
     #[cfg(feature = "tokio")]
     pub(crate) fn skip(&self, span: Nanos) {
         self.origin.fetch_sub(span.0, Relaxed);
-        self.skipped.fetch_add(span.0, Relaxed);
-    }
-
-    /// The time since the Unix epoch.
-    pub(crate) fn wall(&self) -> Nanos {
-        Nanos(self.clock.unix_nanos()).plus(Nanos(self.skipped.load(Relaxed))).min(Nanos::MAX_WALL)
     }
 
     #[inline(always)]

@@ -1,97 +1,105 @@
-//! Changing the rule while deciders go on.
+//! Changing the policy while deciders go on.
+//!
+//! The plain call reads one rule, which cannot be overwritten while a word goes by it. So a change
+//! puts the new rule in the spare cell and converts each word to that side. Then it puts the rule in
+//! the main cell, and moves each word back. A change that stalls holds up no decision.
 
-use std::mem;
+use std::sync::PoisonError;
 
 use super::{
-    Cell, Engine,
-    rules::{Mask, Role},
+    AnyStore,
+    update::Seen,
+    word::{Cell, Mask, Side},
 };
 use crate::{
-    algorithm::{Pause, Rule, State, Step},
-    clock::Clock,
+    algorithm::{Packed, State},
     policy::{Policy, PolicyError},
-    sync::MutexGuard,
+    sync::{
+        MutexGuard,
+        Ordering::{Acquire, Relaxed, Release},
+        fence,
+    },
+    units::Word,
 };
 
-/// Holds the edit lock.
-pub(crate) struct Editor<'a, C> {
-    pub(super) engine: &'a Engine<C>,
-    pub(super) policy: MutexGuard<'a, Policy>,
-}
-
-impl<C: Clock> Editor<'_, C> {
-    /// Puts `policy` in force for new words. The caller passes every existing word to
-    /// [`Change::convert`]. There is no change if the policy decides as the one in force does.
-    pub(crate) fn change(&mut self, policy: Policy) -> Result<Option<Change<'_, C>>, PolicyError> {
-        self.policy.check_change(&policy)?;
-        let old = mem::replace(&mut *self.policy, policy);
-        let is_new = !Rule::new(&old, 0).decides_as(&Rule::new(&policy, 0));
-        Ok(is_new.then(|| self.publish(|old| Rule::new(&policy, old.edition().wrapping_add(1)))))
+impl AnyStore<'_> {
+    fn lock_policy(&self) -> MutexGuard<'_, Policy> {
+        // Only a user's clock can panic under the lock, and the policy is whole when it runs.
+        self.rare().policy.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The policy in force.
     pub(crate) fn policy(&self) -> Policy {
-        *self.policy
+        *self.lock_policy()
     }
 
-    /// Starts a generation under the same rule, so that no earlier stored value can come back.
-    pub(crate) fn remask(&mut self) -> Change<'_, C> {
-        self.publish(|old| old)
-    }
-
-    fn publish(&self, next: impl FnOnce(Rule) -> Rule) -> Change<'_, C> {
-        let rules = &self.engine.rules;
-        let (from, old_mask) = rules.latest(Role::Recording);
-        let to = next(rules.latest(Role::InForce).0);
-        self.engine.prepare(&to);
-        let new_mask = rules.publish(&to, if to.is_switch() { &from } else { &to });
-        Change { engine: self.engine, from, to, old_mask, new_mask }
-    }
-}
-
-/// A published generation whose words are being converted. It borrows the edit lock.
-pub(crate) struct Change<'a, C> {
-    engine: &'a Engine<C>,
-    from: Rule,
-    to: Rule,
-    old_mask: Mask,
-    new_mask: Mask,
-}
-
-impl<C: Clock> Change<'_, C> {
-    /// Moves one word to the new policy. It takes effect for that word at this instant.
-    pub(crate) fn convert(&self, cell: impl Cell) {
-        self.rewrite(cell, Pause);
-    }
-
-    /// Converts an old word, runs `step` on it, and stores the result in the new generation.
-    /// Returns `None` if the word is gone or is new already.
-    pub(crate) fn rewrite<S: Step>(&self, cell: impl Cell, step: S) -> Option<S::Answer> {
-        let (engine, new_mask) = (self.engine, self.new_mask.salted(cell.salt()));
+    /// How a new key would be stored, but for its salt. A retry means that a change has moved on.
+    pub(super) fn current(&self) -> Seen {
+        let generation = &self.rare().generation;
         loop {
-            let (stored, held) = cell.load().ok().filter(|(old, _)| self.old_mask.covers(*old))?;
-            let word = self.old_mask.salted(cell.salt()).open(stored);
-            // The clock is read after the word. An earlier reading would count what deciders have
-            // since earned under the old rate as debt under the new one.
-            let now = engine.now_at_least();
-            let ahead = engine.notices.ahead_of(cell.key(), now);
-            let mut old = State { word, held, ahead, ..engine.fresh(self.from, now) };
-            if engine.fetch_log(cell, stored, &mut old).is_none() {
-                continue;
+            // Acquire pairs with the store in `set_policy`, and the fence is as in `Cell::is_still`.
+            let loaded = generation.load(Acquire);
+            let side = Side::of(loaded);
+            let (packed, mask) = self.rule_cell(side).read();
+            fence(Acquire);
+            if generation.load(Relaxed) == loaded {
+                return Seen { stored: mask.store(Word::IDLE), side, packed, mask };
             }
-            let mut state = old.converted(engine.complete(self.to, now));
-            let (after, answer) = step.run(&state);
-            let swap = |word| cell.swap(stored, new_mask.store(word));
-            // A word that stays as it is needs no announcement, and a switch leaves a log alone.
-            let is_same = self.to.is_switch()
-                || (after == word && !self.from.keeps_log() && !self.to.keeps_log());
-            let has_won = if is_same {
-                swap(word)
-            } else {
-                engine.replace(old.handle(), &mut state, after, swap)
-            };
-            if has_won {
-                return Some(answer);
+        }
+    }
+
+    /// Returns whether anything is decided differently now. Those who wait are not told.
+    pub(crate) fn set_policy(&self, policy: Policy) -> Result<bool, PolicyError> {
+        let (rare, mut in_force) = (self.rare(), self.lock_policy());
+        in_force.check_change(&policy)?;
+        *in_force = policy;
+        let old = self.rule.read().0;
+        let next = old.followed_by(Packed::of(&policy));
+        if next == old {
+            return Ok(false);
+        }
+        // If there is no memory now, the first decision asks again.
+        let _ = rare.records.prepare(&next.rule());
+        self.settle_idle();
+        for side in [Side::Spare, Side::Main] {
+            // Relaxed: only the holder of the lock writes it.
+            let generation = rare.generation.load(Relaxed) + 1;
+            let mask = Mask::of(generation);
+            self.rule_cell(side).write(next, mask);
+            rare.generation.store(generation, Release);
+            let state = &mut State::blank();
+            match self.keys() {
+                None => self.move_word(self.cell(), side, (next, mask), state),
+                Some(keys) => {
+                    // An insertion on the old side could land behind the walk. After this, none is left.
+                    (0..keys.table.stripes()).for_each(|stripe| drop(keys.table.lock(stripe)));
+                    let cells = keys.table.residents().map(Cell::of);
+                    cells.for_each(|cell| self.move_word(cell, side, (next, mask), state));
+                }
+            }
+        }
+        self.resume_leasing(&next.rule());
+        Ok(true)
+    }
+
+    /// The change takes effect for a word at the swap that takes it to the spare side. A key with
+    /// its own rule moves too, because it may go back to the table's at any time.
+    fn move_word(
+        &self,
+        cell: Cell<'_>,
+        side: Side,
+        (next, mask): (Packed, Mask),
+        state: &mut State,
+    ) {
+        while let Some(seen) = self.read(cell, state).filter(|seen| seen.side != side) {
+            if side == Side::Spare && state.extras.own.is_none() {
+                let rule = self.prepare_for(next, state);
+                if !self.leases_suit(state, &rule) {
+                    continue;
+                }
+                state.convert(rule);
+            }
+            if self.write(cell, &Seen { side, mask: mask.salted(cell.salt()), ..seen }, state) {
+                return;
             }
         }
     }

@@ -83,7 +83,7 @@ impl ResponseHeaders {
         let mut headers = Vec::new();
         if let Some(numbers) = Numbers::of(decision) {
             if self.style.is_standard() {
-                headers.push((POLICY, self.policy(&decision.figures.rule)));
+                headers.push((POLICY, self.policy(&decision.status.rule)));
                 headers.push((STATE, self.state(&numbers)));
             }
             if self.style.is_legacy() {
@@ -152,7 +152,7 @@ impl Numbers {
     #[inline]
     pub(super) fn of(decision: &Decision) -> Option<Self> {
         let (limit, remaining) = (decision.limit(), decision.remaining());
-        let more_in = decision.figures.more_in(remaining);
+        let more_in = decision.status.more_in(remaining);
         let more = (SECOND.0 / 2..Nanos::NEVER.0).contains(&more_in.0).then(|| seconds(more_in));
         (limit != u64::MAX).then(|| Self {
             limit,
@@ -166,7 +166,7 @@ impl Numbers {
     pub(super) fn legacy(&self, decision: &Decision) -> [u64; 3] {
         let must_wait = !decision.is_admitted() || self.remaining == 0;
         let reset =
-            if must_wait { self.reset } else { Some(seconds(decision.figures.reset_after())) };
+            if must_wait { self.reset } else { Some(seconds(decision.status.reset_after())) };
         [self.limit, self.remaining, reset.unwrap_or(0)]
     }
 }

@@ -1,51 +1,50 @@
 //! The future of `acquire`. It is written out, because an `async fn` would be larger and not be
-//! inlined, which takes several times as long as a decision on shards.
+//! inlined, which takes several times as long as a spend from a lease.
 
 use std::{
     pin::Pin,
     task::{Context, Poll},
 };
 
-use super::Store;
+use super::Local;
 use crate::{
-    algorithm::Join,
     denied::Denied,
-    engine::Target,
+    engine::{Limit, Verdict},
     units::{Nanos, Units},
-    wait::{Alone, AnyStore, Sleeping},
+    wait::Sleeping,
 };
 
-type InLine<'a> = Box<Sleeping<Alone<&'a dyn AnyStore>>>;
-
-pub(crate) struct Acquire<'a, S> {
-    store: &'a S,
-    target: Target,
-    join: Join,
-    in_line: Option<InLine<'a>>,
+pub(crate) struct Acquire<'a, L> {
+    limiter: L,
+    cost: Units,
+    max_wait: Nanos,
+    waiting: Option<Box<Sleeping<'a>>>,
 }
 
-impl<'a, S: Store> Acquire<'a, S> {
+impl<L> Acquire<'_, L> {
     #[inline(always)]
-    pub(crate) fn new((store, target): (&'a S, Target), cost: Units, max_wait: Nanos) -> Self {
-        Self { store, target, join: Join { cost, max_wait }, in_line: None }
+    pub(crate) fn new(limiter: L, cost: Units, max_wait: Nanos) -> Self {
+        Self { limiter, cost, max_wait, waiting: None }
     }
 }
 
-impl<S: Store> Future for Acquire<'_, S> {
-    type Output = Result<(), Denied>;
+impl<'a, L: Local<'a> + Unpin> Future for Acquire<'a, L> {
+    type Output = Verdict;
 
     #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { store, target, join, in_line } = Pin::into_inner(self);
-        let waiting = match in_line.take() {
-            Some(waiting) => waiting,
-            None if store.decide(*target, *join)? => start(*store, *target, *join),
-            None => return Poll::Ready(Ok(())),
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Verdict> {
+        let Self { limiter, cost, max_wait, waiting } = Pin::into_inner(self);
+        let sleeping = match waiting.take() {
+            Some(sleeping) => sleeping,
+            None => match limiter.take(*cost) {
+                Ok(()) => return Poll::Ready(Ok(())),
+                Err(refused) => start(limiter.limit(), refused, *cost, *max_wait)?,
+            },
         };
-        match poll_in_line(waiting, cx) {
+        match poll(sleeping, cx) {
             Ok(verdict) => Poll::Ready(verdict),
-            Err(waiting) => {
-                *in_line = Some(waiting);
+            Err(sleeping) => {
+                *waiting = Some(sleeping);
                 Poll::Pending
             }
         }
@@ -53,18 +52,23 @@ impl<S: Store> Future for Acquire<'_, S> {
 }
 
 #[cold]
-fn start(store: &dyn AnyStore, target: Target, Join { cost, max_wait }: Join) -> InLine<'_> {
-    Box::new(Sleeping::new(Alone::new(store, target, cost, max_wait)))
+fn start(
+    limit: Limit<'_>,
+    refused: Denied,
+    cost: Units,
+    max_wait: Nanos,
+) -> Result<Box<Sleeping<'_>>, Denied> {
+    limit.may_wait(refused, cost, max_wait).map(|()| Box::new(limit.wait(cost, max_wait).sleep()))
 }
 
 /// It takes no reference to the future, so that a caller can keep that in registers.
 #[cold]
-fn poll_in_line<'a>(
-    mut waiting: InLine<'a>,
+fn poll<'a>(
+    mut sleeping: Box<Sleeping<'a>>,
     cx: &mut Context<'_>,
-) -> Result<Result<(), Denied>, InLine<'a>> {
-    match Pin::new(&mut *waiting).poll(cx) {
-        Poll::Ready(outcome) => Ok(outcome.decision.verdict),
-        Poll::Pending => Err(waiting),
+) -> Result<Verdict, Box<Sleeping<'a>>> {
+    match Pin::new(&mut *sleeping).poll(cx) {
+        Poll::Ready(joint) => Ok(joint.decisions[0].verdict),
+        Poll::Pending => Err(sleeping),
     }
 }

@@ -4,9 +4,8 @@ use std::{error::Error, fmt, marker::PhantomData, time::Duration};
 
 use crate::{
     denied::Denied,
-    stats::Counted,
     units::Nanos,
-    wait::{self, Claim, Claims, Refusal, Together},
+    wait::{Asker, Claim, Claims, Parts, Refusal, Wait},
 };
 
 /// A request that must pass several limits, each with its own cost.
@@ -47,8 +46,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// # Errors
     /// Names the limit with the longest wait.
     pub fn try_acquire(&self) -> Result<(), CombinedDenied> {
-        let refused = |claim: Claim<'_>| claim.store.count(Counted::Refused);
-        self.claims().try_take(refused).map_err(CombinedDenied::new)
+        self.claims().try_take(Asker::Leaves, &mut |_| {}).map_err(CombinedDenied::new)
     }
 
     /// [`acquire_within`](Self::acquire_within) with no longest wait.
@@ -80,7 +78,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
         let claims = self.claims();
         async move {
             let Some(wait) = take_or_wait(claims, max_wait) else { return Ok(()) };
-            wait::Sleeping::new(wait).await.map(drop).map_err(CombinedDenied::new)
+            wait.sleep().await.verdict().map_err(CombinedDenied::new)
         }
     }
 
@@ -93,13 +91,13 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     }
 
     /// Blocks the thread, on the first limit's clock, until every limit has room at one moment.
-    /// Threads and tasks share the same lines.
+    /// Threads and tasks share the same queues.
     ///
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.
     pub fn acquire_within_blocking(&self, max_wait: Duration) -> Result<(), CombinedDenied> {
         take_or_wait(self.claims(), max_wait)
-            .map_or(Ok(()), |wait| wait::blocking(wait).map(drop))
+            .map_or(Ok(()), |wait| wait.block().verdict())
             .map_err(CombinedDenied::new)
     }
 
@@ -109,8 +107,9 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
 }
 
 /// Takes every cost if all are available now, and otherwise returns the wait for them.
-fn take_or_wait(claims: Claims<'_>, max_wait: Duration) -> Option<Together<'_>> {
-    claims.try_take(|_| {}).is_err().then(|| Together::new(claims, Nanos::wait(max_wait)))
+fn take_or_wait(claims: Claims<'_>, max_wait: Duration) -> Option<Wait<'_>> {
+    let wait = || Wait::new(Parts::Many(claims), Nanos::wait(max_wait));
+    claims.try_take(Asker::Queues, &mut |_| {}).is_err().then(wait)
 }
 
 /// The refusal of a [`Combined`] request. It converts into [`Denied`].

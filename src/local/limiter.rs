@@ -1,22 +1,17 @@
-//! The exact limiter: one word.
+//! The plain limiter.
 
 use std::fmt;
 
-use super::{Store, operations::operations};
+use super::{Local, calls, operations::operations};
 use crate::{
-    algorithm::Step,
+    algorithm::Slack,
     clock::{Clock, TscClock},
-    engine::{Engine, Target},
+    engine::{AnyStore, HasStore, Leasing, Limit, Store, Target, Verdict},
     policy::{Policy, PolicyError},
-    sync::AtomicU64,
     units::Units,
-    wait::{self, AnyStore, HasStore, Lines},
 };
 
-/// An exact limit, whose whole state is one atomic word.
-///
-/// Share it by reference or in an `Arc`. It keeps no counts, so that a refusal writes nothing; a
-/// [`ShardedLimiter`](crate::ShardedLimiter) with a slack of 0 is exact too, and has `stats`.
+/// One limit, in one atomic word. Share it by reference or in an `Arc`.
 ///
 /// ```
 /// let limiter = tickgate::Limiter::new("2/min".parse()?);
@@ -25,29 +20,34 @@ use crate::{
 /// assert!(wait <= Some(std::time::Duration::from_secs(30)));
 /// # Ok::<(), tickgate::PolicyError>(())
 /// ```
+///
+/// It never admits more than its policy allows. Below 100,000 units a second it is exact, and so it
+/// is on any clock that you give it. A faster one that is called at full speed leases units to the
+/// calling threads, which spend them without reading the clock. It may then refuse early, by no
+/// more than it earns in 1 ms and no more than 1% of its burst, and over time it admits at least 99%
+/// of its rate. [`LimiterBuilder::slack`] changes that.
+///
+/// It keeps no counts; a [`ShardedLimiter`](crate::ShardedLimiter) has `stats`.
 pub struct Limiter<C = TscClock> {
-    word: AtomicU64,
-    engine: Engine<C>,
-    lines: Lines,
+    store: Store<C>,
 }
 
-impl<C: Clock> Store for Limiter<C> {
-    type Clock = C;
-
-    #[inline]
-    fn engine(&self) -> &Engine<C> {
-        &self.engine
-    }
-
-    fn lines(&self) -> &Lines {
-        &self.lines
+impl<'a, C: Clock> Local<'a> for &'a Limiter<C> {
+    #[inline(always)]
+    fn limit(self) -> Limit<'a> {
+        self.store.any().limit(Target::KEYLESS)
     }
 
     #[inline(always)]
-    fn update<S: Step>(&self, _: Target, step: S) -> S::Answer {
-        let Ok(answer) = self.engine.update(&self.word, step);
-        answer
+    fn take(self, cost: Units) -> Verdict {
+        let shard = self.store.own_shard();
+        self.store
+            .try_take(shard, cost, false)
+            .unwrap_or_else(|| self.limit().take_slowly(shard, cost))
     }
+
+    #[inline(always)]
+    fn count_refusal(self) {}
 }
 
 impl Limiter {
@@ -59,21 +59,26 @@ impl Limiter {
 
     /// Starts a limiter with options.
     pub fn builder(policy: Policy) -> LimiterBuilder {
-        LimiterBuilder::new(policy, TscClock::new())
+        LimiterBuilder {
+            policy,
+            clock: TscClock::new(),
+            initial_level: Units::MAX,
+            slack: Slack::Brief,
+        }
     }
 }
 
 impl<C: Clock> Limiter<C> {
-    /// A limiter on `clock`, with its whole limit available.
+    /// An exact limiter on `clock`, with its whole limit available.
     pub fn with_clock(policy: Policy, clock: C) -> Self {
-        LimiterBuilder::new(policy, clock).build()
+        Self { store: Store::keyless(&policy, clock, Units::MAX, Leasing::NEVER) }
     }
 
     operations!(&Self, '_);
 
     /// The policy in force.
     pub fn policy(&self) -> Policy {
-        self.engine.policy()
+        self.store.any().policy()
     }
 
     /// Changes the policy while the limiter runs. Deciding threads never wait for it.
@@ -82,8 +87,7 @@ impl<C: Clock> Limiter<C> {
     /// new limit less that is available. Use above the new limit blocks no longer than all of that
     /// limit would. Setting the policy that is in force changes nothing.
     ///
-    /// It reaches those who wait, and reservations keep their
-    /// times.
+    /// It has reached every thread, and those who wait, when it returns. Reservations keep their times.
     ///
     /// # Errors
     /// If the algorithm or a window's period would change. The old policy stays in force.
@@ -96,20 +100,13 @@ impl<C: Clock> Limiter<C> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        let changed = self.engine.edit().change(policy)?.map(|change| change.convert(&self.word));
-        changed.inspect(|()| wait::limit_changed(self, None));
-        Ok(())
-    }
-
-    #[inline]
-    pub(crate) fn target(&self) -> (&Self, Target) {
-        (self, Target::KEYLESS)
+        calls::set_policy(self.store.any(), policy)
     }
 }
 
 impl<C: Clock> HasStore for Limiter<C> {
-    fn store(&self) -> &dyn AnyStore {
-        self
+    fn store(&self) -> &AnyStore<'_> {
+        &self.store
     }
 }
 
@@ -126,16 +123,20 @@ pub struct LimiterBuilder<C = TscClock> {
     policy: Policy,
     clock: C,
     initial_level: Units,
+    slack: Slack,
 }
 
 impl<C: Clock> LimiterBuilder<C> {
-    fn new(policy: Policy, clock: C) -> Self {
-        Self { policy, clock, initial_level: Units::MAX }
+    /// Uses `clock` in place of the default. The limiter is then exact, unless you give it a slack.
+    pub fn clock<D: Clock>(self, clock: D) -> LimiterBuilder<D> {
+        let slack = if self.slack == Slack::Brief { Slack::Units(0) } else { self.slack };
+        LimiterBuilder { policy: self.policy, clock, initial_level: self.initial_level, slack }
     }
 
-    /// Uses `clock` in place of the default.
-    pub fn clock<D: Clock>(self, clock: D) -> LimiterBuilder<D> {
-        LimiterBuilder { policy: self.policy, clock, initial_level: self.initial_level }
+    /// How many units early a refusal may come, once the limiter is called at full speed. With 0 it
+    /// is always exact. More gives longer leases, which is faster where the burst is small.
+    pub fn slack(self, units: u64) -> Self {
+        Self { slack: Slack::Units(units), ..self }
     }
 
     /// Starts with `units` left, as if the rest of the limit had just been taken. In a leaky
@@ -146,7 +147,7 @@ impl<C: Clock> LimiterBuilder<C> {
 
     /// Builds the limiter. Its time, and its first window, start now.
     pub fn build(self) -> Limiter<C> {
-        let engine = Engine::new(self.policy, self.clock);
-        Limiter { word: engine.first_word(self.initial_level), engine, lines: Lines::default() }
+        let leasing = Leasing::when_hot(self.slack);
+        Limiter { store: Store::keyless(&self.policy, self.clock, self.initial_level, leasing) }
     }
 }

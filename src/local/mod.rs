@@ -2,18 +2,18 @@
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 mod acquire;
+mod calls;
 mod combined;
 pub(crate) mod keyed;
 mod limiter;
 mod operations;
 mod reservation;
 mod sharded;
-mod store;
 mod throttled;
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 pub(crate) use self::acquire::Acquire;
-pub(crate) use self::store::{Store, acquire_blocking, check_or_wait, correct, give_back, pause};
+pub(crate) use self::calls::Local;
 pub use self::{
     combined::{Combined, CombinedDenied},
     keyed::{CapacityError, Key, KeyedBuilder, KeyedLimiter, WhenFull},

@@ -2,8 +2,8 @@
 //!
 //! They are inherent methods, not a trait's, so that users import nothing to call them.
 
-/// `$receiver` is the type of `self`, and `$life` is how long the store is borrowed. The type
-/// supplies `fn target(self) -> (&impl Store, Target)`.
+/// `$receiver` is the type of `self`, which is a [`Local`](super::Local), and `$life` is how long the
+/// store is borrowed.
 macro_rules! operations {
     ($receiver:ty, $life:lifetime) => {
         /// Takes one unit if it is available now.
@@ -20,8 +20,7 @@ macro_rules! operations {
         /// ```
         #[inline]
         pub fn try_acquire(self: $receiver) -> Result<(), $crate::Denied> {
-            let (store, target) = self.target();
-            $crate::local::Store::decide(store, target, $crate::algorithm::Take(1))
+            self.take_now(1)
         }
 
         /// Takes `cost` units if all are available now. A cost of 0 always passes.
@@ -30,8 +29,7 @@ macro_rules! operations {
         /// If they are not. Nothing is charged.
         #[inline]
         pub fn try_acquire_n(self: $receiver, cost: u64) -> Result<(), $crate::Denied> {
-            let (store, target) = self.target();
-            $crate::local::Store::decide(store, target, $crate::algorithm::Take(cost))
+            self.take_now(cost)
         }
 
         /// Takes as many units as are available now, `most` at most, and returns how many.
@@ -45,12 +43,10 @@ macro_rules! operations {
         #[inline]
         #[must_use = "fewer units may have been taken"]
         pub fn try_acquire_up_to(self: $receiver, most: u64) -> u64 {
-            let (store, target) = self.target();
-            $crate::local::Store::decide(store, target, $crate::algorithm::TakeUpTo(most))
-                .unwrap_or(0)
+            self.limit().take_up_to(most)
         }
 
-        /// [`try_acquire_n`](Self::try_acquire_n), with the figures for a response's headers.
+        /// [`try_acquire_n`](Self::try_acquire_n), with the status for a response's headers.
         /// **It charges** when it passes; to look without charging, use a cost of 0.
         ///
         /// ```
@@ -63,21 +59,18 @@ macro_rules! operations {
         /// ```
         #[inline]
         pub fn check(self: $receiver, cost: u64) -> $crate::Decision {
-            let (store, target) = self.target();
-            let (verdict, figures) =
-                $crate::local::Store::check(store, target, $crate::algorithm::Take(cost));
-            $crate::Decision::new(cost, verdict, figures)
+            self.limit().check(cost)
         }
 
         /// The largest cost that would pass now. Charges nothing.
         #[must_use]
         pub fn available(self: $receiver) -> u64 {
-            let (store, target) = self.target();
-            $crate::local::Store::look_afresh(store, target).available()
+            self.limit().available()
         }
 
-        /// Reserves `cost` units for the first time at which they fit, after all who wait, if that
-        /// is within `max_wait`. The caller goes after the [`delay`](crate::Reservation::delay).
+        /// Reserves `cost` units for the first time at which they fit, if that is within `max_wait`.
+        /// The caller goes after the [`delay`](crate::Reservation::delay). A reservation comes before
+        /// callers who wait in the queue.
         ///
         /// A sliding or rolling window, and one with `start=first`, cannot reserve ahead: they
         /// succeed only with no delay.
@@ -100,8 +93,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> Result<$crate::Reservation<$life>, $crate::Denied> {
-            let (store, target) = self.target();
-            $crate::Reservation::new(store, target, cost, $crate::units::Nanos::wait(max_wait))
+            $crate::Reservation::new(self.limit(), cost, $crate::units::Nanos::wait(max_wait))
         }
 
         /// Records `cost` units that were already used, also above the limit, and returns how
@@ -116,8 +108,7 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn charge(self: $receiver, cost: u64) -> std::time::Duration {
-            let (store, target) = self.target();
-            $crate::local::Store::charge(store, target, cost).clears_in().duration()
+            self.limit().charge(cost).duration()
         }
 
         /// Gives back up to `units` that were taken and not used.
@@ -135,8 +126,7 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn refund(self: $receiver, units: u64) {
-            let (store, target) = self.target();
-            $crate::local::give_back(store, target, $crate::algorithm::GiveBack::Refund(units));
+            self.limit().refund(units);
         }
 
         /// Says that the cost of `decision`, which this limit made, turned out to be `actual`.
@@ -154,15 +144,13 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn correct(self: $receiver, decision: &$crate::Decision, actual: u64) {
-            let (store, target) = self.target();
-            $crate::local::correct(store, target, decision, actual);
+            self.limit().correct(decision, actual);
         }
 
         /// Lets nothing pass for `duration`, 4 years at most, under any policy. Those who wait hold
         /// too, and reservations keep their times. It never shortens an earlier pause.
         ///
         /// A bucket then resumes with one unit at most, and a window with the count that it has.
-        /// The first pause in a table of keys allocates another 32 bytes for each of `max_keys`.
         ///
         /// ```
         /// # use std::time::Duration;
@@ -173,23 +161,20 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn pause(self: $receiver, duration: std::time::Duration) {
-            let (store, target) = self.target();
-            $crate::local::pause(store, target, $crate::units::Nanos::wait(duration));
+            self.limit().pause($crate::units::Nanos::wait(duration));
         }
 
         /// This limit and a cost, as one part of a [`Combined`](crate::Combined) request.
         /// Nothing is charged yet.
         #[inline]
         pub fn claim(self: $receiver, cost: u64) -> $crate::Claim<$life> {
-            let (store, target) = self.target();
-            $crate::Claim { store, target, cost }
+            $crate::Claim { limit: self.limit(), cost }
         }
 
-        /// How many callers wait in line for this limit. It takes the line's lock.
+        /// How many callers wait for this limit. It takes the queue's lock.
         #[must_use]
         pub fn waiting(self: $receiver) -> usize {
-            let (store, target) = self.target();
-            $crate::local::Store::lines(store).waiting(target.key)
+            self.limit().waiting()
         }
 
         /// Waits for one unit: [`acquire_n`](Self::acquire_n) with a cost of 1.
@@ -209,7 +194,7 @@ macro_rules! operations {
         #[cfg(any(feature = "tokio", feature = "async"))]
         #[inline]
         pub fn acquire(self: $receiver) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self.target(), 1, $crate::units::Nanos::MAX_WAIT)
+            $crate::local::Acquire::new(self, 1, $crate::units::Nanos::MAX_WAIT)
         }
 
         /// Waits for `cost` units: [`acquire_within`](Self::acquire_within) with no longest wait.
@@ -222,11 +207,11 @@ macro_rules! operations {
             self: $receiver,
             cost: u64,
         ) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self.target(), cost, $crate::units::Nanos::MAX_WAIT)
+            $crate::local::Acquire::new(self, cost, $crate::units::Nanos::MAX_WAIT)
         }
 
-        /// Takes `cost` units, and waits in line for them if it must. It joins when it is first
-        /// polled, and callers go in order of arrival. Dropping the future leaves the line, at no
+        /// Takes `cost` units, and queues for them if it must. It joins when it is first
+        /// polled, and callers go in order of arrival. Dropping the future leaves the queue, at no
         /// cost to the others.
         ///
         /// # Errors
@@ -243,10 +228,10 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self.target(), cost, $crate::units::Nanos::wait(max_wait))
+            $crate::local::Acquire::new(self, cost, $crate::units::Nanos::wait(max_wait))
         }
 
-        /// [`acquire_within`](Self::acquire_within), with the figures of [`check`](Self::check) as
+        /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check) as
         /// they are when the wait ends.
         #[cfg(any(feature = "tokio", feature = "async"))]
         pub async fn check_within(
@@ -254,10 +239,10 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> $crate::Decision {
-            let ((store, target), max_wait) = (self.target(), $crate::units::Nanos::wait(max_wait));
-            match $crate::local::check_or_wait(store, target, cost, max_wait) {
-                Ok(decision) => decision,
-                Err(alone) => $crate::wait::Sleeping::new(alone).await.decision,
+            let (limit, max_wait) = (self.limit(), $crate::units::Nanos::wait(max_wait));
+            match limit.check_or_wait(cost, max_wait) {
+                Some(decision) => decision,
+                None => limit.wait(cost, max_wait).sleep().await.decisions[0],
             }
         }
 
@@ -286,8 +271,8 @@ macro_rules! operations {
             self.acquire_within_blocking(cost, std::time::Duration::MAX)
         }
 
-        /// Takes `cost` units, and blocks the thread in line for them if it must. Threads and tasks
-        /// share one line, and go in order of arrival.
+        /// Takes `cost` units, and blocks the thread in the queue for them if it must. Threads and tasks
+        /// share one queue, and go in order of arrival.
         ///
         /// # Errors
         /// As soon as it is known that the wait cannot end within `max_wait`, or if a leaky bucket
@@ -297,20 +282,20 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> Result<(), $crate::Denied> {
-            let ((store, target), max_wait) = (self.target(), $crate::units::Nanos::wait(max_wait));
-            $crate::local::acquire_blocking(store, target, cost, max_wait)
+            let max_wait = $crate::units::Nanos::wait(max_wait);
+            self.take(cost).or_else(|refused| self.limit().block(refused, cost, max_wait))
         }
 
-        /// [`acquire_within_blocking`](Self::acquire_within_blocking), with the figures of
+        /// [`acquire_within_blocking`](Self::acquire_within_blocking), with the status of
         /// [`check`](Self::check) as they are when the wait ends.
         pub fn check_within_blocking(
             self: $receiver,
             cost: u64,
             max_wait: std::time::Duration,
         ) -> $crate::Decision {
-            let ((store, target), max_wait) = (self.target(), $crate::units::Nanos::wait(max_wait));
-            $crate::local::check_or_wait(store, target, cost, max_wait)
-                .unwrap_or_else(|alone| $crate::wait::blocking(alone).decision)
+            let (limit, max_wait) = (self.limit(), $crate::units::Nanos::wait(max_wait));
+            let wait = || limit.wait(cost, max_wait).block().decisions[0];
+            limit.check_or_wait(cost, max_wait).unwrap_or_else(wait)
         }
     };
 }

@@ -1,13 +1,10 @@
 use std::{fmt, time::Duration};
 
-use super::{Store, store::give_back};
 use crate::{
-    algorithm::{GiveBack, Reserve, Reserved},
+    algorithm::{Op, Receipt},
     denied::Denied,
-    engine::Target,
-    stats::Counted,
+    engine::Limit,
     units::{Nanos, Units},
-    wait::{self, AnyStore, Claim, Ticket},
 };
 
 /// A time at which the caller may go. Dropping it keeps the time taken.
@@ -16,51 +13,27 @@ use crate::{
 /// reservations, only the last can be given back.
 #[must_use = "wait for the delay before going on"]
 pub struct Reservation<'a> {
-    store: &'a dyn AnyStore,
-    target: Target,
-    reserved: Reserved,
-    /// Its place, if it was made behind waiters.
-    ticket: Option<Ticket>,
+    limit: Limit<'a>,
+    receipt: Receipt,
+    delay: Nanos,
 }
 
 impl<'a> Reservation<'a> {
-    #[inline]
-    pub(crate) fn new(
-        store: &'a impl Store,
-        target: Target,
-        cost: Units,
-        max_wait: Nanos,
-    ) -> Result<Self, Denied> {
-        loop {
-            let reserved = store.decide(target, Reserve { cost, max_wait })?;
-            if !reserved.needs_line() {
-                return Ok(Self { store, target, reserved, ticket: None });
-            }
-            // If the line has emptied meanwhile, the word has room again.
-            if let Some(verdict) = wait::reserve_in_line(Claim { store, target, cost }, max_wait) {
-                Store::count(store, Counted::of(verdict.is_ok(), true));
-                let (reserved, ticket) = verdict?;
-                return Ok(Self { store, target, reserved, ticket: Some(ticket) });
-            }
-        }
+    pub(crate) fn new(limit: Limit<'a>, cost: Units, max_wait: Nanos) -> Result<Self, Denied> {
+        limit.reserve(cost, max_wait).map(|(receipt, delay)| Self { limit, receipt, delay })
     }
 
     /// How long to wait, counted from the moment of the reservation.
     #[inline]
     #[must_use]
     pub fn delay(&self) -> Duration {
-        self.reserved.delay.duration()
+        self.delay.duration()
     }
 
-    /// Gives the time back if it is the last that was reserved, is not yet due, and the policy has
-    /// not changed since. One that was made behind waiters can be given back while any of them
-    /// waits. Returns whether it was. Either way the caller must not go.
+    /// Gives the time back if it is the last that was reserved, is not yet due, and the policy is
+    /// still the same. Returns whether it was. Either way the caller must not go.
     pub fn cancel(self) -> bool {
-        let Self { store, target, reserved: Reserved { delay, receipt }, ticket } = self;
-        match ticket {
-            Some(ticket) => wait::cancel_in_line(store, target, ticket),
-            None => delay != Nanos::ZERO && give_back(store, target, GiveBack::Cancel(receipt)),
-        }
+        self.delay != Nanos::ZERO && self.limit.give_back(&Op::Cancel(self.receipt)).moved_word()
     }
 }
 

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 pub use error::PolicyError;
 pub use rate::Rate;
+pub(crate) use rate::ShortRate;
 pub(crate) use scale::{GRAINS, INVERSE_BITS, SLOPE_BITS, Scale, slice_of};
 
 use crate::units::{Nanos, Units};
@@ -133,7 +134,7 @@ pub(crate) enum Edges {
 }
 
 impl Edges {
-    const DEFAULT: Self = Self::From(WindowStart::Creation);
+    pub(crate) const DEFAULT: Self = Self::From(WindowStart::Creation);
 }
 
 impl Policy {
@@ -268,6 +269,17 @@ impl Policy {
     #[inline]
     pub(crate) fn scale(&self) -> Scale {
         self.scale
+    }
+
+    /// Puts together what was a valid limit's.
+    pub(crate) fn from_parts(
+        algorithm: Algorithm,
+        rate: ShortRate,
+        limit: Units,
+        edges: Edges,
+        scale: Scale,
+    ) -> Self {
+        Self { algorithm, rate: Some(rate.into()), limit, edges, scale }
     }
 
     /// Whether a running limiter can go from `self` to `next`.

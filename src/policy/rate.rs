@@ -110,3 +110,25 @@ impl Rate {
         self.count.places == 0
     }
 }
+
+/// The rate of a valid policy in 16 bytes, for a limiter to keep.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ShortRate {
+    digits: u64,
+    /// The period in nanoseconds, above four bits for the count's places.
+    period_and_places: u64,
+}
+
+impl From<Rate> for ShortRate {
+    fn from(Rate { count, period }: Rate) -> Self {
+        let period_and_places = Nanos::saturating_from(period).0 << 4 | u64::from(count.places);
+        Self { digits: count.digits, period_and_places }
+    }
+}
+
+impl From<ShortRate> for Rate {
+    fn from(ShortRate { digits, period_and_places }: ShortRate) -> Self {
+        let count = Decimal { digits, places: period_and_places as u32 % 16 };
+        Self { count, period: Duration::from_nanos(period_and_places >> 4) }
+    }
+}

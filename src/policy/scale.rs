@@ -49,24 +49,21 @@ impl Scale {
         while units << shift <= 2 * nanos {
             shift += 1;
         }
-        Self::of_slope(shift, scaled_ratio(units, u32::from(shift) + SLOPE_BITS, nanos))
-    }
-
-    pub(crate) fn of_slope(shift: u8, slope: u64) -> Self {
+        let slope = scaled_ratio(units, u32::from(shift) + SLOPE_BITS, nanos);
         let inverse = ((1u128 << (SLOPE_BITS + INVERSE_BITS)) / u128::from(slope)) as u64;
         Self { shift, grain: 0, factor: slope, span: inverse }
     }
 
-    pub(crate) fn windows(period: Nanos) -> Self {
+    pub(super) fn windows(period: Nanos) -> Self {
         Self::dividing_by(period, period)
     }
 
-    pub(crate) fn rolling(period: Nanos) -> Self {
+    pub(super) fn rolling(period: Nanos) -> Self {
         Self::dividing_by(slice_of(period), period)
     }
 
     /// The grain is the largest that divides `period` and is 1/1,000 of it at most, or else 1 ms.
-    pub(crate) fn first(period: Nanos) -> Option<Self> {
+    pub(super) fn first(period: Nanos) -> Option<Self> {
         let most = GRAINS[0].0.max(period.0 / 1_000);
         let grain = GRAINS.iter().rposition(|it| it.0 <= most && period.0.is_multiple_of(it.0))?;
         Some(Self { grain: grain as u8, ..Self::dividing_by(GRAINS[grain], period) })

@@ -4,18 +4,18 @@ use std::{fmt, hash::RandomState, sync::Arc};
 
 use super::{
     RedisClient, RedisError, RedisLimiter,
+    fallback::Fallback,
     lease::{Leases, MAX_BATCH},
     limit::Limit,
     line::Lines,
     namespace::{DEFAULT_PREFIX, Namespace, Parts},
     program::Program,
-    stand_in::StandIn,
 };
 use crate::{
     clock::TscClock,
     local::keyed::builder::sized_for,
     policy::{Algorithm, Policy},
-    tally::Tally,
+    shards::Shards,
     units::Units,
 };
 
@@ -106,10 +106,10 @@ impl<K: ?Sized> RedisBuilder<K> {
             link: client.link,
             program,
             namespace: Namespace::new(&prefix, &name)?,
-            stand_in: StandIn::new(when_down, policy, max_keys),
+            fallback: Fallback::new(when_down, policy, max_keys),
             leases: batch.map(|batch| leases(&policy, batch, max_keys)).transpose()?,
             lines: Lines::default(),
-            tally: Tally::default(),
+            counts: Shards::default(),
         };
         if policy.rate().is_some() {
             limit.link.add_probe(limit.namespace.probe(&program));

@@ -49,7 +49,7 @@ impl Heard {
     }
 
     pub(super) fn note(&mut self, address: &Address, reply: &Reply, now: Nanos) {
-        let (level, whole) = (reply.figures.level(), address.program.policy.limit());
+        let (level, whole) = (reply.status.level(), address.program.policy.limit());
         if level.reset_after == Nanos::ZERO {
             self.entries.remove(&address.hash);
             return;

@@ -58,8 +58,8 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
         self.limit.take_up_to(&self.address(), most).await
     }
 
-    /// [`try_acquire_n`](Self::try_acquire_n), with the figures for a response's headers and with
-    /// [`Decision::is_degraded`]. **It charges** when it passes. With leases, the figures are
+    /// [`try_acquire_n`](Self::try_acquire_n), with the status for a response's headers and with
+    /// [`Decision::is_degraded`]. **It charges** when it passes. With leases, the status are
     /// estimates.
     pub async fn check(self, cost: u64) -> Decision {
         self.decide(cost, Nanos::ZERO, true).await
@@ -127,7 +127,7 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
         self.decide(cost, Nanos::wait(max_wait), false).await.verdict
     }
 
-    /// [`acquire_within`](Self::acquire_within), with the figures of [`check`](Self::check).
+    /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check).
     pub async fn check_within(self, cost: u64, max_wait: Duration) -> Decision {
         self.decide(cost, Nanos::wait(max_wait), true).await
     }
@@ -188,8 +188,8 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
     }
 
     #[inline]
-    async fn decide(&self, cost: Units, max_wait: Nanos, wants_figures: bool) -> Decision {
-        match self.at_once(cost, max_wait, wants_figures) {
+    async fn decide(&self, cost: Units, max_wait: Nanos, wants_status: bool) -> Decision {
+        match self.at_once(cost, max_wait, wants_status) {
             Some(decision) => decision,
             // Boxed, so that a decision from a lease does not build the whole round trip's future.
             None => Box::pin(self.limit.decide(&self.address(), cost, max_wait)).await.decision,
@@ -201,9 +201,9 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
         &self,
         cost: Units,
         max_wait: Nanos,
-        wants_figures: bool,
+        wants_status: bool,
     ) -> Option<Decision> {
-        self.limit.at_once(self.hash, self.program(), cost, max_wait, wants_figures)
+        self.limit.at_once(self.hash, self.program(), cost, max_wait, wants_status)
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::{RedisError, lock};
 use crate::{
-    algorithm::Figures,
+    algorithm::Status,
     clock::{Clock, Uptime},
     denied::Denied,
     local::keyed::builder::sized_for,
@@ -51,7 +51,7 @@ pub(super) struct Memo {
     pub(super) max_wait: Nanos,
     /// The units taken at once, or the refusal.
     pub(super) verdict: Result<Units, Denied>,
-    pub(super) figures: Figures,
+    pub(super) status: Status,
 }
 
 /// Keys that hash alike share one. That costs them round trips, and nothing else.
@@ -162,17 +162,17 @@ impl<C: Clock> Leases<C> {
         key: KeyHash,
         cost: Units,
         max_wait: Nanos,
-    ) -> Option<(Denied, Figures)> {
+    ) -> Option<(Denied, Status)> {
         let (memo, age) = self.remembered(key)?;
         let denied = memo.verdict.err()?;
         // The retry time holds only for the same request.
         (cost == memo.cost && max_wait == memo.max_wait && age < denied.wait)
-            .then(|| (denied.with_wait(denied.wait.since(age)), memo.figures.aged(age)))
+            .then(|| (denied.with_wait(denied.wait.since(age)), memo.status.aged(age)))
     }
 
     /// Where the limit stood in Redis, if that is remembered.
-    pub(super) fn figures(&self, key: KeyHash) -> Option<Figures> {
-        self.remembered(key).map(|(memo, age)| memo.figures.aged(age))
+    pub(super) fn status(&self, key: KeyHash) -> Option<Status> {
+        self.remembered(key).map(|(memo, age)| memo.status.aged(age))
     }
 
     pub(super) fn remember(&self, memo: Memo) {

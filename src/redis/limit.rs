@@ -9,21 +9,21 @@ use tokio::runtime;
 
 use super::{
     RedisError,
+    fallback::Fallback,
     lease::Leases,
     line::Lines,
     link::Link,
     namespace::Namespace,
     order::{Address, Call, Demand, Op, Order, Receipt, Reply},
     program::{Branch, Program},
-    stand_in::StandIn,
 };
 use crate::{
-    algorithm::{Figures, Level},
+    algorithm::{Level, Status},
     clock::TscClock,
     decision::Decision,
     denied::Denied,
+    shards::Shards,
     table::KeyHash,
-    tally::Tally,
     units::{Nanos, Units},
     wait::Outcome,
 };
@@ -32,10 +32,10 @@ pub(crate) struct Limit {
     pub(super) link: Arc<Link>,
     pub(super) program: Program,
     pub(super) namespace: Namespace,
-    pub(super) stand_in: StandIn,
+    pub(super) fallback: Fallback,
     pub(super) leases: Option<Leases<TscClock>>,
     pub(super) lines: Lines,
-    pub(super) tally: Tally,
+    pub(super) counts: Shards,
 }
 
 /// What a caller does if its cost does not fit at once.
@@ -47,7 +47,7 @@ pub(super) enum Else {
 }
 
 impl Limit {
-    /// The answer, counted, if it needs no round trip. Without `wants_figures`, those of an admission
+    /// The answer, counted, if it needs no round trip. Without `wants_status`, those of an admission
     /// may be anything.
     #[inline]
     pub(super) fn at_once(
@@ -56,10 +56,10 @@ impl Limit {
         program: &Program,
         cost: Units,
         max_wait: Nanos,
-        wants_figures: bool,
+        wants_status: bool,
     ) -> Option<Decision> {
         let decision = match program.settles(cost) {
-            Some(_) if wants_figures && program.branch != Branch::Switch => return None,
+            Some(_) if wants_status && program.branch != Branch::Switch => return None,
             Some(verdict) => {
                 if program.is_own {
                     self.lines.switch(key, program);
@@ -67,7 +67,7 @@ impl Limit {
                 Decision::new(cost, verdict, program.at_rest())
             }
             None if program.is_own => return None,
-            None => self.without_a_trip(key, cost, max_wait, wants_figures)?,
+            None => self.without_a_trip(key, cost, max_wait, wants_status)?,
         };
         self.count(&decision, false);
         Some(decision)
@@ -75,7 +75,7 @@ impl Limit {
 
     #[inline]
     pub(super) fn count(&self, decision: &Decision, delayed: bool) {
-        self.tally.record(decision.is_admitted(), delayed, decision.is_degraded());
+        self.counts.record(decision.is_admitted(), delayed, decision.is_degraded());
     }
 
     /// Decides a call that [`Limit::at_once`] could not, and waits in line if it must.
@@ -131,7 +131,7 @@ impl Limit {
             }
             _ => self.run(address, Op::Take(demand)).await.0,
         };
-        Reply { figures: self.as_seen_here(address, ahead, reply.figures), ..reply }
+        Reply { status: self.as_seen_here(address, ahead, reply.status), ..reply }
     }
 
     pub(super) async fn take_up_to(&self, address: &Address, most: Units) -> Units {
@@ -150,7 +150,7 @@ impl Limit {
                 (leased + reply.taken, reply.is_degraded)
             }
         };
-        self.tally.record(
+        self.counts.record(
             taken > 0 || (most == 0 && address.program.policy.limit() > 0),
             false,
             is_degraded,
@@ -160,27 +160,22 @@ impl Limit {
 
     pub(super) async fn available(&self, address: &Address) -> Result<Units, RedisError> {
         let (reply, fault) = self.run(address, Op::Look).await;
-        let figures = self.as_seen_here(address, self.lines.look(address.hash), reply.figures);
-        fault.map_or(Ok(figures.remaining()), Err)
+        let status = self.as_seen_here(address, self.lines.look(address.hash), reply.status);
+        fault.map_or(Ok(status.remaining()), Err)
     }
 
-    /// The figures in Redis, with this process's lease as available and with its line as used.
-    pub(super) fn as_seen_here(
-        &self,
-        address: &Address,
-        ahead: Units,
-        figures: Figures,
-    ) -> Figures {
+    /// The status in Redis, with this process's lease as available and with its line as used.
+    pub(super) fn as_seen_here(&self, address: &Address, ahead: Units, status: Status) -> Status {
         let leases = self.leases.as_ref().filter(|_| !address.program.is_own);
         match (leases.and_then(|leases| leases.spend(address.hash, 0)).unwrap_or(0), ahead) {
-            (0, 0) => figures,
+            (0, 0) => status,
             (leased, _) => {
-                let level = with_leased(leased, figures).level();
+                let level = with_leased(leased, status).level();
                 let later = address.program.least_time_for(ahead);
                 let remaining = level.remaining.saturating_sub(ahead);
                 let more_in =
                     if remaining == 0 { level.more_in.plus(later) } else { level.more_in };
-                figures.with_level(Level {
+                status.with_level(Level {
                     remaining,
                     more_in,
                     reset_after: level.reset_after.plus(later),
@@ -209,8 +204,8 @@ impl Limit {
     pub(super) async fn cancel(&self, address: &Address, receipt: Receipt) -> bool {
         let op = Op::Withdraw(receipt);
         match receipt {
-            Receipt::StandIn(_) => {
-                self.stand_in.run(&Order { address: address.clone(), op }).went()
+            Receipt::Fallback(_) => {
+                self.fallback.run(&Order { address: address.clone(), op }).went()
             }
             Receipt::Redis { .. } => self.change(address, op).await.is_ok_and(|reply| reply.went()),
         }
@@ -222,7 +217,7 @@ impl Limit {
         decision: &Decision,
         actual: Units,
     ) -> Result<(), RedisError> {
-        let Decision { verdict, cost, figures: Figures { at: stamp, rule, .. }, degraded } =
+        let Decision { verdict, cost, status: Status { at: stamp, rule, .. }, degraded } =
             *decision;
         let op = match verdict {
             Ok(()) if actual > cost => Op::ChargeMore(actual - cost),
@@ -235,7 +230,7 @@ impl Limit {
             return self.change(address, op).await.map(drop);
         }
         // Redis has never heard of the charge.
-        self.stand_in.run(&Order { address: address.clone(), op });
+        self.fallback.run(&Order { address: address.clone(), op });
         self.lines.changed(address.hash);
         Ok(())
     }
@@ -252,7 +247,7 @@ impl Limit {
     pub(super) async fn run(&self, address: &Address, op: Op) -> (Reply, Option<RedisError>) {
         match self.run_in_redis(address, op).await {
             Ok(reply) => (reply, None),
-            Err(fault) => (self.stand_in.run(&Order { address: address.clone(), op }), Some(fault)),
+            Err(fault) => (self.fallback.run(&Order { address: address.clone(), op }), Some(fault)),
         }
     }
 
@@ -269,7 +264,7 @@ impl Limit {
         let orders = vec![Order { address: address.clone(), op }];
         let call = Arc::new(Call { orders, is_joint: false });
         let reply = self.link.run(&call).await?[0];
-        self.stand_in.hear(&call.orders[0], &reply);
+        self.fallback.hear(&call.orders[0], &reply);
         Ok(reply)
     }
 
@@ -277,23 +272,23 @@ impl Limit {
     pub(super) async fn run_in_turn(&self, orders: Vec<Order>) -> Vec<Reply> {
         let call = Arc::new(Call { orders, is_joint: false });
         if let Ok(replies) = self.link.run(&call).await {
-            self.stand_in.hear(&call.orders[replies.len() - 1], &replies[replies.len() - 1]);
+            self.fallback.hear(&call.orders[replies.len() - 1], &replies[replies.len() - 1]);
             return replies;
         }
         let mut replies = Vec::new();
         for order in &call.orders {
             if replies.last().is_none_or(Reply::went) {
-                replies.push(self.stand_in.run(order));
+                replies.push(self.fallback.run(order));
             }
         }
         replies
     }
 }
 
-/// The figures in Redis, with the units that this process has `leased` counted as available.
+/// The status in Redis, with the units that this process has `leased` counted as available.
 #[inline]
-pub(super) fn with_leased(leased: Units, figures: Figures) -> Figures {
-    let level = figures.level();
-    let remaining = level.remaining.saturating_add(leased).min(figures.rule.limit());
-    figures.with_level(Level { remaining, ..level })
+pub(super) fn with_leased(leased: Units, status: Status) -> Status {
+    let level = status.level();
+    let remaining = level.remaining.saturating_add(leased).min(status.rule.limit());
+    status.with_level(Level { remaining, ..level })
 }

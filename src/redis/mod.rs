@@ -3,6 +3,7 @@
 mod builder;
 mod client;
 mod error;
+mod fallback;
 mod heard;
 mod key;
 mod lease;
@@ -16,7 +17,6 @@ mod remote;
 mod renewal;
 mod reservation;
 mod script;
-mod stand_in;
 #[cfg(test)]
 mod tests;
 
@@ -160,7 +160,7 @@ impl<K: Hash + ?Sized> RedisLimiter<K> {
     /// The counts of this limiter's own calls, not those of other processes.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        self.limit.tally.stats(0)
+        self.limit.counts.stats()
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{link::LAST_RETRY, program::Program};
 use crate::{
-    algorithm::{self, Figures},
+    algorithm::{self, Status},
     decision::Decision,
     denied::Denied,
     table::KeyHash,
@@ -39,7 +39,7 @@ impl Demand {
     }
 }
 
-/// A stamp is the wall time of a charge, as in `Figures::at`.
+/// A stamp is the wall time of a charge, as in `Status::at`.
 #[derive(Clone, Copy)]
 pub(super) enum Op {
     Take(Demand),
@@ -84,7 +84,7 @@ pub(super) enum Receipt {
         /// A line's is given back after a change of rate too, since its waiter asks again.
         is_for_line: bool,
     },
-    StandIn(algorithm::Receipt),
+    Fallback(algorithm::Receipt),
 }
 
 #[derive(Clone)]
@@ -113,11 +113,11 @@ pub(crate) struct Reply {
     /// A reservation could not be withdrawn, because another rate has taken over.
     pub(super) is_outdated: bool,
     pub(super) is_degraded: bool,
-    pub(super) figures: Figures,
+    pub(super) status: Status,
 }
 
 impl Reply {
-    pub(super) fn new(taken: Units, delay: Nanos, figures: Figures) -> Self {
+    pub(super) fn new(taken: Units, delay: Nanos, status: Status) -> Self {
         Self {
             taken,
             delay,
@@ -126,7 +126,7 @@ impl Reply {
             receipt: None,
             is_outdated: false,
             is_degraded: false,
-            figures,
+            status,
         }
     }
 
@@ -148,6 +148,6 @@ impl Reply {
 
     pub(super) fn decision(&self, cost: Units, verdict: Result<(), Denied>) -> Decision {
         let verdict = if self.is_degraded { verdict.map_err(Denied::degraded) } else { verdict };
-        Decision { verdict, figures: self.figures, cost, degraded: self.is_degraded }
+        Decision { verdict, status: self.status, cost, degraded: self.is_degraded }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    algorithm::{Figures, Level, Rule},
+    algorithm::{Level, Rule, Status},
     denied::Denied,
     policy::{Algorithm, Edges, Policy, PolicyError, WindowStart},
     units::{Nanos, Units},
@@ -95,7 +95,7 @@ impl Program {
 
     #[inline]
     pub(super) fn rule(&self) -> Rule {
-        Rule::new(&self.policy, 0)
+        Rule::new(&self.policy)
     }
 
     /// The verdict on `cost`, if no state can change it.
@@ -109,9 +109,9 @@ impl Program {
 
     /// `at` is wall time, which is what a correction finds its charge by.
     #[inline]
-    pub(super) fn figures(&self, at: Nanos, level: Level) -> Figures {
+    pub(super) fn status(&self, at: Nanos, level: Level) -> Status {
         let rule = self.rule();
-        Figures::known(
+        Status::known(
             if rule.follows_wall() { rule.on_the_wall(at, at, at) } else { rule },
             at,
             level,
@@ -119,9 +119,9 @@ impl Program {
     }
 
     #[inline]
-    pub(super) fn at_rest(&self) -> Figures {
+    pub(super) fn at_rest(&self) -> Status {
         let (remaining, none) = (self.policy.limit(), Nanos::ZERO);
-        self.figures(none, Level { remaining, more_in: none, reset_after: none })
+        self.status(none, Level { remaining, more_in: none, reset_after: none })
     }
 
     /// The least by which so many `units` ahead in line delay a caller.

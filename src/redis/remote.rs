@@ -2,7 +2,6 @@
 
 use std::{
     hash::{BuildHasherDefault, DefaultHasher},
-    ptr,
     sync::Arc,
 };
 
@@ -61,7 +60,7 @@ impl Remote {
     /// whom a `local` limit holds up have a turn of their own for each.
     pub(crate) async fn turn(&self, local: Option<&Claim<'_>>) -> OwnedMutexGuard<()> {
         let of_local = |claim: &Claim<'_>| {
-            let identity = (ptr::from_ref(claim.store).addr(), claim.target.key);
+            let identity = claim.limit.identity();
             KeyHash::of(identity, &BuildHasherDefault::<DefaultHasher>::new())
         };
         self.limit.lines.turn(local.map_or(self.address.hash, of_local)).await
@@ -145,9 +144,9 @@ impl<'a> Joint<'a> {
         let charged =
             self.claims.iter().zip(&mut self.replies).filter(|(_, reply)| reply.taken > 0);
         join_all(charged.map(async |((Remote { limit, address }, _), reply)| {
-            let op = Op::Undo { units: reply.taken, stamp: reply.figures.at };
+            let op = Op::Undo { units: reply.taken, stamp: reply.status.at };
             *reply = match reply.is_degraded {
-                true => limit.stand_in.run(&Order { address: address.clone(), op }),
+                true => limit.fallback.run(&Order { address: address.clone(), op }),
                 false => limit.run(address, op).await.0,
             };
             reply.taken = 0;
@@ -179,7 +178,7 @@ impl<'a> Joint<'a> {
             claims().map(order).collect::<Vec<_>>()
         };
         let call = Arc::new(Call { orders: orders(takes), is_joint: true });
-        let stand_ins = || claims().map(|(remote, _)| &remote.limit.stand_in);
+        let stand_ins = || claims().map(|(remote, _)| &remote.limit.fallback);
         let mut replies = match self.claims[group[0]].0.limit.link.run(&call).await {
             Ok(replies) => {
                 stand_ins()

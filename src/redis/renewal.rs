@@ -30,16 +30,16 @@ impl Limit {
         key: KeyHash,
         cost: Units,
         max_wait: Nanos,
-        wants_figures: bool,
+        wants_status: bool,
     ) -> Option<Decision> {
         let leases = self.leases.as_ref()?;
         let Some(left) = leases.spend(key, cost) else {
-            let (denied, figures) = leases.refusal(key, cost, max_wait)?;
-            return Some(Decision::new(cost, Err(denied), figures));
+            let (denied, status) = leases.refusal(key, cost, max_wait)?;
+            return Some(Decision::new(cost, Err(denied), status));
         };
-        let in_redis = wants_figures.then(|| leases.figures(key)).flatten().unwrap_or_else(|| {
+        let in_redis = wants_status.then(|| leases.status(key)).flatten().unwrap_or_else(|| {
             let none = Nanos::ZERO;
-            self.program.figures(none, Level { remaining: 0, more_in: none, reset_after: none })
+            self.program.status(none, Level { remaining: 0, more_in: none, reset_after: none })
         });
         Some(Decision::new(cost, Ok(()), with_leased(left, in_redis)))
     }
@@ -60,13 +60,13 @@ impl Limit {
         let mut turn = None;
         if cost < leases.batch {
             turn = timeout(self.link.timeout() / 4, leases.turn(key)).await.ok();
-            if let Some(Decision { verdict, figures, .. }) =
+            if let Some(Decision { verdict, status, .. }) =
                 self.without_a_trip(key, cost, max_wait, true)
             {
                 return match verdict {
-                    Ok(()) => Reply::new(cost, Nanos::ZERO, figures),
+                    Ok(()) => Reply::new(cost, Nanos::ZERO, status),
                     Err(denied) => {
-                        Reply { room_in: denied.wait, ..Reply::new(0, denied.wait, figures) }
+                        Reply { room_in: denied.wait, ..Reply::new(0, denied.wait, status) }
                     }
                 };
             }
@@ -79,7 +79,7 @@ impl Limit {
         let op = Op::Take(Demand { cost: lacking, most, prepaid: old.units, ..demand });
         let Ok(reply) = self.run_in_redis(address, op).await else {
             leases.deposit(key, old);
-            return self.stand_in.run(&Order { address: address.clone(), op: Op::Take(demand) });
+            return self.fallback.run(&Order { address: address.clone(), op: Op::Take(demand) });
         };
 
         let ends_with_window = match self.program.branch {
@@ -91,14 +91,14 @@ impl Limit {
         let (granted, lease) = match reply {
             Reply { taken: 0, .. } => (0, old),
             // The lifetime counts from before the call, so a lease never outlives its window.
-            Reply { taken, delay: Nanos::ZERO, figures, .. } => {
-                let lifetime = if ends_with_window { figures.reset_after() } else { LIFETIME };
+            Reply { taken, delay: Nanos::ZERO, status, .. } => {
+                let lifetime = if ends_with_window { status.reset_after() } else { LIFETIME };
                 let lease = Lease { units: taken - lacking, ends: at.plus(lifetime.min(LIFETIME)) };
                 if lease.units > 0 && lifetime >= LIFETIME {
                     tokio::spawn(Arc::clone(self).return_rest(
                         address.clone(),
                         lease.ends,
-                        figures.at,
+                        status.at,
                     ));
                 }
                 (taken, lease)
@@ -109,10 +109,10 @@ impl Limit {
         leases.deposit(key, lease);
         let verdict = reply.verdict(max_wait).map(|()| granted);
         // A correction must not take a later answer's time for that of the lease.
-        let figures =
-            reply.figures.charged_at(if granted > 0 { reply.figures.at } else { Nanos::ZERO });
-        leases.remember(Memo { key, at, cost, max_wait, verdict, figures });
-        Reply { figures: with_leased(lease.units, reply.figures), ..reply }
+        let status =
+            reply.status.charged_at(if granted > 0 { reply.status.at } else { Nanos::ZERO });
+        leases.remember(Memo { key, at, cost, max_wait, verdict, status });
+        Reply { status: with_leased(lease.units, reply.status), ..reply }
     }
 
     /// Corrects the charge at `stamp` by what is left of its lease, which `ends` then.

@@ -128,7 +128,7 @@ fn numbers(op: Op) -> (u8, Units, [f64; 7]) {
             (1, cost, asking(Demand { max_wait, ..Demand::now(cost) }, late))
         }
         Op::Peek(demand) => (2, demand.cost, asking(demand, Nanos::ZERO)),
-        Op::Look | Op::Withdraw(Receipt::StandIn(_)) => (3, 0, none),
+        Op::Look | Op::Withdraw(Receipt::Fallback(_)) => (3, 0, none),
         Op::Charge(units) => (4, units, none),
         Op::ChargeMore(units) => (5, units, none),
         Op::Refund(units) => (6, units, none),
@@ -175,9 +175,9 @@ impl<'a> Output<'a> {
 
     fn reply(&self, order: &Order, numbers: [f64; 7]) -> Reply {
         let (program, is_for_line) = (&order.address.program, matches!(order.op, Op::Turn { .. }));
-        let [taken, wait, remaining, rests_in, more_in, pause, note] = numbers;
+        let [taken, wait, remaining, idle_in, more_in, pause, note] = numbers;
         let (taken, delay, remaining) = (taken as Units, nanos(wait), remaining as Units);
-        let level = Level { remaining, more_in: nanos(more_in), reset_after: nanos(rests_in) };
+        let level = Level { remaining, more_in: nanos(more_in), reset_after: nanos(idle_in) };
         let is_reserved = taken > 0 && delay != Nanos::ZERO;
         let due = if is_reserved { self.now.plus(delay) } else { self.now };
         Reply {
@@ -190,7 +190,7 @@ impl<'a> Output<'a> {
                 is_for_line,
             }),
             is_outdated: taken == 0 && note < 0.0,
-            ..Reply::new(taken, delay, program.figures(due, level))
+            ..Reply::new(taken, delay, program.status(due, level))
         }
     }
 }

@@ -5,18 +5,19 @@
 
 mod hint;
 mod slot;
+#[cfg(any(feature = "redis", loom))]
 mod values;
 
 use std::{
     collections::TryReserveError,
     hash::{BuildHasher, Hash},
-    ptr,
     sync::PoisonError,
 };
 
 pub(crate) use self::hint::prefetch;
 pub(crate) use self::slot::{Bits, Moved, Resident};
 use self::slot::{Row, Slot};
+#[cfg(any(feature = "redis", loom))]
 pub(crate) use self::values::{Value, Values};
 use crate::sync::{self, Mutex, MutexGuard};
 
@@ -24,8 +25,6 @@ use crate::sync::{self, Mutex, MutexGuard};
 /// probability below 10^-9: see `docs/keys.md`.
 const PROBES: usize = 96;
 const MAX_STRIPES: usize = 1_024;
-/// The bits that choose a stripe.
-const STRIPE_MASK: u64 = MAX_STRIPES as u64 - 1;
 /// A small table gets four slots a key, for shorter probes, until it has this many: 256 KiB.
 const ROOMY_SLOTS: usize = 16_384;
 
@@ -58,12 +57,6 @@ impl KeyHash {
             Self::NONE => Self(u64::MAX),
             hash => hash,
         }
-    }
-
-    /// Another name for this key, or with the same `mark` the key of such a name.
-    #[inline]
-    pub(crate) fn marked(self, mark: u64) -> Self {
-        Self::from_bits(self.0 ^ (mark & !STRIPE_MASK))
     }
 
     /// One of `len` places, chosen by the top bits.
@@ -100,21 +93,16 @@ impl Table {
     pub(crate) fn new(slots: usize) -> Result<Self, TryReserveError> {
         let mut rows = Vec::new();
         rows.try_reserve_exact(slots.div_ceil(Row::SLOTS))?;
-        Ok(Self::in_rows(rows, slots))
-    }
-
-    fn in_rows(mut rows: Vec<Row>, slots: usize) -> Self {
         let probes = PROBES.min(slots);
-        rows.reserve_exact(slots.div_ceil(Row::SLOTS));
         hint::use_huge_pages(rows.spare_capacity_mut());
         rows.resize_with(slots.div_ceil(Row::SLOTS), Row::default);
         let stripes = (slots / 16).clamp(2, MAX_STRIPES).next_power_of_two();
-        Self {
+        Ok(Self {
             homes: rows.len() - probes.div_ceil(Row::SLOTS) + 1,
             rows: rows.into_boxed_slice(),
             probes,
             stripes: (0..stripes).map(|_| Mutex::default()).collect(),
-        }
+        })
     }
 
     #[inline]
@@ -125,13 +113,7 @@ impl Table {
     /// The slot of `key` if it is in its first row, and otherwise one that will not load.
     #[inline(always)]
     pub(crate) fn guess(&self, key: KeyHash) -> Resident<'_> {
-        self.guess_as(key, key)
-    }
-
-    /// As [`Table::guess`], for a key that lives under a [`KeyHash::marked`] `name`.
-    #[inline(always)]
-    pub(crate) fn guess_as(&self, key: KeyHash, name: KeyHash) -> Resident<'_> {
-        self.rows[key.among(self.homes)].guess(name)
+        self.rows[key.among(self.homes)].guess(key)
     }
 
     /// Starts to fetch the `nth` row in which `key` may be. Nine keys in ten are in the first.
@@ -145,39 +127,13 @@ impl Table {
     pub(crate) fn find<'a, T>(
         &'a self,
         key: KeyHash,
-        visit: impl Fn(Resident<'a>) -> Result<T, Moved>,
-    ) -> Option<T> {
-        self.find_as(key, key, visit)
-    }
-
-    /// As [`Table::find`], for a key that lives under `name`.
-    #[inline]
-    pub(crate) fn find_as<'a, T>(
-        &'a self,
-        key: KeyHash,
-        name: KeyHash,
-        visit: impl Fn(Resident<'a>) -> Result<T, Moved>,
+        mut visit: impl FnMut(Resident<'a>) -> Result<T, Moved>,
     ) -> Option<T> {
         // A slot that is being taken from the key still bears its name for a moment, while the key
         // may already live further on.
-        self.neighbours(key).filter(|other| other.owner == name).find_map(|own| visit(own).ok())
-    }
-
-    #[inline]
-    fn neighbours(&self, key: KeyHash) -> impl Iterator<Item = Resident<'_>> {
         let all = self.neighbourhood(key).map(|slot| slot.of(slot.owner()));
-        all.take_while(|other| other.owner != KeyHash::NONE)
-    }
-
-    /// The residents whose names may be `key`, marked or not.
-    pub(crate) fn namesakes(&self, key: KeyHash) -> impl Iterator<Item = Resident<'_>> {
-        self.neighbours(key).filter(move |other| (other.owner.0 ^ key.0) & STRIPE_MASK == 0)
-    }
-
-    /// A number below [`Table::slots`] that no other slot has.
-    pub(crate) fn index_of(&self, slot: &Slot) -> usize {
-        let offset = ptr::from_ref(slot).addr() - self.rows.as_ptr().addr();
-        offset / size_of::<Row>() * Row::SLOTS + offset % size_of::<Row>() / size_of::<Slot>()
+        let used = all.take_while(|other| other.owner != KeyHash::NONE);
+        used.filter(|other| other.owner == key).find_map(|own| visit(own).ok())
     }
 
     /// Every slot. One that is unused does not load.
@@ -209,7 +165,7 @@ impl Table {
     pub(crate) fn search<W: Worth>(
         &self,
         key: KeyHash,
-        judge: impl Fn(Resident<'_>) -> Option<(Bits, W)>,
+        mut judge: impl FnMut(Resident<'_>) -> Option<(Bits, W)>,
     ) -> Place<'_, W> {
         let mut least: Option<(Resident<'_>, Bits, W)> = None;
         for (index, slot) in self.neighbourhood(key).enumerate() {
@@ -231,13 +187,12 @@ impl Table {
 
 impl<W> Place<'_, W> {
     /// Moves `key` in with `bits`, unless another thread has changed the place since the search.
-    /// `meanwhile` runs while the slot is nobody's.
-    pub(crate) fn take(&self, key: KeyHash, bits: Bits, meanwhile: impl FnOnce(&Slot)) -> bool {
+    pub(crate) fn take(&self, key: KeyHash, bits: Bits) -> bool {
         match self {
-            Self::Unused(slot) => slot.take_unused(key, bits, meanwhile),
-            Self::Owned(resident, seen, _) => resident.slot.take_over(*seen, key, bits, meanwhile),
+            Self::Unused(slot) => slot.take_unused(key, bits),
+            Self::Owned(resident, seen, _) => resident.slot.take_over(*seen, key, bits),
             Self::None => {
-                sync::spin(1);
+                sync::yield_now();
                 false
             }
         }

@@ -12,8 +12,7 @@ use crate::sync::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Bits(pub(crate) u64);
 
-/// The bits of a slot that is unused or changing hands. A key's own have this value by a chance of
-/// one in 2^63 at most.
+/// The bits of a slot that is unused or changing hands. No key's own may have this value.
 const VACANT: Bits = Bits(0);
 
 /// The owner goes from `KeyHash::NONE` to a key and from key to key, and never back, so a probe
@@ -34,26 +33,15 @@ impl Slot {
         KeyHash(self.owner.load(Acquire))
     }
 
-    #[inline]
-    fn bits(&self) -> Bits {
-        Bits(self.bits.load(Acquire))
-    }
-
     /// This slot as that of `owner`. It loads only while that key lives here.
     #[inline]
     pub(super) fn of(&self, owner: KeyHash) -> Resident<'_> {
         Resident { slot: self, owner }
     }
 
-    pub(super) fn take_unused(
-        &self,
-        key: KeyHash,
-        bits: Bits,
-        meanwhile: impl FnOnce(&Self),
-    ) -> bool {
+    pub(super) fn take_unused(&self, key: KeyHash, bits: Bits) -> bool {
         let taken = self.owner.compare_exchange(KeyHash::NONE.0, key.0, AcqRel, Relaxed).is_ok();
         if taken {
-            meanwhile(self);
             self.fill(bits);
         }
         taken
@@ -61,17 +49,10 @@ impl Slot {
 
     /// Takes the slot from its owner, if the bits are still `seen`. From then on the old owner's
     /// compare-and-swap fails.
-    pub(super) fn take_over(
-        &self,
-        seen: Bits,
-        key: KeyHash,
-        bits: Bits,
-        meanwhile: impl FnOnce(&Self),
-    ) -> bool {
+    pub(super) fn take_over(&self, seen: Bits, key: KeyHash, bits: Bits) -> bool {
         let taken = self.bits.compare_exchange(seen.0, VACANT.0, AcqRel, Relaxed).is_ok();
         if taken {
             self.owner.store(key.0, Release);
-            meanwhile(self);
             self.fill(bits);
         }
         taken
@@ -111,25 +92,17 @@ pub(crate) struct Resident<'a> {
     pub(crate) owner: KeyHash,
 }
 
-impl Resident<'_> {
-    /// Change it only by compare-and-swap, from bits that [`Resident::load`] gave.
-    #[inline]
-    pub(crate) fn atomic(&self) -> &AtomicU64 {
+impl<'a> Resident<'a> {
+    /// Load it with Acquire, and change it only by compare-and-swap from bits that it [`has`](Self::has).
+    #[inline(always)]
+    pub(crate) fn atomic(&self) -> &'a AtomicU64 {
         &self.slot.bits
     }
 
-    #[inline]
-    pub(crate) fn load(&self) -> Result<Bits, Moved> {
-        loop {
-            let bits = self.slot.bits();
-            if bits == VACANT || self.slot.owner() != self.owner {
-                return Err(Moved);
-            }
-            // The key may have left and come back around the first load, which then read a
-            // stranger's bits. A write would fail on that, but a refusal would not notice.
-            if self.slot.bits() == bits {
-                return Ok(bits);
-            }
-        }
+    /// Whether `bits`, which have just been loaded, are this key's. The key may have left and come back
+    /// around that load, so a caller that does not swap them must see them there a second time.
+    #[inline(always)]
+    pub(crate) fn has(&self, bits: u64) -> bool {
+        Bits(bits) != VACANT && self.slot.owner() == self.owner
     }
 }

@@ -1,7 +1,7 @@
 //! A number for each key, in a [`Table`]. An absent key's number is 0.
 
 use super::{Bits, KeyHash, Moved, Resident, Table, Worth};
-use crate::sync::Ordering::{AcqRel, Relaxed};
+use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// A number below 2^63. A larger one is worth more.
 pub(crate) type Value = u64;
@@ -23,23 +23,20 @@ fn mask(key: KeyHash) -> u64 {
 
 #[inline]
 fn load(resident: Resident<'_>) -> Result<Value, Moved> {
-    Ok(resident.load()?.0 ^ mask(resident.owner))
+    loop {
+        let bits = resident.atomic().load(Acquire);
+        if !resident.has(bits) {
+            return Err(Moved);
+        }
+        if resident.atomic().load(Relaxed) == bits {
+            return Ok(bits ^ mask(resident.owner));
+        }
+    }
 }
 
 impl Values {
-    #[cfg(feature = "redis")]
     pub(crate) fn new(slots: usize) -> Result<Self, std::collections::TryReserveError> {
         Table::new(slots).map(Self)
-    }
-
-    /// For a caller that cannot report a lack of memory.
-    pub(crate) fn of(slots: usize) -> Self {
-        Self(Table::in_rows(Vec::new(), slots))
-    }
-
-    /// Takes no lock.
-    pub(crate) fn get(&self, key: KeyHash) -> Value {
-        self.0.find(key, load).unwrap_or(0)
     }
 
     /// Replaces the value of `key` with what `change` makes of it. Lock-free, unless the key has to
@@ -78,7 +75,7 @@ impl Values {
                 let value = load(other).ok()?;
                 Some((Bits(value ^ mask(other.owner)), (value >= lapsed).then_some(value)))
             });
-            if place.take(key, Bits(value ^ mask(key)), |_| {}) {
+            if place.take(key, Bits(value ^ mask(key))) {
                 return answer;
             }
         }

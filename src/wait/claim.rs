@@ -1,71 +1,27 @@
-//! What a waiter wants, and what it needs of a limiter.
+//! What a request wants, and how it takes that from several limits at once.
 
-use std::{fmt, ptr};
+use std::fmt;
 
-use super::Lines;
 use crate::{
-    algorithm::{Figures, GiveBack, Receipt, State, Turn},
-    clock::Clock,
+    algorithm::{Op, Receipt, Reply, State, Status},
     decision::Decision,
     denied::Denied,
-    engine::{Notices, Target},
+    engine::Limit,
     stats::Counted,
     units::{Nanos, Units},
 };
-
-/// A store of any type. Only `peek`, `take`, `check` and `join` touch its lines, so the others may be
-/// called under their lock.
-pub(crate) trait AnyStore: Sync {
-    fn clock(&self) -> &dyn Clock;
-    fn now(&self) -> Nanos;
-    /// Moves the limiter's time on, ahead of its clock.
-    #[cfg(feature = "tokio")]
-    fn skip(&self, span: Nanos);
-    fn lines(&self) -> &Lines;
-    fn notices(&self) -> &Notices;
-    fn count(&self, counted: Counted);
-    fn look(&self, target: Target) -> State;
-    /// Whether `cost` would pass now.
-    fn peek(&self, target: Target, cost: Units) -> Result<(), Denied>;
-    /// Takes `cost` now. It counts an admission, and no refusal.
-    fn take(&self, target: Target, cost: Units) -> Result<Receipt, Denied>;
-    /// As `take`, with the figures afterwards.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only `any` calls it"))]
-    fn check(&self, target: Target, cost: Units) -> (Result<Receipt, Denied>, Figures);
-    /// Decides a call that is willing to wait, unless it has to.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only `any` calls it"))]
-    fn join(&self, target: Target, cost: Units, max_wait: Nanos) -> Option<Decision>;
-    fn charge_more(&self, target: Target, cost: Units);
-    fn take_turn(&self, target: Target, turn: Turn) -> (Result<Receipt, Nanos>, State);
-    /// Records a reservation that was `planned` in line, whether or not it fits.
-    fn charge_reserved(&self, target: Target, cost: Units, planned: Receipt);
-    /// Returns whether anything was given back.
-    fn give_back(&self, target: Target, what: GiveBack) -> bool;
-}
-
-/// A limiter, or a store itself.
-pub(crate) trait HasStore {
-    fn store(&self) -> &dyn AnyStore;
-}
-
-impl HasStore for dyn AnyStore + '_ {
-    fn store(&self) -> &dyn AnyStore {
-        self
-    }
-}
 
 /// One limit and the cost to take from it. Every limiter's `claim` makes one.
 #[derive(Clone, Copy)]
 #[must_use = "a claim does nothing until it is part of a `Combined`"]
 pub struct Claim<'a> {
-    pub(crate) store: &'a dyn AnyStore,
-    pub(crate) target: Target,
+    pub(crate) limit: Limit<'a>,
     pub(crate) cost: Units,
 }
 
 impl Claim<'_> {
-    pub(crate) fn shares_limit(&self, other: &Self) -> bool {
-        ptr::addr_eq(self.store, other.store) && self.target.key == other.target.key
+    fn shares_limit(&self, other: &Self) -> bool {
+        self.limit.identity() == other.limit.identity()
     }
 }
 
@@ -78,6 +34,42 @@ impl fmt::Debug for Claim<'_> {
 /// The index of a claim, and why it was refused.
 pub(crate) type Refusal = (usize, Denied);
 
+/// What became of a request. If any limit has refused it, none was charged.
+pub(crate) struct Joint {
+    /// One for each claim. Of a refused request, only the one with the longest wait says so.
+    pub(crate) decisions: Vec<Decision>,
+    #[cfg_attr(
+        not(any(feature = "tower", feature = "redis")),
+        allow(dead_code, reason = "for `any`")
+    )]
+    pub(crate) delayed: bool,
+}
+
+/// The same for a request to one limit.
+#[cfg(any(feature = "tower", feature = "redis"))]
+pub(crate) struct Outcome {
+    pub(crate) decision: Decision,
+    pub(crate) delayed: bool,
+}
+
+impl Joint {
+    pub(crate) fn verdict(&self) -> Result<(), Refusal> {
+        let mut verdicts = self.decisions.iter().map(Decision::verdict).enumerate();
+        verdicts.try_for_each(|(index, verdict)| verdict.map_err(|denied| (index, denied)))
+    }
+}
+
+/// What a request does if it is refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asker {
+    /// Only this refusal is counted.
+    Leaves,
+    /// So it leaves it to the queues where any has waiters, and overtakes no request on the same limits.
+    Queues,
+    #[cfg(feature = "redis")]
+    Retries,
+}
+
 /// How many charges are remembered for undoing, on the stack. After a lost race, later ones stay.
 const UNDO_DEPTH: usize = 16;
 
@@ -87,7 +79,7 @@ pub(crate) struct Claims<'a>(pub(crate) &'a [Claim<'a>]);
 
 impl<'a> Claims<'a> {
     /// Each limit once, at its first index, with the sum of its costs.
-    pub(super) fn distinct(self) -> impl Iterator<Item = (usize, Claim<'a>)> {
+    pub(crate) fn distinct(self) -> impl Iterator<Item = (usize, Claim<'a>)> {
         let Self(claims) = self;
         claims.iter().enumerate().filter_map(move |(index, claim)| {
             let mut same = claims.iter().enumerate().filter(|(_, other)| claim.shares_limit(other));
@@ -97,75 +89,46 @@ impl<'a> Claims<'a> {
         })
     }
 
-    /// Takes every cost if all are available now, and otherwise names the longest wait. Each limit
-    /// that refuses is passed to `refused`.
-    pub(crate) fn try_take(self, refused: impl Fn(Claim<'_>)) -> Result<(), Refusal> {
-        self.try_with(|claim| claim.store.take(claim.target, claim.cost), refused)
-    }
-
-    /// As [`Claims::try_take`]. It gives the figures of each distinct limit after its charge.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only `any` calls it"))]
-    pub(crate) fn try_check(self, refused: impl Fn(Claim<'_>)) -> Result<Vec<Figures>, Refusal> {
-        let mut all = Vec::new();
-        let check = |claim: Claim<'_>| {
-            let (verdict, figures) = claim.store.check(claim.target, claim.cost);
-            all.push(figures);
-            verdict
+    /// Takes every cost if all are available now, and otherwise names the longest wait. `taken` gets
+    /// the state of each distinct limit after its charge.
+    pub(crate) fn try_take(
+        self,
+        asker: Asker,
+        taken: &mut dyn FnMut(&State),
+    ) -> Result<(), Refusal> {
+        if let Some(longest) = self.longest_refusal(asker) {
+            return Err(longest);
+        }
+        let state = &mut State::blank();
+        let take = |Claim { limit, cost }: Claim<'_>| {
+            let reply = limit.decide(&Op::Take(cost), state).inspect(|_| taken(state));
+            if reply.is_ok() || asker == Asker::Leaves {
+                limit.store.count(Counted::of(reply.is_ok(), false));
+            }
+            reply
         };
-        self.try_with(check, refused).map(|()| all)
+        self.take_all(take, |claim| claim.limit.store.count(Counted::Undone))
     }
 
-    /// The decision of each claim, from the figures of each distinct limit if they were charged.
-    /// Otherwise only the claim that was refused says so.
-    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only `any` calls it"))]
-    pub(crate) fn decisions(self, verdict: Result<Vec<Figures>, Refusal>) -> Vec<Decision> {
-        let decide = |(index, claim): (usize, &Claim<'_>)| {
-            let limit = self.distinct().position(|(_, other)| claim.shares_limit(&other));
-            let charged = verdict.as_ref().ok().zip(limit).map(|(all, limit)| all[limit]);
-            let figures = charged.unwrap_or_else(|| claim.store.look(claim.target).figures());
-            let denied = verdict.as_ref().err().filter(|(refused, _)| *refused == index);
-            Decision::new(claim.cost, denied.map_or(Ok(()), |(_, denied)| Err(*denied)), figures)
-        };
-        self.0.iter().enumerate().map(decide).collect()
-    }
-
-    /// The figures of each distinct limit as it is.
-    #[cfg(feature = "redis")]
-    pub(crate) fn looks(self) -> Vec<Figures> {
-        self.distinct().map(|(_, claim)| claim.store.look(claim.target).figures()).collect()
-    }
-
-    /// It charges nothing. Each limit that would refuse is passed to `refused`.
-    #[inline]
-    pub(crate) fn longest_refusal(self, refused: impl Fn(Claim<'_>)) -> Option<Refusal> {
-        let refusals = self.distinct().filter_map(|(index, claim)| {
-            let denied = claim.store.peek(claim.target, claim.cost).err()?;
-            refused(claim);
-            Some((index, denied))
+    /// It charges nothing.
+    pub(crate) fn longest_refusal(self, asker: Asker) -> Option<Refusal> {
+        let state = &mut State::blank();
+        let refusals = self.distinct().filter_map(|(index, Claim { limit, cost })| {
+            let denied = limit.decide(&Op::Peek(cost), state).err();
+            if denied.is_some() && asker == Asker::Leaves {
+                limit.store.count(Counted::Refused);
+            }
+            let has_queue = asker == Asker::Queues && state.extras.queued > 0;
+            Some((index, denied.or(has_queue.then_some(Denied::after(Nanos(1))))?))
         });
         refusals.reduce(|a, b| if b.1.wait > a.1.wait { b } else { a })
-    }
-
-    #[inline]
-    fn try_with(
-        self,
-        mut take: impl FnMut(Claim<'_>) -> Result<Receipt, Denied>,
-        refused: impl Fn(Claim<'_>),
-    ) -> Result<(), Refusal> {
-        match self.longest_refusal(&refused) {
-            Some(longest) => Err(longest),
-            None => self.take_all(
-                |claim| take(claim).inspect_err(|_| refused(claim)),
-                |claim| claim.store.count(Counted::Undone),
-            ),
-        }
     }
 
     /// Charges each limit with `take`. If one fails, those before it are undone, and passed to
     /// `undone`.
     pub(super) fn take_all(
         self,
-        mut take: impl FnMut(Claim<'_>) -> Result<Receipt, Denied>,
+        mut take: impl FnMut(Claim<'_>) -> Reply,
         undone: impl Fn(Claim<'_>),
     ) -> Result<(), Refusal> {
         let mut receipts = [Receipt::NONE; UNDO_DEPTH];
@@ -174,10 +137,8 @@ impl<'a> Claims<'a> {
                 (Ok(receipt), Some(kept)) => *kept = receipt,
                 (Ok(_), None) => {}
                 (Err(denied), _) => {
-                    // Not a refund: if the limit has refilled or rolled over since the charge,
-                    // that would hand out units which somebody else has used.
                     for ((_, claim), receipt) in self.distinct().take(charged).zip(receipts) {
-                        claim.store.give_back(claim.target, GiveBack::Undo(receipt));
+                        claim.limit.give_back(&Op::Undo(receipt));
                     }
                     self.distinct().take(charged).for_each(|(_, claim)| undone(claim));
                     return Err((index, denied));
@@ -185,5 +146,17 @@ impl<'a> Claims<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The decision of each claim, from the status of each distinct limit if they were charged.
+    pub(crate) fn decisions(self, verdict: &Result<Vec<Status>, Refusal>) -> Vec<Decision> {
+        let decide = |(index, claim): (usize, &Claim<'_>)| {
+            let limit = self.distinct().position(|(_, other)| claim.shares_limit(&other));
+            let charged = verdict.as_ref().ok().zip(limit).map(|(all, limit)| all[limit]);
+            let status = charged.unwrap_or_else(|| claim.limit.look().status());
+            let denied = verdict.as_ref().err().filter(|(refused, _)| *refused == index);
+            Decision::new(claim.cost, denied.map_or(Ok(()), |(_, denied)| Err(*denied)), status)
+        };
+        self.0.iter().enumerate().map(decide).collect()
     }
 }

@@ -5,8 +5,12 @@
 
 use std::time::Instant;
 
-use super::Wait;
-use crate::units::Nanos;
+use super::Claims;
+use crate::{engine::AnyStore, units::Nanos};
+
+fn stores(claims: Claims<'_>) -> impl Iterator<Item = &AnyStore<'_>> {
+    claims.distinct().map(|(_, claim)| claim.limit.store)
+}
 
 /// The times at the start of a sleep.
 pub(super) struct Watch {
@@ -17,19 +21,19 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn start(wait: &impl Wait) -> Self {
+    pub(super) fn start(claims: Claims<'_>) -> Self {
         // Tokio's is read last here and first below, so a stall cannot make it look ahead.
         let real = Instant::now();
-        let limiters = wait.stores().map(|it| (it.now(), Nanos(it.clock().now_nanos()))).collect();
+        let limiters = stores(claims).map(|it| (it.now(), Nanos(it.clock().now_nanos()))).collect();
         Self { real, limiters, tokio: tokio::time::Instant::now() }
     }
 
-    pub(super) fn catch_up(&self, wait: &impl Wait) {
+    pub(super) fn catch_up(&self, claims: Claims<'_>) {
         let tokio = self.tokio.elapsed();
         if tokio <= 2 * self.real.elapsed() {
             return;
         }
-        for (store, &(time, reading)) in wait.stores().zip(&self.limiters) {
+        for (store, &(time, reading)) in stores(claims).zip(&self.limiters) {
             // A manual clock has ticked less than the real time, and one that follows Tokio's more.
             let ticked = Nanos(store.clock().now_nanos()).since(reading).duration();
             let real = self.real.elapsed();

@@ -1,111 +1,275 @@
-//! Entries in order of arrival, with the sum of their costs.
+//! One limit's queue, and how it moves on.
+//!
+//! Whoever holds the lock moves it on for everybody, so nothing depends on one waiter being polled.
 
-use std::{
-    collections::BTreeMap,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+use std::task::Waker;
+
+use crate::{
+    algorithm::{LATE, Op, Reply, State, Turn},
+    denied::Denied,
+    engine::{Limit, Waiter, Waiters},
+    queue::{Queued, Ticket},
+    units::{Nanos, Units},
 };
 
-use crate::units::Units;
+/// How long a waiter may leave a wake-up unanswered before others act in its place. It is well
+/// above the delays of a busy executor.
+pub(super) const GRACE: Nanos = Nanos(20_000_000);
+/// Just under the tick of Tokio's timers, which keep no order within one.
+const TICK: Nanos = Nanos(999_000);
 
-/// A caller's place in the order of arrival. It is the same in every line of the process, so those
-/// who stand in several lines never wait for each other in a circle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
-
-impl Ticket {
-    pub(crate) fn draw() -> Self {
-        // Relaxed: nothing is published through it. That is also why it need not be loom's.
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Relaxed))
-    }
+fn is_silent(waiter: &Waiter, now: Nanos) -> bool {
+    waiter.alarm.plus(GRACE) <= now
 }
 
-/// A sum of costs, which no number of waiters can overflow.
-type Total = i128;
-
-fn units(total: Total) -> Units {
-    total.clamp(0, Units::MAX.into()) as Units
+/// A queue whose lock is held.
+pub(super) struct Locked<'a> {
+    pub(super) limit: Limit<'a>,
+    pub(super) waiters: &'a mut Waiters,
+    /// These are woken, and those dropped, once the lock is released: either can run any code.
+    pub(super) to_wake: Vec<Waker>,
+    pub(super) to_drop: Vec<Waker>,
+    /// The waiter that is being polled, and so needs no wake-up.
+    pub(super) polled: Option<Ticket>,
 }
 
-pub(crate) struct Queued<T> {
-    pub(crate) cost: Units,
-    /// The costs of all who were before it when it joined, counted from any origin.
-    start: Total,
-    pub(crate) entry: T,
-}
-
-impl<T> Queued<T> {
-    fn end(&self) -> Total {
-        self.start + Total::from(self.cost)
-    }
-}
-
-/// Joining and leaving take time logarithmic in its length.
-pub(crate) struct Queue<T> {
-    entries: BTreeMap<Ticket, Queued<T>>,
-    total: Total,
-}
-
-impl<T> Default for Queue<T> {
-    fn default() -> Self {
-        Self { entries: BTreeMap::new(), total: 0 }
-    }
-}
-
-impl<T> Queue<T> {
-    pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+impl Locked<'_> {
+    pub(super) fn now(&self) -> Nanos {
+        self.limit.store.now()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+    /// The limit as it is now, with the whole queue ahead. Leases that keep `cost` out are ended if
+    /// they can be, as for any caller that they would refuse.
+    pub(super) fn look(&self, cost: Units) -> State {
+        let mut state = State::blank();
+        let _ = self.limit.run(&Op::Look, &mut state);
+        if cost > 0 && state.extras.held > 0 {
+            let _ = self.limit.run(&Op::Peek(cost), &mut state);
+        }
+        state.extras.queued = self.waiters.units();
+        state
     }
 
-    pub(crate) fn units(&self) -> Units {
-        units(self.total)
+    /// Tells deciders what waits, and when the queue should have moved.
+    pub(super) fn post(&self) {
+        let Waiters { waiting, called, due, called_until, .. } = &*self.waiters;
+        let head = if waiting.is_empty() { Nanos::NEVER } else { due.plus(GRACE) };
+        let overdue_at = if called.is_empty() { head } else { head.min(*called_until) };
+        let op = Op::Queue { units: self.waiters.units(), overdue_at };
+        let _ = self.limit.run(&op, &mut State::blank());
     }
 
-    pub(crate) fn first(&self) -> Option<(Ticket, &Queued<T>)> {
-        self.iter().next()
+    pub(super) fn join(&mut self, ticket: Ticket, cost: Units, waiter: Waiter) {
+        // A later arrival whose units stayed aside could wait for this one in another queue.
+        while let Some((later, _)) = self.waiters.called.last().filter(|(last, _)| *last > ticket) {
+            if let Some(Queued { cost, entry, .. }) = self.take_called(later) {
+                self.waiters.waiting.insert(later, cost, entry);
+            }
+        }
+        if self.waiters.waiting.is_empty() {
+            self.waiters.due = waiter.since;
+        }
+        self.waiters.waiting.insert(ticket, cost, waiter);
+        // Before the word is read on its behalf, or a refund in between would tell nobody.
+        self.post();
     }
 
-    pub(crate) fn last(&self) -> Option<(Ticket, &Queued<T>)> {
-        self.iter().next_back()
+    pub(super) fn set_aside(&mut self, ticket: Ticket, cost: Units, waiter: Waiter) {
+        let (until, Waiters { called, called_until, groups, .. }) =
+            (waiter.alarm.plus(GRACE), &mut *self.waiters);
+        *called_until = if called.is_empty() { until } else { until.min(*called_until) };
+        groups.extend(waiter.group.map(|group| (group, ticket)));
+        called.insert(ticket, cost, waiter);
     }
 
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (Ticket, &Queued<T>)> {
-        self.entries.iter().map(|(ticket, queued)| (*ticket, queued))
+    /// It wakes the next of its group, if that has let it go first.
+    fn take_called(&mut self, ticket: Ticket) -> Option<Queued<Waiter>> {
+        let taken = self.waiters.called.remove(ticket)?;
+        if let Some(group) = taken.entry.group {
+            self.waiters.groups.remove(&(group, ticket));
+            let next = self.waiters.groups.range((group, ticket)..).next().copied();
+            let next =
+                next.filter(|next| next.0 == group).and_then(|next| self.waiters.get(next.1));
+            self.to_wake.extend(next.filter(|it| it.is_yielding).map(|it| it.waker.clone()));
+        }
+        Some(taken)
     }
 
-    pub(crate) fn get(&mut self, ticket: Ticket) -> Option<&mut Queued<T>> {
-        self.entries.get_mut(&ticket)
+    /// Takes a waiter out. Move the queue on afterwards.
+    pub(super) fn remove(&mut self, ticket: Ticket) {
+        let removed = self.waiters.waiting.remove(ticket).or_else(|| self.take_called(ticket));
+        self.to_drop.extend(removed.map(|queued| queued.entry.waker));
+        self.to_drop.extend(self.waiters.watching.remove(&ticket));
     }
 
-    /// The one just before `ticket`, which need not be in the queue.
-    pub(crate) fn before(&self, ticket: Ticket) -> Option<&Queued<T>> {
-        self.entries.range(..ticket).next_back().map(|(_, queued)| queued)
+    /// Lets go all whose turn has come, and fails those at the front who cannot make it.
+    pub(super) fn move_on(&mut self) {
+        self.drop_the_neglected();
+        let state = &mut State::blank();
+        while let Some((ticket, head)) = self.waiters.waiting.first() {
+            let Waiter { since, deadline, alarm, group, is_in_doubt, .. } = head.entry;
+            if is_in_doubt && is_silent(&head.entry, self.now()) {
+                // It joins again with its ticket, if it is ever polled.
+                self.remove(ticket);
+                continue;
+            }
+            let (cost, beside) = (head.cost, self.waiters.called.units());
+            let turn = Turn { cost, beside, since: since.max(self.waiters.due), leaving: cost };
+            let due = if group.is_some() {
+                *state = self.look(cost);
+                state.turn_due(turn).inspect(|due| self.call(ticket, *due, state.now))
+            } else {
+                let reply = self.limit.run(&Op::Turn(turn), state);
+                reply.inspect(|_| self.end(ticket, reply, state)).map(|receipt| receipt.due)
+            };
+            match due.map_err(|early| state.now.plus(early.wait)) {
+                Ok(due) => {
+                    self.waiters.due = due;
+                    if alarm.plus(GRACE) <= state.now && self.polled != Some(ticket) {
+                        self.ask_the_silent(state.now);
+                    }
+                }
+                Err(due) if due > deadline => self.fail(ticket, due, state),
+                Err(due) => {
+                    self.waiters.due = due;
+                    return self.alert_the_front(state);
+                }
+            }
+        }
     }
 
-    /// About how many units are before `ticket`. Those who left from the middle may still count.
-    pub(crate) fn units_before(&self, ticket: Ticket) -> Units {
-        let (Some((_, first)), Some(before)) = (self.first(), self.before(ticket)) else {
-            return 0;
+    /// Waiters that have missed their alarms are stalled or no longer polled. Letting them go at the
+    /// limit's pace is right for the first, and for the second would hold up all behind them.
+    fn ask_the_silent(&mut self, now: Nanos) {
+        let silent = self.waiters.waiting.iter();
+        let silent =
+            silent.take_while(|(_, it)| is_silent(&it.entry, now) && !it.entry.is_in_doubt);
+        for ticket in silent.map(|(ticket, _)| ticket).collect::<Vec<_>>() {
+            self.wake(ticket, now);
+            if let Some(waiter) = self.waiters.get(ticket) {
+                (waiter.alarm, waiter.is_in_doubt) = (now, self.polled != Some(ticket));
+            }
+        }
+    }
+
+    fn call(&mut self, ticket: Ticket, since: Nanos, now: Nanos) {
+        self.wake(ticket, now);
+        if let Some(Queued { cost, entry, .. }) = self.waiters.waiting.remove(ticket) {
+            self.set_aside(ticket, cost, Waiter { since, alarm: now, ..entry });
+        }
+    }
+
+    /// Frees what was set aside for those who have not come. They join again if they are polled.
+    fn drop_the_neglected(&mut self) {
+        if self.waiters.called.is_empty() || self.now() < self.waiters.called_until {
+            return;
+        }
+        let (now, mut next, mut neglected) = (self.now(), Nanos::NEVER, Vec::new());
+        for (ticket, queued) in self.waiters.called.iter() {
+            match queued.entry.alarm.plus(GRACE) {
+                until if until <= now => neglected.push(ticket),
+                until => next = next.min(until),
+            }
+        }
+        neglected.into_iter().for_each(|ticket| self.remove(ticket));
+        // Looking no more often than this keeps the search from being repeated for each of them.
+        self.waiters.called_until = next.max(now.plus(LATE));
+    }
+
+    /// Ends a wait that could not be served before `due`.
+    fn fail(&mut self, ticket: Ticket, due: Nanos, state: &mut State) {
+        let Some(deadline) = self.waiters.get(ticket).map(|waiter| waiter.deadline) else { return };
+        self.end(ticket, Err(Denied::too_late(due, deadline)), state);
+    }
+
+    fn end(&mut self, ticket: Ticket, reply: Reply, state: &mut State) {
+        self.wake(ticket, state.now);
+        self.remove(ticket);
+        state.extras.queued = self.waiters.units();
+        let status = state.status();
+        let status = reply.map_or(status, |receipt| status.charged_at(receipt.due));
+        self.waiters.ended.insert(ticket, (reply, status));
+    }
+
+    fn wake(&mut self, ticket: Ticket, now: Nanos) {
+        let Some(waiter) = self.waiters.get(ticket) else { return };
+        waiter.alarm = waiter.alarm.min(now);
+        self.to_wake.extend((self.polled != Some(ticket)).then(|| waiter.waker.clone()));
+    }
+
+    /// Wakes the first if its timer is late, and the second if it would be late as a backstop.
+    fn alert_the_front(&mut self, state: &State) {
+        let nth =
+            |n| self.waiters.waiting.iter().nth(n).map(|(at, it)| (at, it.cost, it.entry.alarm));
+        for (ticket, cost, alarm) in [nth(0), nth(1)].into_iter().flatten() {
+            if alarm > self.alarm_for(ticket, cost, state) {
+                self.wake(ticket, state.now);
+            }
+        }
+    }
+
+    /// When `ticket`, which waits, should look again. For the first that is its turn. The others
+    /// are woken when they are needed, and their timers are a backstop.
+    fn alarm_for(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
+        let Waiters { waiting, called, called_until, due, .. } = &*self.waiters;
+        let Some(before) = waiting.before(ticket) else {
+            return if called.is_empty() { *due } else { *due.min(called_until) };
         };
-        let others = self.total - self.entries.get(&ticket).map_or(0, |own| own.cost.into());
-        units((before.end() - first.start).min(others)).max(before.cost)
+        let ahead = called.units().saturating_add(waiting.units_before(ticket));
+        let turn_of = |cost, ahead| state.now.plus(state.due_behind(ahead, cost)).max(*due);
+        let (other, own) = (turn_of(before.cost, ahead - before.cost), turn_of(cost, ahead));
+        // Of those who go within one tick, the first wakes the others in order.
+        if own < other.plus(TICK) { own.plus(LATE) } else { own.min(other.plus(GRACE)) }
     }
 
-    pub(crate) fn insert(&mut self, ticket: Ticket, cost: Units, entry: T) {
-        let start = match (self.before(ticket), self.first()) {
-            (Some(before), _) => before.end(),
-            (None, Some((_, first))) => first.start - Total::from(cost),
-            (None, None) => 0,
-        };
-        self.total += Total::from(cost);
-        self.entries.insert(ticket, Queued { cost, start, entry });
+    /// Sets the alarm of `ticket`, and returns the time until then. It has none if it does not wait.
+    pub(super) fn arm(&mut self, ticket: Ticket, is_again: bool) -> Option<Nanos> {
+        let (cost, state) = (self.waiters.waiting.get(ticket)?.cost, self.look(0));
+        let mut span = self.alarm_for(ticket, cost, &state).since(state.now);
+        let waiting = &self.waiters.waiting;
+        // An estimate that was early once may be early again, and nobody needs it far back.
+        if is_again && waiting.iter().nth(1).is_some_and(|(second, _)| second < ticket) {
+            span = span.plus(span);
+        }
+        let head = waiting.first().filter(|(head, it)| *head != ticket && it.entry.is_in_doubt);
+        let span =
+            head.map_or(span, |(_, it)| span.min(it.entry.alarm.plus(GRACE).since(state.now)));
+        let waiter = self.waiters.get(ticket)?;
+        waiter.alarm = state.now.plus(span).min(waiter.deadline);
+        Some(waiter.alarm.since(state.now))
     }
 
-    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<Queued<T>> {
-        self.entries.remove(&ticket).inspect(|queued| self.total -= Total::from(queued.cost))
+    /// Each waiter's turn if all who can make it stay, and the state after the last.
+    pub(super) fn turns(&self, mut visit: impl FnMut(Ticket, &Waiter, Nanos)) -> State {
+        let mut state = self.look(0);
+        state.extras.queued = 0;
+        for (ticket, queued) in self.waiters.called.iter().chain(self.waiters.waiting.iter()) {
+            let due = state.now.plus(state.due_in(queued.cost));
+            visit(ticket, &queued.entry, due);
+            if due <= queued.entry.deadline {
+                state.now = due;
+                let _ = state.apply(&Op::Charge(queued.cost));
+            }
+        }
+        state
+    }
+
+    /// After the limit has changed: fails all who can no longer make it, and wakes all whose timers
+    /// are now too late.
+    pub(super) fn review(&mut self) {
+        let (mut state, mut hopeless, mut late) = (self.look(0), Vec::new(), Vec::new());
+        let now = state.now;
+        self.turns(|ticket, waiter, due| {
+            if due > waiter.deadline.max(now) {
+                hopeless.push((ticket, due));
+            } else if waiter.alarm > due.plus(GRACE) {
+                late.push(ticket);
+            }
+        });
+        hopeless.into_iter().for_each(|(ticket, due)| self.fail(ticket, due, &mut state));
+        self.waiters.due = now;
+        self.move_on();
+        late.into_iter().for_each(|ticket| self.wake(ticket, now));
+        self.to_wake.extend(self.waiters.watching.values().cloned());
     }
 }

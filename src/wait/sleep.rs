@@ -1,28 +1,47 @@
-//! The two ways to sleep between the polls of a wait: blocking a thread, and as a future.
+//! A wait, and the two ways to sleep between its polls: blocking a thread, and as a future.
 
 use std::{
+    slice,
     sync::Arc,
     task::{Wake, Waker},
     thread::{self, Thread},
 };
 
-use super::AnyStore;
-use crate::{clock, units::Nanos};
+use super::{Claim, Claims, Joint, progress::Progress};
+use crate::{
+    clock,
+    engine::{HasStore, Target},
+    units::{Nanos, Units},
+};
 
-/// A caller in line. Dropping it leaves the line.
-pub(crate) trait Wait {
-    type Output;
+/// Keeps a limiter alive.
+pub(crate) type Shared<'a> = Arc<dyn HasStore + Send + Sync + 'a>;
 
-    /// What it waits for.
-    fn stores(&self) -> impl Iterator<Item = &dyn AnyStore>;
+/// What a wait is for.
+pub(crate) enum Parts<'a> {
+    One(Claim<'a>),
+    /// At least one.
+    Many(Claims<'a>),
+    Owned(Shared<'a>, Target, Units),
+}
 
-    /// The one whose clock measures the wait.
-    fn first(&self) -> &dyn AnyStore {
-        self.stores().next().expect("a wait is for something")
+impl Parts<'_> {
+    pub(super) fn with_claims<T>(&self, work: impl FnOnce(Claims<'_>) -> T) -> T {
+        match self {
+            Self::One(claim) => work(Claims(slice::from_ref(claim))),
+            Self::Many(claims) => work(*claims),
+            Self::Owned(limiter, target, cost) => {
+                work(Claims(&[Claim { limit: limiter.store().limit(*target), cost: *cost }]))
+            }
+        }
     }
+}
 
-    /// Ends the wait, or says how long to sleep unless `waker` is woken first.
-    fn poll(&mut self, waker: &Waker) -> Result<Self::Output, Nanos>;
+/// A request that did not pass at once. It joins the queues at its first poll, and leaves them when
+/// it is dropped.
+pub(crate) struct Wait<'a> {
+    parts: Parts<'a>,
+    progress: Progress,
 }
 
 struct Unpark(Thread);
@@ -33,15 +52,36 @@ impl Wake for Unpark {
     }
 }
 
-pub(crate) fn blocking<W: Wait>(mut wait: W) -> W::Output {
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
-    loop {
-        // Counted from before the poll, a sleep cannot end late, even if others move the clock.
-        let start = Nanos(wait.first().clock().now_nanos());
-        match wait.poll(&waker) {
-            Ok(output) => return output,
-            Err(span) => clock::sleep_unless_unparked(wait.first().clock(), start.plus(span)),
-        }
+impl<'a> Wait<'a> {
+    pub(crate) fn new(parts: Parts<'a>, max_wait: Nanos) -> Self {
+        Self { progress: parts.with_claims(|claims| Progress::new(claims, max_wait)), parts }
+    }
+
+    /// Ends the wait, or says how long to sleep unless `waker` is woken first.
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Result<Joint, Nanos> {
+        self.parts.with_claims(|claims| self.progress.poll(claims, waker))
+    }
+
+    /// Sleeps on the first limit's clock.
+    pub(crate) fn block(mut self) -> Joint {
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        self.parts.with_claims(|claims| {
+            let clock = claims.0[0].limit.store.clock();
+            loop {
+                // Counted from before the poll, a sleep cannot end late, even if others move the clock.
+                let start = Nanos(clock.now_nanos());
+                match self.progress.poll(claims, &waker) {
+                    Ok(joint) => return joint,
+                    Err(span) => clock::sleep_unless_unparked(clock, start.plus(span)),
+                }
+            }
+        })
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        self.parts.with_claims(|claims| self.progress.leave(claims));
     }
 }
 
@@ -55,20 +95,22 @@ mod future {
         task::{Context, Poll, ready},
     };
 
-    use super::Wait;
+    use super::{Joint, Wait};
     use crate::wait::Timer;
+    #[cfg(feature = "tokio")]
+    use crate::wait::paused::Watch;
 
-    pub(crate) struct Sleeping<W> {
-        wait: W,
+    pub(crate) struct Sleeping<'a> {
+        wait: Wait<'a>,
         timer: Timer,
         #[cfg(feature = "tokio")]
-        paused: Option<crate::wait::paused::Watch>,
+        paused: Option<Watch>,
     }
 
-    impl<W> Sleeping<W> {
-        pub(crate) fn new(wait: W) -> Self {
-            Self {
-                wait,
+    impl<'a> Wait<'a> {
+        pub(crate) fn sleep(self) -> Sleeping<'a> {
+            Sleeping {
+                wait: self,
                 timer: Timer::default(),
                 #[cfg(feature = "tokio")]
                 paused: None,
@@ -76,23 +118,22 @@ mod future {
         }
     }
 
-    /// Nothing in it is ever pinned.
-    impl<W> Unpin for Sleeping<W> {}
+    impl Future for Sleeping<'_> {
+        type Output = Joint;
 
-    impl<W: Wait> Future for Sleeping<W> {
-        type Output = W::Output;
-
-        fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<W::Output> {
+        fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Joint> {
             let this = self.get_mut();
             loop {
                 #[cfg(feature = "tokio")]
-                this.paused.take().inspect(|watch| watch.catch_up(&this.wait));
+                this.paused
+                    .take()
+                    .inspect(|watch| this.wait.parts.with_claims(|it| watch.catch_up(it)));
                 match this.wait.poll(cx.waker()) {
-                    Ok(output) => return Poll::Ready(output),
+                    Ok(joint) => return Poll::Ready(joint),
                     Err(span) => this.timer.set(span),
                 }
                 #[cfg(feature = "tokio")]
-                this.paused.replace(crate::wait::paused::Watch::start(&this.wait));
+                this.paused.replace(this.wait.parts.with_claims(Watch::start));
                 ready!(this.timer.poll(cx));
             }
         }

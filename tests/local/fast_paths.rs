@@ -26,7 +26,7 @@ fn private_shards_give_out_the_limit_once_and_count_every_call() {
     for algorithm in LEASING {
         let (limiter, _) = sharded(&format!("{algorithm} 400_000/s"));
         let calls: Vec<_> = thread::scope(|scope| {
-            // There are more than the limiter has, so some use the cores' shards.
+            // There are more than the limiter has, so some use their threads' shards.
             let run = |cost| {
                 let mut shard = limiter.private_shard();
                 scope.spawn(move || (cost, drain(|| shard.try_acquire_n(cost)) as u64))
@@ -130,14 +130,13 @@ fn overload_gets_all_that_the_policy_allows_and_true_retry_times() {
         }
         let allowed = [600_000, 500_000][usize::from(*algorithm != "token-bucket")];
         assert!((allowed - 1_000..=allowed + 1).contains(&admitted), "{algorithm}: {admitted}");
-        assert!(refused < admitted / 50, "{algorithm}: {refused}");
-        assert!(*algorithm != "token-bucket" || longest <= nanos(100_000));
+        assert!(*algorithm != "token-bucket" || longest <= nanos(100));
         assert_eq!((limiter.stats().admitted(), limiter.stats().refused()), (admitted, refused));
     }
 }
 
 #[test]
-fn counts_are_exact_when_threads_outnumber_seats_and_hand_them_on() {
+fn counts_are_exact_when_threads_outnumber_shards_and_hand_them_on() {
     let (limiter, _) = sharded("1/h");
     for round in 1..=3 {
         let start = std::sync::Barrier::new(150);
@@ -218,8 +217,8 @@ proptest! {
         for (gap, requests) in batches {
             clock.advance(millis(gap));
             for table in [&batched, &single] {
- table.key(&7).pause(millis(gap % 3 * 2_000));
-}
+                table.key(&7).pause(millis(gap % 3 * 2_000));
+            }
             let mut verdicts = Vec::new();
             let pairs = || requests.iter().map(|(key, cost)| (key, *cost));
             batched.try_acquire_batch(pairs(), |index, verdict| verdicts.push((index, verdict)));

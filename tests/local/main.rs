@@ -51,7 +51,7 @@ fn leasing(policy: Policy, clock: &ManualClock) -> ShardedLimiter<ManualClock> {
 }
 
 /// A clock that settles the leases before it moves, so that their spends are charged on time and
-/// the answers are exact. The tests of `src/local/sharded` let leases grow old.
+/// the answers are exact. Those in `tests/leases` let leases grow old.
 struct Settling<'a>(&'a ShardedLimiter<ManualClock>, &'a ManualClock);
 
 impl Settling<'_> {
@@ -81,15 +81,15 @@ mod exact;
 mod exact_changes;
 mod fast_paths;
 mod keys;
-#[cfg(feature = "tokio")]
-mod line;
-#[cfg(feature = "tokio")]
-mod line_simulation;
-mod line_threads;
 mod logged;
 mod own_policies;
 mod pauses;
 mod policy_text;
+#[cfg(feature = "tokio")]
+mod queue;
+#[cfg(feature = "tokio")]
+mod queue_simulation;
+mod queue_threads;
 mod rolling;
 mod starts;
 mod threads;

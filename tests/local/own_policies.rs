@@ -195,7 +195,7 @@ async fn a_new_policy_reaches_those_who_wait() {
 
 #[cfg(feature = "tokio")]
 #[tokio::test(start_paused = true)]
-async fn a_newcomer_goes_by_its_own_policy_and_not_by_that_of_a_line_that_has_ended() {
+async fn a_newcomer_goes_by_its_own_policy_and_not_by_that_of_a_queue_that_has_ended() {
     use futures::FutureExt;
 
     let (table, other) = (table(policy("1/h"), 9).0, Limiter::new(policy("9/s")));

@@ -1,47 +1,50 @@
-//! `set_policy` against decisions on a `Limiter`: the versioned rules and the masks.
+//! `set_policy` against decisions on a `Limiter`: the two sides and the masks.
 
 use loom_tests::{Model, Race};
 
-use super::{FIXED, exact, policy, verdict};
-use crate::Policy;
+use super::{FIXED, Timed, policy, verdict};
+use crate::{Limiter, ManualClock, Policy};
 
-/// The word is 1 under all three limits. A thread that stalls across both changes must not store
-/// its 2, which under the last limit would reach into the next window.
-pub fn a_stalled_acquire_fails_after_two_changes() -> Model {
-    Race::new(|| exact(FIXED, "2/s").after(|limiter| limiter.try_acquire()))
-        .thread(|limiter| verdict(limiter.try_acquire()))
-        .action(|limiter| {
-            ["5/s", "1/s"].map(|rate| limiter.set_policy(policy(FIXED, rate)).unwrap())
-        })
-        .at_rest(|limiter| limiter.at(1_000).available())
-        .outcomes(&["ok, done => 1", "no, done => 1"])
-        .preemptions(1)
+/// It has allocated what a change needs. `records.rs` has a race with that.
+fn exact(algorithm: &str, rate: &str) -> Timed<Limiter<ManualClock>> {
+    let limiter = super::exact(algorithm, rate);
+    limiter.policy();
+    limiter
 }
 
-/// The second change overwrites the rule that the first thread may be reading.
+/// The word is 1 under both limits. A thread that stalls across the change must not store its 2,
+/// which under the new limit would reach into the next window.
+pub fn a_stalled_acquire_fails_after_a_change() -> Model {
+    Race::new(|| exact(FIXED, "2/s").after(|limiter| limiter.try_acquire()))
+        .thread(|limiter| verdict(limiter.try_acquire()))
+        .action(|limiter| limiter.set_policy(policy(FIXED, "1/s")).unwrap())
+        .at_end(|limiter| limiter.at(1_000).available())
+        .outcomes(&["ok, done => 1", "no, done => 1"])
+        .preemptions(2)
+}
+
+/// The change overwrites the rule that the first thread may be reading.
 pub fn a_decision_sees_one_whole_rule(algorithm: &'static str) -> Model {
     Race::new(|| exact(algorithm, "2/s").after(|limiter| limiter.try_acquire()))
         .thread(|limiter| {
             let decision = limiter.check(0);
             format!("{} of {}", decision.remaining(), decision.limit())
         })
-        .action(move |limiter| {
-            ["4/s", "8/s"].map(|rate| limiter.set_policy(policy(algorithm, rate)).unwrap())
-        })
-        .at_rest(|limiter| limiter.available())
-        .outcomes(&["1 of 2, done => 7", "3 of 4, done => 7", "7 of 8, done => 7"])
-        .preemptions(1)
+        .action(move |limiter| limiter.set_policy(policy(algorithm, "8/s")).unwrap())
+        .at_end(|limiter| limiter.available())
+        .outcomes(&["1 of 2, done => 7", "7 of 8, done => 7"])
+        .preemptions(2)
 }
 
 /// Use is carried across `closed`, whichever side of it the call falls on.
 pub fn closing_and_reopening_keeps_what_was_used(algorithm: &'static str) -> Model {
     Race::new(|| exact(algorithm, "4/s").after(|limiter| limiter.try_acquire()))
         .thread(|limiter| verdict(limiter.try_acquire()))
-        .action(move |limiter| {
-            let policies = [Policy::closed(), policy(algorithm, "8/s")];
-            policies.map(|policy| limiter.set_policy(policy).unwrap())
+        .action(|limiter| limiter.set_policy(Policy::closed()).unwrap())
+        .at_end(move |limiter| {
+            limiter.set_policy(policy(algorithm, "8/s")).unwrap();
+            limiter.available()
         })
-        .at_rest(|limiter| limiter.available())
         .outcomes(&["ok, done => 6", "no, done => 7"])
         .preemptions(1)
 }
@@ -51,7 +54,7 @@ pub fn racing_changes_leave_one_policy(algorithm: &'static str) -> Model {
     Race::new(|| exact(algorithm, "2/s").after(|limiter| limiter.try_acquire()))
         .thread(move |limiter| verdict(limiter.set_policy(change("4/s"))))
         .thread(move |limiter| verdict(limiter.set_policy(change("8/s"))))
-        .at_rest(|limiter| format!("{} of {}", limiter.available(), limiter.policy().limit()))
+        .at_end(|limiter| format!("{} of {}", limiter.available(), limiter.policy().limit()))
         .outcomes(&["ok, ok => 3 of 4", "ok, ok => 7 of 8"])
 }
 
@@ -64,7 +67,7 @@ pub fn a_change_goes_by_the_latest_time() -> Model {
             taken
         })
         .action(|limiter| limiter.set_policy(policy(super::TOKEN, "8/s")).unwrap())
-        .at_rest(|limiter| limiter.at(5_000).available())
+        .at_end(|limiter| limiter.at(5_000).available())
         .outcomes(&["ok, done => 7"])
         .preemptions(2)
 }
@@ -74,7 +77,7 @@ pub fn pause_against_a_change() -> Model {
     Race::new(|| exact(super::TOKEN, "2/s"))
         .action(|limiter| limiter.pause(std::time::Duration::from_secs(1)))
         .action(|limiter| limiter.set_policy(policy(super::TOKEN, "8/s")).unwrap())
-        .at_rest(|limiter| {
+        .at_end(|limiter| {
             format!("{} {}", limiter.at(999).available(), limiter.at(1_000).available())
         })
         .outcomes(&["done, done => 0 1"])

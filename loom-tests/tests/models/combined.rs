@@ -1,4 +1,4 @@
-//! Combined limits. At rest, each model reports what is available of both.
+//! Combined limits. At the end, each model reports what is available of both.
 
 use loom_tests::{Model, Race};
 
@@ -26,7 +26,7 @@ pub fn opposite_orders_never_both_pass(algorithm: &'static str) -> Model {
     Race::new(|| pair(algorithm, ["1/s", "1/s"]))
         .thread(|limits| both(limits, [0, 1]))
         .thread(|limits| both(limits, [1, 0]))
-        .at_rest(available)
+        .at_end(available)
         .outcomes(&["ok, no => 0 0", "no, ok => 0 0", "no, no => 1 1"])
 }
 
@@ -39,6 +39,6 @@ pub fn a_late_undo_gives_nothing_away(algorithm: &'static str) -> Model {
             let second = verdict(limits[1].try_acquire());
             format!("{second} {}", verdict(limits.at(5_000)[0].try_acquire_n(2)))
         })
-        .at_rest(available)
+        .at_end(available)
         .outcomes(&["ok, no ok => 0 0", "no, ok ok => 0 0", "no, ok no => 2 0"])
 }

@@ -1,4 +1,4 @@
-//! The key table, with a few slots. At rest, most models report what is available to each key.
+//! The key table, with a few slots. At the end, most models report what is available to each key.
 
 use loom_tests::{Model, Race};
 
@@ -6,46 +6,54 @@ use super::{FIXED, TOKEN, Timed, policy, verdict};
 use crate::{
     ManualClock,
     WhenFull::{self, ForgetLeast, RefuseNew},
-    algorithm::Take,
-    engine::{Engine, Target},
-    local::{Store, keyed::store},
-    table::{self, KeyHash},
+    engine::{self, Limit, Store, Target, Verdict},
+    local::Local,
+    table::KeyHash,
+    units::Nanos,
 };
 
 // The lowest bit chooses the insertion lock, so these two have different ones.
 pub const ALICE: Target = Target::of(KeyHash(0x243f_6a88_85a3_08d2));
 pub const BOB: Target = Target::of(KeyHash(0x1319_8a2e_0370_7345));
 
-pub type Table = store::Keys<ManualClock>;
+pub type Table = Store<ManualClock>;
 pub type Keys = Timed<Table>;
 
+/// A `KeyedLimiter` cannot have so few slots, or be given the hashes.
+impl Table {
+    pub fn of(&self, key: Target) -> Limit<'_> {
+        self.any().limit(key)
+    }
+
+    pub fn decide(&self, key: Target, cost: u64) -> Verdict {
+        crate::Key { store: self, target: key }.take_now(cost)
+    }
+}
+
 pub fn table(algorithm: &str, rate: &str, slots: usize, when_full: WhenFull) -> Keys {
-    let policy = policy(algorithm, rate);
-    Timed::new(|clock| {
-        let slots = table::Table::new(slots).unwrap();
-        Table::new(Engine::new(policy, clock).serving(slots.slots()).unwrap(), slots, when_full)
-    })
+    let keys = engine::Keys::new(slots, when_full == RefuseNew).unwrap();
+    Timed::new(|clock| Store::keyed(&policy(algorithm, rate), clock, keys).unwrap())
 }
 
 pub fn take(table: &Table, key: Target, cost: u64) -> &'static str {
-    verdict(table.decide(key, Take(cost)))
+    verdict(table.decide(key, cost))
 }
 
 fn with_alice(table: Keys) -> Keys {
-    table.after(|table| table.decide(ALICE, Take(1)))
+    table.after(|table| table.decide(ALICE, 1))
 }
 
 fn audit(table: &Table) -> String {
-    let [alice, bob] = [ALICE, BOB].map(|key| table.look(key).available());
-    format!("alice {alice} bob {bob} forgotten {}", table.stats().keys_forgotten())
+    let [alice, bob] = [ALICE, BOB].map(|key| table.of(key).available());
+    format!("alice {alice} bob {bob} forgotten {}", table.any().stats().keys_forgotten())
 }
 
 pub fn two_threads_insert_one_key(algorithm: &'static str) -> Model {
     Race::new(|| table(algorithm, "1/s", 2, ForgetLeast))
         .thread(|table| take(table, ALICE, 1))
         .thread(|table| take(table, ALICE, 1))
-        .at_rest(|table| {
-            let (stats, keys) = (table.stats(), table.keys_in_debt());
+        .at_end(|table| {
+            let (stats, keys) = (table.any().stats(), table.any().keys_in_debt());
             format!("{keys} in debt {} admitted {} refused", stats.admitted(), stats.refused())
         })
         .outcomes(&[
@@ -58,20 +66,20 @@ pub fn two_keys_want_one_slot() -> Model {
     Race::new(|| table(TOKEN, "4/s", 1, RefuseNew))
         .thread(|table| take(table, ALICE, 1))
         .thread(|table| take(table, BOB, 2))
-        .at_rest(|table| format!("{} shut out {}", audit(table), table.stats().keys_refused()))
+        .at_end(|table| format!("{} shut out {}", audit(table), table.any().stats().keys_refused()))
         .outcomes(&[
             "ok, no => alice 3 bob 0 forgotten 0 shut out 1",
             "no, ok => alice 0 bob 2 forgotten 0 shut out 1",
         ])
 }
 
-/// Alice is at rest, so Bob may take her slot while she is about to use it.
-pub fn a_slot_at_rest_is_reused_under_an_update(algorithm: &'static str) -> Model {
-    let idle = |table: Keys| table.after(|table| table.at(5_000).decide(BOB, Take(0)));
+/// Alice is idle, so Bob may take her slot while she is about to use it.
+pub fn an_idle_slot_is_reused_under_an_update(algorithm: &'static str) -> Model {
+    let idle = |table: Keys| table.after(|table| table.at(5_000).decide(BOB, 0));
     Race::new(move || idle(with_alice(table(algorithm, "4/s", 2, ForgetLeast))))
         .thread(|table| take(table, ALICE, 1))
         .thread(|table| take(table, BOB, 2))
-        .at_rest(|table| audit(table))
+        .at_end(|table| audit(table))
         .outcomes(&["ok, ok => alice 3 bob 2 forgotten 0"])
 }
 
@@ -80,16 +88,16 @@ pub fn a_slot_in_debt_is_reused_under_an_update() -> Model {
     Race::new(|| with_alice(table(FIXED, "4/s", 1, ForgetLeast)))
         .thread(|table| take(table, ALICE, 1))
         .thread(|table| take(table, BOB, 1))
-        .at_rest(|table| audit(table))
+        .at_end(|table| audit(table))
         .outcomes(&["ok, ok => alice 4 bob 3 forgotten 1", "ok, ok => alice 3 bob 4 forgotten 2"])
 }
 
 /// Alice loses her slot and gets it back while her word is read. Bob's must not pass for hers.
 pub fn a_key_leaves_and_returns_under_a_read() -> Model {
     Race::new(|| with_alice(table(FIXED, "4/s", 1, ForgetLeast)))
-        .thread(|table| table.look(ALICE).available())
+        .thread(|table| table.of(ALICE).available())
         .action(|table| [take(table, BOB, 4), take(table, ALICE, 2)])
-        .at_rest(|table| audit(table))
+        .at_end(|table| audit(table))
         .outcomes(&[
             "3, done => alice 2 bob 4 forgotten 2",
             "4, done => alice 2 bob 4 forgotten 2",
@@ -101,13 +109,12 @@ pub fn a_key_leaves_and_returns_under_a_read() -> Model {
 /// her next call counts in the second.
 pub fn a_forgotten_key_earns_no_time_twice() -> Model {
     // Three keys in debt fill her cache line, so that Bob takes her slot and not the unused fifth.
-    let crowd = |table: Keys, key| {
-        table.after(|table| table.at(1_000).decide(Target::of(KeyHash(key)), Take(1)))
-    };
+    let crowd =
+        |table: Keys, key| table.after(|table| table.at(1_000).decide(Target::of(KeyHash(key)), 1));
     Race::new(move || (1..=3).fold(with_alice(table(FIXED, "1/s", 5, ForgetLeast)), crowd))
         .thread(|table| take(table.at(0), ALICE, 1))
         .thread(|table| take(table, BOB, 1))
-        .at_rest(|table| table.at(1_000).look(ALICE).available())
+        .at_end(|table| table.at(1_000).of(ALICE).available())
         .outcomes(&["no, ok => 1", "ok, ok => 0"])
 }
 
@@ -115,15 +122,15 @@ pub fn a_forgotten_key_earns_no_time_twice() -> Model {
 /// its search stalls.
 pub fn a_stale_reading_shuts_no_key_out() -> Model {
     const CAROL: Target = Target::of(KeyHash(0x4528_21e6_38d0_1376));
-    let idle = |table: Keys| table.after(|table| table.at(2_000).decide(CAROL, Take(1)));
+    let idle = |table: Keys| table.after(|table| table.at(2_000).decide(CAROL, 1));
     let setup = move || {
         let table = with_alice(table(TOKEN, "1/s", 2, RefuseNew));
-        idle(table.after(|table| table.decide(CAROL, Take(1))))
+        idle(table.after(|table| table.decide(CAROL, 1)))
     };
     Race::new(setup)
         .thread(|table| take(table, BOB, 1))
         .thread(|table| take(table.at(4_000), ALICE, 1))
-        .at_rest(|table| table.stats().keys_refused())
+        .at_end(|table| table.any().stats().keys_refused())
         .outcomes(&["ok, ok => 0"])
 }
 
@@ -131,8 +138,8 @@ pub fn a_stale_reading_shuts_no_key_out() -> Model {
 pub fn set_policy_against_an_insert(algorithm: &'static str) -> Model {
     Race::new(|| table(algorithm, "2/s", 1, ForgetLeast))
         .thread(|table| take(table, ALICE, 1))
-        .action(move |table| table.set_policy(policy(algorithm, "8/s")).unwrap())
-        .at_rest(|table| audit(table))
+        .action(move |table| table.any().set_policy(policy(algorithm, "8/s")).unwrap())
+        .at_end(|table| audit(table))
         .outcomes(&["ok, done => alice 7 bob 8 forgotten 0"])
 }
 
@@ -140,16 +147,16 @@ pub fn set_policy_against_an_insert(algorithm: &'static str) -> Model {
 pub fn set_policy_against_a_takeover() -> Model {
     Race::new(|| with_alice(table(TOKEN, "2/s", 1, ForgetLeast)))
         .thread(|table| take(table, BOB, 2))
-        .action(|table| table.set_policy(policy(TOKEN, "8/s")).unwrap())
-        .at_rest(|table| audit(table))
+        .action(|table| table.any().set_policy(policy(TOKEN, "8/s")).unwrap())
+        .at_end(|table| audit(table))
         .outcomes(&["ok, done => alice 8 bob 6 forgotten 1"])
 }
 
 pub fn set_policy_against_an_update(algorithm: &'static str) -> Model {
     Race::new(|| with_alice(table(algorithm, "2/s", 1, ForgetLeast)))
         .thread(|table| take(table, ALICE, 2))
-        .action(move |table| table.set_policy(policy(algorithm, "8/s")).unwrap())
-        .at_rest(|table| table.look(ALICE).available())
+        .action(move |table| table.any().set_policy(policy(algorithm, "8/s")).unwrap())
+        .at_end(|table| table.of(ALICE).available())
         .outcomes(&["ok, done => 5", "no, done => 7"])
 }
 
@@ -157,8 +164,38 @@ pub fn set_policy_against_an_update(algorithm: &'static str) -> Model {
 pub fn two_changes_against_an_insert() -> Model {
     Race::new(|| table(FIXED, "2/s", 1, ForgetLeast))
         .thread(|table| take(table, ALICE, 1))
-        .action(|table| ["4/s", "8/s"].map(|rate| table.set_policy(policy(FIXED, rate)).unwrap()))
-        .at_rest(|table| table.look(ALICE).available())
+        .action(|table| {
+            ["4/s", "8/s"].map(|rate| table.any().set_policy(policy(FIXED, rate)).unwrap())
+        })
+        .at_end(|table| table.of(ALICE).available())
         .outcomes(&["ok, done => 7"])
         .preemptions(1)
+}
+
+/// Wherever the pause finds Alice, in her slot or out of it, it holds.
+pub fn a_pause_against_losing_the_slot(when_full: WhenFull) -> Model {
+    Race::new(move || with_alice(table(FIXED, "4/s", 1, when_full)))
+        .action(|table| table.of(ALICE).pause(Nanos(9_000_000_000)))
+        .action(|table| take(table.at(1_000), BOB, 1))
+        .at_end(|table| take(table.at(5_000), ALICE, 1))
+        .outcomes(&["done, done => no"])
+        .preemptions(1)
+}
+
+/// The other thread moves the clock and the word on, and at least 8 of 10 are there throughout.
+pub fn a_batch_refuses_on_no_stale_reading() -> Model {
+    type Hasher = std::hash::BuildHasherDefault<std::hash::DefaultHasher>;
+    let builder =
+        || crate::KeyedLimiter::<u8>::builder(policy(TOKEN, "10/s"), 1).hasher(Hasher::new());
+    let setup = move || Timed::new(|clock| builder().clock(clock).build().unwrap());
+    Race::new(move || setup().after(|table| table.try_acquire(&0)))
+        .thread(|table| {
+            let mut report = "";
+            table.try_acquire_batch([(&0, 1)], |_, each| report = verdict(each));
+            report
+        })
+        .thread(|table| verdict(table.at(5_000).try_acquire(&0)))
+        .at_end(|table| table.stats().admitted())
+        .outcomes(&["ok, ok => 3"])
+        .preemptions(2)
 }

@@ -1,101 +1,142 @@
-//! Grant, spend, renew, recall and settle. The limit is 800 and a lease is 2 units.
+//! Grant, spend, renew, settle and revoke. The limit is 800 and a lease is 2 units.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
-use loom_tests::{Model, Race, cpu};
+use loom_tests::{Model, Race};
 
-use super::{Sharded, TOKEN, leased, sharded, singles, verdict};
+use super::{Sharded, TOKEN, Timed, leased, left, policy, sharded, singles, verdict};
+use crate::{Clock, Limiter, ManualClock, ShardedLimiter};
 
-/// The counts, then all that can still be taken. No unit may be lost or found.
+/// The counts, then all that can still be taken. No unit may be found, and only revoking loses one.
 fn audit(limiter: &Sharded) -> String {
     let stats = limiter.stats();
-    let left = limiter.try_acquire_up_to(u64::MAX);
-    format!("{} admitted {} refused {left} left", stats.admitted(), stats.refused())
+    format!("{} admitted {} refused {} left", stats.admitted(), stats.refused(), left(limiter))
 }
 
-/// The large request fits beside the granting call, but not beside a spend from its lease.
+/// The large request fits beside the first call, and beside a lease only if that is revoked unspent.
 pub fn grant_against_decide(algorithm: &'static str) -> Model {
     Race::new(|| sharded(algorithm))
         .thread(|limiter| singles(limiter, 2))
-        .thread(|limiter| verdict(limiter.try_acquire_n(799)))
-        .at_rest(audit)
+        .thread(|limiter| verdict(limiter.try_acquire_n(798)))
+        .at_end(audit)
         .outcomes(&[
+            "2, ok => 3 admitted 0 refused 0 left",
             "2, no => 2 admitted 1 refused 798 left",
-            "1, ok => 2 admitted 1 refused 0 left",
-        ])
-}
-
-pub fn spend_against_recall(algorithm: &'static str) -> Model {
-    Race::new(|| leased(algorithm, 1))
-        .thread(|limiter| singles(limiter, 2))
-        .thread(|limiter| verdict(limiter.try_acquire_n(798)))
-        .at_rest(audit)
-        .outcomes(&[
-            "2, no => 3 admitted 1 refused 797 left",
-            "1, ok => 3 admitted 1 refused 0 left",
-        ])
-}
-
-/// Both recall. While one settles, the other must find the spends in the hold or in the word.
-pub fn settle_against_decide(algorithm: &'static str) -> Model {
-    Race::new(|| leased(algorithm, 3))
-        .thread(|limiter| verdict(limiter.try_acquire_n(800)))
-        .thread(|limiter| verdict(limiter.try_acquire_n(798)))
-        .at_rest(audit)
-        .outcomes(&["no, no => 3 admitted 2 refused 797 left"])
-}
-
-/// Spends at 5 s from a lease of 0 s count at 5 s, however early their recall began.
-pub fn settle_against_a_late_spend(algorithm: &'static str) -> Model {
-    Race::new(|| leased(algorithm, 1))
-        .thread(|limiter| singles(limiter.at(5_000), 2))
-        .thread(|limiter| verdict(limiter.try_acquire_n(800)))
-        .at_rest(audit)
-        .outcomes(&[
-            "2, no => 3 admitted 1 refused 798 left",
-            "0, ok => 2 admitted 2 refused 0 left",
         ])
         .preemptions(2)
 }
 
-pub fn renew_against_recall(algorithm: &'static str) -> Model {
+/// A renewal charges the old lease and holds the next in one swap, so the units always count once.
+pub fn renew_against_decide(algorithm: &'static str) -> Model {
     Race::new(|| leased(algorithm, 3))
         .thread(|limiter| singles(limiter, 2))
-        .thread(|limiter| verdict(limiter.try_acquire_n(796)))
-        .at_rest(audit)
-        .outcomes(&[
-            "2, no => 5 admitted 1 refused 795 left",
-            "1, ok => 5 admitted 1 refused 0 left",
-        ])
+        .thread(|limiter| verdict(limiter.try_acquire_n(795)))
+        .at_end(audit)
+        .outcomes(&["2, ok => 6 admitted 0 refused 0 left"])
+        .preemptions(2)
 }
 
-/// Both kinds of spend, and a renewal, on one shard.
-pub fn two_threads_share_a_shard(algorithm: &'static str) -> Model {
+/// The cost can never fit beside the lease. Revoking charges all that may have been spent.
+pub fn spend_against_revoking(algorithm: &'static str) -> Model {
     Race::new(|| leased(algorithm, 1))
-        .thread(|limiter| singles(limiter, 2))
+        .thread(|limiter| singles(limiter, 1))
+        .thread(|limiter| verdict(limiter.try_acquire_n(799)))
+        .at_end(audit)
+        .outcomes(&[
+            "1, no => 2 admitted 1 refused 797 left",
+            "1, no => 2 admitted 1 refused 796 left",
+        ])
+        .preemptions(2)
+}
+
+/// Its owner and another thread both want to end a lease that is used up. One of them charges it.
+/// The other may come so late that it revokes the next lease, which wastes a unit.
+pub fn renew_against_revoking(algorithm: &'static str) -> Model {
+    Race::new(|| leased(algorithm, 3).after(|limiter| limiter.at(5_000).try_acquire_n(0)))
+        .thread(|limiter| singles(limiter, 1))
+        .thread(|limiter| verdict(limiter.try_acquire_n(798)))
+        .at_end(|limiter| limiter.available())
+        .outcomes(&["1, no => 797", "1, no => 796", "0, ok => 0"])
+        .preemptions(1)
+}
+
+/// A clock that orders all who read or move it, as real time does: a lease that was revoked at 0 s is
+/// seen to be at 5 s. Loom would let a plain load miss that for ever.
+struct Ordering(ManualClock);
+
+impl Clock for Ordering {
+    fn now_nanos(&self) -> u64 {
+        self.0.advance(Duration::ZERO);
+        self.0.now_nanos()
+    }
+}
+
+/// Spends at 5 s from a lease of 0 s count at 5 s, however early the other thread began.
+pub fn revoking_against_a_late_spend(algorithm: &'static str) -> Model {
+    let builder = move || ShardedLimiter::builder(policy(algorithm, "800/s")).shards(2).slack(8);
+    let setup = move || Timed::new(|clock| builder().clock(Ordering(clock)).build());
+    Race::new(move || setup().after(|limiter| limiter.try_acquire()))
         .thread(|limiter| {
-            cpu::pin(0);
-            verdict(limiter.try_acquire_n(2).and(limiter.try_acquire()))
+            limiter.clock.advance(Duration::from_secs(5));
+            verdict(limiter.try_acquire_n(2))
         })
-        .at_rest(audit)
-        .outcomes(&["2, ok => 5 admitted 0 refused 794 left"])
+        .thread(|limiter| verdict(limiter.try_acquire_n(799)))
+        .at_end(|limiter| limiter.available())
+        .outcomes(&["ok, no => 798", "no, ok => 1"])
+        .preemptions(1)
 }
 
-/// As on a `Limiter`. A cost of 2 fetches no lease, so both threads race on the word.
-pub fn a_stale_reading_delays_no_reservation() -> Model {
-    Race::new(|| sharded(TOKEN))
-        .thread(|limiter| format!("{:?}", limiter.reserve(2, Duration::MAX).unwrap().delay()))
-        .thread(|limiter| verdict(limiter.try_acquire_n(2).and(limiter.at(5_000).try_acquire_n(2))))
-        .at_rest(|limiter| limiter.stats().delayed())
-        .outcomes(&["0ns, ok => 0"])
-        .preemptions(4)
-}
-
-/// Wherever one thread stalls, the other is not refused a cost that leaves the slack free.
-pub fn a_stalled_grant_costs_no_more_than_the_slack(algorithm: &'static str) -> Model {
+/// Both threads want the one lease that there is room for.
+pub fn two_grants(algorithm: &'static str) -> Model {
     Race::new(|| sharded(algorithm))
-        .thread(|limiter| singles(limiter, 4))
-        .thread(|limiter| verdict(limiter.try_acquire().and(limiter.try_acquire_n(787))))
-        .at_rest(audit)
-        .outcomes(&["4, ok => 6 admitted 0 refused 8 left"])
+        .thread(|limiter| singles(limiter, 2))
+        .thread(|limiter| singles(limiter, 2))
+        .at_end(audit)
+        .outcomes(&["2, 2 => 4 admitted 0 refused 796 left"])
+        .preemptions(1)
+}
+
+/// A private shard that is dropped gives back what it has not spent. One that goes idle keeps it.
+pub fn a_private_shard_against_decide(goes_idle: bool) -> Model {
+    let outcomes = match goes_idle {
+        true => ["2, ok => 3 admitted 0 refused 0 left", "2, no => 2 admitted 1 refused 797 left"],
+        false => ["2, ok => 3 admitted 0 refused 0 left", "2, no => 2 admitted 1 refused 798 left"],
+    };
+    Race::new(|| sharded(TOKEN))
+        .thread(move |limiter| {
+            let mut shard = limiter.private_shard();
+            let passed = (0..2).filter(|_| shard.try_acquire().is_ok()).count();
+            if goes_idle {
+                mem::forget(shard);
+            }
+            passed
+        })
+        .thread(|limiter| verdict(limiter.try_acquire_n(798)))
+        .at_end(audit)
+        .outcomes(&outcomes)
+        .preemptions(1)
+}
+
+/// The 65th admission makes a `Limiter` hot, so both threads may allocate its shards and its records.
+pub fn a_limiter_gets_hot_under_two_threads() -> Model {
+    let builder = || Limiter::builder(policy(TOKEN, "800/s")).slack(8);
+    let warm = move || {
+        let limiter = Timed::new(|clock| builder().clock(clock).build());
+        limiter.after(|limiter| (0..64).try_for_each(|_| limiter.try_acquire()))
+    };
+    let twice =
+        |limiter: &Timed<Limiter<_>>| verdict(limiter.try_acquire().and(limiter.try_acquire()));
+    Race::new(warm)
+        .thread(twice)
+        .thread(twice)
+        .at_end(|limiter| {
+            loom_tests::threads::set_number(3);
+            format!(
+                "{} available, {} beside the lease",
+                limiter.available(),
+                limiter.check(0).remaining()
+            )
+        })
+        .outcomes(&["ok, ok => 732 available, 731 beside the lease"])
+        .preemptions(1)
 }

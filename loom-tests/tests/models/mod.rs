@@ -1,15 +1,16 @@
-//! The models. `shipped.rs` checks them all, and `broken.rs` runs some on faulty code.
+//! The models. `shipped.rs` checks them all, and `faults.rs` runs some on faulty code.
 
 pub mod changes;
 pub mod combined;
 pub mod keys;
 pub mod lease_changes;
 pub mod leases;
-pub mod line;
-pub mod logs;
+pub mod numbers;
 pub mod own_rules;
-pub mod private;
 pub mod queue;
+pub mod records;
+pub mod reservations;
+pub mod threads;
 pub mod values;
 pub mod word;
 
@@ -33,6 +34,8 @@ pub struct Timed<L> {
 
 impl<L> Timed<L> {
     fn new(build: impl FnOnce(ManualClock) -> L) -> Self {
+        // Loom makes it at its first use, which must be before any thread starts.
+        crate::threads::numbers();
         let clock = ManualClock::new();
         Self { limiter: build(clock.clone()), clock }
     }
@@ -69,18 +72,27 @@ fn exact(algorithm: &str, rate: &str) -> Timed<Limiter<ManualClock>> {
 
 type Sharded = Timed<ShardedLimiter<ManualClock>>;
 
-/// 800 a second on two shards. The default slack is 8, so a lease is 2 units and only a cost of 1
-/// fetches one.
+/// 800 a second with a slack of 8. So the first lease is 2 units, only a cost of 1 gets it, and there
+/// is no second beside it.
 fn sharded(algorithm: &str) -> Sharded {
-    let builder = ShardedLimiter::builder;
-    Timed::new(|clock| builder(policy(algorithm, "800/s")).shards(2).clock(clock).build())
+    let builder = ShardedLimiter::builder(policy(algorithm, "800/s")).shards(2).slack(8);
+    Timed::new(|clock| builder.clock(clock).build())
 }
 
-/// Core 0 has made `calls` calls: the first fetched a lease, and the third used it up.
+/// The first thread has made `calls` calls: one got a lease, and the third used it up.
 fn leased(algorithm: &str, calls: usize) -> Sharded {
     let limiter = sharded(algorithm);
     assert_eq!(singles(&limiter, calls), calls);
     limiter
+}
+
+/// All that can still be taken, once every thread has settled.
+fn left(limiter: &Sharded) -> u64 {
+    for number in [2, 1] {
+        loom_tests::threads::set_number(number);
+        limiter.refund(0);
+    }
+    limiter.try_acquire_up_to(u64::MAX)
 }
 
 /// Asks for one unit `calls` times, and returns how many passed.

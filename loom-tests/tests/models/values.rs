@@ -17,23 +17,23 @@ fn audit(values: &Values) -> String {
 }
 
 pub fn two_threads_insert_one_key() -> Model {
-    Race::new(|| Values::of(2))
+    Race::new(|| Values::new(2).unwrap())
         .thread(|values| add(values, ALICE, 1))
         .thread(|values| add(values, ALICE, 2))
-        .at_rest(audit)
+        .at_end(audit)
         .outcomes(&["0, 1 => alice 3 bob 0", "2, 0 => alice 3 bob 0"])
 }
 
 /// Bob's first value equals the one that Alice is about to replace.
 pub fn a_slot_is_reused_under_an_update() -> Model {
     let setup = || {
-        let values = Values::of(1);
+        let values = Values::new(1).unwrap();
         add(&values, ALICE, 1);
         values
     };
     Race::new(setup)
         .thread(|values| add(values, ALICE, 5))
         .thread(|values| add(values, BOB, 1))
-        .at_rest(audit)
+        .at_end(audit)
         .outcomes(&["1, 0 => alice 0 bob 1", "0, 0 => alice 5 bob 0"])
 }

@@ -1,4 +1,4 @@
-//! Races on the one word of a `Limiter`. At rest, each reports what is available.
+//! Races on the one word of a `Limiter`. At the end, each reports what is available.
 
 use std::{fmt::Display, time::Duration};
 
@@ -12,7 +12,7 @@ pub fn the_last_unit_goes_to_one_caller(algorithm: &'static str) -> Model {
         .thread(|limiter| verdict(limiter.try_acquire()))
         .thread(|limiter| verdict(limiter.try_acquire()))
         .thread(|limiter| verdict(limiter.try_acquire()))
-        .at_rest(|limiter| limiter.available())
+        .at_end(|limiter| limiter.available())
         .outcomes(&["ok, no, no => 0", "no, ok, no => 0", "no, no, ok => 0"])
 }
 
@@ -21,7 +21,7 @@ pub fn a_lost_race_neither_refuses_nor_charges(algorithm: &'static str) -> Model
         .thread(|limiter| verdict(limiter.try_acquire_n(4)))
         .thread(|limiter| verdict(limiter.try_acquire_n(3)))
         .thread(|limiter| verdict(limiter.try_acquire_n(2)))
-        .at_rest(|limiter| limiter.available())
+        .at_end(|limiter| limiter.available())
         .outcomes(&["ok, no, ok => 0", "no, ok, ok => 1"])
 }
 
@@ -29,7 +29,7 @@ pub fn corrections_lose_no_update(algorithm: &'static str) -> Model {
     Race::new(|| exact(algorithm, "9/s").after(|limiter| limiter.try_acquire_n(4)))
         .action(|limiter| (limiter.charge(3), limiter.refund(1)))
         .thread(|limiter| limiter.try_acquire_up_to(4))
-        .at_rest(|limiter| limiter.available())
+        .at_end(|limiter| limiter.available())
         .outcomes(&["done, 4 => 0", "done, 3 => 0", "done, 2 => 1"])
 }
 
@@ -38,7 +38,7 @@ pub fn a_stale_reading_creates_nothing(algorithm: &'static str) -> Model {
     Race::new(|| exact(algorithm, "1/s"))
         .thread(|limiter| verdict(limiter.try_acquire()))
         .thread(|limiter| (0..2).filter(|_| limiter.at(5_000).try_acquire().is_ok()).count())
-        .at_rest(|limiter| limiter.available())
+        .at_end(|limiter| limiter.available())
         .outcomes(&["ok, 1 => 0", "ok, 0 => 0", "no, 1 => 0"])
 }
 
@@ -52,7 +52,7 @@ fn overtaken<T: Display + 'static>(
     Race::new(|| exact(algorithm, "10/s"))
         .thread(move |limiter| call(limiter))
         .thread(move |limiter| verdict(limiter.try_acquire().and(limiter.at(millis).try_acquire())))
-        .at_rest(|limiter| limiter.at(9_000).available())
+        .at_end(|limiter| limiter.at(9_000).available())
         .preemptions(4)
 }
 
@@ -82,7 +82,7 @@ pub fn a_fixed_window_rolls_over() -> Model {
     Race::new(|| exact(FIXED, "2/s").after(|limiter| limiter.try_acquire()))
         .thread(|limiter| verdict(limiter.try_acquire()))
         .thread(|limiter| verdict(limiter.at(1_000).try_acquire_n(2)))
-        .at_rest(|limiter| limiter.available())
+        .at_end(|limiter| limiter.available())
         .outcomes(&["ok, ok => 0", "ok, no => 1", "no, ok => 0"])
 }
 
@@ -91,7 +91,7 @@ pub fn a_sliding_window_rolls_over() -> Model {
     Race::new(|| exact(SLIDING, "6/s").after(|limiter| limiter.try_acquire_n(2)))
         .thread(|limiter| verdict(limiter.try_acquire_n(4)))
         .thread(|limiter| verdict(limiter.at(1_500).try_acquire_n(3)))
-        .at_rest(|limiter| limiter.available())
+        .at_end(|limiter| limiter.available())
         .outcomes(&["ok, ok => 0", "ok, no => 1", "no, ok => 2"])
 }
 
@@ -100,6 +100,6 @@ pub fn the_newest_window_is_seen_with_its_word() -> Model {
     Race::new(|| exact(SLIDING, "1/s").after(|limiter| limiter.at(5_000).try_acquire_n(0)))
         .thread(|limiter| verdict(limiter.try_acquire()))
         .thread(|limiter| verdict(limiter.try_acquire()))
-        .at_rest(|limiter| limiter.available())
+        .at_end(|limiter| limiter.available())
         .outcomes(&["ok, no => 0", "no, ok => 0"])
 }

@@ -1,17 +1,20 @@
 //! Stands in for tickgate's `sync` module, and counts what this thread does with it.
 
-pub use std::sync::{
-    MutexGuard,
-    atomic::{Ordering, fence},
-};
 use std::{
     cell::RefCell,
     collections::BTreeMap,
     ptr,
     sync::{LockResult, atomic},
 };
+pub use std::{
+    sync::{
+        MutexGuard, OnceLock,
+        atomic::{Ordering, fence},
+    },
+    thread::yield_now,
+};
 
-use crate::cpu;
+use crate::threads;
 
 /// Two lines of 64 bytes, because x86 processors fetch them in pairs.
 const LINE_BYTES: usize = 128;
@@ -65,7 +68,7 @@ impl AtomicU64 {
 
     fn written(&self) -> &atomic::AtomicU64 {
         METER.with_borrow_mut(|meter| {
-            let writer = 1 << cpu::current();
+            let writer = 1 << threads::core();
             let copies = meter.copies.insert(self.line(), writer).unwrap_or(0);
             meter.counts.writes += 1;
             meter.counts.shared_writes += u64::from(copies & !writer != 0);
@@ -75,7 +78,7 @@ impl AtomicU64 {
 
     pub fn load(&self, order: Ordering) -> u64 {
         METER.with_borrow_mut(|meter| {
-            *meter.copies.entry(self.line()).or_default() |= 1 << cpu::current();
+            *meter.copies.entry(self.line()).or_default() |= 1 << threads::core();
         });
         self.0.load(order)
     }
@@ -127,4 +130,4 @@ impl<T> Mutex<T> {
     }
 }
 
-pub fn spin(_pauses: u32) {}
+pub fn spin_until(_: u32, _: impl FnMut() -> bool) {}

@@ -8,14 +8,12 @@ use std::{
 use super::{Answer, Backend, Handle, Outcome, Owned, Question};
 use crate::{
     KeyedLimiter, Limiter, ShardedLimiter,
-    algorithm::Take,
     clock::Clock,
     decision::Decision,
-    engine::Target,
-    local::Store,
+    engine::{AnyStore, HasStore, Limit},
+    local::Local,
     policy::{Policy, PolicyError},
     stats::Stats,
-    wait::{AnyStore, HasStore},
 };
 
 impl<C: Clock + 'static> Backend for Limiter<C> {
@@ -23,7 +21,7 @@ impl<C: Clock + 'static> Backend for Limiter<C> {
 
     #[inline]
     fn ask(this: &impl Handle<Self>, _: Option<&()>, question: &Question, answer: &mut Answer) {
-        decide(this, this.target().0, Target::KEYLESS, question, answer);
+        decide(this, &**this, question, answer);
     }
 
     fn own(
@@ -31,7 +29,7 @@ impl<C: Clock + 'static> Backend for Limiter<C> {
         _: Option<&()>,
         policy: Option<Policy>,
     ) -> Result<Owned, PolicyError> {
-        keyless(this, policy)
+        own(this, this.limit(), policy)
     }
 }
 
@@ -40,7 +38,7 @@ impl<C: Clock + 'static> Backend for ShardedLimiter<C> {
 
     #[inline]
     fn ask(this: &impl Handle<Self>, _: Option<&()>, question: &Question, answer: &mut Answer) {
-        decide(this, this.target().0, Target::KEYLESS, question, answer);
+        decide(this, &**this, question, answer);
     }
 
     fn own(
@@ -48,7 +46,7 @@ impl<C: Clock + 'static> Backend for ShardedLimiter<C> {
         _: Option<&()>,
         policy: Option<Policy>,
     ) -> Result<Owned, PolicyError> {
-        keyless(this, policy)
+        own(this, this.limit(), policy)
     }
 }
 
@@ -62,8 +60,7 @@ where
 
     #[inline]
     fn ask(this: &impl Handle<Self>, key: Option<&K>, question: &Question, answer: &mut Answer) {
-        let (store, target) = this.plain(key).target();
-        decide(this, store, target, question, answer);
+        decide(this, this.plain(key), question, answer);
     }
 
     fn own(
@@ -71,7 +68,7 @@ where
         key: Option<&K>,
         policy: Option<Policy>,
     ) -> Result<Owned, PolicyError> {
-        Ok(Owned::Local(Box::new(Held(this.clone())), this.target_of(key, policy)?))
+        own(this, this.plain(key).limit(), policy)
     }
 
     fn table_stats(&self) -> Stats {
@@ -79,86 +76,77 @@ where
     }
 }
 
-pub(super) struct Held<H>(pub(super) H);
+struct Held<H>(H);
 
 impl<H: Deref<Target: HasStore>> HasStore for Held<H> {
-    fn store(&self) -> &dyn AnyStore {
+    fn store(&self) -> &AnyStore<'_> {
         self.0.store()
     }
 }
 
-fn keyless<L: HasStore>(
+/// `limit` is one of `limiter`.
+pub(super) fn own<L: HasStore + ?Sized>(
     limiter: &impl Handle<L>,
+    limit: Limit<'_>,
     policy: Option<Policy>,
 ) -> Result<Owned, PolicyError> {
-    match policy {
-        None => Ok(Owned::Local(Box::new(Held(limiter.clone())), Target::KEYLESS)),
+    let limit = match policy {
+        None => limit,
+        Some(policy) if limit.store.keys().is_some() => limit.with_policy(&policy)?,
         Some(policy) => Err(PolicyError::new(format!(
             "a limiter without keys cannot take `{policy}` for one request: use a `KeyedLimiter`"
-        ))),
-    }
+        )))?,
+    };
+    Ok(Owned::Local(Box::new(Held(limiter.clone())), limit.target))
 }
 
-/// `store` is that of `limiter`, which a wait keeps alive.
+/// `local` is of `limiter`, which a wait keeps alive.
 #[inline]
-pub(in crate::any) fn decide<L: HasStore + ?Sized>(
+pub(super) fn decide<'a, L: HasStore + ?Sized>(
     limiter: &impl Handle<L>,
-    store: &impl Store,
-    target: Target,
+    local: impl Local<'a>,
     question: &Question,
     answer: &mut Answer,
 ) {
     #[cfg(any(feature = "tokio", feature = "async"))]
     if question.max_wait != crate::units::Nanos::ZERO {
-        *answer = wait(limiter, store, target, *question);
+        *answer = wait(&|| std::sync::Arc::new(Held(limiter.clone())), local.limit(), *question);
         return;
     }
     #[cfg(not(any(feature = "tokio", feature = "async")))]
     let _ = limiter;
-    let cost = question.cost;
-    let request = Take(cost);
-    let (verdict, figures) = if question.wants_figures {
-        Store::check(store, target, request)
+    let decision = if question.wants_status {
+        local.limit().check(question.cost)
     } else {
-        match store.decide(target, request) {
+        match local.take_now(question.cost) {
             Ok(()) => return,
-            refused => (refused, Store::look(store, target).figures()),
+            refused => Decision::new(question.cost, refused, local.limit().look().status()),
         }
     };
-    *answer =
-        Answer::Now(Outcome { decision: Decision::new(cost, verdict, figures), delayed: false });
+    *answer = Answer::Now(Outcome { decision, delayed: false });
 }
 
-/// Joins the line now, so that requests go in the order of their calls.
+/// Joins the queue now, so that requests go in the order of their calls.
 #[cfg(any(feature = "tokio", feature = "async"))]
-#[inline(never)]
-fn wait<L: HasStore + ?Sized>(
-    limiter: &impl Handle<L>,
-    store: &impl Store,
-    target: Target,
+fn wait(
+    limiter: &dyn Fn() -> crate::wait::Shared<'static>,
+    limit: Limit<'_>,
     Question { cost, max_wait, may_sleep, .. }: Question,
 ) -> Answer {
-    use std::task::Waker;
-
-    use crate::{
-        local::{Reservation, check_or_wait},
-        wait::{Alone, Sleeping, Wait},
-    };
+    use crate::wait::{Joint, Parts, Wait};
 
     if !may_sleep {
-        let delay = Reservation::new(store, target, cost, max_wait).map(|place| place.delay());
-        let decision = Decision::new(cost, delay.map(drop), Store::look(store, target).figures());
-        return Answer::Now(Outcome {
-            decision,
-            delayed: delay.is_ok_and(|delay| !delay.is_zero()),
-        });
+        let delay = limit.reserve(cost, max_wait).map(|(_, delay)| delay);
+        let decision = Decision::new(cost, delay.map(drop), limit.look().status());
+        return Answer::Now(Outcome { decision, delayed: delay.is_ok_and(|delay| delay.0 > 0) });
     }
-    if let Ok(decision) = check_or_wait(store, target, cost, max_wait) {
+    if let Some(decision) = limit.check_or_wait(cost, max_wait) {
         return Answer::Now(Outcome { decision, delayed: false });
     }
-    let mut alone = Alone::new(limiter.clone(), target, cost, max_wait);
-    match alone.poll(Waker::noop()) {
-        Ok(outcome) => Answer::Now(outcome),
-        Err(_) => Answer::Later(Box::pin(Sleeping::new(alone))),
+    let outcome = |Joint { decisions, delayed }| Outcome { decision: decisions[0], delayed };
+    let mut wait = Wait::new(Parts::Owned(limiter(), limit.target, cost), max_wait);
+    match wait.poll(std::task::Waker::noop()) {
+        Ok(joint) => Answer::Now(outcome(joint)),
+        Err(_) => Answer::Later(Box::pin(async move { outcome(wait.sleep().await) })),
     }
 }

@@ -7,16 +7,14 @@ mod redis;
 
 use std::{ops::Deref, pin::Pin, sync::Arc};
 
-#[cfg(feature = "redis")]
-pub(super) use self::local::decide;
 use super::joint::Part;
 use crate::{
     decision::Decision,
-    engine::Target,
+    engine::{HasStore, Target},
     policy::{Policy, PolicyError},
     stats::Stats,
     units::{Nanos, Units},
-    wait::{Claim, HasStore, Outcome},
+    wait::{Claim, Outcome},
 };
 
 /// One key's limit, which keeps its limiter alive.
@@ -32,7 +30,7 @@ impl Owned {
     pub(crate) fn part(&self, cost: Units) -> Part<'_> {
         match self {
             Self::Local(limiter, target) => {
-                Part::Local(Claim { store: limiter.store(), target: *target, cost })
+                Part::Local(Claim { limit: limiter.store().limit(*target), cost })
             }
             #[cfg(feature = "redis")]
             Self::Redis(remote, _) => Part::Redis(remote.clone(), cost),
@@ -45,9 +43,7 @@ impl Owned {
 
     pub(crate) fn correct(self, decision: &Decision, actual: Units) {
         match self {
-            Self::Local(limiter, target) => {
-                crate::local::correct(limiter.store(), target, decision, actual)
-            }
+            Self::Local(limiter, target) => limiter.store().limit(target).correct(decision, actual),
             #[cfg(feature = "redis")]
             Self::Redis(remote, runtime) => {
                 if let Some(runtime) =
@@ -67,15 +63,15 @@ pub(crate) struct Question {
     pub(crate) max_wait: Nanos,
     /// A dry run reserves and does not wait.
     pub(crate) may_sleep: bool,
-    /// Whether an admission's figures will be read.
-    pub(crate) wants_figures: bool,
+    /// Whether an admission's status will be read.
+    pub(crate) wants_status: bool,
 }
 
-/// Dropping it leaves the line.
+/// Dropping it leaves the queue.
 pub(crate) type Pending = Pin<Box<dyn Future<Output = Outcome> + Send>>;
 
 pub(crate) enum Answer {
-    /// Admitted at once, and nobody wants the figures.
+    /// Admitted at once, and nobody wants the status.
     Pass,
     Now(Outcome),
     Later(Pending),

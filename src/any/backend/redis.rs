@@ -1,8 +1,8 @@
 //! The Redis limiter, and the one that may be either.
 
-use std::{hash::Hash, sync::Arc};
+use std::hash::Hash;
 
-use super::{Answer, Backend, Handle, Outcome, Owned, Question, local::Held};
+use super::{Answer, Backend, Handle, Outcome, Owned, Question, local};
 use crate::{
     AnyLimiter, RedisLimiter,
     any::limiter::Inner,
@@ -13,10 +13,10 @@ use crate::{
 fn ask<K: Hash + ?Sized>(
     limiter: &RedisLimiter<K>,
     key: Option<&K>,
-    &Question { cost, max_wait, may_sleep, wants_figures }: &Question,
+    &Question { cost, max_wait, may_sleep, wants_status }: &Question,
 ) -> Answer {
     let key = limiter.plain(key);
-    match key.at_once(cost, max_wait, wants_figures) {
+    match key.at_once(cost, max_wait, wants_status) {
         Some(decision) => Answer::Now(Outcome { decision, delayed: false }),
         None => Answer::Later(Box::pin(key.remote().ask(cost, max_wait, may_sleep))),
     }
@@ -54,7 +54,7 @@ impl<K: Hash + ?Sized + 'static> Backend for AnyLimiter<K> {
 
     fn ask(this: &impl Handle<Self>, key: Option<&K>, question: &Question, answer: &mut Answer) {
         match &this.0 {
-            Inner::Local(table) => table.ask(table, key, question, answer),
+            Inner::Local(table) => local::decide(table, table.limit_of(key), question, answer),
             Inner::Redis(limiter) => *answer = ask(limiter, key, question),
         }
     }
@@ -65,9 +65,7 @@ impl<K: Hash + ?Sized + 'static> Backend for AnyLimiter<K> {
         policy: Option<Policy>,
     ) -> Result<Owned, PolicyError> {
         match &this.0 {
-            Inner::Local(table) => {
-                Ok(Owned::Local(Box::new(Held(Arc::clone(table))), table.target(key, policy)?))
-            }
+            Inner::Local(table) => local::own(table, table.limit_of(key), policy),
             Inner::Redis(limiter) => own(limiter, key, policy),
         }
     }

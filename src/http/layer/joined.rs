@@ -56,9 +56,9 @@ impl Settings {
                     groups[usize::from(settings.dry_run)].push(Asked { index, limit, cost })
                 }
                 Err(fault) => {
-                    settings.tally.record(false, false, false);
+                    settings.counts.record(false, false, false);
                     if !settings.dry_run {
-                        self.requests.as_ref().inspect(|tally| tally.record(false, false, false));
+                        self.requests.as_ref().inspect(|counts| counts.record(false, false, false));
                         return Err(fault);
                     }
                 }
@@ -85,8 +85,8 @@ impl Settings {
             is_delayed |= delayed;
             for (at, (asked, decision)) in asked.into_iter().zip(decisions).enumerate() {
                 if refused.is_none_or(|refused| refused == at) {
-                    let tally = &self.limit(&asked).tally;
-                    tally.record(decision.is_admitted(), delayed, decision.is_degraded());
+                    let counts = &self.limit(&asked).counts;
+                    counts.record(decision.is_admitted(), delayed, decision.is_degraded());
                 }
                 all.push((asked, decision));
             }

@@ -30,8 +30,8 @@ use super::HeaderStyle;
 use crate::{
     decision::Decision,
     policy::Policy,
+    shards::Shards,
     stats::Stats,
-    tally::Tally,
     units::{Nanos, Units},
 };
 
@@ -43,7 +43,7 @@ type Refusal = Arc<dyn Fn(&RequestHead<'_>, &Decision) -> Response<Bytes> + Send
 #[derive(Clone)]
 struct Settings {
     gate: Arc<dyn Gate>,
-    tally: Arc<Tally>,
+    counts: Arc<Shards>,
     name: String,
     stamper: Stamper,
     max_wait: Nanos,
@@ -56,7 +56,7 @@ struct Settings {
     /// The limits that `and` has joined to this one. They have none joined to them.
     joined: Vec<Settings>,
     /// With those, the counts of whole requests.
-    requests: Option<Arc<Tally>>,
+    requests: Option<Arc<Shards>>,
 }
 
 /// Puts a limiter in front of an HTTP or gRPC service.
@@ -97,7 +97,7 @@ impl RateLimitLayer {
     fn with_gate(gate: Arc<dyn Gate>) -> Self {
         let settings = Settings {
             gate,
-            tally: Arc::default(),
+            counts: Arc::default(),
             name: DEFAULT_NAME.to_owned(),
             stamper: Stamper::new(DEFAULT_NAME, HeaderStyle::default()),
             max_wait: Nanos::ZERO,
@@ -228,7 +228,7 @@ impl RateLimitLayer {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let Some(requests) = &self.settings.requests else { return self.settings.stats() };
-        self.settings.limits().map(Settings::stats).fold(requests.stats(0), |sum, limit| Stats {
+        self.settings.limits().map(Settings::stats).fold(requests.stats(), |sum, limit| Stats {
             keys_forgotten: sum.keys_forgotten + limit.keys_forgotten,
             keys_refused: sum.keys_refused + limit.keys_refused,
             ..sum
@@ -251,7 +251,7 @@ impl Settings {
     /// Of joined limits, only the one with the longest wait counts a refusal.
     fn stats(&self) -> Stats {
         let Stats { keys_forgotten, keys_refused, .. } = self.gate.table_stats();
-        Stats { keys_forgotten, keys_refused, ..self.tally.stats(0) }
+        Stats { keys_forgotten, keys_refused, ..self.counts.stats() }
     }
 }
 

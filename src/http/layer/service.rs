@@ -83,7 +83,7 @@ impl Settings {
             cost: self.cost_of(request)?,
             max_wait: self.max_wait,
             may_sleep: !self.dry_run,
-            wants_figures: self.stamper.style() != HeaderStyle::RetryAfterOnly,
+            wants_status: self.stamper.style() != HeaderStyle::RetryAfterOnly,
         };
         Some(self.gate.ask(request, &question, answer))
     }
@@ -91,7 +91,7 @@ impl Settings {
     #[inline]
     pub(super) fn conclude<B>(&self, request: &mut Request<B>, outcome: &Outcome) -> Course {
         let Outcome { decision, delayed } = outcome;
-        self.tally.record(decision.is_admitted(), *delayed, decision.is_degraded());
+        self.counts.record(decision.is_admitted(), *delayed, decision.is_degraded());
         if !decision.is_admitted() {
             if !self.dry_run {
                 return Course::Answer(Box::new(reply::refusal(
@@ -107,7 +107,7 @@ impl Settings {
 
     #[cold]
     fn without_peer(&self, request: &RequestHead<'_>, missing: NoPeer) -> Course {
-        self.tally.record(false, false, false);
+        self.counts.record(false, false, false);
         if self.dry_run {
             Course::Forward(Stamp::default())
         } else {
@@ -143,7 +143,7 @@ where
             Some(Err(missing)) => settings.without_peer(&head, missing),
             Some(Ok(())) => match answer {
                 Answer::Pass => {
-                    settings.tally.record(true, false, false);
+                    settings.counts.record(true, false, false);
                     return ResponseFuture::passing(self.inner.call(request));
                 }
                 Answer::Now(ref outcome) => settings.conclude(&mut request, outcome),

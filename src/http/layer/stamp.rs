@@ -1,7 +1,8 @@
-//! Puts a decision's figures on a response, with as few allocations as `http` allows.
+//! Puts a decision's status on a response, with as few allocations as `http` allows.
 
 use std::sync::{Arc, OnceLock};
 
+use crossbeam_utils::CachePadded;
 use http::{
     HeaderMap, HeaderName, HeaderValue,
     header::{Entry, RETRY_AFTER},
@@ -9,13 +10,12 @@ use http::{
 
 use crate::{
     algorithm::Rule,
-    cpu,
     decision::Decision,
     http::{
         HeaderStyle, ResponseHeaders,
         headers::{self, Numbers, Seconds},
     },
-    per_core::PerCore,
+    threads,
 };
 
 const POLICY: HeaderName = HeaderName::from_static(headers::POLICY);
@@ -30,7 +30,7 @@ pub(super) struct Stamper {
     headers: ResponseHeaders,
     /// The first `RateLimit-Policy` that each thread sent. A clone counts references, so one value
     /// for all would be a contended cache line.
-    policies: Arc<PerCore<OnceLock<WrittenPolicy>>>,
+    policies: Arc<[CachePadded<OnceLock<WrittenPolicy>>]>,
 }
 
 /// A rule, and the `RateLimit-Policy` that states it.
@@ -48,7 +48,9 @@ pub(super) struct Stamp {
 
 impl Stamper {
     pub(super) fn new(name: &str, style: HeaderStyle) -> Self {
-        Self { headers: ResponseHeaders::new(name).header_style(style), policies: Arc::default() }
+        let policies =
+            (0..threads::cores().next_power_of_two()).map(|_| CachePadded::default()).collect();
+        Self { headers: ResponseHeaders::new(name).header_style(style), policies }
     }
 
     #[inline]
@@ -59,8 +61,7 @@ impl Stamper {
     #[inline]
     pub(super) fn stamp(&self, decision: &Decision) -> Stamp {
         let Some(numbers) = Numbers::of(decision) else { return Stamp::default() };
-        let standard =
-            || [self.policy(&decision.figures.rule), value(self.headers.state(&numbers))];
+        let standard = || [self.policy(&decision.status.rule), value(self.headers.state(&numbers))];
         Stamp {
             standard: self.style().is_standard().then(standard),
             legacy: self.style().is_legacy().then(|| numbers.legacy(decision)),
@@ -72,7 +73,9 @@ impl Stamper {
     fn policy(&self, rule: &Rule) -> HeaderValue {
         let write = || value(self.headers.policy(rule));
         let has_its_window = |known: &Rule| !rule.follows_wall() || known.window() == rule.window();
-        match self.policies.at(cpu::seat()).get_or_init(|| (*rule, write())) {
+        match self.policies[threads::number() & (self.policies.len() - 1)]
+            .get_or_init(|| (*rule, write()))
+        {
             (known, value) if known.decides_as(rule) && has_its_window(known) => value.clone(),
             _ => write(),
         }

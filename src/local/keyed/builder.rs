@@ -8,12 +8,12 @@ use std::{
     marker::PhantomData,
 };
 
-use super::{KeyedLimiter, store::Keys};
+use super::KeyedLimiter;
 use crate::{
     clock::{Clock, TscClock},
-    engine::Engine,
+    engine::{Keys, Store},
     policy::Policy,
-    table::{Table, slots_for},
+    table::slots_for,
 };
 
 /// Such a table takes 31 GiB.
@@ -34,11 +34,9 @@ pub(crate) fn keys_for<C: Clock>(
     policy: Policy,
     when_full: WhenFull,
     clock: C,
-) -> Result<Keys<C>, CapacityError> {
-    sized_for(max_keys, |slots| {
-        let table = Table::new(slots)?;
-        Ok(Keys::new(Engine::new(policy, clock).serving(table.slots())?, table, when_full))
-    })
+) -> Result<Store<C>, CapacityError> {
+    let refuses_new = when_full == WhenFull::RefuseNew;
+    sized_for(max_keys, |slots| Store::keyed(&policy, clock, Keys::new(slots, refuses_new)?))
 }
 
 /// What happens to a new key when all the slots that it may use belong to keys in debt.
@@ -49,7 +47,7 @@ pub enum WhenFull {
     /// at least as much. Counted by [`Stats::keys_forgotten`](crate::Stats::keys_forgotten).
     #[default]
     ForgetLeast,
-    /// Refuse the new key until one of them is at rest. A `charge` for it is not recorded, and
+    /// Refuse the new key until one of them is idle. A `charge` for it is not recorded, and
     /// returns that wait. Counted by [`Stats::keys_refused`](crate::Stats::keys_refused).
     RefuseNew,
 }

@@ -1,11 +1,6 @@
 //! A limit for each key, in fixed memory.
 
-mod absent;
-mod batch;
 pub(crate) mod builder;
-mod own;
-mod room;
-pub(crate) mod store;
 
 use std::{
     fmt,
@@ -15,23 +10,22 @@ use std::{
 };
 
 pub use self::builder::{CapacityError, KeyedBuilder, WhenFull};
-use self::store::Keys;
 use crate::{
+    algorithm::{Op, State},
     clock::{Clock, TscClock},
     denied::Denied,
-    engine::Target,
-    local::{Store, operations::operations},
+    engine::{AnyStore, BATCH, HasStore, Limit, Store, Target, Verdict},
+    local::{Local, calls, operations::operations},
     policy::{Policy, PolicyError},
-    stats::Stats,
-    table::KeyHash,
-    units::Owed,
-    wait::{self, AnyStore, HasStore},
+    stats::{Counted, Stats},
+    table::{KeyHash, prefetch},
+    units::{Owed, Units},
 };
 
 /// One limit for each key, in memory that is fixed when it is built.
 ///
 /// `max_keys` counts the keys that are *in debt* at one moment, which means that less than their
-/// whole limit is available. A key at rest takes no room, so nothing has to be cleaned up. A large
+/// whole limit is available. An idle key takes no room, so nothing has to be cleaned up. A large
 /// table takes at most 32 bytes for each of `max_keys`, whatever the keys' length.
 ///
 /// Below `max_keys`, a new key displaces one in debt with a probability under 10^-9. Beyond it,
@@ -49,7 +43,7 @@ use crate::{
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct KeyedLimiter<K: ?Sized, C = TscClock, S = RandomState> {
-    store: Keys<C>,
+    store: Store<C>,
     hasher: S,
     key: PhantomData<fn(&K)>,
 }
@@ -96,8 +90,8 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// [`set_policy`](Self::set_policy). With the table's own policy this is [`key`](Self::key),
     /// and so `key` takes a key back to that. See [the guide](crate::guide::keys#a-policy-for-each-key).
     ///
-    /// A key has one policy at a time, so two limits on one client need two tables. The first key with
-    /// a policy of its own allocates 48 bytes for each of `max_keys`.
+    /// A key has one policy at a time, so two limits on one client need two tables. A key with a
+    /// policy of its own takes 40 bytes more while it is in debt.
     ///
     /// # Errors
     /// If `set_policy` would refuse `policy`: it must have the table's algorithm and window period,
@@ -112,7 +106,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// ```
     #[inline]
     pub fn key_with(&self, key: &K, policy: Policy) -> Result<Key<'_, C>, PolicyError> {
-        Ok(Key { store: &self.store, target: self.store.target_with(self.hash(key), &policy)? })
+        Ok(Key { store: &self.store, target: self.key(key).limit().with_policy(&policy)?.target })
     }
 
     #[inline]
@@ -124,23 +118,10 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     #[cfg(any(feature = "tower", feature = "redis"))]
     #[inline]
     pub(crate) fn plain(&self, key: Option<&K>) -> Key<'_, C> {
-        self.at(key.map_or(Target::KEYLESS, |key| Target::of(self.hash(key))))
-    }
-
-    #[cfg(any(feature = "tower", feature = "redis"))]
-    pub(crate) fn target_of(
-        &self,
-        key: Option<&K>,
-        policy: Option<Policy>,
-    ) -> Result<Target, PolicyError> {
-        let plain = self.plain(key).target;
-        policy.map_or(Ok(plain), |policy| self.store.target_with(plain.key, &policy))
-    }
-
-    #[cfg(any(feature = "tower", feature = "redis"))]
-    #[inline]
-    pub(crate) fn at(&self, target: Target) -> Key<'_, C> {
-        Key { store: &self.store, target }
+        Key {
+            store: &self.store,
+            target: key.map_or(Target::KEYLESS, |key| Target::of(self.hash(key))),
+        }
     }
 
     /// Short for `self.key(key).try_acquire()`.
@@ -179,42 +160,54 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     pub fn try_acquire_batch<'k>(
         &self,
         requests: impl IntoIterator<Item = (&'k K, u64)>,
-        each: impl FnMut(usize, Result<(), Denied>),
+        mut each: impl FnMut(usize, Result<(), Denied>),
     ) where
         K: 'k,
     {
-        self.store.decide_batch(requests.into_iter(), |key| self.hash(key), each);
+        let (mut requests, store) = (requests.into_iter(), self.store.any());
+        let (mut batch, mut verdicts) = ([(KeyHash::KEYLESS, 0); BATCH], [Ok(()); BATCH]);
+        for first in (0..).step_by(BATCH) {
+            // The keys themselves may be out of the cache too.
+            let (mut keys, mut len) = ([None; BATCH], 0);
+            for (place, (key, cost)) in keys.iter_mut().zip(&mut requests) {
+                prefetch(key);
+                (*place, len) = (Some((key, cost)), len + 1);
+            }
+            for (place, &(key, cost)) in batch.iter_mut().zip(keys.iter().flatten()) {
+                *place = (self.hash(key), cost);
+                self.store.keys().inspect(|keys| keys.table.prefetch(place.0, 0));
+            }
+            let apart =
+                |key, cost| Key { store: &self.store, target: Target::of(key) }.take_now(cost);
+            store.take_keys(&batch[..len], &mut verdicts, &apart);
+            // The caller hears afterwards, so that it cannot make the clock's reading older.
+            (first..).zip(&verdicts[..len]).for_each(|(index, verdict)| each(index, *verdict));
+            if len < BATCH {
+                return;
+            }
+        }
     }
 
     /// Forgets what `key` has used and ends its pause, so that its whole limit is available.
     pub fn reset(&self, key: &K) {
-        let hash = self.hash(key);
-        self.store.reset(hash);
-        wait::was_reset(&self.store, hash);
+        self.key(key).limit().reset();
     }
 
     /// Moves `key` to another table, such as another plan's, with what it has used (rounded up) and
     /// with its pause. There the use blocks no longer than all of that table's limit would.
     ///
-    /// Send the key's requests to `other` first: here it is at rest afterwards. But if `other`
+    /// Send the key's requests to `other` first: here it is idle afterwards. But if `other`
     /// cannot record the use, because it has never had a limit or is full and refuses new keys, the
-    /// use stays here. It waits for a [`set_policy`](Self::set_policy) that is under way.
+    /// use stays here.
     pub fn transfer<D: Clock, T: BuildHasher>(&self, key: &K, other: &KeyedLimiter<K, D, T>) {
-        if ptr::addr_eq(self, other) {
-            return;
-        }
-        let (from, to) = (self.hash(key), other.hash(key));
-        let used = self.store.used(from).rounded_up();
-        let is_recorded = used == 0 || other.store.adopt(to, Owed::whole(used));
-        other.key(key).pause(Store::look(&self.store, Target::of(from)).paused_for().duration());
-        if is_recorded {
-            self.reset(key);
+        if !ptr::addr_eq(self, other) {
+            transfer(self.key(key).limit().as_it_is(), other.key(key).limit().as_it_is());
         }
     }
 
     /// The policy in force.
     pub fn policy(&self) -> Policy {
-        self.store.engine().policy()
+        self.store.any().policy()
     }
 
     /// As [`Limiter::set_policy`](crate::Limiter::set_policy), for every key that has no policy of its own. It walks the table
@@ -223,33 +216,41 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// # Errors
     /// If the algorithm or a window's period would change. The old policy stays in force.
     pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        if self.store.set_policy(policy)? {
-            wait::limit_changed(&self.store, None);
-        }
-        Ok(())
+        calls::set_policy(self.store.any(), policy)
     }
 
     /// The counts of all keys, merged.
     pub fn stats(&self) -> Stats {
-        self.store.stats()
+        self.store.any().stats()
     }
 
     /// How many keys are in debt, for a gauge beside `max_keys`. It walks the table, so keep it off
     /// the request path.
     pub fn keys_in_debt(&self) -> usize {
-        self.store.keys_in_debt()
+        self.store.any().keys_in_debt()
+    }
+}
+
+fn transfer(from: Limit<'_>, to: Limit<'_>) {
+    let state = from.look();
+    let used = Owed::whole(state.used().rounded_up());
+    let is_recorded =
+        used == Owed::NOTHING || to.run(&Op::Adopt(used), &mut State::blank()).is_ok();
+    to.pause(state.paused_for());
+    if is_recorded {
+        from.reset();
     }
 }
 
 impl<K: ?Sized, C: Clock, S> HasStore for KeyedLimiter<K, C, S> {
-    fn store(&self) -> &dyn AnyStore {
+    fn store(&self) -> &AnyStore<'_> {
         &self.store
     }
 }
 
 impl<K: ?Sized, C: Clock, S> fmt::Debug for KeyedLimiter<K, C, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let policy = self.store.engine().policy();
+        let policy = self.store.any().policy();
         f.debug_struct("KeyedLimiter").field("policy", &policy).finish_non_exhaustive()
     }
 }
@@ -257,21 +258,35 @@ impl<K: ?Sized, C: Clock, S> fmt::Debug for KeyedLimiter<K, C, S> {
 /// The limit of one key, from [`KeyedLimiter::key`] or [`KeyedLimiter::key_with`].
 #[must_use = "a handle does nothing until a method is called"]
 pub struct Key<'a, C = TscClock> {
-    store: &'a Keys<C>,
-    target: Target,
+    pub(crate) store: &'a Store<C>,
+    pub(crate) target: Target,
 }
 
 impl<'a, C: Clock> Key<'a, C> {
     operations!(Self, 'a);
+}
 
-    #[inline]
-    pub(crate) fn target(self) -> (&'a Keys<C>, Target) {
-        (self.store, self.target)
+impl<'a, C: Clock> Local<'a> for Key<'a, C> {
+    #[inline(always)]
+    fn limit(self) -> Limit<'a> {
+        self.store.any().limit(self.target)
+    }
+
+    #[inline(always)]
+    fn take(self, cost: Units) -> Verdict {
+        let Target { key, own, .. } = self.target;
+        let verdict = if own.is_none() { self.store.try_take_key(key, cost) } else { None };
+        verdict.unwrap_or_else(|| self.limit().take_slowly(None, cost))
+    }
+
+    #[inline(always)]
+    fn count_refusal(self) {
+        self.store.count(Counted::Refused);
     }
 }
 
 impl<C: Clock> HasStore for Key<'_, C> {
-    fn store(&self) -> &dyn AnyStore {
+    fn store(&self) -> &AnyStore<'_> {
         self.store
     }
 }

@@ -11,12 +11,12 @@ use std::{
     sync::Arc,
 };
 
-use self::pace::{Pace, Shared};
-use super::{Key, KeyedLimiter, Limiter, ShardedLimiter};
+use self::pace::Pace;
+use super::{Key, KeyedLimiter, Limiter, Local, ShardedLimiter};
 use crate::{
     clock::Clock,
-    engine::Target,
-    wait::{AnyStore, HasStore},
+    engine::{AnyStore, HasStore, Target},
+    wait::Shared,
 };
 
 /// Paces the items of an [`Iterator`] or a `Stream`, or the bytes of a reader or a writer, from std
@@ -36,7 +36,7 @@ use crate::{
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// It waits in the limit's line like any other caller. What is read is paid for before it is
+/// It waits in the limit's queue like any other caller. What is read is paid for before it is
 /// handed over, and what is written before it is passed on. A large buffer goes in pieces of 10 ms'
 /// worth, or up to 16 KiB while that is available. A writer that stalls keeps the one piece that it
 /// has paid for. Reading and writing share the limit.
@@ -124,7 +124,7 @@ impl<C: Clock> ThrottleLimit for Key<'_, C> {}
 
 impl<C: Clock> HasKey for Key<'_, C> {
     fn whose(&self) -> Target {
-        self.target().1
+        self.limit().target
     }
 }
 
@@ -139,7 +139,7 @@ macro_rules! by_way_of {
         }
 
         impl<L: HasStore> HasStore for $handle {
-            fn store(&self) -> &dyn AnyStore {
+            fn store(&self) -> &AnyStore<'_> {
                 L::store(self)
             }
         }

@@ -11,9 +11,10 @@ use std::{
 use crate::wait::{Sleeping, Timer};
 use crate::{
     denied::Denied,
-    engine::Target,
+    engine::{Limit, Target},
+    local::Local,
     units::{Nanos, Units},
-    wait::{self, Alone, HasStore},
+    wait::{Parts, Shared, Wait},
 };
 
 /// How much of a limit's time one piece takes when it has to wait. Less would cost more wake-ups,
@@ -23,8 +24,6 @@ const PIECE: Nanos = Nanos(10_000_000);
 const LARGE_PIECE: Units = 16 << 10;
 /// How often items that are held look whether a closed limit has reopened.
 const CLOSED_FOR: Nanos = Nanos(100_000_000);
-
-pub(super) type Shared<'a> = Arc<dyn HasStore + Send + Sync + 'a>;
 
 /// What to do under `closed`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +38,7 @@ pub(super) struct Pace<'a> {
     /// Paid for, and not yet used. It is at most one piece.
     pub(super) paid: usize,
     #[cfg(any(feature = "tokio", feature = "async"))]
-    waiting: Option<(usize, Sleeping<Alone<Shared<'a>>>)>,
+    waiting: Option<(usize, Sleeping<'a>)>,
     #[cfg(any(feature = "tokio", feature = "async"))]
     retry: Timer,
 }
@@ -57,32 +56,37 @@ impl<'a> Pace<'a> {
         }
     }
 
+    fn limit(&self) -> Limit<'_> {
+        self.limiter.store().limit(self.target)
+    }
+
     /// How many of `wanted` units to pay for at once. It is 0 only if `wanted` is.
     pub(super) fn piece(&self, wanted: usize) -> usize {
         if wanted <= 1 {
             return wanted;
         }
-        let state = self.limiter.store().look(self.target);
-        let worth = state.rule.yield_in(PIECE);
-        let burst = if state.rule.allows_bursts() { state.available().min(LARGE_PIECE) } else { 0 };
+        let state = self.limit().look();
+        let worth = state.in_force().yield_in(PIECE);
+        let burst =
+            if state.in_force().allows_bursts() { state.available().min(LARGE_PIECE) } else { 0 };
         usize::try_from(worth.max(burst)).unwrap_or(usize::MAX).clamp(1, wanted)
     }
 
     /// Pays for a piece if that needs no wait, and otherwise returns the wait.
-    fn start(&mut self, wanted: usize) -> Option<(usize, Alone<Shared<'a>>)> {
+    fn start(&mut self, wanted: usize) -> Option<(usize, Wait<'a>)> {
         let piece = self.piece(wanted);
-        if self.limiter.store().take(self.target, piece as Units).is_ok() {
+        if self.limit().take(piece as Units).is_ok() {
             self.paid = piece;
             return None;
         }
-        let limiter = Arc::clone(&self.limiter);
-        Some((piece, Alone::new(limiter, self.target, piece as Units, Nanos::MAX_WAIT)))
+        let parts = Parts::Owned(Arc::clone(&self.limiter), self.target, piece as Units);
+        Some((piece, Wait::new(parts, Nanos::MAX_WAIT)))
     }
 
     /// How long to sleep after a refusal. A leaky bucket can be full, and a change can make a piece
     /// too large.
     fn retry_in(&self, denied: Denied, when_closed: WhenClosed) -> Result<Nanos, Denied> {
-        match (denied.wait, self.limiter.store().look(self.target).rule.limit(), when_closed) {
+        match (denied.wait, self.limit().look().in_force().limit(), when_closed) {
             (_, 0, WhenClosed::Fail) => Err(denied),
             (_, 0, WhenClosed::Hold) => Ok(CLOSED_FOR),
             (Nanos::NEVER, ..) => Ok(Nanos::ZERO),
@@ -93,8 +97,8 @@ impl<'a> Pace<'a> {
     /// Blocks until some of `wanted` units are paid for.
     pub(super) fn pay(&mut self, wanted: usize, when_closed: WhenClosed) -> Result<(), Denied> {
         while self.paid == 0 && wanted > 0 {
-            let Some((piece, alone)) = self.start(wanted) else { break };
-            match wait::blocking(alone).decision.verdict {
+            let Some((piece, wait)) = self.start(wanted) else { break };
+            match wait.block().decisions[0].verdict {
                 Ok(()) => self.paid = piece,
                 Err(denied) => {
                     let (span, clock) =
@@ -118,12 +122,12 @@ impl<'a> Pace<'a> {
             ready!(self.retry.poll(cx));
             self.retry = Timer::default();
             let Some((piece, sleeping)) = &mut self.waiting else {
-                self.waiting = self.start(wanted).map(|(piece, wait)| (piece, Sleeping::new(wait)));
+                self.waiting = self.start(wanted).map(|(piece, wait)| (piece, wait.sleep()));
                 continue;
             };
-            let (piece, outcome) = (*piece, ready!(Pin::new(sleeping).poll(cx)));
+            let (piece, joint) = (*piece, ready!(Pin::new(sleeping).poll(cx)));
             self.waiting = None;
-            match outcome.decision.verdict {
+            match joint.decisions[0].verdict {
                 Ok(()) => self.paid = piece,
                 Err(denied) => self.retry.set(self.retry_in(denied, when_closed)?),
             }

@@ -29,9 +29,10 @@ use crate::{
     algorithm::LATE,
     decision::Decision,
     denied::Denied,
+    queue::{Queue, Ticket},
     table::KeyHash,
     units::{Nanos, Units},
-    wait::{Outcome, Queue, Ticket},
+    wait::Outcome,
 };
 
 /// A waiter whose turn comes at its deadline hears of it a little later.
@@ -213,9 +214,9 @@ impl Limit {
                 Err(_) => break Denied::after(Nanos::saturating_from(GRACE)),
             }
         };
-        let figures = refused.figures.aged(Nanos::saturating_from(since.elapsed()));
+        let status = refused.status.aged(Nanos::saturating_from(since.elapsed()));
         Outcome {
-            decision: Reply { figures, ..refused }.decision(cost, Err(denied)),
+            decision: Reply { status, ..refused }.decision(cost, Err(denied)),
             delayed: false,
         }
     }

@@ -15,6 +15,7 @@ use crate::{
     algorithm::LATE,
     decision::Decision,
     denied::Denied,
+    queue::Ticket,
     redis::{
         limit::Limit,
         lock,
@@ -24,7 +25,6 @@ use crate::{
     },
     table::KeyHash,
     units::{Nanos, Units},
-    wait::Ticket,
 };
 
 /// It asks at least this often, to hear of what other processes have changed.
@@ -125,13 +125,13 @@ impl Usher {
         }
         // After a stall, the window that a place was in may be over.
         line.place.take_if(|place| {
-            let lasts = place.reply.figures.level().reset_after.since(place.reply.delay);
+            let lasts = place.reply.status.level().reset_after.since(place.reply.delay);
             !program.branch.is_bucket() && between(place.due, now) >= lasts
         });
         if let Some(place) = line.place.take_if(|place| place.due <= now) {
-            let figures = place.reply.figures.aged(place.reply.delay);
+            let status = place.reply.status.aged(place.reply.delay);
             let left =
-                self.hand_out(line, place.units, &Reply { figures, ..place.reply }, place.is_stuck);
+                self.hand_out(line, place.units, &Reply { status, ..place.reply }, place.is_stuck);
             self.give_back(left, &place.reply);
             if program.branch.is_bucket() && left < place.units && between(place.due, now) > LATE {
                 let op = Op::Owe(place.units - left);
@@ -246,7 +246,7 @@ impl Usher {
 
     fn give_back(&mut self, units: Units, reply: &Reply) {
         if units > 0 && !reply.is_degraded {
-            self.unused.push(Op::Undo { units, stamp: reply.figures.at });
+            self.unused.push(Op::Undo { units, stamp: reply.status.at });
         }
     }
 

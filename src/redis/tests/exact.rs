@@ -68,7 +68,7 @@ fn the_scripts_agree_with_the_exact_model() {
             prop_assert_eq!(decision.reset_after().as_nanos(), until(&model, spec.limit));
             let more = (model.available(now) + 1).min(spec.limit);
             prop_assert_eq!(
-                decision.figures.level().more_in.duration().as_nanos(),
+                decision.status.level().more_in.duration().as_nanos(),
                 until(&model, more)
             );
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::super::lease::{LIFETIME, Lease, Leases, MAX_BATCH, Memo};
-use crate::{ManualClock, algorithm::Figures, denied::Denied, table::KeyHash, units::Nanos};
+use crate::{ManualClock, denied::Denied, table::KeyHash, units::Nanos};
 
 const KEY: KeyHash = KeyHash(7);
 const DAY: Nanos = Nanos(86_400_000_000_000);
@@ -14,8 +14,8 @@ fn leases(batch: u64) -> (Leases<ManualClock>, ManualClock) {
 }
 
 fn memo(leases: &Leases<ManualClock>, verdict: Result<u64, Denied>) -> Memo {
-    let figures = Figures::NONE;
-    Memo { key: KEY, at: leases.now(), cost: 2, max_wait: Nanos(5), verdict, figures }
+    let status = crate::algorithm::State::blank().status();
+    Memo { key: KEY, at: leases.now(), cost: 2, max_wait: Nanos(5), verdict, status }
 }
 
 #[test]

@@ -1,0 +1,167 @@
+//! How much a shard may spend without asking, and what that does to the limit.
+//!
+//! A lease is held, not prepaid: every decision leaves room for all that is held, and what was
+//! spent is charged when the lease ends. So it can be spent at any time with no look at the clock.
+
+use super::{Kind, Rule, State};
+use crate::units::{Nanos, Owed, Units};
+
+/// The most that all leases hold together. It keeps a lease clear of its shard's flags.
+pub(crate) const MAX_LEASE: Units = 1 << 30;
+/// By default a `Limiter` may refuse early by what it earns in this time, if that is 100 or more.
+const SLACK_TIME: Nanos = Nanos(1_000_000);
+/// A renewal takes as long as several calls on the word, so a shorter lease gains nothing.
+const SHORTEST: Units = 16;
+/// Longer than a thread that is only descheduled is usually away.
+const SHORTEST_EXPIRY: Nanos = Nanos(10_000_000);
+
+/// How many units early a refusal may come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Slack {
+    /// That of a `Limiter`: what it earns in [`SLACK_TIME`], and 1% of the limit at most.
+    #[default]
+    Brief,
+    /// That of a `ShardedLimiter`: 1% of the limit.
+    Percent,
+    Units(Units),
+}
+
+impl Slack {
+    /// What all leases may hold together: half the slack. The other half covers spends that are
+    /// charged later than they happened.
+    pub(crate) fn budget(self, rule: &Rule) -> Units {
+        let slack = match self {
+            _ if !rule.allows_leases() => 0,
+            Self::Brief => match rule.yield_in(SLACK_TIME) {
+                ..100 => 0,
+                earned => earned.min(rule.limit() / 100),
+            },
+            Self::Percent => rule.limit() / 100,
+            Self::Units(units) => units.min(rule.limit()),
+        };
+        Some((slack / 2).min(MAX_LEASE)).filter(|budget| *budget >= self.shortest()).unwrap_or(0)
+    }
+
+    /// A slack that the user has chosen is used, however small it is.
+    fn shortest(self) -> Units {
+        if matches!(self, Self::Units(_)) { 2 } else { SHORTEST }
+    }
+
+    /// How long a lease may go unrenewed before another thread may revoke it. That wastes the budget
+    /// at most, which is then 1% of what the limit has earned meanwhile.
+    pub(crate) fn expiry(self, rule: &Rule) -> Nanos {
+        let worth = u128::from(rule.window().0) * u128::from(self.budget(rule));
+        Nanos((worth / u128::from(rule.limit().max(1))) as u64).times(100).max(SHORTEST_EXPIRY)
+    }
+}
+
+/// A lease that has ended. The default is none.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lease {
+    pub(crate) size: Units,
+    pub(crate) spent: Units,
+    pub(crate) granted_at: Nanos,
+}
+
+/// The request for a lease.
+#[derive(Clone, Copy)]
+pub(crate) struct Wish {
+    pub(crate) slack: Slack,
+    /// How many busy threads to expect.
+    pub(crate) threads: u64,
+    /// There are just so many private shards, so each has an equal part of the budget.
+    pub(crate) is_private: bool,
+    /// What a call costs. A lease that pays for fewer than two is of no use.
+    pub(crate) cost: Units,
+    /// If the last lease took longer than this for each call, the thread has cooled and gets none.
+    pub(crate) pace: Option<Nanos>,
+}
+
+impl State {
+    /// Charges what was spent of `lease`, and frees the rest.
+    pub(super) fn settle(&mut self, Lease { size, spent, granted_at }: Lease) {
+        if size == 0 {
+            return;
+        }
+        self.charge(spent);
+        let extras = &mut self.extras;
+        (extras.held, extras.leases) = (extras.held - size, extras.leases - 1);
+        if spent < size {
+            extras.overdue_at = Nanos::ZERO;
+        }
+        // Spends of an earlier window are now in this one's count, where a refund must not reach them.
+        let opened = || self.rule.window_start(self.now);
+        if self.rule.kind() == Kind::Sliding && spent > 0 && granted_at < opened() {
+            (self.extras.aside, self.extras.aside_until) =
+                (self.aside() + spent, opened().plus(self.rule.window()));
+        }
+    }
+
+    /// Holds a lease for a shard whose last one was `ended`, and returns its size, or 0.
+    pub(super) fn grant(&mut self, wish: Wish, ended: Lease) -> Units {
+        let Wish { slack, threads, is_private, cost, pace } = wish;
+        let took = self.now.since(ended.granted_at);
+        let has_cooled = |pace: Nanos| took.times(cost) > pace.times(ended.spent);
+        if self.has_ahead() || self.switch.is_some() || pace.is_some_and(has_cooled) {
+            return 0;
+        }
+        let (budget, held) = (slack.budget(&self.rule), self.extras.held);
+        let mut size = budget / threads;
+        if !is_private {
+            // It starts there, since the thread may not stay, and doubles. Those who have a lease
+            // share the budget, and leave a part for the next.
+            let wanted = size.max(2 * ended.size).max(cost.saturating_mul(2)).max(slack.shortest());
+            size = wanted.min(budget / (self.extras.leases + 2));
+        }
+        size = size.min(budget.saturating_sub(held));
+        // Near the limit, a lease would hide units that others need.
+        if size < slack.shortest() || size / 2 < cost || self.available() < 2 * size {
+            return 0;
+        }
+        (self.extras.held, self.extras.leases) = (held + size, self.extras.leases + 1);
+        size
+    }
+
+    /// Whether so little is owed that revoking leases wastes nothing for long.
+    pub(crate) fn is_nearly_idle(&self) -> bool {
+        self.recorded().owed() <= Owed::whole(self.extras.held)
+    }
+
+    /// Whether `cost` would pass now with no leases, and never can beside those that there are.
+    pub(crate) fn leases_block(&self, cost: Units) -> bool {
+        let spare = self.rule.limit().checked_sub(cost);
+        spare.is_some_and(|spare| self.extras.held > spare)
+            && self.paused_for() == Nanos::ZERO
+            && self.meter().due_in(0, cost, 0) == Nanos::ZERO
+    }
+
+    /// Counts the leases as used, but for `unspent` units.
+    pub(crate) fn count_leases(&mut self, unspent: Units) {
+        let spent = std::mem::take(&mut self.extras.held).saturating_sub(unspent);
+        self.charge(spent);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limiter_holds_half_of_a_milliseconds_worth_or_of_1_percent_of_its_burst() {
+        for (policy, budget) in [
+            ("99_999/s burst=1_000_000", 0),
+            ("100_000/s", 50),
+            ("1_000_000_000/s", 500_000),
+            ("1_000_000_000/s burst=10_000", 50),
+            ("1_000_000_000/s burst=3_199", 0),
+            ("fixed-window 60_000_000/min", 500),
+            ("sliding-window 1_000_000/ms", 5_000),
+            ("leaky-bucket 1_000_000/s capacity=1_000_000", 0),
+            ("rolling-window 1_000_000/s", 0),
+            ("fixed-window 1_000_000/s start=first", 0),
+        ] {
+            let rule = Rule::new(&policy.parse().unwrap());
+            assert_eq!(Slack::Brief.budget(&rule), budget, "{policy}");
+        }
+    }
+}

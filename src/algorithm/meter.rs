@@ -1,0 +1,153 @@
+//! Recorded use, read by the algorithm that the rule names.
+
+use super::{Demand, Kind, Log, Rule};
+use crate::{
+    denied::Denied,
+    units::{Nanos, Owed, Units, Word},
+};
+
+/// A cost that fits only without the shards' leases meets this wait at least. Those belong to
+/// threads that are between two steps, so the wait is about one turn of the scheduler.
+const LEASES_CLEAR_IN: Nanos = Nanos(100_000);
+
+/// What was used, under a rule and at a time.
+#[derive(Clone, Copy)]
+pub(crate) struct Meter<'a> {
+    pub(super) rule: Rule,
+    pub(super) word: Word,
+    pub(super) now: Nanos,
+    /// Only a rolling window's has entries.
+    pub(super) log: &'a Log,
+}
+
+/// Calls a method that every algorithm with a word has. The other two kinds follow the semicolon.
+macro_rules! by_kind {
+    ($meter:ident.$method:ident($($arg:expr),*); $($kind:pat => $other:expr),+) => {{
+        let Meter { rule, word, now, .. } = $meter;
+        match rule.kind() {
+            Kind::Token | Kind::Leaky => rule.bucket().$method(word, now, $($arg),*),
+            Kind::Fixed | Kind::Wall => rule.fixed().$method(word, now, $($arg),*),
+            Kind::Sliding => rule.sliding().$method(word, now, $($arg),*),
+            Kind::First => rule.first().$method(word, now, $($arg),*),
+            $($kind => $other,)+
+        }
+    }};
+}
+
+impl Meter<'_> {
+    /// For use that is all in a word.
+    #[inline(always)]
+    pub(crate) fn new(rule: Rule, word: Word, now: Nanos) -> Self {
+        Self { rule, word, now, log: &Log::EMPTY }
+    }
+
+    #[inline(always)]
+    pub(super) fn at(self, now: Nanos) -> Self {
+        Self { now, ..self }
+    }
+
+    /// The word after a cost of at least 1 that goes now, and leaves room for `held`.
+    #[inline(always)]
+    pub(crate) fn take(self, cost: Units, held: Units) -> Result<Word, Denied> {
+        let spare = self.rule.limit().checked_sub(cost).ok_or(Denied::NEVER)?;
+        if held > spare {
+            return Err({ self }.held_up(cost));
+        }
+        let after =
+            |wait| if wait == Nanos::ZERO { Ok(self.word) } else { Err(Denied::after(wait)) };
+        by_kind!(self.take(Demand { cost, held });
+            Kind::Rolling => after(self.rule.rolling().falls_in(self.log, self.now, spare - held)),
+            Kind::Switch => after(self.rule.opens_in()))
+    }
+
+    /// The refusal of a cost that cannot fit until some leases have ended.
+    #[cold]
+    fn held_up(self, cost: Units) -> Denied {
+        Denied::after(self.due_in(0, cost, 0).max(LEASES_CLEAR_IN))
+    }
+
+    /// How long until `cost` could go after `ahead` other units, at the least.
+    pub(super) fn due_in(self, ahead: Units, cost: Units, held: Units) -> Nanos {
+        let Self { rule, word, now, log } = self;
+        let all = || ahead.saturating_add(cost + held);
+        let word = match rule.kind() {
+            _ if cost == 0 => return Nanos::ZERO,
+            _ if ahead == 0 || cost > rule.limit() => word,
+            Kind::Token | Kind::Leaky | Kind::Fixed | Kind::Wall | Kind::Switch => {
+                self.serve(ahead)
+            }
+            Kind::Sliding => return rule.sliding().all_fit_in(word, now, all()),
+            Kind::First => return rule.first().all_fit_in(word, now, all()),
+            Kind::Rolling => return rule.rolling().all_fit_in(log, now, all()),
+        };
+        Self { word, ..self }.take(cost, held).map_or_else(|early| early.wait, |_| Nanos::ZERO)
+    }
+
+    /// The largest cost that could go now.
+    #[inline(always)]
+    pub(super) fn available(self) -> Units {
+        let Self { rule, now, log, .. } = self;
+        by_kind!(self.available();
+            Kind::Rolling => rule.limit().saturating_sub(rule.rolling().used(log, now)),
+            Kind::Switch => if rule.opens_in() == Nanos::ZERO { Units::MAX } else { 0 })
+    }
+
+    /// How long until more than `available` can go, or zero if that is all that ever can.
+    #[inline]
+    pub(super) fn more_in(self, available: Units) -> Nanos {
+        if available >= self.rule.limit() { Nanos::ZERO } else { self.due_in(0, available + 1, 0) }
+    }
+
+    /// How long until what is owed is within what the policy allows.
+    pub(super) fn clears_in(self) -> Nanos {
+        by_kind!(self.clears_in();
+            Kind::Rolling => self.rule.rolling().falls_in(self.log, self.now, self.rule.limit()),
+            Kind::Switch => self.rule.opens_in())
+    }
+
+    /// What was used and is not yet earned back.
+    #[inline(always)]
+    pub(crate) fn owed(self) -> Owed {
+        by_kind!(self.owed();
+            Kind::Rolling => Owed::whole(self.rule.rolling().used(self.log, self.now)),
+            Kind::Switch => Owed::NOTHING)
+    }
+
+    /// How long until nothing is owed.
+    #[inline]
+    pub(super) fn idle_in(self) -> Nanos {
+        by_kind!(self.idle_in();
+            Kind::Rolling => self.rule.rolling().idle_in(self.log, self.now),
+            Kind::Switch => if self.rule.limit() == 0 { Nanos::ZERO } else { self.rule.opens_in() })
+    }
+
+    // The rest give the next word. `State` edits a log.
+
+    /// Records `cost` whether or not it fits, saturating.
+    #[inline]
+    pub(super) fn charge(self, cost: Units) -> Word {
+        by_kind!(self.charge(cost); Kind::Rolling | Kind::Switch => self.word)
+    }
+
+    /// The word once `units` that wait have gone, as far as the word can say.
+    pub(super) fn serve(self, units: Units) -> Word {
+        match self.rule.kind() {
+            Kind::Fixed | Kind::Wall => self.rule.fixed().serve(self.word, self.now, units),
+            _ => self.charge(units),
+        }
+    }
+
+    pub(super) fn refund(self, units: Units) -> Word {
+        by_kind!(self.refund(units); Kind::Rolling | Kind::Switch => self.word)
+    }
+
+    /// Gives back `units` of the charge with this [`Rule::stamp`], as far as that still counts.
+    pub(super) fn correct(self, units: Units, stamp: Nanos) -> Word {
+        by_kind!(self.correct(units, stamp); Kind::Rolling | Kind::Switch => self.word)
+    }
+
+    /// Adds use from under another limit. It blocks no longer than all of this limit would.
+    pub(super) fn adopt(self, used: Owed) -> Word {
+        by_kind!(self.adopt(used); Kind::Rolling | Kind::Switch => self.word)
+    }
+}

@@ -1,0 +1,159 @@
+//! Every operation on a limit, as data, and the one function that carries them out.
+
+use super::{Kind, Lease, Packed, State, Turn, Wish};
+use crate::{
+    denied::Denied,
+    units::{Nanos, Owed, Units, Word},
+};
+
+/// A cost of 0 always passes. Under a switch, only corrections and leases change the use.
+#[derive(Clone, Copy)]
+pub(crate) enum Op {
+    /// Reads the state, and stores nothing.
+    Look,
+    /// Answers as [`Op::Take`] would, and takes nothing.
+    Peek(Units),
+    /// All of the cost now, or nothing.
+    Take(Units),
+    /// As much of the cost as there is now. It is refused if that is nothing.
+    TakeUpTo(Units),
+    /// All of the cost, for the first time at which it fits.
+    Reserve {
+        cost: Units,
+        max_wait: Nanos,
+    },
+    Turn(Turn),
+    /// Records a cost whether or not it fits.
+    Charge(Units),
+    /// Charges what a decision turned out to cost beyond its estimate.
+    Excess(Units),
+    /// Gives back so many units of the charge with this [`Rule::stamp`](super::Rule::stamp).
+    Surplus(Units, Nanos),
+    Refund(Units),
+    /// Withdraws a reservation that is not yet due.
+    Cancel(Receipt),
+    /// Withdraws a charge that its caller never heard of.
+    Undo(Receipt),
+    /// Adds use from another limiter. It is refused if there is no rule to record it by.
+    Adopt(Owed),
+    Pause(Nanos),
+    /// Forgets the use, and ends a pause.
+    Reset,
+    /// Says what is in the queue now.
+    Queue {
+        units: Units,
+        overdue_at: Nanos,
+    },
+    /// Ends one lease of a shard, and perhaps begins the next.
+    Lease(Lease, Option<Wish>),
+}
+
+pub(crate) type Reply = Result<Receipt, Denied>;
+
+/// What an operation did.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Receipt {
+    /// What it has taken, or leased.
+    pub(crate) units: Units,
+    /// The time for which it has. After a pause, it is when the pause before ended or ends.
+    pub(crate) due: Nanos,
+    before: Word,
+    after: Word,
+    /// The words mean nothing under another.
+    rule: Packed,
+}
+
+impl Receipt {
+    /// There is nothing to give back.
+    pub(crate) const NONE: Self = Self {
+        units: 0,
+        due: Nanos::ZERO,
+        before: Word::IDLE,
+        after: Word::IDLE,
+        rule: Packed::NONE,
+    };
+
+    /// For `units` that a lease has paid for.
+    pub(crate) fn paid(units: Units) -> Self {
+        Self { units, ..Self::NONE }
+    }
+
+    pub(crate) fn moved_word(&self) -> bool {
+        self.before != self.after
+    }
+}
+
+impl Op {
+    /// How many units it needs room for.
+    #[inline]
+    pub(crate) fn needs(&self) -> Units {
+        match *self {
+            Self::Peek(cost) | Self::Take(cost) | Self::TakeUpTo(cost) => cost,
+            Self::Reserve { cost, .. } => cost,
+            Self::Turn(Turn { cost, beside, .. }) => cost.saturating_add(beside),
+            _ => 0,
+        }
+    }
+}
+
+impl State {
+    pub(crate) fn apply(&mut self, op: &Op) -> Reply {
+        let (before, mut units, mut due) = (self.word, 0, self.now);
+        match *op {
+            Op::Look => {}
+            Op::Peek(cost) => self.may_wait(cost, Nanos::ZERO)?,
+            Op::Take(cost) => units = self.take(cost).map(|()| cost)?,
+            Op::TakeUpTo(most) => {
+                units = self.available().max(1).min(most);
+                self.take(units)?;
+            }
+            Op::Reserve { cost, max_wait } => (units, due) = (cost, self.reserve(cost, max_wait)?),
+            Op::Turn(turn) => (units, due) = (turn.cost, self.take_turn(turn)?),
+            Op::Charge(_) | Op::Refund(_) | Op::Cancel(_) if self.switch.is_some() => {}
+            Op::Charge(cost) | Op::Excess(cost) => self.charge(cost),
+            Op::Surplus(units, stamp) => self.correct(units, stamp),
+            Op::Refund(units) => self.refund(units),
+            Op::Cancel(receipt) if receipt.due <= self.now => {}
+            Op::Cancel(receipt) | Op::Undo(receipt) => self.withdraw(receipt),
+            Op::Adopt(_) if self.rule.is_switch() || self.finds_no_room() => Err(Denied::NEVER)?,
+            Op::Adopt(used) => self.adopt(used),
+            Op::Pause(span) => {
+                let until = self.now.plus(span).min(Nanos::MAX_UPTIME);
+                due = self.extras.paused_until;
+                self.extras.paused_until = due.max(until);
+                self.lower_to(self.word);
+            }
+            Op::Reset => {
+                (self.word, self.log) = (Word::IDLE, None);
+                (self.extras.paused_until, self.extras.aside_until) = (Nanos::ZERO, Nanos::ZERO);
+            }
+            Op::Queue { units, overdue_at } => {
+                (self.extras.queued, self.extras.overdue_at) = (units, overdue_at);
+            }
+            Op::Lease(ended, wish) => {
+                self.settle(ended);
+                units = wish.map_or(0, |wish| self.grant(wish, ended));
+            }
+        }
+        let rule = if self.switch.is_some() { Packed::NONE } else { self.rule.pack() };
+        Ok(Receipt { units, due, before, after: self.word, rule })
+    }
+
+    /// Whether this is a key for which its table has no slot.
+    pub(crate) fn finds_no_room(&self) -> bool {
+        self.switch.is_some_and(|opens_in| ![Nanos::ZERO, Nanos::NEVER].contains(&opens_in))
+    }
+
+    /// This is no refund: if the limit has refilled or rolled over since the charge, that would hand
+    /// out units which somebody else has used.
+    fn withdraw(&mut self, receipt: Receipt) {
+        match self.rule.kind() {
+            _ if self.rule.is_switch() || receipt.rule != self.rule.pack() => {}
+            Kind::Rolling => self.correct(receipt.units, receipt.due),
+            // Only the last may leave. Closing a gap further up would give the next caller the
+            // same time as one who already has a reservation.
+            _ if receipt.after == self.word => self.lower_to(receipt.before),
+            _ => {}
+        }
+    }
+}

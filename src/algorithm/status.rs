@@ -1,0 +1,111 @@
+//! Where a limit stands just after a decision.
+
+use super::{Meter, Rule, State};
+use crate::units::{Nanos, Units, Word};
+
+/// The numbers that change from one decision to the next.
+#[derive(Clone, Copy)]
+pub(crate) struct Level {
+    pub(crate) remaining: Units,
+    /// Until more than that is available. It is zero if that is the whole limit.
+    pub(crate) more_in: Nanos,
+    pub(crate) reset_after: Nanos,
+}
+
+/// Most callers read one number or none, so each is worked out when it is read, if it can be.
+#[derive(Clone, Copy)]
+enum Source {
+    Word(Word),
+    Known(Level),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Status {
+    pub(crate) rule: Rule,
+    /// No later than the charge, in the limiter's time.
+    pub(crate) at: Nanos,
+    source: Source,
+}
+
+impl Status {
+    /// That of a limit whose whole state is `word`.
+    #[inline]
+    pub(crate) fn of(rule: Rule, word: Word, at: Nanos) -> Self {
+        Self { rule, at, source: Source::Word(word) }
+    }
+
+    #[cfg(feature = "redis")]
+    #[inline]
+    pub(crate) fn known(rule: Rule, at: Nanos, level: Level) -> Self {
+        Self { rule, at, source: Source::Known(level) }
+    }
+
+    #[inline]
+    pub(crate) fn remaining(&self) -> Units {
+        match self.source {
+            Source::Word(word) => Meter::new(self.rule, word, self.at).available(),
+            Source::Known(level) => level.remaining,
+        }
+    }
+
+    /// See [`Level::more_in`].
+    #[inline]
+    pub(crate) fn more_in(&self, remaining: Units) -> Nanos {
+        match self.source {
+            Source::Word(word) => Meter::new(self.rule, word, self.at).more_in(remaining),
+            Source::Known(level) => level.more_in,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn reset_after(&self) -> Nanos {
+        match self.source {
+            Source::Word(word) => Meter::new(self.rule, word, self.at).idle_in(),
+            Source::Known(level) => level.reset_after,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn level(&self) -> Level {
+        let remaining = self.remaining();
+        Level { remaining, more_in: self.more_in(remaining), reset_after: self.reset_after() }
+    }
+
+    #[inline]
+    pub(crate) fn with_level(self, level: Level) -> Self {
+        Self { source: Source::Known(level), ..self }
+    }
+
+    /// This status, for a charge that was dated back to `at`.
+    pub(crate) fn charged_at(self, at: Nanos) -> Self {
+        Self { at, ..self.with_level(self.level()) }
+    }
+
+    /// This status once `span` has passed. What was earned meanwhile is not counted.
+    #[cfg(feature = "redis")]
+    pub(crate) fn aged(self, span: Nanos) -> Self {
+        let level = self.level();
+        let (more_in, reset_after) = (level.more_in.since(span), level.reset_after.since(span));
+        self.with_level(Level { more_in, reset_after, ..level })
+    }
+}
+
+impl State {
+    #[inline]
+    pub(crate) fn status(&self) -> Status {
+        let status = Status::of(self.in_force(), self.word, self.now);
+        if self.has_ahead() || self.extras.held > 0 || self.log.is_some() {
+            return status.with_level(self.level());
+        }
+        status
+    }
+
+    /// The level, with something ahead or held, or from a log.
+    fn level(&self) -> Level {
+        let remaining = self.available();
+        let has_all = remaining >= self.in_force().limit();
+        let more_in = if has_all { Nanos::ZERO } else { self.due_in(remaining + 1) };
+        let reset_after = self.paused_for().plus(self.once_served(|meter| meter.idle_in()));
+        Level { remaining, more_in, reset_after }
+    }
+}

@@ -1,0 +1,283 @@
+//! Leasing to shards: who gets a lease, and how one comes back.
+//!
+//! What is held lies in the limit's record, so a grant or a settlement is one swap like any other.
+//! Whoever takes a lease out of its shard owes that settlement, so each is settled exactly once.
+
+use std::ptr;
+
+use super::{AnyStore, Target};
+use crate::{
+    algorithm::{Lease, Op, Reply, Rule, Slack, State, Wish},
+    shards::{Shard, Shards},
+    sync::{self, AtomicU64, Ordering::Relaxed},
+    threads,
+    units::{Nanos, Units},
+};
+
+/// A limiter is hot after this many admissions within [`HOT_SPAN`]. It is a power of two.
+const HOT: u64 = 64;
+const HOT_SPAN: Nanos = Nanos(100_000);
+
+/// Admissions in the low 7 bits, and above them the time from which they count. Relaxed, and no
+/// read-modify-write: it only says when to ask for a lease, so a lost count does no harm.
+pub(super) struct Heat(AtomicU64);
+
+impl Heat {
+    /// The policy in force has no room for leases, or is being changed.
+    const OFF: u64 = 1 << 63;
+    /// No policy of this store will.
+    const NEVER: u64 = u64::MAX;
+
+    pub(super) fn never() -> Self {
+        Self(AtomicU64::new(Self::NEVER))
+    }
+
+    /// Counts an admission, and says whether it is time for [`Store::warm`](super::Store).
+    #[inline(always)]
+    pub(super) fn rise(&self) -> bool {
+        let heat = self.0.load(Relaxed);
+        if heat & (Self::OFF | HOT) == 0 {
+            self.0.store(heat + 1, Relaxed);
+        }
+        heat & (Self::OFF | HOT) == HOT
+    }
+
+    fn is_on(&self) -> bool {
+        self.0.load(Relaxed) & Self::OFF == 0
+    }
+
+    /// Sets it, unless it is `NEVER`.
+    fn set(&self, heat: u64) {
+        if self.0.load(Relaxed) != Self::NEVER {
+            self.0.store(heat, Relaxed);
+        }
+    }
+}
+
+/// How a store leases.
+pub(crate) struct Leasing {
+    slack: Slack,
+    /// A `ShardedLimiter` has these, and leases at once. A `Limiter` waits until it is hot.
+    privates: Option<Shards>,
+}
+
+impl Leasing {
+    pub(crate) const AUTO: Self = Self::when_hot(Slack::Brief);
+    pub(crate) const NEVER: Self = Self::when_hot(Slack::Units(0));
+
+    pub(crate) const fn when_hot(slack: Slack) -> Self {
+        Self { slack, privates: None }
+    }
+
+    /// For so many busy `threads`.
+    pub(crate) fn at_once(slack: Slack, threads: usize) -> Self {
+        Self { slack, privates: Some(Shards::exactly(threads)) }
+    }
+
+    /// Whether the heat alone can say this.
+    pub(super) fn needs_no_memory(&self) -> bool {
+        self.privates.is_none() && [Slack::Brief, Slack::Units(0)].contains(&self.slack)
+    }
+
+    pub(super) fn is_at_once(&self) -> bool {
+        self.privates.is_some() && self.slack != Slack::Units(0)
+    }
+
+    fn privates(&self) -> impl Iterator<Item = &Shard> + Clone {
+        self.privates.iter().flat_map(Shards::iter)
+    }
+
+    /// The heat with which `rule` starts.
+    fn first_heat(&self, rule: &Rule) -> u64 {
+        match self.privates {
+            _ if self.slack.budget(rule) == 0 => Heat::OFF,
+            Some(_) => HOT,
+            None => 0,
+        }
+    }
+}
+
+impl AnyStore<'_> {
+    pub(super) fn start_leasing(&self, leasing: &Leasing, rule: &Rule) {
+        if leasing.slack != Slack::Units(0) {
+            self.heat.0.store(leasing.first_heat(rule), Relaxed);
+        }
+        if leasing.privates.is_some() {
+            let busy = leasing.privates().count().max(threads::cores());
+            self.shards.get_or_init(|| Shards::for_threads(busy));
+        }
+    }
+
+    pub(super) fn all_shards(&self) -> impl Iterator<Item = &Shard> + Clone {
+        let privates = self.rare.get().into_iter().flat_map(|rare| rare.leasing.privates());
+        self.shards.get().into_iter().flat_map(Shards::iter).chain(privates)
+    }
+
+    /// A shard that is no thread's, for the caller to own until [`Shard::give_back`].
+    pub(crate) fn take_private(&self) -> Option<&Shard> {
+        self.rare().leasing.privates().find(|shard| shard.take())
+    }
+
+    /// Call it after an admission that was paid from the word, and not counted in the heat.
+    pub(crate) fn heat_up(&self, shard: Option<&Shard>, cost: Units) {
+        if self.heat.rise() {
+            self.warm(shard, cost);
+        }
+    }
+
+    /// Asks for a lease, if the limiter is hot. `shard` is the caller's, if it has one yet.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn warm(&self, shard: Option<&Shard>, cost: Units) {
+        let is_at_once = self.rare.get().is_some_and(|rare| rare.leasing.is_at_once());
+        if !is_at_once {
+            let (since, now) = (Nanos(self.heat.0.load(Relaxed)), self.now());
+            self.heat.set(now.0 & !(2 * HOT - 1));
+            if now.since(since) > HOT_SPAN {
+                return;
+            }
+        }
+        threads::take_number();
+        let shard = shard.or(self.shards.get_or_init(Shards::default).own());
+        let state = &mut State::blank();
+        if shard
+            .is_some_and(|it| it.has_lease() || self.renew(it, self.wish(it, cost, false), state))
+        {
+            return;
+        }
+        // Asking at each admission would slow a limit that is kept empty.
+        if is_at_once {
+            self.heat.set(0);
+        }
+        // Threads that have gone idle may hold all that there is.
+        if state.extras.held > 0 && !self.settle_idle() && state.is_nearly_idle() {
+            self.revoke_expired(state);
+        }
+    }
+
+    fn wish(&self, shard: &Shard, cost: Units, is_renewal: bool) -> Option<Wish> {
+        let Leasing { slack, privates } = &self.rare().leasing;
+        let is_private = !self.own_shard().is_some_and(|own| ptr::eq(own, shard));
+        let threads = privates.as_ref().map_or_else(threads::cores, |it| it.iter().len()) as u64;
+        let pace = (is_renewal && privates.is_none()).then_some(Nanos(HOT_SPAN.0 / HOT));
+        self.heat.is_on().then_some(Wish { slack: *slack, threads, is_private, cost, pace })
+    }
+
+    /// Pays `cost` from the caller's `shard`, and renews its lease for that if it must.
+    pub(crate) fn take_leased(&self, shard: Option<&Shard>, cost: Units) -> bool {
+        let renew = |shard| self.renew(shard, self.wish(shard, cost, true), &mut State::blank());
+        shard
+            .filter(|shard| cost > 0 && shard.has_lease())
+            .is_some_and(|shard| shard.spend(cost) || (renew(shard) && shard.spend(cost)))
+    }
+
+    /// Settles the lease of a shard that is the caller's, and returns whether it has a new one.
+    fn renew(&self, shard: &Shard, wish: Option<Wish>, state: &mut State) -> bool {
+        // The shard is marked before the word changes, so a pause or a change that comes after the
+        // grant finds the mark, and stops the lease before it begins.
+        let size = self.lease(shard.end(), wish, state);
+        let has_begun = shard.begin(size, state.now);
+        if !has_begun {
+            self.lease(Lease { size, ..Lease::default() }, None, state);
+        }
+        has_begun && size > 0
+    }
+
+    /// Settles the lease of a shard that is the caller's.
+    pub(crate) fn settle(&self, shard: &Shard) {
+        self.renew(shard, None, &mut State::blank());
+    }
+
+    fn lease(&self, ended: Lease, wish: Option<Wish>, state: &mut State) -> Units {
+        self.run_on_word(&Op::Lease(ended, wish), state).map_or(0, |receipt| receipt.units)
+    }
+
+    fn run_on_word(&self, op: &Op, state: &mut State) -> Reply {
+        self.update(self.cell(), &Target::KEYLESS, op, state).expect("a keyless word stays")
+    }
+
+    /// Settles the leases whose spends are known: this thread's, and those of threads that have
+    /// ended. Returns whether there were any.
+    pub(super) fn settle_idle(&self) -> bool {
+        let shards = self.shards.get().into_iter().flat_map(Shards::iter).enumerate();
+        shards.filter(|(_, shard)| shard.has_lease()).fold(false, |any, (number, shard)| {
+            let is_own = number == threads::number();
+            if is_own {
+                self.settle(shard);
+            }
+            is_own || threads::numbers().borrow(number, || self.settle(shard)) || any
+        })
+    }
+
+    /// Charges the leases that were granted by `time` whole. Returns whether there were any.
+    fn revoke(&self, time: Nanos) -> bool {
+        let old = self.all_shards().filter(|shard| shard.has_lease() && shard.granted_at() <= time);
+        let charge = |lease| self.lease(lease, None, &mut State::blank());
+        old.filter_map(Shard::revoke).map(charge).count() > 0
+    }
+
+    fn revoke_expired(&self, state: &State) -> bool {
+        let expiry = self.rare().leasing.slack.expiry(&state.rule);
+        state.now >= expiry && self.revoke(state.now.since(expiry))
+    }
+
+    /// Applies `op` to a store without keys, and does what that calls for to its leases.
+    pub(super) fn run_keyless(&self, op: &Op, state: &mut State) -> Reply {
+        // What is given back may have been spent from a lease, and not be charged yet. The others
+        // cannot be tried again, and would make do with less than there is.
+        let needs_all = matches!(op, Op::Refund(_) | Op::Surplus(..) | Op::Pause(_))
+            || matches!(op, Op::TakeUpTo(_) | Op::Reserve { .. });
+        if needs_all && self.cell().load().is_some_and(|stored| !stored.is_usual()) {
+            self.settle_idle();
+        }
+        let mut reply = self.run_on_word(op, state);
+        if state.extras.held == 0 {
+            return reply;
+        }
+        if reply.is_err_and(|denied| denied.wait != Nanos::NEVER) {
+            if self.settle_idle() {
+                reply = self.run_on_word(op, state);
+            }
+            let revoke = |state: &State| match state.leases_block(op.needs()) {
+                true => self.revoke(Nanos::NEVER),
+                false => state.extras.held > 0 && self.revoke_expired(state),
+            };
+            if reply.is_err() && revoke(state) {
+                reply = self.run_on_word(op, state);
+            }
+        } else if matches!(op, Op::Pause(_) | Op::Charge(_) | Op::Excess(_))
+            && state.available() == 0
+        {
+            // It has taken the room that the leases were counting on.
+            self.all_shards().for_each(Shard::stop);
+        }
+        reply
+    }
+
+    /// Takes what leases have spent for used, and the rest for free.
+    pub(crate) fn count_leases(&self, state: &mut State) {
+        if state.extras.held > 0 {
+            state.count_leases(self.all_shards().map(Shard::unspent).sum());
+        }
+    }
+
+    /// Whether the leases in `state` are within the slack of the `next` rule. If not, they would block
+    /// it while they are idle, so this revokes them and waits for any that are being renewed.
+    pub(super) fn leases_suit(&self, state: &State, next: &Rule) -> bool {
+        let suit = state.extras.held <= self.rare().leasing.slack.budget(next);
+        if !suit {
+            self.heat.set(Heat::OFF);
+            self.all_shards().for_each(Shard::stop);
+            if !self.revoke(Nanos::NEVER) {
+                sync::yield_now();
+            }
+        }
+        suit
+    }
+
+    /// Call it after a change. No lease that was granted under the old policy can be spent then.
+    pub(super) fn resume_leasing(&self, rule: &Rule) {
+        self.all_shards().for_each(Shard::stop);
+        self.heat.set(self.rare().leasing.first_heat(rule));
+    }
+}

@@ -1,0 +1,80 @@
+//! One limit of one store: the way in for every operation.
+
+use std::ptr;
+
+use super::AnyStore;
+use crate::{
+    algorithm::{Op, Packed, Reply, State},
+    policy::{Policy, PolicyError},
+    table::KeyHash,
+};
+
+/// Which limit of a store an operation is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub(crate) key: KeyHash,
+    /// The key's own policy. With `Packed::NONE` it goes by the store's.
+    pub(crate) own: Packed,
+    /// Whether a key that has another policy is taken to this one.
+    pub(super) gives_rule: bool,
+}
+
+impl Target {
+    pub(crate) const KEYLESS: Self = Self::of(KeyHash::KEYLESS);
+
+    #[inline(always)]
+    pub(crate) const fn of(key: KeyHash) -> Self {
+        Self { key, own: Packed::NONE, gives_rule: true }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limit<'a> {
+    pub(crate) store: &'a AnyStore<'a>,
+    pub(crate) target: Target,
+}
+
+impl Limit<'_> {
+    /// Applies `op` atomically, and leaves the state after it. Those who wait are not told.
+    pub(crate) fn run(&self, op: &Op, state: &mut State) -> Reply {
+        match self.store.keys() {
+            Some(keys) => self.store.run_keyed(keys, &self.target, op, state),
+            None => self.store.run_keyless(op, state),
+        }
+    }
+
+    /// The state now. What leases have spent is an estimate.
+    pub(crate) fn look(&self) -> State {
+        let mut state = State::blank();
+        let _ = self.run(&Op::Look, &mut state);
+        self.store.count_leases(&mut state);
+        state
+    }
+
+    /// This key under a `policy` of its own.
+    pub(crate) fn with_policy(self, policy: &Policy) -> Result<Self, PolicyError> {
+        let (table, own) = (self.store.current().packed, Packed::of(policy));
+        if table.switch_bits() | own.switch_bits() == 0 && !table.rule().can_become(&own.rule()) {
+            self.store.policy().check_change(policy)?;
+        }
+        let own = if table.followed_by(own) == table { Packed::NONE } else { own };
+        Ok(Self { target: Target { own, ..self.target }, ..self })
+    }
+
+    /// This limit, for an operation that leaves a key the policy that it was last given.
+    pub(crate) fn as_it_is(self) -> Self {
+        Self { target: Target { gives_rule: false, ..self.target }, ..self }
+    }
+
+    /// Equal for two that are the same limit.
+    pub(crate) fn identity(&self) -> (usize, KeyHash) {
+        (ptr::from_ref(self.store).addr(), self.target.key)
+    }
+}
+
+impl AnyStore<'_> {
+    #[inline(always)]
+    pub(crate) fn limit(&self, target: Target) -> Limit<'_> {
+        Limit { store: self, target }
+    }
+}

@@ -1,0 +1,146 @@
+//! Buffers of one size. They are reused and never deallocated, so a stalled reader may always look.
+
+use std::collections::TryReserveError;
+
+use super::word::Handle;
+use crate::sync::{
+    self, AtomicU64, OnceLock,
+    Ordering::{Acquire, Relaxed, Release},
+};
+
+/// From its lowest bit, a handle has the pool's class, the buffer's number, and a count of that
+/// buffer's uses in all that is left: 40 bits for one word, and 32 for a million keys.
+const CLASS_BITS: u32 = 3;
+/// The first chunk has this many buffers. Numbers start at four times that.
+const FIRST_CHUNK: usize = 8;
+const FIRST_NUMBER: usize = 4 * FIRST_CHUNK;
+/// The buffers beyond one for each word. A shard may keep one, and a thread has one while it
+/// writes, so thousands of threads would have to be stalled there for another to wait.
+const IN_FLIGHT: usize = 4_096;
+
+pub(super) struct Pool {
+    class: usize,
+    width: usize,
+    /// One above the last number.
+    end: usize,
+    one_use: u64,
+    /// Each four are twice the size of the four before, so a quarter at most is never needed.
+    chunks: Box<[OnceLock<Box<[AtomicU64]>>]>,
+    /// The next number that has never been used. Relaxed: nothing is published through it.
+    unused: AtomicU64,
+    /// The last handle of the top of a stack of free buffers, or zero. Each begins with the next one's.
+    free: AtomicU64,
+}
+
+/// The chunk that has buffer `number`, and how many buffers that is meant for.
+#[inline]
+fn chunk_of(number: usize) -> (usize, usize) {
+    let shift = number.ilog2() - 2;
+    (4 * (shift - FIRST_CHUNK.ilog2()) as usize + (number >> shift) - 4, 1 << shift)
+}
+
+impl Pool {
+    pub(super) fn new(class: usize, width: usize, words: usize) -> Self {
+        let end = FIRST_NUMBER + words + IN_FLIGHT;
+        Self {
+            class,
+            width,
+            end,
+            one_use: (end as u64).next_power_of_two() << CLASS_BITS,
+            chunks: (0..=chunk_of(end).0).map(|_| OnceLock::new()).collect(),
+            unused: AtomicU64::new(FIRST_NUMBER as u64),
+            free: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn class_of(handle: Handle) -> usize {
+        handle.0 as usize % (1 << CLASS_BITS)
+    }
+
+    /// Allocates a buffer for each of `words` now, and a few for writers.
+    pub(super) fn allocate_for(&self, words: usize) -> Result<(), TryReserveError> {
+        let mut number = FIRST_NUMBER;
+        while number < FIRST_NUMBER + words + FIRST_CHUNK - 1 {
+            let (chunk, len) = chunk_of(number);
+            if self.chunks[chunk].get().is_none() {
+                let mut memory = Vec::new();
+                memory.try_reserve_exact(len.min(self.end - number) * self.width)?;
+                self.chunks[chunk].get_or_init(|| self.chunk_in(memory, number));
+            }
+            number += len;
+        }
+        Ok(())
+    }
+
+    /// The chunk that begins with buffer `first`.
+    #[cold]
+    fn chunk_in(&self, mut memory: Vec<AtomicU64>, first: usize) -> Box<[AtomicU64]> {
+        let len = chunk_of(first).1.min(self.end - first) * self.width;
+        memory.reserve_exact(len);
+        memory.resize_with(len, AtomicU64::default);
+        memory.into()
+    }
+
+    #[inline]
+    pub(super) fn buffer(&self, handle: Handle) -> &[AtomicU64] {
+        let number = ((handle.0 & (self.one_use - 1)) >> CLASS_BITS) as usize;
+        let (chunk, len) = chunk_of(number);
+        let index = number & (len - 1);
+        let chunk = self.chunks[chunk].get_or_init(|| self.chunk_in(Vec::new(), number - index));
+        &chunk[index * self.width..][..self.width]
+    }
+
+    /// A buffer that is now the caller's alone, and its new handle. It is `spare`, if there is one.
+    #[inline]
+    pub(super) fn take(&self, spare: Option<Handle>) -> (Handle, &[AtomicU64]) {
+        let last = spare.map_or_else(|| self.pop(), |spare| spare.0);
+        let handle = Handle((last + self.one_use) % (1 << Handle::BITS));
+        (handle, self.buffer(handle))
+    }
+
+    fn pop(&self) -> u64 {
+        // Acquire pairs with `free`. If the top has been taken meanwhile its link is nonsense, but
+        // it comes back only as another handle, so the swap fails.
+        let link = |top| (top != 0).then(|| self.buffer(Handle(top))[0].load(Relaxed));
+        let next = |number| (number < self.end as u64).then_some(number + 1);
+        loop {
+            if let Ok(last) = self.free.fetch_update(Acquire, Acquire, link) {
+                return last;
+            }
+            match self.unused.fetch_update(Relaxed, Relaxed, next) {
+                Ok(number) => return number << CLASS_BITS | self.class as u64,
+                Err(_) => sync::yield_now(),
+            }
+        }
+    }
+
+    pub(super) fn free(&self, handle: Handle) {
+        // The first Release publishes the link, and the swap that freed the buffer. The second is
+        // to a reader of the record what the fence in `Records::write` is.
+        let link = &self.buffer(handle)[0];
+        let _ = self.free.fetch_update(Release, Relaxed, |top| {
+            link.store(top, Release);
+            Some(handle.0)
+        });
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::{collections::HashSet, ptr};
+
+    use super::*;
+
+    #[test]
+    fn buffers_are_apart_up_to_the_last_and_are_reused() {
+        let pool = Pool::new(4, 3, 1_000);
+        for _ in 0..3 {
+            let taken: Vec<_> = (0..1_000 + IN_FLIGHT).map(|_| pool.take(None)).collect();
+            let places = taken.iter().flat_map(|(_, buffer)| buffer.iter().map(ptr::from_ref));
+            assert_eq!(places.collect::<HashSet<_>>().len(), 3 * taken.len());
+            assert!(taken.iter().all(|(handle, _)| Pool::class_of(*handle) == 4));
+            taken.iter().for_each(|(handle, _)| pool.free(*handle));
+        }
+    }
+}

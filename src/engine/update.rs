@@ -1,0 +1,167 @@
+//! The one loop for all but the plain call: read a limit's state, apply an operation, store it.
+
+use super::{
+    AnyStore, Target,
+    word::{Cell, Mask, Side, Stored},
+};
+use crate::{
+    algorithm::{Extras, Op, Packed, Reply, Rule, State},
+    sync::Ordering::Relaxed,
+    units::Nanos,
+};
+
+/// How a state was stored.
+pub(super) struct Seen {
+    pub(super) stored: Stored,
+    pub(super) side: Side,
+    /// The store's policy on that side, and its mask for this key.
+    pub(super) packed: Packed,
+    pub(super) mask: Mask,
+}
+
+impl AnyStore<'_> {
+    /// Applies `op` atomically, and leaves the state after it. `None` means that the key has gone.
+    ///
+    /// Lock-free: each retry means that another thread's swap went through.
+    pub(super) fn update(
+        &self,
+        cell: Cell<'_>,
+        target: &Target,
+        op: &Op,
+        state: &mut State,
+    ) -> Option<Reply> {
+        loop {
+            let seen = self.read(cell, state)?;
+            let (reply, has_changed) = self.apply(target, seen.packed, op, state);
+            if !has_changed || self.write(cell, &seen, state) {
+                return Some(reply);
+            }
+        }
+    }
+
+    /// The clock is read after the word. An earlier reading would take what others have since
+    /// earned for debt, and charge a lease's spends to a time before they happened.
+    #[inline]
+    pub(super) fn read(&self, cell: Cell<'_>, state: &mut State) -> Option<Seen> {
+        let seen = loop {
+            let stored = cell.load()?;
+            let side = match stored.handle() {
+                Some(handle) => self.rare().records.read(handle, state),
+                None => {
+                    (state.extras, state.log) = (Extras::default(), None);
+                    if stored.is_usual() { Side::Main } else { Side::Spare }
+                }
+            };
+            let (packed, mask) = self.rule_cell(side).read();
+            if cell.is_still(stored) {
+                break Seen { stored, side, packed, mask: mask.salted(cell.salt()) };
+            }
+        };
+        if seen.stored.handle().is_none() {
+            state.word = seen.mask.open(seen.stored);
+        }
+        self.set_rule(state, seen.packed, self.now());
+        Some(seen)
+    }
+
+    /// Gives `state` its time and the rule that it goes by, in a store whose policy is `packed`.
+    #[inline]
+    pub(super) fn set_rule(&self, state: &mut State, packed: Packed, now: Nanos) {
+        let Extras { own, own_switch, .. } = state.extras;
+        let packed = if own.is_none() { packed } else { own };
+        state.switch = Packed::switch(own_switch).or(Packed::switch(packed.switch_bits()));
+        (state.now, state.rule, state.has_new_rule) =
+            (now, self.complete(packed.rule(), now), false);
+    }
+
+    /// `rule`, ready for a word that has just been loaded.
+    #[inline]
+    pub(super) fn complete(&self, mut rule: Rule, now: Nanos) -> Rule {
+        if rule.follows_wall() {
+            let rare = self.rare();
+            let wall = Nanos(self.clock().unix_nanos()).plus(Nanos(rare.skipped.load(Relaxed)));
+            let newest = Nanos(rare.newest_wall.load(Relaxed));
+            return rule.on_the_wall(now, wall.min(Nanos::MAX_WALL), newest);
+        }
+        rule.written_at(Nanos(self.latest.load(Relaxed)));
+        rule
+    }
+
+    /// Makes `state` ready to go over to `next`, and completes that. If the clock has stepped back,
+    /// the time in between would count as debt under the old rate and be earned under the new one.
+    pub(super) fn prepare_for(&self, next: Packed, state: &mut State) -> Rule {
+        let latest = Nanos(self.latest.load(Relaxed));
+        if state.now < latest {
+            (state.now, state.rule) = (latest, self.complete(state.rule, latest));
+        }
+        self.complete(next.rule(), state.now)
+    }
+
+    /// Returns the reply, and whether there is anything to store.
+    #[inline]
+    pub(super) fn apply(
+        &self,
+        target: &Target,
+        packed: Packed,
+        op: &Op,
+        state: &mut State,
+    ) -> (Reply, bool) {
+        let before = (state.word, state.extras, state.log.is_some());
+        let is_plain = target.own.is_none() && before.1.own.is_none() && before.1.own_switch == 0;
+        if target.gives_rule && !is_plain {
+            self.give_rule(target.own, packed, state);
+        }
+        let reply = state.apply(op);
+        state.tidy();
+        let has_changed = (state.word, state.extras, state.log.is_some()) != before
+            || state.log.as_ref().is_some_and(|log| log.is_edited);
+        (reply, has_changed && !matches!(op, Op::Look))
+    }
+
+    /// Takes a key to its `own` policy or, with none, to its table's. Even a refusal stores that, or
+    /// its retry time would not hold.
+    fn give_rule(&self, own: Packed, table: Packed, state: &mut State) {
+        let given = if own.is_none() { table } else { own };
+        let (switch, follows) = (given.switch_bits(), own.is_none() && state.extras.own.is_none());
+        let own_switch = if follows { 0 } else { switch };
+        state.has_new_rule = own_switch != state.extras.own_switch;
+        (state.switch, state.extras.own_switch) = (Packed::switch(switch), own_switch);
+        if switch == 0 && own != state.extras.own {
+            let next = self.prepare_for(given, state);
+            state.hand_over(next);
+            (state.extras.own, state.has_new_rule) = (own, true);
+        }
+    }
+
+    /// Replaces what was `seen` with `state`, unless another thread has changed it.
+    #[inline]
+    pub(super) fn write(&self, cell: Cell<'_>, seen: &Seen, state: &State) -> bool {
+        self.write_by(seen, state, |new| cell.swap(seen.stored, new))
+    }
+
+    /// As [`Store::write`](super::Store), through `swap`, which says whether it won.
+    #[inline]
+    pub(super) fn write_by(
+        &self,
+        seen: &Seen,
+        state: &State,
+        swap: impl FnOnce(Stored) -> bool,
+    ) -> bool {
+        self.note(&state.rule, state.now);
+        if state.rule.follows_wall() {
+            let (newest, opening) = (&self.rare().newest_wall, state.rule.wall_opening().0);
+            if opening > newest.load(Relaxed) {
+                newest.fetch_max(opening, Relaxed);
+            }
+        }
+        let mut new = seen.mask.store(state.word);
+        if state.extras != Extras::default() || state.log.is_some() || new.handle().is_some() {
+            new = Stored(self.rare().records.write(state, seen.side, self.own_shard()).0);
+        }
+        let has_won = swap(new);
+        if let Some(unused) = if has_won { seen.stored } else { new }.handle() {
+            self.rare().records.free(unused, self.own_shard());
+        }
+        has_won
+    }
+}

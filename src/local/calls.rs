@@ -1,0 +1,178 @@
+//! The public operations, for any limit and any clock. Each is a few [`Op`]s and a count.
+
+use crate::{
+    algorithm::{Op, Receipt, Reply, State, Status},
+    decision::Decision,
+    denied::Denied,
+    engine::{AnyStore, Limit, Verdict},
+    policy::{Policy, PolicyError},
+    shards::Shard,
+    stats::Counted,
+    units::{Nanos, Units},
+    wait::{self, Claim, Parts, Wait},
+};
+
+/// A `Limiter`, a `ShardedLimiter` or a `Key`: the plain call with its own clock, and the rest.
+pub(crate) trait Local<'a>: Copy {
+    fn limit(self) -> Limit<'a>;
+
+    /// It counts an admission, and no refusal.
+    fn take(self, cost: Units) -> Verdict;
+
+    fn count_refusal(self);
+
+    #[inline(always)]
+    fn take_now(self, cost: Units) -> Verdict {
+        let verdict = self.take(cost);
+        if verdict.is_err() {
+            self.count_refusal();
+        }
+        verdict
+    }
+}
+
+impl<'a> Local<'a> for Limit<'a> {
+    fn limit(self) -> Self {
+        self
+    }
+
+    fn take(self, cost: Units) -> Verdict {
+        self.take_slowly(self.store.own_shard(), cost)
+    }
+
+    fn count_refusal(self) {
+        self.store.count(Counted::Refused);
+    }
+}
+
+impl<'a> Limit<'a> {
+    /// What the plain call has left. `shard` is the caller's.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn take_slowly(&self, shard: Option<&Shard>, cost: Units) -> Verdict {
+        if self.store.take_leased(shard, cost) {
+            return Ok(());
+        }
+        self.request(shard, &Op::Take(cost), &mut State::blank()).map(drop)
+    }
+
+    /// Decides what no lease has paid for. It counts an admission, and no refusal.
+    #[inline]
+    fn request(&self, shard: Option<&Shard>, op: &Op, state: &mut State) -> Reply {
+        self.decide(op, state).inspect(|receipt| {
+            self.store.count(Counted::of(true, receipt.due > state.now));
+            if receipt.units > 0 {
+                self.store.heat_up(shard, receipt.units);
+            }
+        })
+    }
+
+    /// As [`Limit::request`], for a call that ends here. A lease pays for it if it can.
+    fn call(&self, op: &Op, state: &mut State) -> Reply {
+        let (shard, units) = (self.store.own_shard(), op.needs());
+        if self.store.take_leased(shard, units) {
+            return Ok(Receipt::paid(units));
+        }
+        self.request(shard, op, state).inspect_err(|_| self.store.count(Counted::Refused))
+    }
+
+    pub(crate) fn take_up_to(&self, most: Units) -> Units {
+        self.call(&Op::TakeUpTo(most), &mut State::blank()).map_or(0, |receipt| receipt.units)
+    }
+
+    /// Returns the delay too.
+    pub(crate) fn reserve(&self, cost: Units, max_wait: Nanos) -> Result<(Receipt, Nanos), Denied> {
+        let state = &mut State::blank();
+        self.call(&Op::Reserve { cost, max_wait }, state).map(|it| (it, it.due.since(state.now)))
+    }
+
+    /// [`Local::take`], with the status afterwards.
+    fn take_and_look(&self, cost: Units) -> Decision {
+        let (shard, state) = (self.store.own_shard(), &mut State::blank());
+        if let Some(own) = shard.filter(|shard| shard.has_lease()) {
+            // The status's time must be no later than the charge, or a correction could reach a later
+            // window. Other leases count as spent, because reading them would pull in their cache lines.
+            let _ = self.run(&Op::Look, state);
+            state.count_leases(own.unspent());
+            if self.store.take_leased(shard, cost) {
+                state.charge(cost);
+                return Decision::new(cost, Ok(()), state.status());
+            }
+        }
+        let verdict = self.request(shard, &Op::Take(cost), state).map(drop);
+        state.count_leases(shard.filter(|_| cost == 0).map_or(0, Shard::unspent));
+        Decision::new(cost, verdict, state.status())
+    }
+
+    pub(crate) fn check(&self, cost: Units) -> Decision {
+        let decision = self.take_and_look(cost);
+        if !decision.is_admitted() {
+            self.store.count(Counted::Refused);
+        }
+        decision
+    }
+
+    /// What a call that was `refused` does within `max_wait`. A wait that is hopeless from the start
+    /// is refused here, with no lock.
+    #[cold]
+    pub(crate) fn may_wait(&self, refused: Denied, cost: Units, max_wait: Nanos) -> Verdict {
+        let is_final = max_wait == Nanos::ZERO || refused == Denied::NEVER;
+        let verdict = if is_final { Err(refused) } else { self.look().may_wait(cost, max_wait) };
+        verdict.inspect_err(|_| self.store.count(Counted::Refused))
+    }
+
+    pub(crate) fn wait(self, cost: Units, max_wait: Nanos) -> Wait<'a> {
+        Wait::new(Parts::One(Claim { limit: self, cost }), max_wait)
+    }
+
+    pub(crate) fn block(self, refused: Denied, cost: Units, max_wait: Nanos) -> Verdict {
+        self.may_wait(refused, cost, max_wait)?;
+        self.wait(cost, max_wait).block().decisions[0].verdict
+    }
+
+    /// Decides a call that is willing to wait, unless it has to.
+    pub(crate) fn check_or_wait(&self, cost: Units, max_wait: Nanos) -> Option<Decision> {
+        let decision = self.take_and_look(cost);
+        let Err(refused) = decision.verdict else { return Some(decision) };
+        let verdict = self.may_wait(refused, cost, max_wait);
+        verdict.is_err().then_some(Decision { verdict, ..decision })
+    }
+
+    pub(crate) fn available(&self) -> Units {
+        let state = self.look();
+        if self.move_on_if_overdue(&state) { self.look().available() } else { state.available() }
+    }
+
+    /// Returns how long until the debt is cleared.
+    pub(crate) fn charge(&self, cost: Units) -> Nanos {
+        let state = &mut State::blank();
+        let _ = self.decide(&Op::Charge(cost), state);
+        self.store.count_leases(state);
+        state.clears_in()
+    }
+
+    pub(crate) fn refund(&self, units: Units) {
+        self.give_back(&Op::Refund(units));
+    }
+
+    pub(crate) fn correct(&self, decision: &Decision, actual: Units) {
+        let Decision { verdict: Ok(()), cost, status: Status { at, rule, .. }, .. } = *decision
+        else {
+            return;
+        };
+        if actual > cost {
+            // What passed under `unlimited` is not recorded while that lasts.
+            let excess = if rule.is_switch() { Op::Charge } else { Op::Excess };
+            let _ = self.as_it_is().run(&excess(actual - cost), &mut State::blank());
+        } else if actual < cost && !rule.is_switch() {
+            self.give_back(&Op::Surplus(cost - actual, rule.stamp(at)));
+        }
+    }
+}
+
+pub(super) fn set_policy(store: &AnyStore<'_>, policy: Policy) -> Result<(), PolicyError> {
+    if store.set_policy(policy)? {
+        wait::review_all(store);
+    }
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! Small numbers, each of which belongs to one thread at a time.
+
+use crate::sync::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
+
+/// Numbers run from 1 to below this. More shards would break a table's bound of 32 bytes a key.
+pub(crate) const NUMBERS: usize = 256;
+
+/// A bit for each number that is taken. Taking one acquires and giving it back releases, so each
+/// holder goes on from what the last one wrote under that number.
+pub(crate) struct Numbers([AtomicU64; NUMBERS / 64]);
+
+impl Default for Numbers {
+    fn default() -> Self {
+        Self(std::array::from_fn(|index| AtomicU64::new((index == 0).into())))
+    }
+}
+
+impl Numbers {
+    /// The lowest that is free. Lock-free.
+    pub(crate) fn take_any(&self) -> Option<usize> {
+        self.0.iter().enumerate().find_map(|(index, taken)| {
+            let lowest = |bits: u64| bits.checked_add(1).map(|carried| bits | carried);
+            let before = taken.fetch_update(Acquire, Relaxed, lowest).ok()?;
+            Some(64 * index + before.trailing_ones() as usize)
+        })
+    }
+
+    /// Runs `work` as the holder of `number`, if nobody has it.
+    pub(crate) fn borrow(&self, number: usize, work: impl FnOnce()) -> bool {
+        let bit = 1 << (number % 64);
+        let take = |bits| (bits & bit == 0).then_some(bits | bit);
+        let is_free = self.0[number / 64].fetch_update(Acquire, Relaxed, take).is_ok();
+        if is_free {
+            work();
+            self.give_back(number);
+        }
+        is_free
+    }
+
+    pub(crate) fn give_back(&self, number: usize) {
+        self.0[number / 64].fetch_and(!(1 << (number % 64)), Release);
+    }
+}

@@ -1,0 +1,111 @@
+//! Entries in order of arrival, with the sum of their costs.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use crate::units::Units;
+
+/// A caller's place in the order of arrival. It is the same in every queue of the process, so those
+/// who stand in several never wait for each other in a circle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+impl Ticket {
+    pub(crate) fn draw() -> Self {
+        // Relaxed: nothing is published through it. That is also why it need not be loom's.
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+/// A sum of costs, which no number of waiters can overflow.
+type Total = i128;
+
+fn units(total: Total) -> Units {
+    total.clamp(0, Units::MAX.into()) as Units
+}
+
+pub(crate) struct Queued<T> {
+    pub(crate) cost: Units,
+    /// The costs of all who were before it when it joined, counted from any origin.
+    start: Total,
+    pub(crate) entry: T,
+}
+
+impl<T> Queued<T> {
+    fn end(&self) -> Total {
+        self.start + Total::from(self.cost)
+    }
+}
+
+/// Joining and leaving take time logarithmic in its length.
+pub(crate) struct Queue<T> {
+    entries: BTreeMap<Ticket, Queued<T>>,
+    total: Total,
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new(), total: 0 }
+    }
+}
+
+impl<T> Queue<T> {
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(crate) fn units(&self) -> Units {
+        units(self.total)
+    }
+
+    pub(crate) fn first(&self) -> Option<(Ticket, &Queued<T>)> {
+        self.iter().next()
+    }
+
+    pub(crate) fn last(&self) -> Option<(Ticket, &Queued<T>)> {
+        self.iter().next_back()
+    }
+
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (Ticket, &Queued<T>)> {
+        self.entries.iter().map(|(ticket, queued)| (*ticket, queued))
+    }
+
+    pub(crate) fn get(&mut self, ticket: Ticket) -> Option<&mut Queued<T>> {
+        self.entries.get_mut(&ticket)
+    }
+
+    /// The one just before `ticket`, which need not be in the queue.
+    pub(crate) fn before(&self, ticket: Ticket) -> Option<&Queued<T>> {
+        self.entries.range(..ticket).next_back().map(|(_, queued)| queued)
+    }
+
+    /// About how many units are before `ticket`. Those who left from the middle may still count.
+    pub(crate) fn units_before(&self, ticket: Ticket) -> Units {
+        let (Some((_, first)), Some(before)) = (self.first(), self.before(ticket)) else {
+            return 0;
+        };
+        let others = self.total - self.entries.get(&ticket).map_or(0, |own| own.cost.into());
+        units((before.end() - first.start).min(others)).max(before.cost)
+    }
+
+    pub(crate) fn insert(&mut self, ticket: Ticket, cost: Units, entry: T) {
+        let start = match (self.before(ticket), self.first()) {
+            (Some(before), _) => before.end(),
+            (None, Some((_, first))) => first.start - Total::from(cost),
+            (None, None) => 0,
+        };
+        self.total += Total::from(cost);
+        self.entries.insert(ticket, Queued { cost, start, entry });
+    }
+
+    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<Queued<T>> {
+        self.entries.remove(&ticket).inspect(|queued| self.total -= Total::from(queued.cost))
+    }
+}

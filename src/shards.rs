@@ -1,0 +1,211 @@
+//! A cache line for each thread: its lease and its counts of calls.
+//!
+//! A shard has one owner, so spending and counting are a plain load and store. Other threads can
+//! therefore never know how much of a lease is spent: the owner's last stores may not have arrived.
+//! They can *stop* it, which leaves it for the owner to settle, or *revoke* it and charge it whole.
+
+use crossbeam_utils::CachePadded;
+
+use crate::{
+    algorithm::{Lease, MAX_LEASE},
+    numbers::NUMBERS,
+    stats::{Counted, Stats},
+    sync::{
+        AtomicU64,
+        Ordering::{AcqRel, Acquire, Relaxed, Release},
+    },
+    threads,
+    units::{Nanos, Units},
+};
+
+/// The sign bit, so that one signed comparison tells whether a cost can be spent.
+const STOPPED: u64 = 1 << 63;
+/// The owner is between two leases. Stopping clears the lower bit, so that the next does not begin.
+const RENEWING: u64 = STOPPED | 1 << 62;
+/// One call, in [`Shard::spent`].
+const CALL: u64 = 1 << 32;
+
+#[derive(Default)]
+pub(crate) struct Shard {
+    /// The size of the lease, and the flags above. Every change is AcqRel. So a thread that stops or
+    /// revokes it comes after the grant, and an owner that renews after that sees why it was done.
+    lease: AtomicU64,
+    /// The calls that this lease has paid for, above its units. From here on the owner is the only
+    /// writer, and others read only for estimates and counts: all is Relaxed unless it says so.
+    spent: AtomicU64,
+    granted_at: AtomicU64,
+    counts: [AtomicU64; Counted::KINDS],
+    /// The last handle of a free buffer, or zero. With it, writing a record takes nothing from a
+    /// stack that other threads use too.
+    pub(crate) spare: AtomicU64,
+    /// Whether a `PrivateShard` has it. Acquire and Release order one owner after another.
+    is_taken: AtomicU64,
+}
+
+impl Shard {
+    /// Pays `cost` from the lease, if it covers that.
+    #[inline(always)]
+    pub(crate) fn spend(&self, cost: Units) -> bool {
+        self.spend_from(&mut self.spent(), cost)
+    }
+
+    /// As [`Shard::spend`], for an owner with a copy of [`Shard::spent`]. That spares each call the
+    /// wait for the last one's store.
+    #[inline(always)]
+    pub(crate) fn spend_from(&self, spent: &mut u64, cost: Units) -> bool {
+        // Relaxed: the owner filled it itself, and a stop that has returned is seen by coherence.
+        let (after, lease) =
+            (spent.wrapping_add(cost).wrapping_add(CALL), self.lease.load(Relaxed));
+        let is_covered = (1..=MAX_LEASE).contains(&cost) && i64::from(after as u32) <= lease as i64;
+        if is_covered {
+            *spent = after;
+            self.spent.store(after, Relaxed);
+        }
+        is_covered
+    }
+
+    #[inline(always)]
+    pub(crate) fn spent(&self) -> u64 {
+        self.spent.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn has_lease(&self) -> bool {
+        self.lease.load(Relaxed) % CALL != 0
+    }
+
+    /// What is held and not spent. Only the owner can be sure of it.
+    pub(crate) fn unspent(&self) -> Units {
+        (self.lease.load(Relaxed) % CALL).saturating_sub(self.spent() % CALL)
+    }
+
+    pub(crate) fn granted_at(&self) -> Nanos {
+        Nanos(self.granted_at.load(Relaxed))
+    }
+
+    /// Ends the lease, for its owner, who then owes its settlement and a [`Shard::begin`].
+    pub(crate) fn end(&self) -> Lease {
+        let (size, spent) = (self.lease.swap(RENEWING, AcqRel) % CALL, self.spent());
+        let admitted = &self.counts[Counted::Admitted as usize];
+        self.spent.store(0, Relaxed);
+        // Release pairs with `calls`, which would otherwise find these calls in both places.
+        admitted.store(admitted.load(Relaxed) + spent / CALL, Release);
+        // What was spent of a lease that is gone was charged when it was revoked.
+        Lease { size, spent: size.min(spent % CALL), granted_at: self.granted_at() }
+    }
+
+    /// Begins a lease of `size`, which may be 0. It fails if the shard was stopped since its
+    /// [`Shard::end`], and then the caller owes that lease's settlement.
+    pub(crate) fn begin(&self, size: Units, now: Nanos) -> bool {
+        self.granted_at.store(now.0, Relaxed);
+        self.lease.compare_exchange(RENEWING, size, AcqRel, Relaxed).is_ok()
+    }
+
+    /// Lets no more be spent, of this lease or of one that is being granted.
+    pub(crate) fn stop(&self) {
+        let stop = |lease| (lease != 0).then_some((lease % CALL) | STOPPED);
+        let _ = self.lease.fetch_update(AcqRel, Relaxed, stop);
+    }
+
+    /// Takes the lease from its owner. The caller owes its settlement, as if all were spent.
+    pub(crate) fn revoke(&self) -> Option<Lease> {
+        // Read first, so that it is this lease's time or an earlier one's.
+        let granted_at = self.granted_at();
+        let take = |lease| (lease % CALL != 0).then_some(0);
+        let size = self.lease.fetch_update(AcqRel, Relaxed, take).ok()? % CALL;
+        Some(Lease { size, spent: size, granted_at })
+    }
+
+    /// Becomes the owner of a shard that belongs to no thread's number, if it has none.
+    pub(crate) fn take(&self) -> bool {
+        self.is_taken.compare_exchange(0, 1, Acquire, Relaxed).is_ok()
+    }
+
+    pub(crate) fn give_back(&self) {
+        self.is_taken.store(0, Release);
+    }
+
+    #[inline(always)]
+    pub(crate) fn count(&self, counted: Counted) {
+        let count = &self.counts[counted as usize];
+        count.store(count.load(Relaxed) + 1, Relaxed);
+    }
+
+    fn calls(&self, counted: Counted) -> u64 {
+        let calls = self.counts[counted as usize].load(Acquire);
+        calls + if counted == Counted::Admitted { self.spent() / CALL } else { 0 }
+    }
+}
+
+/// A shard for each of the lowest thread numbers. No thread has the number 0, so the threads that
+/// find no shard count in that one together.
+pub(crate) struct Shards(Box<[CachePadded<Shard>]>);
+
+impl Default for Shards {
+    fn default() -> Self {
+        Self::for_threads(threads::cores())
+    }
+}
+
+impl Shards {
+    /// Most programs have some more threads than they keep busy.
+    pub(crate) fn for_threads(busy: usize) -> Self {
+        Self::exactly(busy.saturating_mul(4).saturating_add(8).min(NUMBERS))
+    }
+
+    pub(crate) fn exactly(len: usize) -> Self {
+        Self((0..len).map(|_| CachePadded::default()).collect())
+    }
+
+    /// This thread's. It has none before its first count or lease.
+    #[inline(always)]
+    pub(crate) fn own(&self) -> Option<&Shard> {
+        self.0.get(threads::number()).map(|shard| &**shard)
+    }
+
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &Shard> + Clone {
+        self.0.iter().map(|shard| &**shard)
+    }
+
+    #[inline(always)]
+    pub(crate) fn count(&self, counted: Counted) {
+        match self.own() {
+            Some(shard) => shard.count(counted),
+            None => self.count_together(counted),
+        }
+    }
+
+    #[cold]
+    fn count_together(&self, counted: Counted) {
+        threads::take_number();
+        self.0[0].counts[counted as usize].fetch_add(1, Relaxed);
+    }
+
+    #[cfg(any(feature = "tower", feature = "redis"))]
+    #[inline]
+    pub(crate) fn record(&self, admitted: bool, delayed: bool, degraded: bool) {
+        self.count(Counted::of(admitted, delayed));
+        if degraded {
+            self.count(Counted::Degraded);
+        }
+    }
+
+    #[cfg(any(feature = "tower", feature = "redis"))]
+    pub(crate) fn stats(&self) -> Stats {
+        merge(self.iter())
+    }
+}
+
+/// The counts of all `shards`.
+pub(crate) fn merge<'a>(shards: impl Iterator<Item = &'a Shard> + Clone) -> Stats {
+    let sum = |counted| shards.clone().map(|shard| shard.calls(counted)).sum::<u64>();
+    let delayed = sum(Counted::Delayed);
+    Stats {
+        admitted: (sum(Counted::Admitted) + delayed).saturating_sub(sum(Counted::Undone)),
+        refused: sum(Counted::Refused),
+        delayed,
+        degraded: sum(Counted::Degraded),
+        keys_forgotten: sum(Counted::KeyForgotten),
+        keys_refused: sum(Counted::KeyRefused),
+    }
+}

@@ -1,0 +1,54 @@
+//! This thread's number, which names its shard in every limiter. `loom-tests` swaps this module for
+//! its own.
+
+use std::{cell::Cell, num::NonZero, sync::LazyLock, thread};
+
+use crate::numbers::Numbers;
+
+/// The number of a thread that has not asked for one yet.
+const UNASKED: usize = usize::MAX;
+/// The number of a thread that found none free, or is ending.
+const NONE: usize = usize::MAX - 1;
+
+thread_local! {
+    /// It has no destructor, so that reading it is one load.
+    static NUMBER: Cell<usize> = const { Cell::new(UNASKED) };
+    static ENDING: Ending = const { Ending };
+}
+
+pub(crate) fn numbers() -> &'static Numbers {
+    static NUMBERS: LazyLock<Numbers> = LazyLock::new(Numbers::default);
+    &NUMBERS
+}
+
+/// The number of cores that this process may use.
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+    *CORES
+}
+
+/// A number that no other living thread has, or one above all numbers.
+#[inline(always)]
+pub(crate) fn number() -> usize {
+    NUMBER.get()
+}
+
+/// Gives this thread a number until it ends, if it has not asked before.
+#[inline]
+pub(crate) fn take_number() {
+    if NUMBER.get() == UNASKED {
+        NUMBER.set(ENDING.try_with(|_| numbers().take_any()).ok().flatten().unwrap_or(NONE));
+    }
+}
+
+struct Ending;
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        match NUMBER.replace(NONE) {
+            NONE | UNASKED => {}
+            number => numbers().give_back(number),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The lock of a limiter's queues, and what others than waiters have to tell those.
+
+use std::{collections::BTreeMap, sync::PoisonError, task::Waker};
+
+use super::queue::{GRACE, Locked};
+use crate::{
+    algorithm::{Op, Receipt, Reply, State},
+    engine::{AnyStore, Limit, Target, Waiters},
+    sync::MutexGuard,
+    table::KeyHash,
+    units::Nanos,
+};
+
+type Guard<'a> = MutexGuard<'a, BTreeMap<KeyHash, Box<Waiters>>>;
+
+fn lock<'a>(store: &'a AnyStore<'_>) -> Guard<'a> {
+    // Only a user's clock can panic under the lock, and the queues are whole when it runs.
+    store.queues().lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Limit<'_> {
+    /// Runs `work` on this limit's queue, which is made if there is none and dropped if it ends
+    /// empty. Only a newcomer gives the key its policy.
+    pub(super) fn with_queue<T>(self, is_new: bool, work: impl FnOnce(&mut Locked<'_>) -> T) -> T {
+        self.with_guard(lock(self.store), is_new, work)
+    }
+
+    fn with_guard<T>(
+        mut self,
+        mut queues: Guard<'_>,
+        is_new: bool,
+        work: impl FnOnce(&mut Locked<'_>) -> T,
+    ) -> T {
+        let waiters = queues.entry(self.target.key).or_default();
+        if is_new || waiters.is_empty() {
+            waiters.own = self.target.own;
+        }
+        self.target.own = waiters.own;
+        let limit = if is_new { self } else { self.as_it_is() };
+        let mut queue = Locked { limit, waiters, to_wake: vec![], to_drop: vec![], polled: None };
+        let answer = work(&mut queue);
+        queue.post();
+        let Locked { waiters, to_wake, to_drop, .. } = queue;
+        if waiters.is_empty() {
+            queues.remove(&self.target.key);
+            if queues.is_empty() {
+                // An emptied map keeps its last node.
+                *queues = BTreeMap::new();
+            }
+        }
+        drop((queues, to_drop));
+        to_wake.into_iter().for_each(Waker::wake);
+        answer
+    }
+
+    /// Runs `work` on this limit's queue, if there is one. The lock orders this with every newcomer:
+    /// one who is not there yet will read what the caller has done to the limit.
+    fn with_any_queue(self, work: impl FnOnce(&mut Locked<'_>)) {
+        let queues = self.store.may_have_queues().then(|| lock(self.store));
+        if let Some(queues) = queues.filter(|queues| queues.contains_key(&self.target.key)) {
+            self.with_guard(queues, false, work);
+        }
+    }
+
+    /// How many callers wait.
+    pub(crate) fn waiting(self) -> usize {
+        let count = || lock(self.store).get(&self.target.key).map(|waiters| waiters.callers());
+        self.store.may_have_queues().then(count).flatten().unwrap_or(0)
+    }
+
+    /// Moves on a queue that nobody polls, unless another thread is at it, and says whether it did.
+    /// It never waits for the lock, so that a decision need not.
+    pub(crate) fn move_on_if_overdue(self, state: &State) -> bool {
+        let queues = state.is_overdue().then(|| self.store.queues().try_lock().ok()).flatten();
+        queues.map(|queues| self.with_guard(queues, false, |queue| queue.move_on())).is_some()
+    }
+
+    /// Applies an operation that may give a key another policy, or be refused.
+    pub(crate) fn decide(&self, op: &Op, state: &mut State) -> Reply {
+        let reply = self.run(op, state);
+        if state.has_new_rule && state.extras.queued > 0 {
+            self.with_any_queue(|queue| queue.review());
+        } else if self.move_on_if_overdue(state) && reply.is_err() {
+            return self.run(op, state);
+        }
+        reply
+    }
+
+    /// Applies an operation that may free units, and lets those who wait have them. It and a newcomer
+    /// both swap the word, so the later of the two knows of the other.
+    pub(crate) fn give_back(self, op: &Op) -> Receipt {
+        let state = &mut State::blank();
+        let reply = self.as_it_is().run(op, state);
+        if state.extras.queued > 0 {
+            self.with_any_queue(|queue| queue.move_on());
+        }
+        reply.unwrap_or(Receipt::NONE)
+    }
+
+    pub(crate) fn pause(self, span: Nanos) {
+        let state = &mut State::blank();
+        if span != Nanos::ZERO
+            && let Ok(before) = self.as_it_is().run(&Op::Pause(span), state)
+        {
+            // A burst of refusals from upstream moves the end by little, and waiters find that out.
+            if before.due <= state.now || state.extras.paused_until > before.due.plus(GRACE) {
+                self.with_any_queue(|queue| queue.review());
+            }
+        }
+    }
+
+    pub(crate) fn reset(self) {
+        let _ = self.as_it_is().run(&Op::Reset, &mut State::blank());
+        self.with_any_queue(|queue| {
+            // Those who were let go and never hear of it have nothing left to undo.
+            let receipts = queue.waiters.ended.values_mut().filter_map(|end| end.0.as_mut().ok());
+            receipts.for_each(|receipt| *receipt = Receipt::NONE);
+            queue.review();
+        });
+    }
+}
+
+/// Call it after the policy of `store` has changed.
+pub(crate) fn review_all(store: &AnyStore<'_>) {
+    let keys: Vec<_> = lock(store).keys().copied().collect();
+    for key in keys {
+        store.limit(Target::of(key)).with_any_queue(|queue| queue.review());
+    }
+}
