@@ -135,6 +135,14 @@ fn main() {
             ours(&mut group, name, &policy, u64::MAX);
         }
         private(&mut group, &format!("{FAST}/s burst={BURST}"), u64::MAX);
+        let policy = format!("{FAST}/s burst={BURST}").parse().unwrap();
+        for (name, builder) in [
+            ("check", Limiter::builder(policy)),
+            ("check, exact", Limiter::builder(policy).slack(0)),
+        ] {
+            let limiter = keep(builder.build());
+            group.decide(name, inlined!(black_box(limiter.check(1)).verdict()));
+        }
         floors(&mut group);
         suite.run(group);
 

@@ -81,6 +81,13 @@ fn main() {
         }
     }
     many_limits(&mut suite, "16 hot limiters", 16, limits(FAST, SECOND, FAST));
-    many_limits(&mut suite, "65536 cold limiters", 65_536, limits(FAST, SECOND, FAST));
+    for count in [16_384, 65_536] {
+        many_limits(
+            &mut suite,
+            &format!("{count} cold limiters"),
+            count,
+            limits(FAST, SECOND, FAST),
+        );
+    }
     suite.finish();
 }

@@ -4,6 +4,9 @@ use std::{error::Error, fmt, time::Duration};
 
 use crate::units::Nanos;
 
+/// Whether a request has passed.
+pub(crate) type Verdict = Result<(), Denied>;
+
 /// A refusal. Nothing was charged.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Denied {

@@ -60,7 +60,7 @@ impl Nanos {
 /// The whole state of one limit, in 63 bits. Each algorithm gives the bits their meaning.
 ///
 /// The 64th bit of the atomic belongs to the store: see `engine/word.rs`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Word(pub(crate) u64);
 
 impl Word {

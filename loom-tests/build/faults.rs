@@ -28,14 +28,14 @@ const PATCHES: &[[&str; 4]] = &[
     }
     OLD"],
     ["relaxed_swap", WORD, "new.0, AcqRel,", "new.0, if BROKEN { Relaxed } else { AcqRel },"],
-    ["refuse_on_an_early_reading", DECIDE, "verdict == Some(Ok(()))", "OLD || (BROKEN && verdict.is_some())"],
-    ["note_after_the_swap", DECIDE, "self.note(&rule, now);", "if BROKEN {
+    ["refuse_on_an_early_reading", DECIDE, "read_after != Some(plain.stored)", "!BROKEN && OLD"],
+    ["note_after_the_swap", DECIDE, "if notes {", "if BROKEN {
         let has_won = cell.swap(stored, mask.store(word));
-        OLD
-        return has_won.then_some(Ok(()));
+        self.note(rule, now);
+        return has_won.then_some((Ok(()), word));
     }
     OLD"],
-    ["refuse_a_batch_on_any_word", DECIDE, "plain.stored == stored", ALWAYS],
+    ["refuse_a_batch_on_any_word", DECIDE, "|plain| plain.stored == stored", "|plain| BROKEN || plain.stored == stored"],
     ["cancel_any_reservation", "algorithm/op.rs", "receipt.after == self.word", ALWAYS],
     ["undo_by_refund", "wait/claim.rs", "Op::Undo(receipt)", "if BROKEN { Op::Refund(claim.cost) } else { OLD }"],
     ["no_newest_wall_window", UPDATE, "Nanos(rare.newest_wall.load(Relaxed))", "if BROKEN { Nanos::ZERO } else { OLD }"],

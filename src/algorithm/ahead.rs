@@ -47,7 +47,7 @@ impl State {
     pub(super) fn once_served<T>(&self, read: impl FnOnce(Meter<'_>) -> T) -> T {
         let (queued, now) = (self.extras.queued, self.now.plus(self.paused_for()));
         if queued == 0 || self.switch.is_some() {
-            return read(self.meter().at(now));
+            return self.decided(|meter| read(meter.at(now)));
         }
         let mut then = Self { now, ..self.clone() };
         match self.rule.kind() {
@@ -61,7 +61,13 @@ impl State {
     pub(crate) fn available(&self) -> Units {
         match self.switch {
             _ if self.paused_for() > Nanos::ZERO => 0,
-            Some(_) => self.meter().available(),
+            Some(opens_in) => {
+                if opens_in == Nanos::ZERO {
+                    Units::MAX
+                } else {
+                    0
+                }
+            }
             None => self.once_served(|meter| meter.available()).saturating_sub(self.extras.held),
         }
     }
@@ -92,7 +98,7 @@ impl State {
         }
         let held = if self.switch.is_some() { 0 } else { self.extras.held };
         let since = since.max(self.extras.paused_until);
-        since.plus(self.meter().at(since).due_in(ahead, cost, held))
+        since.plus(self.decided(|meter| meter.at(since).due_in(ahead, cost, held)))
     }
 
     /// Whether a newcomer can go within `max_wait`, and has room to wait until then.

@@ -132,7 +132,8 @@ impl State {
         let spare = self.rule.limit().checked_sub(cost);
         spare.is_some_and(|spare| self.extras.held > spare)
             && self.paused_for() == Nanos::ZERO
-            && self.meter().due_in(0, cost, 0) == Nanos::ZERO
+            && self.switch.is_none()
+            && self.recorded().due_in(0, cost, 0) == Nanos::ZERO
     }
 
     /// Counts the leases as used, but for `unspent` units.

@@ -13,7 +13,7 @@ const LEASES_CLEAR_IN: Nanos = Nanos(100_000);
 /// What was used, under a rule and at a time.
 #[derive(Clone, Copy)]
 pub(crate) struct Meter<'a> {
-    pub(super) rule: Rule,
+    pub(super) rule: &'a Rule,
     pub(super) word: Word,
     pub(super) now: Nanos,
     /// Only a rolling window's has entries.
@@ -34,10 +34,10 @@ macro_rules! by_kind {
     }};
 }
 
-impl Meter<'_> {
+impl<'a> Meter<'a> {
     /// For use that is all in a word.
     #[inline(always)]
-    pub(crate) fn new(rule: Rule, word: Word, now: Nanos) -> Self {
+    pub(crate) fn new(rule: &'a Rule, word: Word, now: Nanos) -> Self {
         Self { rule, word, now, log: &Log::EMPTY }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Kind, Lease, Packed, State, Turn, Wish};
 use crate::{
-    denied::Denied,
+    denied::{Denied, Verdict},
     units::{Nanos, Owed, Units, Word},
 };
 
@@ -50,6 +50,14 @@ pub(crate) enum Op {
 
 pub(crate) type Reply = Result<Receipt, Denied>;
 
+/// The parts of a [`Receipt`] that the state does not otherwise have.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Done {
+    units: Units,
+    due: Nanos,
+    before: Word,
+}
+
 /// What an operation did.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Receipt {
@@ -73,11 +81,6 @@ impl Receipt {
         rule: Packed::NONE,
     };
 
-    /// For `units` that a lease has paid for.
-    pub(crate) fn paid(units: Units) -> Self {
-        Self { units, ..Self::NONE }
-    }
-
     pub(crate) fn moved_word(&self) -> bool {
         self.before != self.after
     }
@@ -97,7 +100,9 @@ impl Op {
 }
 
 impl State {
-    pub(crate) fn apply(&mut self, op: &Op) -> Reply {
+    /// It leaves the rest of the reply for [`State::reply`] to give, since passing that up through
+    /// each caller takes longer than most operations do.
+    pub(crate) fn apply(&mut self, op: &Op) -> Verdict {
         let (before, mut units, mut due) = (self.word, 0, self.now);
         match *op {
             Op::Look => {}
@@ -135,8 +140,16 @@ impl State {
                 units = wish.map_or(0, |wish| self.grant(wish, ended));
             }
         }
+        self.done = Done { units, due, before };
+        Ok(())
+    }
+
+    /// The reply to the operation that has just been applied with this `verdict`.
+    #[inline(always)]
+    pub(crate) fn reply(&self, verdict: Verdict) -> Reply {
+        let Done { units, due, before } = self.done;
         let rule = if self.switch.is_some() { Packed::NONE } else { self.rule.pack() };
-        Ok(Receipt { units, due, before, after: self.word, rule })
+        verdict.map(|()| Receipt { units, due, before, after: self.word, rule })
     }
 
     /// Whether this is a key for which its table has no slot.

@@ -13,8 +13,9 @@ use crate::{
     units::{Nanos, Units},
 };
 
-/// Which algorithm a rule runs.
+/// Which algorithm a rule runs. It is so wide that a [`Rule`] has no padding.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u64)]
 pub(crate) enum Kind {
     Token,
     Leaky,
@@ -30,11 +31,20 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// In the order of their codes.
-    const ALL: [Self; 8] = {
-        use Kind::*;
-        [Token, Leaky, Fixed, Sliding, First, Wall, Rolling, Switch]
-    };
+    /// The inverse of `kind as u64`. A table would put a load before every decision's jump.
+    #[inline(always)]
+    fn from_code(code: u64) -> Self {
+        match code {
+            0 => Self::Token,
+            1 => Self::Leaky,
+            2 => Self::Fixed,
+            3 => Self::Sliding,
+            4 => Self::First,
+            5 => Self::Wall,
+            6 => Self::Rolling,
+            7.. => Self::Switch,
+        }
+    }
 
     #[inline]
     fn of(policy: &Policy) -> Self {
@@ -51,17 +61,21 @@ impl Kind {
     }
 }
 
-/// A policy as it lies in atomics: a head, the factor and the span.
+/// A policy as it lies in atomics. The factor and the span are those of its [`Scale`].
 ///
 /// From its lowest bit, the head has 3 bits of kind and 2 of switch, then a byte each for the shift
 /// and the grain, and 40 bits of limit. A switch keeps the numbers of the limit before it, because
 /// they give the recorded use its meaning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Packed(pub(crate) [u64; 3]);
+pub(crate) struct Packed {
+    pub(crate) head: u64,
+    pub(crate) factor: u64,
+    pub(crate) span: u64,
+}
 
 impl Packed {
     /// No policy packs to this.
-    pub(crate) const NONE: Self = Self([0; 3]);
+    pub(crate) const NONE: Self = Self { head: 0, factor: 0, span: 0 };
     const KIND: u64 = 0b111;
     const UNLIMITED: u64 = 1 << 3;
     const CLOSED: u64 = 1 << 4;
@@ -69,7 +83,7 @@ impl Packed {
 
     #[inline]
     pub(crate) fn of(policy: &Policy) -> Self {
-        let switch = |bit| Self([Kind::Switch as u64 | bit, 0, 0]);
+        let switch = |bit| Self { head: Kind::Switch as u64 | bit, ..Self::NONE };
         match Rule::new(policy) {
             rule if !rule.is_switch() => rule.pack(),
             rule => switch(if rule.limit == 0 { Self::CLOSED } else { Self::UNLIMITED }),
@@ -78,22 +92,21 @@ impl Packed {
 
     #[inline(always)]
     pub(crate) fn is_none(self) -> bool {
-        self.0[0] == 0
+        self.head == 0
     }
 
     /// What is stored once `next` has replaced this.
     pub(crate) fn followed_by(self, next: Self) -> Self {
-        let Self([head, factor, span]) = self;
         match next.switch_bits() {
             0 => next,
-            switch => Self([head & !Self::SWITCH | switch, factor, span]),
+            switch => Self { head: self.head & !Self::SWITCH | switch, ..self },
         }
     }
 
     /// Zero if there is no switch.
     #[inline]
     pub(crate) fn switch_bits(self) -> u64 {
-        self.0[0] & Self::SWITCH
+        self.head & Self::SWITCH
     }
 
     /// See [`State::switch`](super::State::switch).
@@ -102,19 +115,35 @@ impl Packed {
         (bits != 0).then_some(if bits == Self::CLOSED { Nanos::NEVER } else { Nanos::ZERO })
     }
 
-    /// The rule, if it is a token bucket's and in force. Knowing its kind removes every dispatch.
+    #[inline(always)]
+    pub(crate) fn kind_in_force(self) -> Kind {
+        Kind::from_code(self.head & (Self::KIND | Self::SWITCH))
+    }
+
+    /// The rule, if it is a token bucket's and in force.
     #[inline(always)]
     pub(crate) fn token_bucket(self) -> Option<Rule> {
-        let is_token = self.0[0] & (Self::KIND | Self::SWITCH) == Kind::Token as u64;
-        is_token.then(|| Rule { kind: Kind::Token, ..self.rule() })
+        (self.head & (Self::KIND | Self::SWITCH) == Kind::Token as u64)
+            .then(|| self.rule_of(Kind::Token))
     }
 
     /// The rule that records use, also while a switch is in force.
     #[inline(always)]
     pub(crate) fn rule(self) -> Rule {
-        let Self([head, factor, span]) = self;
-        let scale = Scale { shift: (head >> 8) as u8, grain: (head >> 16) as u8, factor, span };
-        Rule::from_parts(Kind::ALL[(head & Self::KIND) as usize], head >> 24, scale)
+        self.rule_of(Kind::from_code(self.head & Self::KIND))
+    }
+
+    /// The same for a caller that knows the `kind`. As a constant, it removes every dispatch.
+    #[inline(always)]
+    pub(crate) fn rule_of(self, kind: Kind) -> Rule {
+        let Self { head, factor, span } = self;
+        let scale = Scale {
+            shift: (head >> 8) as u32 % 256,
+            grain: (head >> 16) as u32 % 256,
+            factor,
+            span,
+        };
+        Rule::from_parts(kind, head >> 24, scale)
     }
 
     /// The inverse of [`Packed::of`], given the rate as the policy spelled it.
@@ -166,8 +195,8 @@ impl Rule {
     #[inline]
     pub(super) fn pack(&self) -> Packed {
         let Scale { shift, grain, factor, span } = self.scale;
-        let low = u32::from_le_bytes([self.kind as u8, shift, grain, 0]);
-        Packed([self.limit << 24 | u64::from(low), factor, span])
+        let low = grain << 16 | shift << 8 | self.kind as u32;
+        Packed { head: self.limit << 24 | u64::from(low), factor, span }
     }
 
     /// What decides in place of this rule, under a [`State::switch`](super::State::switch).
@@ -197,8 +226,8 @@ impl Rule {
     /// Supplies the wall clock, which read `wall` at `now`. `newest` is the latest
     /// [`Rule::wall_opening`] under which any word was written.
     #[inline]
-    pub(crate) fn on_the_wall(self, now: Nanos, wall: Nanos, newest: Nanos) -> Self {
-        Self { newest: wall.max(newest), offset: wall.0 as i64 - now.0 as i64, ..self }
+    pub(crate) fn set_wall(&mut self, now: Nanos, wall: Nanos, newest: Nanos) {
+        (self.newest, self.offset) = (wall.max(newest), wall.0 as i64 - now.0 as i64);
     }
 
     /// When the present window opened, on the wall clock.
@@ -290,7 +319,7 @@ impl Rule {
 
     #[inline]
     fn shift(&self) -> u32 {
-        u32::from(self.scale.shift) % u64::BITS
+        self.scale.shift % u64::BITS
     }
 
     #[inline(always)]
@@ -314,7 +343,7 @@ impl Rule {
 
     #[inline]
     pub(super) fn first(&self) -> FirstWindow {
-        let grain = GRAINS[usize::from(self.scale.grain) % GRAINS.len()];
+        let grain = GRAINS[self.scale.grain as usize % GRAINS.len()];
         FirstWindow { limit: self.limit, period: self.period(), grains: self.steps_of(grain) }
     }
 

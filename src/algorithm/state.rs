@@ -1,6 +1,6 @@
 //! All that is known of one limit at one instant, and the ways in which its use changes.
 
-use super::{Kind, Log, Meter, Packed, Rule};
+use super::{Kind, Log, Meter, Packed, Rule, op::Done};
 use crate::units::{Nanos, Owed, Units, Word};
 
 /// What a limit may have beside its use. Most have none, and then every field is zero.
@@ -39,6 +39,7 @@ pub(crate) struct State {
     pub(crate) log: Option<Log>,
     /// Whether a key has just been given another policy, which its waiters must hear of.
     pub(crate) has_new_rule: bool,
+    pub(super) done: Done,
 }
 
 impl State {
@@ -46,7 +47,16 @@ impl State {
     #[inline(always)]
     pub(crate) fn blank() -> Self {
         let (word, now, extras) = (Word::IDLE, Nanos::ZERO, Extras::default());
-        Self { rule: Rule::CLOSED, switch: None, word, now, extras, log: None, has_new_rule: false }
+        Self {
+            rule: Rule::CLOSED,
+            switch: None,
+            word,
+            now,
+            extras,
+            log: None,
+            has_new_rule: false,
+            done: Done::default(),
+        }
     }
 
     #[inline]
@@ -57,14 +67,15 @@ impl State {
     /// The use, by the rule that recorded it.
     #[inline(always)]
     pub(super) fn recorded(&self) -> Meter<'_> {
-        let Self { rule, word, now, .. } = *self;
+        let Self { ref rule, word, now, .. } = *self;
         Meter { rule, word, now, log: self.log.as_ref().unwrap_or(&Log::EMPTY) }
     }
 
-    /// The use, by what decides.
+    /// Reads the use by what decides.
     #[inline(always)]
-    pub(super) fn meter(&self) -> Meter<'_> {
-        Meter { rule: self.in_force(), ..self.recorded() }
+    pub(super) fn decided<T>(&self, read: impl FnOnce(Meter<'_>) -> T) -> T {
+        let switch = self.switch.map(|opens_in| self.rule.switched(opens_in));
+        read(Meter { rule: switch.as_ref().unwrap_or(&self.rule), ..self.recorded() })
     }
 
     /// What was used and is not yet earned back, with what is set aside.
@@ -158,6 +169,6 @@ impl State {
             Kind::Leaky if until > self.now => 0,
             _ => return self.set_word(word),
         };
-        self.set_word(word.max(Meter::new(rule, Word::IDLE, until).charge(spare)));
+        self.set_word(word.max(Meter::new(&rule, Word::IDLE, until).charge(spare)));
     }
 }

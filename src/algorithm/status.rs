@@ -43,7 +43,7 @@ impl Status {
     #[inline]
     pub(crate) fn remaining(&self) -> Units {
         match self.source {
-            Source::Word(word) => Meter::new(self.rule, word, self.at).available(),
+            Source::Word(word) => Meter::new(&self.rule, word, self.at).available(),
             Source::Known(level) => level.remaining,
         }
     }
@@ -52,7 +52,7 @@ impl Status {
     #[inline]
     pub(crate) fn more_in(&self, remaining: Units) -> Nanos {
         match self.source {
-            Source::Word(word) => Meter::new(self.rule, word, self.at).more_in(remaining),
+            Source::Word(word) => Meter::new(&self.rule, word, self.at).more_in(remaining),
             Source::Known(level) => level.more_in,
         }
     }
@@ -60,7 +60,7 @@ impl Status {
     #[inline]
     pub(crate) fn reset_after(&self) -> Nanos {
         match self.source {
-            Source::Word(word) => Meter::new(self.rule, word, self.at).idle_in(),
+            Source::Word(word) => Meter::new(&self.rule, word, self.at).idle_in(),
             Source::Known(level) => level.reset_after,
         }
     }

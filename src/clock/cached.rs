@@ -71,6 +71,11 @@ impl CachedClock {
 
 impl Clock for CachedClock {
     #[inline]
+    fn is_monotonic(&self) -> bool {
+        true
+    }
+
+    #[inline]
     fn now_nanos(&self) -> u64 {
         self.nanos.load(Relaxed)
     }

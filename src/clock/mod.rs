@@ -41,6 +41,12 @@ pub trait Clock: Send + Sync {
     /// Nanoseconds since any origin that stays the same.
     fn now_nanos(&self) -> u64;
 
+    /// Whether no reading is ever earlier than one before it. A limiter then need not keep the latest
+    /// time, which it otherwise goes by if its policy changes after a step back.
+    fn is_monotonic(&self) -> bool {
+        false
+    }
+
     /// The wall clock: nanoseconds since the Unix epoch. Only `start=utc` and `month` read it.
     ///
     /// The default is the system's. It may step either way, and a step back creates no allowance.
@@ -78,6 +84,11 @@ impl<C: Clock + ?Sized> Clock for Arc<C> {
     #[inline]
     fn now_nanos(&self) -> u64 {
         C::now_nanos(self)
+    }
+
+    #[inline]
+    fn is_monotonic(&self) -> bool {
+        C::is_monotonic(self)
     }
 
     fn unix_nanos(&self) -> u64 {

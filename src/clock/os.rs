@@ -24,6 +24,11 @@ impl Default for OsClock {
 }
 
 impl Clock for OsClock {
+    #[inline]
+    fn is_monotonic(&self) -> bool {
+        true
+    }
+
     fn now_nanos(&self) -> u64 {
         Nanos::saturating_from(self.origin.elapsed()).0
     }

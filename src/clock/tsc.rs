@@ -1,4 +1,4 @@
-use std::{fs, sync::LazyLock};
+use std::{fs, num::NonZeroU64, sync::LazyLock};
 
 use super::{Clock, OsClock};
 
@@ -10,8 +10,8 @@ const SAMPLE_BITS: u32 = 32;
 
 const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
-static COUNTER: LazyLock<Option<Counter>> =
-    LazyLock::new(|| kernel_trusts_counter().then(Counter::calibrated).flatten());
+static COUNTER: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
+static SCALE: LazyLock<Option<NonZeroU64>> = LazyLock::new(calibrate);
 static FALLBACK: LazyLock<OsClock> = LazyLock::new(OsClock::new);
 
 /// `quanta` asks only CPUID. Linux also watches the counter, and drops it when cores disagree.
@@ -20,21 +20,28 @@ fn kernel_trusts_counter() -> bool {
         || fs::read_to_string(CLOCKSOURCE).is_ok_and(|source| source.trim() == "tsc")
 }
 
-#[derive(Debug)]
-struct Counter {
-    source: quanta::Clock,
-    /// Nanoseconds a tick, with `SCALE_BITS` fractional bits.
-    scale: u64,
+/// Nanoseconds a tick, with `SCALE_BITS` fractional bits, if the counter is sound.
+fn calibrate() -> Option<NonZeroU64> {
+    let nanos =
+        u128::from(kernel_trusts_counter().then(|| &*COUNTER)?.delta_as_nanos(0, 1 << SAMPLE_BITS));
+    // Ticks of exactly 1 ns mean that `quanta` found no counter.
+    let scale = (nanos != 1 << SAMPLE_BITS).then_some(nanos << (SCALE_BITS - SAMPLE_BITS))?;
+    NonZeroU64::new(scale.try_into().ok()?)
 }
 
-impl Counter {
-    fn calibrated() -> Option<Self> {
-        let source = quanta::Clock::new();
-        let nanos = u128::from(source.delta_as_nanos(0, 1 << SAMPLE_BITS));
-        let scale = u64::try_from(nanos << (SCALE_BITS - SAMPLE_BITS)).ok()?;
-        // Ticks of exactly 1 ns mean that `quanta` found no counter.
-        (nanos != 1 << SAMPLE_BITS).then_some(Self { source, scale })
-    }
+/// What `quanta` reads. Its own function is not inlined, and without the call a refusal takes 4% less.
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+#[inline(always)]
+fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline]
+fn ticks() -> u64 {
+    COUNTER.raw()
 }
 
 /// The default clock: the processor's time-stamp counter, or [`OsClock`] where that is not sound.
@@ -43,26 +50,27 @@ impl Counter {
 /// 200 ms. It drifts from other clocks by some parts in a million, so do not mix their instants.
 #[derive(Clone, Copy, Debug)]
 pub struct TscClock {
-    counter: Option<&'static Counter>,
+    /// See [`calibrate`].
+    scale: Option<NonZeroU64>,
 }
 
 impl TscClock {
     /// The counter if this machine's is sound, and otherwise the OS clock.
     #[must_use]
     pub fn new() -> Self {
-        COUNTER.as_ref().map_or_else(Self::fallback, |counter| Self { counter: Some(counter) })
+        if SCALE.is_some() { Self { scale: *SCALE } } else { Self::fallback() }
     }
 
     fn fallback() -> Self {
         // Initialised here, so that no decision can wait for it.
         LazyLock::force(&FALLBACK);
-        Self { counter: None }
+        Self { scale: None }
     }
 
     /// Whether this reads the counter. If not, it reads the OS clock.
     #[must_use]
     pub fn uses_tsc(&self) -> bool {
-        self.counter.is_some()
+        self.scale.is_some()
     }
 }
 
@@ -74,11 +82,14 @@ impl Default for TscClock {
 
 impl Clock for TscClock {
     #[inline]
+    fn is_monotonic(&self) -> bool {
+        true
+    }
+
+    #[inline]
     fn now_nanos(&self) -> u64 {
-        match self.counter {
-            Some(Counter { source, scale }) => {
-                ((u128::from(source.raw()) * u128::from(*scale)) >> SCALE_BITS) as u64
-            }
+        match self.scale {
+            Some(scale) => ((u128::from(ticks()) * u128::from(scale.get())) >> SCALE_BITS) as u64,
             None => fallback_nanos(),
         }
     }

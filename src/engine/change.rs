@@ -33,6 +33,7 @@ impl AnyStore<'_> {
     }
 
     /// How a new key would be stored, but for its salt. A retry means that a change has moved on.
+    #[inline]
     pub(super) fn current(&self) -> Seen {
         let generation = &self.rare().generation;
         loop {
@@ -68,7 +69,7 @@ impl AnyStore<'_> {
             rare.generation.store(generation, Release);
             let state = &mut State::blank();
             match self.keys() {
-                None => self.move_word(self.cell(), side, (next, mask), state),
+                None => self.move_word(self.cell(None), side, (next, mask), state),
                 Some(keys) => {
                     // An insertion on the old side could land behind the walk. After this, none is left.
                     (0..keys.table.stripes()).for_each(|stripe| drop(keys.table.lock(stripe)));

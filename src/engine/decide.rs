@@ -8,23 +8,25 @@ use super::{
     word::{Cell, Mask, Stored},
 };
 use crate::{
-    algorithm::{Kind, Meter, Packed, Rule},
+    algorithm::{Kind, Meter, Packed, Rule, Status},
     clock::Clock,
-    denied::Denied,
+    decision::Decision,
+    denied::Verdict,
     shards::Shard,
     stats::Counted,
     sync::{self, Ordering::Relaxed},
-    table::{KeyHash, Moved},
-    units::{Nanos, Units},
+    table::{KeyHash, Moved, Resident},
+    units::{Nanos, Units, Word},
 };
-
-pub(crate) type Verdict = Result<(), Denied>;
 
 /// How long a thread stays away after a lost race. Meanwhile the winner has the cache line to
 /// itself, and decides several times at full speed. Longer gains throughput and costs the tail.
-const BACK_OFF: Nanos = Nanos(150);
+const BACK_OFF: Nanos = Nanos(500);
+/// It backs off only if there is room for so many calls. Under overload there is not, and what
+/// the winner would do at full speed is refuse, which needs no cache line to itself.
+const AMPLE: u64 = 16;
 /// A bound on that which holds on a clock that stands still.
-const MAX_PAUSES: u32 = 16;
+const MAX_PAUSES: u32 = 64;
 /// The latest time is noted this often, so that it costs busy deciders one load.
 const LATEST_GRAIN: Nanos = Nanos(1_000_000);
 
@@ -53,7 +55,8 @@ impl<C: Clock> Store<C> {
         if shard.is_some_and(|shard| shard.spend(cost)) {
             return Some(Ok(()));
         }
-        let verdict = self.take_plain(self.cell(), cost)?;
+        out_of_line();
+        let verdict = self.take_plain(None, cost)?;
         if verdict.is_ok() {
             if counts {
                 self.count(Counted::Admitted);
@@ -68,21 +71,20 @@ impl<C: Clock> Store<C> {
     /// As [`Store::try_take`], for a key that goes by its table's policy.
     #[inline(always)]
     pub(crate) fn try_take_key(&self, key: KeyHash, cost: Units) -> Option<Verdict> {
-        let guess = Cell::of(self.keys()?.table.guess(key));
+        let guess = Some(self.keys()?.table.guess(key));
         let verdict =
             self.take_plain(guess, cost).or_else(|| self.any().take_further(key, cost))?;
         Some(verdict.inspect(|()| self.count(Counted::Admitted)))
     }
 
     #[inline(always)]
-    fn take_plain(&self, cell: Cell<'_>, cost: Units) -> Option<Verdict> {
-        let plain = self.see(cell).filter(|_| cost > 0)?;
-        match plain.packed.token_bucket() {
-            Some(rule) => self
-                .attempt(plain, rule, self.now(), cost)
-                .or_else(|| self.any().contend(cell, cost)),
-            None => self.any().take_any_kind(cell, cost),
-        }
+    fn take_plain(&self, key: Option<Resident<'_>>, cost: Units) -> Option<Verdict> {
+        let (plain, now) = (self.see(key).filter(|_| cost > 0)?, self.now());
+        let Some(rule) = plain.packed.token_bucket() else {
+            return self.any().take_any_kind(key, plain.stored, now, cost);
+        };
+        let attempted = self.attempt(plain, &rule, now, cost, !self.clock().is_monotonic());
+        attempted.map(|(verdict, _)| verdict).or_else(|| self.any().contend(key, now, cost))
     }
 }
 
@@ -93,7 +95,8 @@ impl<C: Clock + ?Sized> Store<C> {
     }
 
     #[inline(always)]
-    fn see<'a>(&self, cell: Cell<'a>) -> Option<Plain<'a>> {
+    fn see<'a>(&'a self, key: Option<Resident<'a>>) -> Option<Plain<'a>> {
+        let cell = self.cell(key);
         loop {
             let stored = cell.load().filter(|stored| stored.is_usual())?;
             let (packed, mask) = self.rule.read();
@@ -103,89 +106,177 @@ impl<C: Clock + ?Sized> Store<C> {
         }
     }
 
-    /// One try, which fails if another thread has changed the word. A refusal writes nothing.
+    /// One try, which fails if another thread has changed the word. It gives the word afterwards too.
+    /// A refusal writes nothing. A bucket on a clock that never steps back can do without `notes`.
     #[inline(always)]
-    fn attempt(&self, plain: Plain<'_>, rule: Rule, now: Nanos, cost: Units) -> Option<Verdict> {
-        let Plain { cell, stored, mask, .. } = plain;
-        match Meter::new(rule, mask.open(stored), now).take(cost, 0) {
+    fn attempt(
+        &self,
+        plain: Plain<'_>,
+        rule: &Rule,
+        now: Nanos,
+        cost: Units,
+        notes: bool,
+    ) -> Option<(Verdict, Word)> {
+        let (Plain { cell, stored, mask, .. }, word) = (plain, plain.mask.open(plain.stored));
+        match Meter::new(rule, word, now).take(cost, 0) {
             Ok(word) => {
-                self.note(&rule, now);
-                cell.swap(stored, mask.store(word)).then_some(Ok(()))
+                if notes {
+                    self.note(rule, now);
+                }
+                cell.swap(stored, mask.store(word)).then_some((Ok(()), word))
             }
-            Err(denied) => Some(Err(denied)),
+            Err(denied) => Some((Err(denied), word)),
         }
     }
 
     /// Must precede the store of a word. A change goes by the latest time when the clock is behind,
-    /// and a sliding window, whose index wraps, needs to know the latest window that was written.
+    /// and two kinds of window need to know the latest that was written: the sliding one since its
+    /// index wraps, and one on the wall clock since that steps back.
     #[inline(always)]
     pub(super) fn note(&self, rule: &Rule, now: Nanos) {
-        let latest = Nanos(self.latest.load(Relaxed));
-        if now.0 >= latest.0 + LATEST_GRAIN.0
-            || (rule.kind() == Kind::Sliding && rule.window_start(now) > latest)
+        let latest = || Nanos(self.latest.load(Relaxed));
+        if (rule.kind() == Kind::Sliding && rule.window_start(now) > latest())
+            || (now.0 >= latest().0 + LATEST_GRAIN.0)
         {
             self.latest.fetch_max(now.0, Relaxed);
+        }
+        if rule.follows_wall()
+            && let Some(rare) = self.rare.get()
+            && rule.wall_opening().0 > rare.newest_wall.load(Relaxed)
+        {
+            rare.newest_wall.fetch_max(rule.wall_opening().0, Relaxed);
         }
     }
 }
 
 impl AnyStore<'_> {
-    /// The rule of `plain`, if it needs nothing but the word and the time.
+    /// Runs `work` with the rule of `plain`, if that needs no record. Each
+    /// kind gets its own copy of `work`, with no dispatch inside.
     #[inline(always)]
-    fn plain_rule(&self, plain: Plain<'_>) -> Option<Rule> {
-        let mut rule = plain.packed.rule();
-        let needs_more = plain.packed.switch_bits() != 0
-            || matches!(rule.kind(), Kind::Wall | Kind::Rolling | Kind::Switch);
-        rule.written_at(Nanos(self.latest.load(Relaxed)));
-        (!needs_more).then_some(rule)
+    fn with_rule<T>(
+        &self,
+        plain: Plain<'_>,
+        now: Nanos,
+        work: impl FnOnce(&mut Rule) -> T,
+    ) -> Option<T> {
+        match plain.packed.kind_in_force() {
+            Kind::Token => Some(work(&mut self.rule_of(plain, Kind::Token, now))),
+            Kind::Leaky => Some(work(&mut self.rule_of(plain, Kind::Leaky, now))),
+            Kind::Fixed => Some(work(&mut self.rule_of(plain, Kind::Fixed, now))),
+            Kind::Sliding => Some(work(&mut self.rule_of(plain, Kind::Sliding, now))),
+            Kind::First => Some(work(&mut self.rule_of(plain, Kind::First, now))),
+            Kind::Wall => Some(work(&mut self.rule_of(plain, Kind::Wall, now))),
+            Kind::Rolling | Kind::Switch => None,
+        }
     }
 
+    #[inline(always)]
+    fn rule_of(&self, plain: Plain<'_>, kind: Kind, now: Nanos) -> Rule {
+        let mut rule = plain.packed.rule_of(kind);
+        self.complete(&mut rule, now);
+        rule
+    }
+
+    /// The outer `None` leaves the case to the general path, and the inner is a lost race.
+    #[inline(always)]
+    fn attempt_any_kind(
+        &self,
+        plain: Plain<'_>,
+        now: Nanos,
+        cost: Units,
+    ) -> Option<Option<Verdict>> {
+        self.with_rule(
+            plain,
+            now,
+            #[inline(always)]
+            |rule| Some(self.attempt(plain, rule, now, cost, true)?.0),
+        )
+    }
+
+    /// `now` was read after the word was `stored`, so it is good to refuse on while that stands.
     #[inline(never)]
-    fn take_any_kind(&self, cell: Cell<'_>, cost: Units) -> Option<Verdict> {
-        let plain = self.see(cell)?;
+    fn take_any_kind(
+        &self,
+        key: Option<Resident<'_>>,
+        stored: Stored,
+        now: Nanos,
+        cost: Units,
+    ) -> Option<Verdict> {
+        let plain = self.see(key)?;
         if Packed::switch(plain.packed.switch_bits()) == Some(Nanos::ZERO) {
             return Some(Ok(()));
         }
-        let rule = self.plain_rule(plain)?;
-        self.attempt(plain, rule, self.now(), cost).or_else(|| self.contend(cell, cost))
+        let verdict =
+            if plain.stored == stored { self.attempt_any_kind(plain, now, cost)? } else { None };
+        verdict.or_else(|| self.contend(key, now, cost))
     }
 
-    /// For a key that is not in the first row in which it may be.
+    /// For a key in any of the rows in which it may be. It counts nothing.
     #[inline(never)]
-    fn take_further(&self, key: KeyHash, cost: Units) -> Option<Verdict> {
-        let take = |resident| Ok::<_, Moved>(self.take_any_kind(Cell::of(resident), cost));
-        self.keys().filter(|_| cost > 0)?.table.find(key, take)?
+    pub(crate) fn take_further(&self, key: KeyHash, cost: Units) -> Option<Verdict> {
+        let (resident, stored) = self.keys().filter(|_| cost > 0)?.table.find(key, load)?;
+        stored.is_usual().then(|| self.take_any_kind(Some(resident), stored, self.now(), cost))?
     }
 
-    /// After a lost race. Lock-free: each retry means that another thread's swap went through.
-    #[cold]
-    #[inline(never)]
-    fn contend(&self, cell: Cell<'_>, cost: Units) -> Option<Verdict> {
-        // Under overload the winner has most often taken the last unit, and then nobody backs off.
-        let (plain, lost_at) = (self.see(cell)?, self.now());
-        let meter = Meter::new(self.plain_rule(plain)?, plain.mask.open(plain.stored), lost_at);
-        if let Err(denied) = meter.take(cost, 0) {
-            return Some(Err(denied));
-        }
-        let mut now = lost_at;
-        sync::spin_until(MAX_PAUSES, || {
-            now = self.now();
-            now.since(lost_at) >= BACK_OFF
-        });
-        // A reading from before the word keeps the slow clock out of the race. But others may have
-        // moved the word on since, so it is good to admit on, and not to refuse on.
-        loop {
-            let plain = self.see(cell)?;
-            let rule = self.plain_rule(plain)?;
-            let verdict = self.attempt(plain, rule, now, cost);
-            if verdict == Some(Ok(())) {
-                return verdict;
+    /// The plain call, with the status afterwards. It takes no lease, because the status needs the word
+    /// and the clock anyway. `otherwise` decides what this leaves; an `Option` would have to be copied.
+    pub(crate) fn take_and_look(
+        &self,
+        key: KeyHash,
+        cost: Units,
+        otherwise: &dyn Fn() -> Decision,
+    ) -> Decision {
+        let key = self.keys().map(|keys| keys.table.guess(key));
+        let Some(plain) = self.see(key).filter(|_| cost > 0) else { return otherwise() };
+        let now = self.now();
+        let attempted = self.with_rule(
+            plain,
+            now,
+            #[inline(always)]
+            |rule| {
+                let (verdict, word) = self.attempt(plain, rule, now, cost, true)?;
+                if verdict.is_ok() {
+                    rule.written_at(now);
+                    self.count(Counted::Admitted);
+                }
+                Some((verdict, *rule, word))
+            },
+        );
+        match attempted {
+            Some(Some((verdict, rule, word))) => {
+                Decision::new(cost, verdict, Status::of(rule, word, now))
             }
-            now = self.now();
-            if verdict.is_some()
-                && let Some(verdict) = self.attempt(plain, rule, now, cost)
-            {
-                return Some(verdict);
+            _ => otherwise(),
+        }
+    }
+
+    /// After a lost race at `now`. Lock-free: each retry means that another's swap went through.
+    #[inline(never)]
+    fn contend(&self, key: Option<Resident<'_>>, mut now: Nanos, cost: Units) -> Option<Verdict> {
+        let (lost_at, plain) = (now, self.see(key)?);
+        let word = plain.mask.open(plain.stored);
+        if self
+            .with_rule(plain, now, |rule| {
+                Meter::new(rule, word, now).take(cost.saturating_mul(AMPLE), 0)
+            })?
+            .is_ok()
+        {
+            sync::spin_until(MAX_PAUSES, || {
+                now = self.now();
+                now.since(lost_at) >= BACK_OFF
+            });
+        }
+        let mut read_after = None;
+        loop {
+            // A failed swap leaves the cache line with this core, and reading the clock would lose it.
+            // But others may have moved the word on since `now`, so that is not good to refuse on.
+            let plain = self.see(key)?;
+            match self.attempt_any_kind(plain, now, cost)? {
+                Some(Err(_)) if read_after != Some(plain.stored) => {
+                    (read_after, now) = (Some(plain.stored), self.now());
+                }
+                Some(verdict) => return Some(verdict),
+                None => {}
             }
         }
     }
@@ -200,28 +291,34 @@ impl AnyStore<'_> {
     ) {
         let table = &self.keys().expect("only a table has batches").table;
         let mut found = [None; BATCH];
-        let load = |resident| Cell::of(resident).load().map(|stored| (resident, stored));
         for (found, &(key, _)) in found.iter_mut().zip(requests) {
-            *found = load(table.guess(key));
+            *found = load(table.guess(key)).ok();
             if found.is_none() {
                 table.prefetch(key, 1);
             }
         }
         for (found, &(key, _)) in found.iter_mut().zip(requests).filter(|(it, _)| it.is_none()) {
-            *found = table.find(key, |resident| load(resident).ok_or(Moved));
+            *found = table.find(key, load);
         }
         // The words come first, so this reading is good to refuse on while they stand.
         let now = self.now();
         for ((verdict, found), &(key, cost)) in verdicts.iter_mut().zip(found).zip(requests) {
             let decided = found.filter(|_| cost > 0).and_then(|(resident, stored)| {
-                let plain = self.see(Cell::of(resident)).filter(|plain| plain.stored == stored)?;
-                match plain.packed.token_bucket() {
-                    Some(rule) => self.attempt(plain, rule, now, cost),
-                    None => self.attempt(plain, self.plain_rule(plain)?, now, cost),
-                }
+                let plain = self.see(Some(resident)).filter(|plain| plain.stored == stored)?;
+                self.attempt_any_kind(plain, now, cost)?
             });
             decided.inspect(|verdict| self.count(Counted::of(verdict.is_ok(), false)));
             *verdict = decided.unwrap_or_else(|| apart(key, cost));
         }
     }
 }
+
+#[inline(always)]
+fn load(resident: Resident<'_>) -> Result<(Resident<'_>, Stored), Moved> {
+    Cell::of(resident).load().map(|stored| (resident, stored)).ok_or(Moved)
+}
+
+/// Makes the compiler lay out what follows elsewhere, so that a spend from a lease takes no jump.
+#[cold]
+#[inline(always)]
+fn out_of_line() {}

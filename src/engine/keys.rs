@@ -8,7 +8,8 @@ use super::{
     word::{Cell, Side, Stored},
 };
 use crate::{
-    algorithm::{Extras, Meter, Op, Reply, State},
+    algorithm::{Extras, Meter, Op, State},
+    denied::Verdict,
     stats::Counted,
     sync::{AtomicU64, OnceLock, Ordering::Relaxed},
     table::{Bits, KeyHash, Moved, Place, Resident, Table, Worth},
@@ -80,25 +81,32 @@ impl Keys {
 }
 
 impl AnyStore<'_> {
+    #[inline]
     pub(super) fn run_keyed(
         &self,
         keys: &Keys,
         target: &Target,
         op: &Op,
         state: &mut State,
-    ) -> Reply {
+    ) -> Verdict {
+        self.update(Some(keys.table.guess(target.key)), target, op, state)
+            .unwrap_or_else(|| self.run_further(keys, target, op, state))
+    }
+
+    /// For a key that is not in the first row in which it may be.
+    fn run_further(&self, keys: &Keys, target: &Target, op: &Op, state: &mut State) -> Verdict {
         let (table, key, mut inserting) = (&keys.table, target.key, None);
         loop {
-            let update = |resident| self.update(Cell::of(resident), target, op, state).ok_or(Moved);
-            if let Some(reply) = table.find(key, update) {
-                return reply;
+            let update = |resident| self.update(Some(resident), target, op, state).ok_or(Moved);
+            if let Some(verdict) = table.find(key, update) {
+                return verdict;
             }
             let seen = self.read_absent(keys, target, state);
-            let (reply, has_changed) = self.apply(target, seen.packed, op, state);
+            let (verdict, has_changed) = self.apply(target, seen.packed, op, state);
             // A new key must also find room. For these two that is a forecast.
             let is_forecast = keys.refuses_new && matches!(op, Op::Look | Op::Peek(1..));
             if !has_changed && (!is_forecast || state.switch.is_some()) {
-                return reply;
+                return verdict;
             }
             if has_changed && inserting.is_none() {
                 // Look again under the lock, so that two threads do not both insert the key.
@@ -110,7 +118,7 @@ impl AnyStore<'_> {
                 return self.shut_out(keys, target, op, state, wait);
             }
             if !has_changed || self.insert(keys, key, &place, seen, state) {
-                return reply;
+                return verdict;
             }
         }
     }
@@ -142,15 +150,16 @@ impl AnyStore<'_> {
         now: Nanos,
     ) -> (Place<'a, Debt>, Option<Nanos>) {
         // The usual words share one rule and one reading.
-        let (rule, state) = (self.complete(current.packed.rule(), now), &mut State::blank());
+        let (mut rule, state) = (current.packed.rule(), &mut State::blank());
+        self.complete(&mut rule, now);
         let place = keys.table.search(key, |other| {
             let stored = Cell::of(other).load()?;
             if !(stored.is_usual() && current.side == Side::Main) {
                 return self.judge(other, state);
             }
-            let (mut rule, word) = (rule, current.mask.salted(other.owner.0).open(stored));
+            let word = current.mask.salted(other.owner.0).open(stored);
             rule.written_at(Nanos(self.latest.load(Relaxed)));
-            let owed = Meter::new(rule, word, now).owed();
+            let owed = Meter::new(&rule, word, now).owed();
             Some((
                 Bits(stored.0),
                 Debt { has_waiters: false, paused_until: Nanos::ZERO, owed, word, at: now },
@@ -222,7 +231,7 @@ impl AnyStore<'_> {
         op: &Op,
         state: &mut State,
         wait: Nanos,
-    ) -> Reply {
+    ) -> Verdict {
         match op {
             Op::Look | Op::Queue { .. } => {}
             Op::Pause(_) => keys.pause_without_slot(target.key, state.extras.paused_until),

@@ -7,7 +7,8 @@ use std::ptr;
 
 use super::{AnyStore, Target};
 use crate::{
-    algorithm::{Lease, Op, Reply, Rule, Slack, State, Wish},
+    algorithm::{Lease, Op, Rule, Slack, State, Wish},
+    denied::Verdict,
     shards::{Shard, Shards},
     sync::{self, AtomicU64, Ordering::Relaxed},
     threads,
@@ -119,8 +120,9 @@ impl AnyStore<'_> {
     }
 
     /// Call it after an admission that was paid from the word, and not counted in the heat.
+    #[inline]
     pub(crate) fn heat_up(&self, shard: Option<&Shard>, cost: Units) {
-        if self.heat.rise() {
+        if cost > 0 && self.heat.rise() {
             self.warm(shard, cost);
         }
     }
@@ -155,6 +157,7 @@ impl AnyStore<'_> {
         }
     }
 
+    #[inline(always)]
     fn wish(&self, shard: &Shard, cost: Units, is_renewal: bool) -> Option<Wish> {
         let Leasing { slack, privates } = &self.rare().leasing;
         let is_private = !self.own_shard().is_some_and(|own| ptr::eq(own, shard));
@@ -164,6 +167,7 @@ impl AnyStore<'_> {
     }
 
     /// Pays `cost` from the caller's `shard`, and renews its lease for that if it must.
+    #[inline]
     pub(crate) fn take_leased(&self, shard: Option<&Shard>, cost: Units) -> bool {
         let renew = |shard| self.renew(shard, self.wish(shard, cost, true), &mut State::blank());
         shard
@@ -172,6 +176,7 @@ impl AnyStore<'_> {
     }
 
     /// Settles the lease of a shard that is the caller's, and returns whether it has a new one.
+    #[inline(always)]
     fn renew(&self, shard: &Shard, wish: Option<Wish>, state: &mut State) -> bool {
         // The shard is marked before the word changes, so a pause or a change that comes after the
         // grant finds the mark, and stops the lease before it begins.
@@ -188,12 +193,15 @@ impl AnyStore<'_> {
         self.renew(shard, None, &mut State::blank());
     }
 
+    #[inline(always)]
     fn lease(&self, ended: Lease, wish: Option<Wish>, state: &mut State) -> Units {
-        self.run_on_word(&Op::Lease(ended, wish), state).map_or(0, |receipt| receipt.units)
+        let verdict = self.run_on_word(&Op::Lease(ended, wish), state);
+        state.reply(verdict).map_or(0, |receipt| receipt.units)
     }
 
-    fn run_on_word(&self, op: &Op, state: &mut State) -> Reply {
-        self.update(self.cell(), &Target::KEYLESS, op, state).expect("a keyless word stays")
+    #[inline(always)]
+    fn run_on_word(&self, op: &Op, state: &mut State) -> Verdict {
+        self.update(None, &Target::KEYLESS, op, state).expect("a keyless word stays")
     }
 
     /// Settles the leases whose spends are known: this thread's, and those of threads that have
@@ -222,28 +230,28 @@ impl AnyStore<'_> {
     }
 
     /// Applies `op` to a store without keys, and does what that calls for to its leases.
-    pub(super) fn run_keyless(&self, op: &Op, state: &mut State) -> Reply {
+    pub(super) fn run_keyless(&self, op: &Op, state: &mut State) -> Verdict {
         // What is given back may have been spent from a lease, and not be charged yet. The others
         // cannot be tried again, and would make do with less than there is.
         let needs_all = matches!(op, Op::Refund(_) | Op::Surplus(..) | Op::Pause(_))
             || matches!(op, Op::TakeUpTo(_) | Op::Reserve { .. });
-        if needs_all && self.cell().load().is_some_and(|stored| !stored.is_usual()) {
+        if needs_all && self.cell(None).load().is_some_and(|stored| !stored.is_usual()) {
             self.settle_idle();
         }
-        let mut reply = self.run_on_word(op, state);
+        let mut verdict = self.run_on_word(op, state);
         if state.extras.held == 0 {
-            return reply;
+            return verdict;
         }
-        if reply.is_err_and(|denied| denied.wait != Nanos::NEVER) {
+        if verdict.is_err_and(|denied| denied.wait != Nanos::NEVER) {
             if self.settle_idle() {
-                reply = self.run_on_word(op, state);
+                verdict = self.run_on_word(op, state);
             }
             let revoke = |state: &State| match state.leases_block(op.needs()) {
                 true => self.revoke(Nanos::NEVER),
                 false => state.extras.held > 0 && self.revoke_expired(state),
             };
-            if reply.is_err() && revoke(state) {
-                reply = self.run_on_word(op, state);
+            if verdict.is_err() && revoke(state) {
+                verdict = self.run_on_word(op, state);
             }
         } else if matches!(op, Op::Pause(_) | Op::Charge(_) | Op::Excess(_))
             && state.available() == 0
@@ -251,7 +259,7 @@ impl AnyStore<'_> {
             // It has taken the room that the leases were counting on.
             self.all_shards().for_each(Shard::stop);
         }
-        reply
+        verdict
     }
 
     /// Takes what leases have spent for used, and the rest for free.

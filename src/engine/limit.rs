@@ -36,11 +36,13 @@ pub(crate) struct Limit<'a> {
 
 impl Limit<'_> {
     /// Applies `op` atomically, and leaves the state after it. Those who wait are not told.
+    #[inline(always)]
     pub(crate) fn run(&self, op: &Op, state: &mut State) -> Reply {
-        match self.store.keys() {
+        let verdict = match self.store.keys() {
             Some(keys) => self.store.run_keyed(keys, &self.target, op, state),
             None => self.store.run_keyless(op, state),
-        }
+        };
+        state.reply(verdict)
     }
 
     /// The state now. What leases have spent is an estimate.
@@ -52,6 +54,7 @@ impl Limit<'_> {
     }
 
     /// This key under a `policy` of its own.
+    #[inline(always)]
     pub(crate) fn with_policy(self, policy: &Policy) -> Result<Self, PolicyError> {
         let (table, own) = (self.store.current().packed, Packed::of(policy));
         if table.switch_bits() | own.switch_bits() == 0 && !table.rule().can_become(&own.rule()) {

@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, TryReserveError};
 use crossbeam_utils::CachePadded;
 
 pub(crate) use self::{
-    decide::{BATCH, Verdict},
+    decide::BATCH,
     keys::Keys,
     leases::Leasing,
     limit::{Limit, Target},
@@ -38,27 +38,28 @@ use crate::{
     shards::{self, Shards},
     stats::{Counted, Stats},
     sync::{AtomicU64, Mutex, OnceLock},
-    table::KeyHash,
+    table::{KeyHash, Resident},
     units::{Nanos, Units, Word},
 };
 
-/// All that a limiter is. With the default clock it is two cache lines: the first is written by
-/// admissions, and a thread with a lease reads only the second.
+/// All that a limiter is. With the default clock it is two cache lines. A spend from a lease reads
+/// only the first, which is seldom written, and the second is all that a call on the word needs.
 #[repr(C, align(64))]
 pub(crate) struct Store<C: ?Sized> {
-    /// The limit, unless there are keys.
-    word: AtomicU64,
-    heat: Heat,
+    /// A `Limiter` has none until it gets hot.
+    shards: OnceLock<Shards>,
+    rare: OnceLock<Box<Rare>>,
+    /// The first policy's, which with `rule` spells that policy.
+    rate: ShortRate,
     /// About the latest time at which a word was written: see `Store::note`. It is raised before the
     /// word is stored and loaded after the word is, so the word's ordering carries it. Relaxed.
     latest: AtomicU64,
-    /// The first policy's, which with `rule` spells that policy.
-    rate: ShortRate,
-    rare: OnceLock<Box<Rare>>,
+
+    /// The limit, unless there are keys.
+    word: AtomicU64,
+    heat: Heat,
     /// The rule of the words on the main side, which outside a change is all of them.
     rule: RuleCell,
-    /// A `Limiter` has none until it gets hot.
-    shards: OnceLock<Shards>,
     uptime: Uptime<C>,
 }
 
@@ -154,9 +155,10 @@ impl<C: Clock + ?Sized> Store<C> {
         }
     }
 
+    /// Functions that are not inlined take the key's slot and call this, since that fits in registers.
     #[inline(always)]
-    fn cell(&self) -> Cell<'_> {
-        Cell::keyless(&self.word)
+    fn cell<'a>(&'a self, key: Option<Resident<'a>>) -> Cell<'a> {
+        key.map_or(Cell::keyless(&self.word), Cell::of)
     }
 
     #[inline(always)]
@@ -179,10 +181,10 @@ impl AnyStore<'_> {
         }
         if available < rule.limit() {
             let state = &mut State::blank();
-            let seen = self.read(self.cell(), state).expect("a keyless word stays");
-            (state.now, state.rule) = (Nanos::ZERO, self.complete(rule, Nanos::ZERO));
+            let seen = self.read(self.cell(None), state).expect("a keyless word stays");
+            self.set_rule(state, seen.packed, Nanos::ZERO);
             let _ = state.apply(&Op::Charge(rule.limit() - available));
-            self.write(self.cell(), &seen, state);
+            self.write(self.cell(None), &seen, state);
         }
     }
 

@@ -33,7 +33,7 @@ pub(super) struct Pool {
 }
 
 /// The chunk that has buffer `number`, and how many buffers that is meant for.
-#[inline]
+#[inline(always)]
 fn chunk_of(number: usize) -> (usize, usize) {
     let shift = number.ilog2() - 2;
     (4 * (shift - FIRST_CHUNK.ilog2()) as usize + (number >> shift) - 4, 1 << shift)
@@ -53,7 +53,7 @@ impl Pool {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn class_of(handle: Handle) -> usize {
         handle.0 as usize % (1 << CLASS_BITS)
     }
@@ -82,7 +82,7 @@ impl Pool {
         memory.into()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn buffer(&self, handle: Handle) -> &[AtomicU64] {
         let number = ((handle.0 & (self.one_use - 1)) >> CLASS_BITS) as usize;
         let (chunk, len) = chunk_of(number);
@@ -92,7 +92,7 @@ impl Pool {
     }
 
     /// A buffer that is now the caller's alone, and its new handle. It is `spare`, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&self, spare: Option<Handle>) -> (Handle, &[AtomicU64]) {
         let last = spare.map_or_else(|| self.pop(), |spare| spare.0);
         let handle = Handle((last + self.one_use) % (1 << Handle::BITS));

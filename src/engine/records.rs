@@ -14,7 +14,7 @@ use super::{
     word::{Handle, Side},
 };
 use crate::{
-    algorithm::{Extras, FULL, Kind, Log, Packed, Rule, State},
+    algorithm::{FULL, Kind, Log, Packed, Rule, State},
     shards::Shard,
     sync::{
         OnceLock,
@@ -30,48 +30,39 @@ const SPARE_SIDE: u64 = 1 << FIELDS;
 /// mix of those; for a full log; and for everything.
 const WIDTHS: [usize; 5] = [5, 7, 1 + FIELDS + 5, 2 + FULL, 1 + FIELDS + FULL];
 
-fn fields_of(state: &State) -> [u64; FIELDS] {
-    let Extras {
-        queued,
-        overdue_at,
-        paused_until,
-        held,
-        leases,
-        own,
-        own_switch,
-        aside,
-        aside_until,
-    } = state.extras;
-    let (Packed([head, factor, span]), log) = (own, state.log.as_ref().map_or(0, Log::head));
-    let times = [overdue_at, paused_until, aside_until].map(|time| time.0);
-    let word = state.word.0;
-    [
-        word, held, leases, head, factor, span, log, queued, times[0], times[1], times[2], aside,
-        own_switch,
-    ]
+/// Gives the fields in order. A loop over an array of them would not be unrolled.
+#[inline(always)]
+fn get_fields(state: &State, mut field: impl FnMut(usize, u64)) {
+    let extras = &state.extras;
+    field(0, state.word.0);
+    field(1, extras.held);
+    field(2, extras.leases);
+    field(3, extras.own.head);
+    field(4, extras.own.factor);
+    field(5, extras.own.span);
+    field(6, state.log.as_ref().map_or(0, Log::head));
+    field(7, extras.queued);
+    field(8, extras.overdue_at.0);
+    field(9, extras.paused_until.0);
+    field(10, extras.aside_until.0);
+    field(11, extras.aside);
+    field(12, extras.own_switch);
 }
 
-/// Returns the log's head.
-fn set_fields(state: &mut State, fields: [u64; FIELDS]) -> u64 {
-    let [word, held, leases, head, factor, span, log, queued, times @ .., aside, own_switch] =
-        fields;
-    let ([overdue_at, paused_until, aside_until], own) =
-        (times.map(Nanos), Packed([head, factor, span]));
-    state.word = Word(word);
-    state.extras = Extras {
-        queued,
-        overdue_at,
-        paused_until,
-        held,
-        leases,
-        own,
-        own_switch,
-        aside,
-        aside_until,
-    };
+/// Asks for the fields in order, and returns the log's head.
+#[inline(always)]
+fn set_fields(state: &mut State, field: &mut impl FnMut(usize) -> u64) -> u64 {
+    let extras = &mut state.extras;
+    (state.word, extras.held, extras.leases) = (Word(field(0)), field(1), field(2));
+    extras.own = Packed { head: field(3), factor: field(4), span: field(5) };
+    let log = field(6);
+    (extras.queued, extras.overdue_at) = (field(7), Nanos(field(8)));
+    (extras.paused_until, extras.aside_until) = (Nanos(field(9)), Nanos(field(10)));
+    (extras.aside, extras.own_switch) = (field(11), field(12));
     log
 }
 
+#[inline(always)]
 fn class_for(width: usize) -> usize {
     WIDTHS.iter().position(|room| *room >= width).expect("the last is wide enough for all")
 }
@@ -112,12 +103,9 @@ impl Records {
         let buffer = self.pool(Pool::class_of(handle)).buffer(handle);
         let mut values = buffer.iter().map(|value| value.load(Relaxed));
         let header = values.next().unwrap_or(0);
-        let (mut fields, mut present) = ([0; FIELDS], header % SPARE_SIDE);
-        while present != 0 {
-            fields[present.trailing_zeros() as usize] = values.next().unwrap_or(0);
-            present &= present - 1;
-        }
-        match set_fields(state, fields) {
+        let mut field =
+            |bit: usize| if header >> bit & 1 == 1 { values.next().unwrap_or(0) } else { 0 };
+        match set_fields(state, &mut field) {
             0 => state.log = None,
             head => {
                 let entries = state.log.get_or_insert(Log::EMPTY).restore(head);
@@ -130,11 +118,15 @@ impl Records {
     /// Fills a buffer. The caller owes it a place in an atomic, or a call of [`Records::free`].
     /// `own` is the caller's shard.
     pub(super) fn write(&self, state: &State, side: Side, own: Option<&Shard>) -> Handle {
-        let fields = fields_of(state);
-        let mut present = fields.iter().rev().fold(0, |bits, it| 2 * bits + u64::from(*it != 0));
+        let (mut present, mut width) = (0, 1);
+        get_fields(state, |bit, field| {
+            if field != 0 {
+                (present, width) = (present | 1 << bit, width + 1);
+            }
+        });
         // A log gets all the room that it may need, so that it stays with the buffers of one size.
         let room = state.log.as_ref().map_or(0, |log| log.room(state.rule.limit()));
-        let class = class_for(1 + present.count_ones() as usize + room);
+        let class = class_for(width + room);
         let spare = own.and_then(|own| {
             let spare = Handle(own.spare.load(Relaxed));
             let fits = spare.0 != 0 && Pool::class_of(spare) == class;
@@ -145,12 +137,13 @@ impl Records {
         fence(Release);
         buffer[0].store(present | if side == Side::Spare { SPARE_SIDE } else { 0 }, Relaxed);
         let mut places = buffer[1..].iter();
-        while present != 0
-            && let Some(place) = places.next()
-        {
-            place.store(fields[present.trailing_zeros() as usize], Relaxed);
-            present &= present - 1;
-        }
+        get_fields(state, |_, field| {
+            if field != 0
+                && let Some(place) = places.next()
+            {
+                place.store(field, Relaxed);
+            }
+        });
         let entries = state.log.as_ref().map_or(&[][..], Log::entries);
         places.zip(entries).for_each(|(place, entry)| place.store(*entry, Relaxed));
         handle
@@ -178,15 +171,16 @@ mod tests {
     #[test]
     fn every_mix_of_fields_comes_back_and_no_handle_does() {
         let (records, mut seen) = (Records::new(1 << FIELDS), HashSet::new());
-        let fields =
-            |mix: u64| std::array::from_fn(|at| (mix >> at & 1) * (at as u64 + 1 + 128 * mix));
+        let fields = |mix: u64| -> [u64; FIELDS] {
+            std::array::from_fn(|at| (mix >> at & 1) * (at as u64 + 1 + 128 * mix))
+        };
         let shard = Shard::default();
         for (side, own) in
             [(Side::Main, None), (Side::Spare, Some(&shard)), (Side::Main, Some(&shard))]
         {
             let write = |mix| {
                 let mut state = State::blank();
-                if let head @ 1.. = set_fields(&mut state, fields(mix)) {
+                if let head @ 1.. = set_fields(&mut state, &mut |at| fields(mix)[at]) {
                     state.log.insert(Log::EMPTY).restore(head).fill(mix);
                 }
                 (mix, records.write(&state, side, own))
@@ -194,7 +188,7 @@ mod tests {
             for (mix, handle) in (0..1 << FIELDS).map(write).collect::<Vec<_>>() {
                 let mut state = State::blank();
                 assert!(records.read(handle, &mut state) == side && seen.insert(handle.0));
-                assert_eq!(fields_of(&state), fields(mix));
+                get_fields(&state, |at, field| assert_eq!(field, fields(mix)[at]));
                 assert!(state.log.is_none_or(|log| log.entries() == [mix; 7]));
                 records.free(handle, own);
             }

@@ -5,8 +5,10 @@ use super::{
     word::{Cell, Mask, Side, Stored},
 };
 use crate::{
-    algorithm::{Extras, Op, Packed, Reply, Rule, State},
+    algorithm::{Extras, Op, Packed, Rule, State},
+    denied::Verdict,
     sync::Ordering::Relaxed,
+    table::Resident,
     units::Nanos,
 };
 
@@ -25,23 +27,24 @@ impl AnyStore<'_> {
     /// Lock-free: each retry means that another thread's swap went through.
     pub(super) fn update(
         &self,
-        cell: Cell<'_>,
+        key: Option<Resident<'_>>,
         target: &Target,
         op: &Op,
         state: &mut State,
-    ) -> Option<Reply> {
+    ) -> Option<Verdict> {
+        let cell = self.cell(key);
         loop {
             let seen = self.read(cell, state)?;
-            let (reply, has_changed) = self.apply(target, seen.packed, op, state);
+            let (verdict, has_changed) = self.apply(target, seen.packed, op, state);
             if !has_changed || self.write(cell, &seen, state) {
-                return Some(reply);
+                return Some(verdict);
             }
         }
     }
 
     /// The clock is read after the word. An earlier reading would take what others have since
     /// earned for debt, and charge a lease's spends to a time before they happened.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&self, cell: Cell<'_>, state: &mut State) -> Option<Seen> {
         let seen = loop {
             let stored = cell.load()?;
@@ -65,26 +68,25 @@ impl AnyStore<'_> {
     }
 
     /// Gives `state` its time and the rule that it goes by, in a store whose policy is `packed`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_rule(&self, state: &mut State, packed: Packed, now: Nanos) {
         let Extras { own, own_switch, .. } = state.extras;
         let packed = if own.is_none() { packed } else { own };
         state.switch = Packed::switch(own_switch).or(Packed::switch(packed.switch_bits()));
-        (state.now, state.rule, state.has_new_rule) =
-            (now, self.complete(packed.rule(), now), false);
+        (state.now, state.rule, state.has_new_rule) = (now, packed.rule(), false);
+        self.complete(&mut state.rule, now);
     }
 
-    /// `rule`, ready for a word that has just been loaded.
-    #[inline]
-    pub(super) fn complete(&self, mut rule: Rule, now: Nanos) -> Rule {
+    /// Makes `rule` ready for a word that has just been loaded. This and the rest work in place: a
+    /// copy of what has just been written stalls the processor for as long as a decision takes.
+    #[inline(always)]
+    pub(super) fn complete(&self, rule: &mut Rule, now: Nanos) {
         if rule.follows_wall() {
             let rare = self.rare();
             let wall = Nanos(self.clock().unix_nanos()).plus(Nanos(rare.skipped.load(Relaxed)));
-            let newest = Nanos(rare.newest_wall.load(Relaxed));
-            return rule.on_the_wall(now, wall.min(Nanos::MAX_WALL), newest);
+            rule.set_wall(now, wall.min(Nanos::MAX_WALL), Nanos(rare.newest_wall.load(Relaxed)));
         }
         rule.written_at(Nanos(self.latest.load(Relaxed)));
-        rule
     }
 
     /// Makes `state` ready to go over to `next`, and completes that. If the clock has stepped back,
@@ -92,30 +94,33 @@ impl AnyStore<'_> {
     pub(super) fn prepare_for(&self, next: Packed, state: &mut State) -> Rule {
         let latest = Nanos(self.latest.load(Relaxed));
         if state.now < latest {
-            (state.now, state.rule) = (latest, self.complete(state.rule, latest));
+            state.now = latest;
+            self.complete(&mut state.rule, latest);
         }
-        self.complete(next.rule(), state.now)
+        let mut next = next.rule();
+        self.complete(&mut next, state.now);
+        next
     }
 
-    /// Returns the reply, and whether there is anything to store.
-    #[inline]
+    /// Returns the verdict, and whether there is anything to store.
+    #[inline(always)]
     pub(super) fn apply(
         &self,
         target: &Target,
         packed: Packed,
         op: &Op,
         state: &mut State,
-    ) -> (Reply, bool) {
-        let before = (state.word, state.extras, state.log.is_some());
-        let is_plain = target.own.is_none() && before.1.own.is_none() && before.1.own_switch == 0;
-        if target.gives_rule && !is_plain {
+    ) -> (Verdict, bool) {
+        let (word, extras, had_log) = (state.word, state.extras, state.log.is_some());
+        if target.gives_rule && (target.own != extras.own || extras.own_switch != 0) {
             self.give_rule(target.own, packed, state);
         }
-        let reply = state.apply(op);
+        let verdict = state.apply(op);
         state.tidy();
-        let has_changed = (state.word, state.extras, state.log.is_some()) != before
-            || state.log.as_ref().is_some_and(|log| log.is_edited);
-        (reply, has_changed && !matches!(op, Op::Look))
+        let has_changed = state.word != word
+            || state.extras != extras
+            || state.log.as_ref().map_or(had_log, |log| log.is_edited);
+        (verdict, has_changed && !matches!(op, Op::Look))
     }
 
     /// Takes a key to its `own` policy or, with none, to its table's. Even a refusal stores that, or
@@ -134,13 +139,13 @@ impl AnyStore<'_> {
     }
 
     /// Replaces what was `seen` with `state`, unless another thread has changed it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(&self, cell: Cell<'_>, seen: &Seen, state: &State) -> bool {
         self.write_by(seen, state, |new| cell.swap(seen.stored, new))
     }
 
     /// As [`Store::write`](super::Store), through `swap`, which says whether it won.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write_by(
         &self,
         seen: &Seen,
@@ -148,12 +153,6 @@ impl AnyStore<'_> {
         swap: impl FnOnce(Stored) -> bool,
     ) -> bool {
         self.note(&state.rule, state.now);
-        if state.rule.follows_wall() {
-            let (newest, opening) = (&self.rare().newest_wall, state.rule.wall_opening().0);
-            if opening > newest.load(Relaxed) {
-                newest.fetch_max(opening, Relaxed);
-            }
-        }
         let mut new = seen.mask.store(state.word);
         if state.extras != Extras::default() || state.log.is_some() || new.handle().is_some() {
             new = Stored(self.rare().records.write(state, seen.side, self.own_shard()).0);

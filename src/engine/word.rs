@@ -103,7 +103,7 @@ impl Mask {
 pub(super) struct RuleCell([AtomicU64; 4]);
 
 impl RuleCell {
-    pub(super) fn new(Packed([head, factor, span]): Packed, Mask(mask): Mask) -> Self {
+    pub(super) fn new(Packed { head, factor, span }: Packed, Mask(mask): Mask) -> Self {
         Self([mask, head, factor, span].map(AtomicU64::new))
     }
 
@@ -111,12 +111,16 @@ impl RuleCell {
     #[inline(always)]
     pub(super) fn read(&self) -> (Packed, Mask) {
         let [mask, head, factor, span] = &self.0;
-        let packed = Packed([head.load(Relaxed), factor.load(Relaxed), span.load(Relaxed)]);
+        let packed = Packed {
+            head: head.load(Relaxed),
+            factor: factor.load(Relaxed),
+            span: span.load(Relaxed),
+        };
         (packed, Mask(mask.load(Relaxed)))
     }
 
     /// No word may be on this side.
-    pub(super) fn write(&self, Packed([head, factor, span]): Packed, Mask(mask): Mask) {
+    pub(super) fn write(&self, Packed { head, factor, span }: Packed, Mask(mask): Mask) {
         // Pairs with the fence in `is_still`: who reads any of this sees that its word has left.
         fence(Release);
         self.0.iter().zip([mask, head, factor, span]).for_each(|(it, new)| it.store(new, Relaxed));

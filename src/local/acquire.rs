@@ -8,8 +8,8 @@ use std::{
 
 use super::Local;
 use crate::{
-    denied::Denied,
-    engine::{Limit, Verdict},
+    denied::{Denied, Verdict},
+    engine::Limit,
     units::{Nanos, Units},
     wait::Sleeping,
 };

@@ -3,8 +3,8 @@
 use crate::{
     algorithm::{Op, Receipt, Reply, State, Status},
     decision::Decision,
-    denied::Denied,
-    engine::{AnyStore, Limit, Verdict},
+    denied::{Denied, Verdict},
+    engine::{AnyStore, Limit},
     policy::{Policy, PolicyError},
     shards::Shard,
     stats::Counted,
@@ -37,7 +37,10 @@ impl<'a> Local<'a> for Limit<'a> {
     }
 
     fn take(self, cost: Units) -> Verdict {
-        self.take_slowly(self.store.own_shard(), cost)
+        let is_plain_key = self.target.own.is_none() && self.store.keys().is_some();
+        let plain = is_plain_key.then(|| self.store.take_further(self.target.key, cost)).flatten();
+        let plain = plain.map(|verdict| verdict.inspect(|()| self.store.count(Counted::Admitted)));
+        plain.unwrap_or_else(|| self.take_slowly(self.store.own_shard(), cost))
     }
 
     fn count_refusal(self) {
@@ -47,33 +50,23 @@ impl<'a> Local<'a> for Limit<'a> {
 
 impl<'a> Limit<'a> {
     /// What the plain call has left. `shard` is the caller's.
-    #[cold]
     #[inline(never)]
     pub(crate) fn take_slowly(&self, shard: Option<&Shard>, cost: Units) -> Verdict {
         if self.store.take_leased(shard, cost) {
             return Ok(());
         }
-        self.request(shard, &Op::Take(cost), &mut State::blank()).map(drop)
+        self.decide(&Op::Take(cost), &mut State::blank())?;
+        self.store.count(Counted::Admitted);
+        self.store.heat_up(shard, cost);
+        Ok(())
     }
 
-    /// Decides what no lease has paid for. It counts an admission, and no refusal.
-    #[inline]
-    fn request(&self, shard: Option<&Shard>, op: &Op, state: &mut State) -> Reply {
-        self.decide(op, state).inspect(|receipt| {
-            self.store.count(Counted::of(true, receipt.due > state.now));
-            if receipt.units > 0 {
-                self.store.heat_up(shard, receipt.units);
-            }
-        })
-    }
-
-    /// As [`Limit::request`], for a call that ends here. A lease pays for it if it can.
+    /// Applies a request that ends here, and counts it.
+    #[inline(always)]
     fn call(&self, op: &Op, state: &mut State) -> Reply {
-        let (shard, units) = (self.store.own_shard(), op.needs());
-        if self.store.take_leased(shard, units) {
-            return Ok(Receipt::paid(units));
-        }
-        self.request(shard, op, state).inspect_err(|_| self.store.count(Counted::Refused))
+        let reply = self.decide(op, state);
+        self.store.count(Counted::of(reply.is_ok(), reply.is_ok_and(|it| it.due > state.now)));
+        reply
     }
 
     pub(crate) fn take_up_to(&self, most: Units) -> Units {
@@ -87,7 +80,18 @@ impl<'a> Limit<'a> {
     }
 
     /// [`Local::take`], with the status afterwards.
+    #[inline(always)]
     fn take_and_look(&self, cost: Units) -> Decision {
+        let slowly = || self.take_and_look_slowly(cost);
+        if self.target.own.is_none() {
+            self.store.take_and_look(self.target.key, cost, &slowly)
+        } else {
+            slowly()
+        }
+    }
+
+    #[inline(never)]
+    fn take_and_look_slowly(&self, cost: Units) -> Decision {
         let (shard, state) = (self.store.own_shard(), &mut State::blank());
         if let Some(own) = shard.filter(|shard| shard.has_lease()) {
             // The status's time must be no later than the charge, or a correction could reach a later
@@ -99,11 +103,13 @@ impl<'a> Limit<'a> {
                 return Decision::new(cost, Ok(()), state.status());
             }
         }
-        let verdict = self.request(shard, &Op::Take(cost), state).map(drop);
+        let verdict =
+            self.decide(&Op::Take(cost), state).map(|_| self.store.count(Counted::Admitted));
         state.count_leases(shard.filter(|_| cost == 0).map_or(0, Shard::unspent));
         Decision::new(cost, verdict, state.status())
     }
 
+    #[inline(always)]
     pub(crate) fn check(&self, cost: Units) -> Decision {
         let decision = self.take_and_look(cost);
         if !decision.is_admitted() {

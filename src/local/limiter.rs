@@ -6,7 +6,8 @@ use super::{Local, calls, operations::operations};
 use crate::{
     algorithm::Slack,
     clock::{Clock, TscClock},
-    engine::{AnyStore, HasStore, Leasing, Limit, Store, Target, Verdict},
+    denied::Verdict,
+    engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
     policy::{Policy, PolicyError},
     units::Units,
 };

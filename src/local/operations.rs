@@ -43,7 +43,7 @@ macro_rules! operations {
         #[inline]
         #[must_use = "fewer units may have been taken"]
         pub fn try_acquire_up_to(self: $receiver, most: u64) -> u64 {
-            self.limit().take_up_to(most)
+            if self.take(most).is_ok() { most } else { self.limit().take_up_to(most) }
         }
 
         /// [`try_acquire_n`](Self::try_acquire_n), with the status for a response's headers.
@@ -93,7 +93,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> Result<$crate::Reservation<$life>, $crate::Denied> {
-            $crate::Reservation::new(self.limit(), cost, $crate::units::Nanos::wait(max_wait))
+            $crate::Reservation::new(self, cost, $crate::units::Nanos::wait(max_wait))
         }
 
         /// Records `cost` units that were already used, also above the limit, and returns how

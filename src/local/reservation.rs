@@ -1,5 +1,6 @@
 use std::{fmt, time::Duration};
 
+use super::Local;
 use crate::{
     algorithm::{Op, Receipt},
     denied::Denied,
@@ -19,8 +20,13 @@ pub struct Reservation<'a> {
 }
 
 impl<'a> Reservation<'a> {
-    pub(crate) fn new(limit: Limit<'a>, cost: Units, max_wait: Nanos) -> Result<Self, Denied> {
-        limit.reserve(cost, max_wait).map(|(receipt, delay)| Self { limit, receipt, delay })
+    #[inline(always)]
+    pub(crate) fn new(local: impl Local<'a>, cost: Units, max_wait: Nanos) -> Result<Self, Denied> {
+        let (receipt, delay) = match local.take(cost) {
+            Ok(()) => (Receipt::NONE, Nanos::ZERO),
+            Err(_) => local.limit().reserve(cost, max_wait)?,
+        };
+        Ok(Self { limit: local.limit(), receipt, delay })
     }
 
     /// How long to wait, counted from the moment of the reservation.

@@ -6,8 +6,8 @@ use super::{Local, calls, operations::operations};
 use crate::{
     algorithm::{Op, Slack},
     clock::{Clock, TscClock},
-    denied::Denied,
-    engine::{AnyStore, HasStore, Leasing, Limit, Store, Target, Verdict},
+    denied::{Denied, Verdict},
+    engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
     policy::{Policy, PolicyError},
     shards::Shard,
     stats::{Counted, Stats},

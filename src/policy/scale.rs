@@ -24,11 +24,12 @@ pub(crate) fn slice_of(period: Nanos) -> Nanos {
     Nanos(period.0.div_ceil(32_000) * 1_000)
 }
 
+/// It has no padding, which the compiler would copy through memory.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Scale {
-    pub(crate) shift: u8,
+    pub(crate) shift: u32,
     /// For `start=first`, an index into [`GRAINS`].
-    pub(crate) grain: u8,
+    pub(crate) grain: u32,
     /// A bucket's slope, a window's reciprocal, or the time until a switch opens.
     pub(crate) factor: u64,
     /// A bucket's inverse slope, or a window's period.
@@ -49,7 +50,7 @@ impl Scale {
         while units << shift <= 2 * nanos {
             shift += 1;
         }
-        let slope = scaled_ratio(units, u32::from(shift) + SLOPE_BITS, nanos);
+        let slope = scaled_ratio(units, shift + SLOPE_BITS, nanos);
         let inverse = ((1u128 << (SLOPE_BITS + INVERSE_BITS)) / u128::from(slope)) as u64;
         Self { shift, grain: 0, factor: slope, span: inverse }
     }
@@ -66,7 +67,7 @@ impl Scale {
     pub(super) fn first(period: Nanos) -> Option<Self> {
         let most = GRAINS[0].0.max(period.0 / 1_000);
         let grain = GRAINS.iter().rposition(|it| it.0 <= most && period.0.is_multiple_of(it.0))?;
-        Some(Self { grain: grain as u8, ..Self::dividing_by(GRAINS[grain], period) })
+        Some(Self { grain: grain as u32, ..Self::dividing_by(GRAINS[grain], period) })
     }
 
     /// What the word of `start=first` has room for beside its time.
@@ -79,7 +80,7 @@ impl Scale {
     fn dividing_by(divisor: Nanos, period: Nanos) -> Self {
         let shift = (divisor.0 - 1).ilog2();
         let factor = scaled_ratio(1, 64 + shift, divisor.0.into());
-        Self { shift: shift as u8, grain: 0, factor, span: period.0 }
+        Self { shift, grain: 0, factor, span: period.0 }
     }
 }
 

@@ -110,12 +110,11 @@ impl Program {
     /// `at` is wall time, which is what a correction finds its charge by.
     #[inline]
     pub(super) fn status(&self, at: Nanos, level: Level) -> Status {
-        let rule = self.rule();
-        Status::known(
-            if rule.follows_wall() { rule.on_the_wall(at, at, at) } else { rule },
-            at,
-            level,
-        )
+        let mut rule = self.rule();
+        if rule.follows_wall() {
+            rule.set_wall(at, at, at);
+        }
+        Status::known(rule, at, level)
     }
 
     #[inline]

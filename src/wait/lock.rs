@@ -76,14 +76,22 @@ impl Limit<'_> {
     }
 
     /// Applies an operation that may give a key another policy, or be refused.
+    #[inline(always)]
     pub(crate) fn decide(&self, op: &Op, state: &mut State) -> Reply {
         let reply = self.run(op, state);
-        if state.has_new_rule && state.extras.queued > 0 {
-            self.with_any_queue(|queue| queue.review());
-        } else if self.move_on_if_overdue(state) && reply.is_err() {
+        if state.extras.queued > 0 && self.tell_queue(state) && reply.is_err() {
             return self.run(op, state);
         }
         reply
+    }
+
+    /// Returns whether it has moved the queue on.
+    #[cold]
+    fn tell_queue(&self, state: &State) -> bool {
+        if state.has_new_rule {
+            self.with_any_queue(|queue| queue.review());
+        }
+        !state.has_new_rule && self.move_on_if_overdue(state)
     }
 
     /// Applies an operation that may free units, and lets those who wait have them. It and a newcomer

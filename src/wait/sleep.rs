@@ -58,6 +58,7 @@ impl<'a> Wait<'a> {
     }
 
     /// Ends the wait, or says how long to sleep unless `waker` is woken first.
+    #[cfg(any(feature = "tokio", feature = "async", loom))]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Result<Joint, Nanos> {
         self.parts.with_claims(|claims| self.progress.poll(claims, waker))
     }

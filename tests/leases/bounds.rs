@@ -123,13 +123,18 @@ proptest! {
                     Edit::Take => {
                         let costs = [cost].into_iter().chain(vec![1 + cost % 3; repeats]);
                         let checked: Vec<_> = crew[at].run(&limiter, |it| {
-                            costs.map(|cost| (it.check(cost as u64), cost)).collect()
+                            // `check` spends a lease, and only the plain call asks for one.
+                            let call = |(nth, cost): (usize, Units)| match nth % 4 {
+                                0 => (None, it.check(cost as u64), cost),
+                                _ => (Some(it.try_acquire_n(cost as u64)), it.check(0), cost),
+                            };
+                            costs.enumerate().map(call).collect()
                         });
-                        for (decision, cost) in checked {
-                            if decision.is_admitted() {
+                        for (plain, decision, cost) in checked {
+                            if plain.unwrap_or(decision.verdict()).is_ok() {
                                 prop_assert!(cost <= model.available_by(now, blur));
                                 model.record(now, cost);
-                                decisions.push((decision, now, cost));
+                                decisions.extend(plain.is_none().then_some((decision, now, cost)));
                             } else {
                                 prop_assert!(cost + slack > model.available_by(now, -blur) || kind == Kind::Leaky);
                             }
@@ -144,8 +149,8 @@ proptest! {
                         crew[at].run(&limiter, move |it| it.refund(cost as u64));
                         model.refund(now, cost);
                     }
-                    Edit::Correct(back, percent) if 9 * back < decisions.len() => {
-                        let (decision, then, cost) = decisions.remove(decisions.len() - 1 - 9 * back);
+                    Edit::Correct(back, percent) if 3 * back < decisions.len() => {
+                        let (decision, then, cost) = decisions.remove(decisions.len() - 1 - 3 * back);
                         limiter.correct(&decision, (cost * percent / 200) as u64);
                         model.correct(now, then, cost, cost * percent / 200);
                     }

@@ -201,6 +201,7 @@ fn a_lease_pays_for_every_kind_of_request_and_counts_it() {
         Arc::new(ShardedLimiter::with_clock(policy("#", "100_000/s"), ManualClock::new()));
     let worker = Worker::default();
     worker.run(&limiter, |limiter| {
+        // The first call is paid from the word.
         assert_eq!([3, 4].map(|cost| limiter.try_acquire_up_to(cost)), [3, 4]);
         assert_eq!(limiter.reserve(5, Duration::MAX).unwrap().delay(), Duration::ZERO);
         assert_eq!(limiter.check(6).remaining(), LIMIT - 18);

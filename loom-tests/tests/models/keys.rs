@@ -6,7 +6,8 @@ use super::{FIXED, TOKEN, Timed, policy, verdict};
 use crate::{
     ManualClock,
     WhenFull::{self, ForgetLeast, RefuseNew},
-    engine::{self, Limit, Store, Target, Verdict},
+    denied::Verdict,
+    engine::{self, Limit, Store, Target},
     local::Local,
     table::KeyHash,
     units::Nanos,

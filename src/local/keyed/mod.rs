@@ -13,8 +13,8 @@ pub use self::builder::{CapacityError, KeyedBuilder, WhenFull};
 use crate::{
     algorithm::{Op, State},
     clock::{Clock, TscClock},
-    denied::Denied,
-    engine::{AnyStore, BATCH, HasStore, Limit, Store, Target, Verdict},
+    denied::{Denied, Verdict},
+    engine::{AnyStore, BATCH, HasStore, Limit, Store, Target},
     local::{Local, calls, operations::operations},
     policy::{Policy, PolicyError},
     stats::{Counted, Stats},
@@ -104,7 +104,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// assert_eq!(upgraded.check(1).remaining(), 491);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn key_with(&self, key: &K, policy: Policy) -> Result<Key<'_, C>, PolicyError> {
         Ok(Key { store: &self.store, target: self.key(key).limit().with_policy(&policy)?.target })
     }
