@@ -15,8 +15,8 @@ macro_rules! links {
     () => {
         link_to! {
             algorithms "#three-surprises",
-            benchmarks "#http" "#keys" "#one-limit" "#waiting",
-            choosing,
+            benchmarks "#http" "#keys" "#one-limit",
+            choosing "#the-limiter",
             code,
             comparison,
             concurrency "#writes-to-shared-cache-lines",
@@ -27,7 +27,7 @@ macro_rules! links {
             operations "#changing-a-limit-while-it-runs" "#pausing" "#several-limits-at-once",
             redis,
             traces,
-            waiting "#reservations" "#several-limits" "#the-line",
+            waiting "#reservations" "#several-limits" "#the-queue",
         }
     };
 }

@@ -13,8 +13,8 @@
 //!
 //! | Limiter | For |
 //! |---|---|
-//! | [`Limiter`] | One exact limit, in one atomic word |
-//! | [`ShardedLimiter`] | One large limit that many cores use at once, with counts |
+//! | [`Limiter`] | One limit. When it gets hot, it leases to per-thread shards. |
+//! | [`ShardedLimiter`] | The same, with counts and private shards |
 //! | [`KeyedLimiter`] | A limit for each client, in fixed memory |
 //! | `RedisLimiter` | A limit for each client, across processes |
 //! | `AnyLimiter` | Either of the last two, chosen at run time |

@@ -28,6 +28,11 @@ impl Numbers {
         })
     }
 
+    /// A hint, which publishes nothing.
+    pub(crate) fn is_free(&self, number: usize) -> bool {
+        self.0[number / 64].load(Relaxed) & 1 << (number % 64) == 0
+    }
+
     /// Runs `work` as the holder of `number`, if nobody has it.
     pub(crate) fn borrow(&self, number: usize, work: impl FnOnce()) -> bool {
         let bit = 1 << (number % 64);

@@ -30,8 +30,9 @@ pub(crate) struct Shard {
     /// The size of the lease, and the flags above. Every change is AcqRel. So a thread that stops or
     /// revokes it comes after the grant, and an owner that renews after that sees why it was done.
     lease: AtomicU64,
-    /// The calls that this lease has paid for, above its units. From here on the owner is the only
+    /// The calls that this lease has paid for, above its units. From here on an owner is the only
     /// writer, and others read only for estimates and counts: all is Relaxed unless it says so.
+    /// The first shard has no owner, and its counts are added to atomically.
     spent: AtomicU64,
     granted_at: AtomicU64,
     counts: [AtomicU64; Counted::KINDS],
@@ -71,7 +72,7 @@ impl Shard {
 
     #[inline]
     pub(crate) fn has_lease(&self) -> bool {
-        self.lease.load(Relaxed) % CALL != 0
+        !self.lease.load(Relaxed).is_multiple_of(CALL)
     }
 
     /// What is held and not spent. Only the owner can be sure of it.

@@ -48,8 +48,8 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_fence_before_writing_a_record", "engine/records.rs", "fence(Release);", SKIP],
     ["uncounted_uses_of_a_buffer", POOL, "last + self.one_use", "last + if BROKEN { 0 } else { self.one_use }"],
     ["pop_by_load_then_store", POOL, "if let Ok(last) = self.free", "let top = if BROKEN { self.free.load(Acquire) } else { 0 };
-    if let Some(next) = link(top) {
-        self.free.store(next, Release);
+    if top != 0 {
+        self.free.store(0, Release);
         return top;
     }
     OLD"],

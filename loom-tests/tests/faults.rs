@@ -56,7 +56,7 @@ caught! {
     pop_by_load_then_store: records::no_buffer_is_given_to_two_writers() => "ok ok, ok ok => 2 1",
     change_on_the_clock_alone: changes::a_change_goes_by_the_latest_time() => "ok, done => 8",
     a_change_ignores_a_pause: changes::pause_against_a_change() => "done, done => 0 8",
-    convert_every_key: own_rules::set_policy_against_a_change_of_rule(FIXED) => "ok ok, done => 0",
+    convert_every_key: own_rules::set_policy_against_a_change_of_rule(TOKEN) => "ok ok, done => 7",
 
     // Leases: too much is admitted, or a lease outlives what should have ended it.
     ignore_what_is_held: lease_changes::refund_and_grant_against_decide(TOKEN) => "2, ok => 0",
@@ -79,7 +79,7 @@ caught! {
     no_insert_lock: keys::two_threads_insert_one_key(TOKEN)
         => "ok, ok => 2 in debt 2 admitted 0 refused",
     no_wait_for_inserts: keys::set_policy_against_an_insert(TOKEN)
-        => "ok, done => alice 1 bob 8 forgotten 0",
+        => "ok, done => alice 0 bob 8 forgotten 0",
     no_time_of_forgetting: keys::a_forgotten_key_earns_no_time_twice() => "ok, ok => 1",
     shut_out_on_an_early_reading: keys::a_stale_reading_shuts_no_key_out() => "no, ok => 1",
     a_pause_goes_with_its_slot: keys::a_pause_against_losing_the_slot(ForgetLeast)

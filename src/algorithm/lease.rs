@@ -3,7 +3,7 @@
 //! A lease is held, not prepaid: every decision leaves room for all that is held, and what was
 //! spent is charged when the lease ends. So it can be spent at any time with no look at the clock.
 
-use super::{Kind, Rule, State};
+use super::{Kind, Op, Rule, State};
 use crate::units::{Nanos, Owed, Units};
 
 /// The most that all leases hold together. It keeps a lease clear of its shard's flags.
@@ -127,13 +127,18 @@ impl State {
         self.recorded().owed() <= Owed::whole(self.extras.held)
     }
 
-    /// Whether `cost` would pass now with no leases, and never can beside those that there are.
-    pub(crate) fn leases_block(&self, cost: Units) -> bool {
-        let spare = self.rule.limit().checked_sub(cost);
-        spare.is_some_and(|spare| self.extras.held > spare)
-            && self.paused_for() == Nanos::ZERO
+    /// Whether `op` would go through with no leases, and never can beside those that there are.
+    pub(crate) fn leases_block(&self, op: &Op) -> bool {
+        let patience = match *op {
+            // Revoking later would charge a later window. No lease follows while anyone waits.
+            _ if self.extras.queued > 0 => Nanos::NEVER,
+            Op::Reserve { max_wait, .. } => max_wait,
+            _ => Nanos::ZERO,
+        };
+        let (cost, paused_for) = (op.needs(), self.paused_for());
+        self.rule.limit().checked_sub(cost).is_some_and(|spare| self.extras.held > spare)
             && self.switch.is_none()
-            && self.recorded().due_in(0, cost, 0) == Nanos::ZERO
+            && self.recorded().due_in(0, cost, 0).max(paused_for) <= patience
     }
 
     /// Counts the leases as used, but for `unspent` units.

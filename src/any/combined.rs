@@ -71,7 +71,7 @@ impl<'a> AnyCombined<'a> {
 
     /// [`try_acquire`](Self::try_acquire), with a decision for each claim. **It charges** when it passes.
     ///
-    /// If the request is refused, every decision has that refusal, beside its own limit's figures.
+    /// If the request is refused, every decision has that refusal, beside its own limit's status.
     pub async fn check(&self) -> Vec<Decision> {
         self.check_within(Duration::ZERO).await
     }

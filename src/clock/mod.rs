@@ -24,7 +24,8 @@ use crate::units::Nanos;
 
 /// A source of time for a limiter.
 ///
-/// A clock need not be monotonic: a step back never creates allowance.
+/// A clock need not be monotonic: a step back never creates allowance. It must not panic: that can
+/// leave a change of policy or a lease half done, and the limiter unfit for use.
 ///
 /// ```
 /// use std::time::{SystemTime, UNIX_EPOCH};

@@ -24,7 +24,7 @@ use crate::{
 
 impl AnyStore<'_> {
     fn lock_policy(&self) -> MutexGuard<'_, Policy> {
-        // Only a user's clock can panic under the lock, and the policy is whole when it runs.
+        // Only a user's clock can panic under the lock, which `Clock` forbids.
         self.rare().policy.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -45,6 +45,9 @@ struct Plain<'a> {
 impl<C: Clock> Store<C> {
     /// Decides for a store without keys. `shard` is the caller's. If the store `counts`, an
     /// admission is counted; a refusal never is, since its caller may go on to wait.
+    ///
+    /// While any lease is held the word is a record, so a lease that has run out gives `None`, and
+    /// the caller's slow path renews it.
     #[inline(always)]
     pub(crate) fn try_take(
         &self,

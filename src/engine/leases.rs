@@ -101,6 +101,8 @@ impl Leasing {
 impl AnyStore<'_> {
     pub(super) fn start_leasing(&self, leasing: &Leasing, rule: &Rule) {
         if leasing.slack != Slack::Units(0) {
+            // The first call reads files, which is no work for a decision.
+            threads::cores();
             self.heat.0.store(leasing.first_heat(rule), Relaxed);
         }
         if leasing.privates.is_some() {
@@ -208,20 +210,29 @@ impl AnyStore<'_> {
     /// ended. Returns whether there were any.
     pub(super) fn settle_idle(&self) -> bool {
         let shards = self.shards.get().into_iter().flat_map(Shards::iter).enumerate();
-        shards.filter(|(_, shard)| shard.has_lease()).fold(false, |any, (number, shard)| {
-            let is_own = number == threads::number();
-            if is_own {
-                self.settle(shard);
-            }
-            is_own || threads::numbers().borrow(number, || self.settle(shard)) || any
-        })
+        // Reading the shard of a live thread would take its cache line away.
+        let is_known = |number| number == threads::number() || threads::numbers().is_free(number);
+        shards.filter(|(number, shard)| is_known(*number) && shard.has_lease()).fold(
+            false,
+            |any, (number, shard)| {
+                let is_own = number == threads::number();
+                if is_own {
+                    self.settle(shard);
+                }
+                is_own || threads::numbers().borrow(number, || self.settle(shard)) || any
+            },
+        )
     }
 
     /// Charges the leases that were granted by `time` whole. Returns whether there were any.
     fn revoke(&self, time: Nanos) -> bool {
         let old = self.all_shards().filter(|shard| shard.has_lease() && shard.granted_at() <= time);
-        let charge = |lease| self.lease(lease, None, &mut State::blank());
-        old.filter_map(Shard::revoke).map(charge).count() > 0
+        let mut any = false;
+        for lease in old.filter_map(Shard::revoke) {
+            self.lease(lease, None, &mut State::blank());
+            any = true;
+        }
+        any
     }
 
     fn revoke_expired(&self, state: &State) -> bool {
@@ -231,8 +242,8 @@ impl AnyStore<'_> {
 
     /// Applies `op` to a store without keys, and does what that calls for to its leases.
     pub(super) fn run_keyless(&self, op: &Op, state: &mut State) -> Verdict {
-        // What is given back may have been spent from a lease, and not be charged yet. The others
-        // cannot be tried again, and would make do with less than there is.
+        // What is given back may have been spent from a lease, and not be charged yet. `TakeUpTo`
+        // and `Reserve` would succeed with a worse answer, where others are refused and try again.
         let needs_all = matches!(op, Op::Refund(_) | Op::Surplus(..) | Op::Pause(_))
             || matches!(op, Op::TakeUpTo(_) | Op::Reserve { .. });
         if needs_all && self.cell(None).load().is_some_and(|stored| !stored.is_usual()) {
@@ -246,7 +257,7 @@ impl AnyStore<'_> {
             if self.settle_idle() {
                 verdict = self.run_on_word(op, state);
             }
-            let revoke = |state: &State| match state.leases_block(op.needs()) {
+            let revoke = |state: &State| match state.leases_block(op) {
                 true => self.revoke(Nanos::NEVER),
                 false => state.extras.held > 0 && self.revoke_expired(state),
             };

@@ -177,8 +177,9 @@ impl<'a> Limit<'a> {
 }
 
 pub(super) fn set_policy(store: &AnyStore<'_>, policy: Policy) -> Result<(), PolicyError> {
-    if store.set_policy(policy)? {
-        wait::review_all(store);
+    if !store.set_policy(policy)? {
+        return Ok(());
     }
+    wait::review_all(store);
     Ok(())
 }

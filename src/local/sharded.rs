@@ -21,8 +21,9 @@ const MAX_SHARDS: usize = 1_024;
 /// A [`Limiter`](crate::Limiter) that counts its calls, and leases at any rate and on any clock.
 ///
 /// It never admits what an exact limiter would refuse. In return for its speed it may refuse early,
-/// by its [slack](ShardedBuilder::slack). `available`, and the status of `check`, are estimates
-/// within the slack.
+/// by its [slack](ShardedBuilder::slack). A lease that is revoked from an idle thread counts as
+/// used, which over time wastes 1% of the rate at most. `available`, and the status of `check`, are
+/// estimates within the slack.
 ///
 /// By default it leases from a limit of 3,200 up. With less it is exact, and so it is for a leaky
 /// bucket, a rolling window and `start=first`.

@@ -7,9 +7,9 @@ use super::{
     fallback::Fallback,
     lease::{Leases, MAX_BATCH},
     limit::Limit,
-    line::Lines,
     namespace::{DEFAULT_PREFIX, Namespace, Parts},
     program::Program,
+    queue::Queues,
 };
 use crate::{
     clock::TscClock,
@@ -108,7 +108,7 @@ impl<K: ?Sized> RedisBuilder<K> {
             namespace: Namespace::new(&prefix, &name)?,
             fallback: Fallback::new(when_down, policy, max_keys),
             leases: batch.map(|batch| leases(&policy, batch, max_keys)).transpose()?,
-            lines: Lines::default(),
+            queues: Queues::default(),
             counts: Shards::default(),
         };
         if policy.rate().is_some() {

@@ -7,7 +7,7 @@ use std::sync::{
 
 use super::{
     WhenDown,
-    heard::Heard,
+    last_known::LastKnown,
     lock,
     order::{Address, Demand, Op, Order, Receipt, Reply},
 };
@@ -35,7 +35,7 @@ pub(super) struct Fallback {
     policy: Policy,
     max_keys: usize,
     keys: OnceLock<Store<FromAnEdge>>,
-    heard: Mutex<Heard>,
+    last_known: Mutex<LastKnown>,
 }
 
 impl Fallback {
@@ -46,8 +46,8 @@ impl Fallback {
             WhenDown::Allow => Policy::unlimited(),
             WhenDown::Refuse => Policy::closed(),
         };
-        let heard = Heard::new(max_keys).into();
-        Self { when_down, policy, max_keys, keys: OnceLock::new(), heard }
+        let last_known = LastKnown::new(max_keys).into();
+        Self { when_down, policy, max_keys, keys: OnceLock::new(), last_known }
     }
 
     fn keeps_state(&self) -> bool {
@@ -60,7 +60,7 @@ impl Fallback {
     /// Notes what Redis has answered to `order`.
     pub(super) fn hear(&self, Order { address, op }: &Order, reply: &Reply) {
         if self.keeps_state() {
-            lock(&self.heard).note(address, reply, clock::system_time());
+            lock(&self.last_known).note(address, reply, clock::system_time());
         }
         if let (Op::Reset, Some(keys)) = (op, self.keys.get()) {
             keys.any().limit(Target::of(address.hash)).reset();
@@ -88,8 +88,8 @@ impl Fallback {
         let own = (program.is_own && self.when_down == WhenDown::Local).then_some(program.policy);
         let limit = own.and_then(|own| plain.with_policy(&own).ok()).unwrap_or(plain);
         // Held throughout, or another caller could find the key in neither place.
-        let mut heard = lock(&self.heard);
-        if let Some((share, paused_for)) = heard.take(hash, &program, clock::system_time()) {
+        let mut last_known = lock(&self.last_known);
+        if let Some((share, paused_for)) = last_known.take(hash, &program, clock::system_time()) {
             let state = &mut limit.look();
             let lacking = share.of(state.in_force().limit()).0.saturating_sub(state.used().0);
             if lacking > 0 && state.switch.is_none() {

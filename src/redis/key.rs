@@ -59,8 +59,8 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
     }
 
     /// [`try_acquire_n`](Self::try_acquire_n), with the status for a response's headers and with
-    /// [`Decision::is_degraded`]. **It charges** when it passes. With leases, the status are
-    /// estimates.
+    /// [`Decision::is_degraded`]. **It charges** when it passes. With leases, the status is
+    /// an estimate.
     pub async fn check(self, cost: u64) -> Decision {
         self.decide(cost, Nanos::ZERO, true).await
     }
@@ -118,8 +118,8 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
         self.acquire_within(cost, Duration::MAX).await
     }
 
-    /// Takes `cost` units, and waits in [this process's line](crate::guide::redis#waiting) for them if it
-    /// must. Dropping the future leaves the line.
+    /// Takes `cost` units, and waits in [this process's queue](crate::guide::redis#waiting) for them if it
+    /// must. Dropping the future leaves the queue.
     ///
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`. Nothing is charged.
@@ -132,10 +132,10 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
         self.decide(cost, Nanos::wait(max_wait), true).await
     }
 
-    /// How many callers wait in this process's line for this limit.
+    /// How many callers wait in this process's queue for this limit.
     #[must_use]
     pub fn waiting(self) -> usize {
-        self.limit.lines.waiting(self.hash)
+        self.limit.queues.waiting(self.hash)
     }
 
     /// Records `cost` units that were already used, also above the limit, and returns how long until the
@@ -167,7 +167,7 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
     }
 
     /// Lets nothing pass for `duration`, 4 years at most, in any process, as
-    /// [`Limiter::pause`](crate::Limiter::pause) does. Other processes' leases and lines see it within 1 s,
+    /// [`Limiter::pause`](crate::Limiter::pause) does. Other processes' leases and queues see it within 1 s,
     /// and decisions under `unlimited` never do.
     ///
     /// # Errors

@@ -1,7 +1,7 @@
 //! One limit in Redis, whatever the type of its keys: who answers a request, and in which order.
 //!
 //! First this process, from a lease or a remembered refusal. Then Redis. In an outage, the
-//! stand-in that the user chose.
+//! fallback that the user chose.
 
 use std::sync::Arc;
 
@@ -11,11 +11,11 @@ use super::{
     RedisError,
     fallback::Fallback,
     lease::Leases,
-    line::Lines,
     link::Link,
     namespace::Namespace,
     order::{Address, Call, Demand, Op, Order, Receipt, Reply},
     program::{Branch, Program},
+    queue::Queues,
 };
 use crate::{
     algorithm::{Level, Status},
@@ -34,7 +34,7 @@ pub(crate) struct Limit {
     pub(super) namespace: Namespace,
     pub(super) fallback: Fallback,
     pub(super) leases: Option<Leases<TscClock>>,
-    pub(super) lines: Lines,
+    pub(super) queues: Queues,
     pub(super) counts: Shards,
 }
 
@@ -62,9 +62,9 @@ impl Limit {
             Some(_) if wants_status && program.branch != Branch::Switch => return None,
             Some(verdict) => {
                 if program.is_own {
-                    self.lines.switch(key, program);
+                    self.queues.switch(key, program);
                 }
-                Decision::new(cost, verdict, program.at_rest())
+                Decision::new(cost, verdict, program.idle())
             }
             None if program.is_own => return None,
             None => self.without_a_trip(key, cost, max_wait, wants_status)?,
@@ -78,14 +78,14 @@ impl Limit {
         self.counts.record(decision.is_admitted(), delayed, decision.is_degraded());
     }
 
-    /// Decides a call that [`Limit::at_once`] could not, and waits in line if it must.
+    /// Decides a call that [`Limit::at_once`] could not, and waits in the queue if it must.
     pub(super) async fn decide(
         self: &Arc<Self>,
         address: &Address,
         cost: Units,
         max_wait: Nanos,
     ) -> Outcome {
-        let arrival = self.lines.arrive(address, max_wait);
+        let arrival = self.queues.arrive(address, max_wait);
         let reply = self.ask(address, cost, arrival.ahead, Else::Wait(max_wait)).await;
         let outcome = match address.program.settles(cost) {
             None if reply.taken == 0 && max_wait != Nanos::ZERO => {
@@ -143,7 +143,7 @@ impl Limit {
             None => {
                 let demand = Demand {
                     most: most - leased,
-                    ahead: self.lines.ahead(address),
+                    ahead: self.queues.ahead(address),
                     ..Demand::now(1)
                 };
                 let (reply, _) = self.run(address, Op::Take(demand)).await;
@@ -160,11 +160,11 @@ impl Limit {
 
     pub(super) async fn available(&self, address: &Address) -> Result<Units, RedisError> {
         let (reply, fault) = self.run(address, Op::Look).await;
-        let status = self.as_seen_here(address, self.lines.look(address.hash), reply.status);
+        let status = self.as_seen_here(address, self.queues.look(address.hash), reply.status);
         fault.map_or(Ok(status.remaining()), Err)
     }
 
-    /// The status in Redis, with this process's lease as available and with its line as used.
+    /// The status in Redis, with this process's lease as available and with its queue as used.
     pub(super) fn as_seen_here(&self, address: &Address, ahead: Units, status: Status) -> Status {
         let leases = self.leases.as_ref().filter(|_| !address.program.is_own);
         match (leases.and_then(|leases| leases.spend(address.hash, 0)).unwrap_or(0), ahead) {
@@ -196,7 +196,7 @@ impl Limit {
         // A renewal may have been on its way.
         end_lease();
         self.leases.as_ref().inspect(|leases| leases.forget(address.hash));
-        self.lines.changed(address.hash);
+        self.queues.changed(address.hash);
         fault.map_or(Ok(reply), Err)
     }
 
@@ -231,7 +231,7 @@ impl Limit {
         }
         // Redis has never heard of the charge.
         self.fallback.run(&Order { address: address.clone(), op });
-        self.lines.changed(address.hash);
+        self.queues.changed(address.hash);
         Ok(())
     }
 
@@ -243,7 +243,7 @@ impl Limit {
         }
     }
 
-    /// The reply of Redis or else, with the reason, that of the stand-in.
+    /// The reply of Redis or else, with the reason, that of the fallback.
     pub(super) async fn run(&self, address: &Address, op: Op) -> (Reply, Option<RedisError>) {
         match self.run_in_redis(address, op).await {
             Ok(reply) => (reply, None),
@@ -259,7 +259,7 @@ impl Limit {
         if address.program.branch == Branch::Switch {
             let never =
                 address.program.settles(1).and_then(Result::err).map(|denied: Denied| denied.wait);
-            return Ok(Reply::new(0, never.unwrap_or_default(), address.program.at_rest()));
+            return Ok(Reply::new(0, never.unwrap_or_default(), address.program.idle()));
         }
         let orders = vec![Order { address: address.clone(), op }];
         let call = Arc::new(Call { orders, is_joint: false });

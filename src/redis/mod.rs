@@ -4,15 +4,15 @@ mod builder;
 mod client;
 mod error;
 mod fallback;
-mod heard;
 mod key;
+mod last_known;
 mod lease;
 mod limit;
-mod line;
 mod link;
 mod namespace;
 mod order;
 mod program;
+mod queue;
 mod remote;
 mod renewal;
 mod reservation;
@@ -142,7 +142,7 @@ impl<K: Hash + ?Sized> RedisLimiter<K> {
         self.key(key).try_acquire_n(cost).await
     }
 
-    /// Forgets what `key` has used, and ends its pause. Other processes' leases and lines see it within 1 s.
+    /// Forgets what `key` has used, and ends its pause. Other processes' leases and queues see it within 1 s.
     /// A limiter that is `unlimited` or `closed` names no key in Redis, so there it does nothing.
     ///
     /// # Errors

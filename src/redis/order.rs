@@ -1,4 +1,4 @@
-//! What Redis, or the stand-in, is asked to do to one key, and what it answers.
+//! What Redis, or the fallback, is asked to do to one key, and what it answers.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub(super) struct Demand {
     pub(super) most: Units,
     /// It reserves if it fits within this.
     pub(super) max_wait: Nanos,
-    /// The units of this process's line, which must fit first.
+    /// The units of this process's queue, which must fit first.
     pub(super) ahead: Units,
     /// So many more were leased before, and are good only in the present window.
     pub(super) prepaid: Units,
@@ -81,8 +81,8 @@ pub(super) enum Receipt {
         units: Units,
         due: Nanos,
         mark: f64,
-        /// A line's is given back after a change of rate too, since its waiter asks again.
-        is_for_line: bool,
+        /// A queue's is given back after a change of rate too, since its waiter asks again.
+        is_for_queue: bool,
     },
     Fallback(algorithm::Receipt),
 }
@@ -138,7 +138,7 @@ impl Reply {
     pub(super) fn verdict(&self, max_wait: Nanos) -> Result<(), Denied> {
         let retry = match self.delay {
             _ if self.taken > 0 => Nanos::ZERO,
-            // The stand-in never admits it, but Redis may once it is back.
+            // The fallback never admits it, but Redis may once it is back.
             Nanos::NEVER if self.is_degraded => Nanos::saturating_from(LAST_RETRY),
             Nanos::NEVER => Nanos::NEVER,
             delay => delay.since(max_wait).max(self.room_in),

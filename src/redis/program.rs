@@ -118,12 +118,12 @@ impl Program {
     }
 
     #[inline]
-    pub(super) fn at_rest(&self) -> Status {
+    pub(super) fn idle(&self) -> Status {
         let (remaining, none) = (self.policy.limit(), Nanos::ZERO);
         self.status(none, Level { remaining, more_in: none, reset_after: none })
     }
 
-    /// The least by which so many `units` ahead in line delay a caller.
+    /// The least by which so many `units` ahead in the queue delay a caller.
     pub(super) fn least_time_for(&self, units: Units) -> Nanos {
         let nanos = |spans: u128| spans * u128::from(self.span * NANOS_PER_MICRO);
         let nanos = match self.branch {

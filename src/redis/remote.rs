@@ -63,7 +63,7 @@ impl Remote {
             let identity = claim.limit.identity();
             KeyHash::of(identity, &BuildHasherDefault::<DefaultHasher>::new())
         };
-        self.limit.lines.turn(local.map_or(self.address.hash, of_local)).await
+        self.limit.queues.turn(local.map_or(self.address.hash, of_local)).await
     }
 
     /// Corrects on a task of `runtime`. The client's `last_error` has any failure.
@@ -93,7 +93,7 @@ impl<'a> Joint<'a> {
         for (index, (Remote { limit, address }, cost)) in claims.iter().enumerate() {
             let program = &address.program;
             let never = program.settles(*cost).and_then(Result::err).map(|denied| denied.wait);
-            replies.push(Reply::new(0, never.unwrap_or_default(), program.at_rest()));
+            replies.push(Reply::new(0, never.unwrap_or_default(), program.idle()));
             if program.policy.rate().is_none() {
                 continue;
             }
@@ -113,7 +113,7 @@ impl<'a> Joint<'a> {
         self.replies.iter().all(|reply| reply.delay == Nanos::ZERO)
     }
 
-    /// Finds each limit's wait and figures, and takes nothing.
+    /// Finds each limit's wait and status, and takes nothing.
     pub(crate) async fn peek(&mut self) {
         let replies = join_all(self.groups.iter().map(|group| self.ask(group, false))).await;
         for (index, reply) in self.groups.iter().flatten().zip(replies.concat()) {
@@ -154,7 +154,7 @@ impl<'a> Joint<'a> {
         .await;
     }
 
-    /// Each limit's own verdict and figures.
+    /// Each limit's own verdict and status.
     pub(crate) fn decisions(&self) -> impl Iterator<Item = Decision> {
         self.claims.iter().zip(&self.replies).map(|((remote, cost), reply)| {
             let verdict: Result<(), Denied> =
@@ -167,7 +167,7 @@ impl<'a> Joint<'a> {
         let claims = || group.iter().map(|index| self.claims[*index]);
         let orders = |takes| {
             let order = move |(Remote { limit, address }, cost): (&Remote, Units)| {
-                let demand = Demand { ahead: limit.lines.ahead(address), ..Demand::now(cost) };
+                let demand = Demand { ahead: limit.queues.ahead(address), ..Demand::now(cost) };
                 let op = match address.program.settles(cost) {
                     Some(_) => Op::Look,
                     None if takes => Op::Take(demand),
@@ -178,10 +178,10 @@ impl<'a> Joint<'a> {
             claims().map(order).collect::<Vec<_>>()
         };
         let call = Arc::new(Call { orders: orders(takes), is_joint: true });
-        let stand_ins = || claims().map(|(remote, _)| &remote.limit.fallback);
+        let fallbacks = || claims().map(|(remote, _)| &remote.limit.fallback);
         let mut replies = match self.claims[group[0]].0.limit.link.run(&call).await {
             Ok(replies) => {
-                stand_ins()
+                fallbacks()
                     .zip(&call.orders)
                     .zip(&replies)
                     .for_each(|((it, order), reply)| it.hear(order, reply));
@@ -189,7 +189,7 @@ impl<'a> Joint<'a> {
             }
             Err(_) => {
                 let run = |takes| {
-                    stand_ins().zip(orders(takes)).map(|(it, order)| it.run(&order)).collect()
+                    fallbacks().zip(orders(takes)).map(|(it, order)| it.run(&order)).collect()
                 };
                 let trial: Vec<Reply> = run(false);
                 if takes && trial.iter().all(|reply| reply.delay == Nanos::ZERO) {

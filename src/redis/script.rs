@@ -135,8 +135,8 @@ fn numbers(op: Op) -> (u8, Units, [f64; 7]) {
         Op::Surplus { units, stamp } => (7, units, finding(stamp)),
         Op::Undo { units, stamp } => (8, units, finding(stamp)),
         Op::Pause(span) => (9, span.0.div_ceil(NANOS_PER_MICRO), none),
-        Op::Withdraw(Receipt::Redis { units, due, mark, is_for_line }) => {
-            (10, units, [0.0, 0.0, 0.0, u8::from(is_for_line).into(), 0.0, micros(due), mark])
+        Op::Withdraw(Receipt::Redis { units, due, mark, is_for_queue }) => {
+            (10, units, [0.0, 0.0, 0.0, u8::from(is_for_queue).into(), 0.0, micros(due), mark])
         }
         Op::Owe(units) => (11, units, asking(Demand::now(units), LATE)),
         Op::Reset => (12, 0, none),
@@ -174,7 +174,7 @@ impl<'a> Output<'a> {
     }
 
     fn reply(&self, order: &Order, numbers: [f64; 7]) -> Reply {
-        let (program, is_for_line) = (&order.address.program, matches!(order.op, Op::Turn { .. }));
+        let (program, is_for_queue) = (&order.address.program, matches!(order.op, Op::Turn { .. }));
         let [taken, wait, remaining, idle_in, more_in, pause, note] = numbers;
         let (taken, delay, remaining) = (taken as Units, nanos(wait), remaining as Units);
         let level = Level { remaining, more_in: nanos(more_in), reset_after: nanos(idle_in) };
@@ -187,7 +187,7 @@ impl<'a> Output<'a> {
                 units: taken,
                 due,
                 mark: note,
-                is_for_line,
+                is_for_queue,
             }),
             is_outdated: taken == 0 && note < 0.0,
             ..Reply::new(taken, delay, program.status(due, level))

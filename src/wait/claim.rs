@@ -38,10 +38,7 @@ pub(crate) type Refusal = (usize, Denied);
 pub(crate) struct Joint {
     /// One for each claim. Of a refused request, only the one with the longest wait says so.
     pub(crate) decisions: Vec<Decision>,
-    #[cfg_attr(
-        not(any(feature = "tower", feature = "redis")),
-        allow(dead_code, reason = "for `any`")
-    )]
+    #[cfg_attr(not(feature = "tower"), allow(dead_code, reason = "the layer counts delays"))]
     pub(crate) delayed: bool,
 }
 

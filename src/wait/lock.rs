@@ -1,6 +1,10 @@
 //! The lock of a limiter's queues, and what others than waiters have to tell those.
 
-use std::{collections::BTreeMap, sync::PoisonError, task::Waker};
+use std::{
+    collections::BTreeMap,
+    sync::{PoisonError, TryLockError},
+    task::Waker,
+};
 
 use super::queue::{GRACE, Locked};
 use crate::{
@@ -71,7 +75,11 @@ impl Limit<'_> {
     /// Moves on a queue that nobody polls, unless another thread is at it, and says whether it did.
     /// It never waits for the lock, so that a decision need not.
     pub(crate) fn move_on_if_overdue(self, state: &State) -> bool {
-        let queues = state.is_overdue().then(|| self.store.queues().try_lock().ok()).flatten();
+        let queues = match state.is_overdue().then(|| self.store.queues().try_lock()) {
+            Some(Ok(queues)) => Some(queues),
+            Some(Err(TryLockError::Poisoned(queues))) => Some(queues.into_inner()),
+            Some(Err(TryLockError::WouldBlock)) | None => None,
+        };
         queues.map(|queues| self.with_guard(queues, false, |queue| queue.move_on())).is_some()
     }
 

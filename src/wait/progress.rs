@@ -309,6 +309,7 @@ impl Progress {
                     _ => Some(wait.times(2)),
                 }
             });
+            // `None` is the least, and means that it must look again at once.
             alarm = alarm.min(span);
         }
         alarm.map_or(Next::Again, Next::Sleep)

@@ -236,3 +236,26 @@ fn a_busy_thread_gets_a_lease_when_idle_ones_hold_all_that_there_is() {
         assert_eq!(limiter.check(0).remaining(), LIMIT - 250);
     });
 }
+
+#[test]
+fn an_idle_lease_does_not_keep_the_whole_limit_from_a_reservation_or_a_waiter() {
+    let _turn = my_turn();
+    for (shape, due) in [("token-bucket #", 1_800), ("fixed-window #", 3_600)] {
+        for reserves in [true, false] {
+            on_both!(policy(shape, "100_000/h"), SLACK, |limiter, clock| {
+                let worker = Worker::default();
+                assert_eq!(worker.run(&limiter, |it| passes(CALLS, || it.try_acquire())), CALLS);
+                limiter.try_acquire_n(LIMIT / 2).unwrap();
+                let waited = match reserves {
+                    true => limiter.reserve(LIMIT, secs(3_600)).unwrap().delay(),
+                    false => {
+                        limiter.acquire_within_blocking(LIMIT, secs(3_600)).unwrap();
+                        Duration::from_nanos(tickgate::Clock::now_nanos(&clock))
+                    }
+                };
+                // The slack is 36 s' worth.
+                assert!((due..due + 36).contains(&waited.as_secs()), "{shape}: {waited:?}");
+            });
+        }
+    }
+}

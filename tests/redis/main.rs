@@ -10,9 +10,9 @@ mod access;
 mod cluster;
 mod combined;
 mod leases;
-mod line;
 mod outages;
 mod processes;
+mod queue;
 mod sentinel;
 mod single;
 

@@ -82,7 +82,8 @@ pub fn revoking_against_a_late_spend(algorithm: &'static str) -> Model {
         })
         .thread(|limiter| verdict(limiter.try_acquire_n(799)))
         .at_end(|limiter| limiter.available())
-        .outcomes(&["ok, no => 798", "no, ok => 1"])
+        // Never more than 798. A revoked lease of 4 is charged whole.
+        .outcomes(&["ok, no => 798", "ok, no => 796"])
         .preemptions(1)
 }
 

@@ -1,7 +1,7 @@
 //! Counts the writes and locks of the shipped source, with plain atomics and no loom.
 //!
 //! One thread plays 64 cores and changes core after every call, so that no core keeps a shared
-//! line to itself. `-- --nocapture` prints the status.
+//! line to itself. `-- --nocapture` prints the counts.
 
 include!(concat!(env!("OUT_DIR"), "/shipped.rs"));
 
@@ -36,8 +36,13 @@ fn decisions_a_shared_write(slack: Option<u64>, calls: u64, gap_nanos: u64) -> u
     let builder = ShardedLimiter::builder(policy).shards(threads::CORES).clock(&clock);
     let limiter = slack.into_iter().fold(builder, ShardedBuilder::slack).build();
     let Counts { shared_writes, locks, .. } = measure(|| {
-        for _ in 0..calls {
-            limiter.try_acquire().unwrap();
+        let mut admitted = 0;
+        while admitted < calls {
+            match limiter.try_acquire() {
+                Ok(()) => admitted += 1,
+                // The last units lie in other cores' leases, which hold half the slack at most.
+                Err(_) => assert!(BURST - admitted <= BURST / 200, "refused after {admitted}"),
+            }
             clock.0.fetch_add(gap_nanos, atomic::Ordering::Relaxed);
             threads::rotate();
         }

@@ -15,7 +15,7 @@ use super::{RateLimit, ResponseBody, joined::Decided, service::Course, stamp::St
 use crate::any::Pending;
 
 pin_project! {
-    /// The future of [`RateLimit`]. Dropping it while it waits leaves the line.
+    /// The future of [`RateLimit`]. Dropping it while it waits leaves the queue.
     pub struct ResponseFuture<S: Service<Request<In>>, In> {
         #[pin]
         stage: Stage<S, In, S::Future>,

@@ -182,7 +182,7 @@ impl RateLimitLayer {
     }
 
     /// Holds a request for up to `max_wait` if it can pass by then, and refuses the others at
-    /// once. A client that hangs up leaves the line, at no cost to the others.
+    /// once. A client that hangs up leaves the queue, at no cost to the others.
     #[cfg(any(feature = "tokio", feature = "async"))]
     pub fn max_wait(self, max_wait: std::time::Duration) -> Self {
         self.with(|settings| settings.max_wait = Nanos::wait(max_wait))

@@ -73,7 +73,7 @@ elseif op > CHARGE and op ~= PAUSE then
     steps = short > 0 and 0 or max(0, steps - max(0, clock - stamp) * count)
   elseif op == WITHDRAW then
     if mark ~= count / span then
-      -- Another rate has taken over. A line's reservation, which says so by `prepaid`, is asked for again.
+      -- Another rate has taken over. A queue's reservation, which says so by `prepaid`, is asked for again.
       local unused = clock < stamp and prepaid * cost or 0
       note, steps, changed = -1, max(0, unused - aside) * span, changed or unused > 0
       aside = max(0, aside - unused)

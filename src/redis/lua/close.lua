@@ -29,7 +29,7 @@
   end
 end
 
--- A key at rest equals an absent one. The grace covers rounding and a small backward step.
+-- A key idle equals an absent one. The grace covers rounding and a small backward step.
 local GRACE_MS = 1000
 for key, lifetime in pairs(lifetimes) do
   local saved

@@ -80,7 +80,7 @@ fn bytes_that_the_first_release_wrote_are_read_as_it_read_them() {
 }
 
 #[test]
-fn every_key_expires_and_none_before_it_is_at_rest() {
+fn every_key_expires_and_none_before_it_is_idle() {
     let rig = Rig::new();
     for (policy, key, ..) in FORMAT_1 {
         let limiter = rig.limiter(policy);

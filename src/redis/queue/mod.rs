@@ -1,10 +1,10 @@
 //! Those in this process who wait for a key in Redis.
 //!
-//! Each line has a task, its [usher](usher), so nothing depends on a waiter being polled. The line holds one
-//! reservation at most. That belongs to the line and not to a waiter, so whoever is first when it is due
+//! Each queue has a task, its [driver](driver), so nothing depends on a waiter being polled. The queue holds one
+//! reservation at most. That belongs to the queue and not to a waiter, so whoever is first when it is due
 //! gets it.
 
-mod usher;
+mod driver;
 
 use std::{
     collections::HashMap,
@@ -18,7 +18,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use self::usher::{LOOK_AGAIN, Place, Usher};
+use self::driver::{Driver, LOOK_AGAIN, Place};
 use super::{
     limit::Limit,
     lock,
@@ -51,24 +51,24 @@ impl Waiter {
     }
 }
 
-struct Line {
+struct KeyQueue {
     /// With the policy that the key last came with.
     address: Address,
     waiting: Queue<Waiter>,
     place: Option<Place>,
-    /// The limit has changed since the usher last asked.
+    /// The limit has changed since the driver last asked.
     has_changed: bool,
-    /// Wakes the usher, and is its identity.
+    /// Wakes the driver, and is its identity.
     bell: Arc<Notify>,
     runtime: runtime::Id,
-    /// When the usher last ran.
+    /// When the driver last ran.
     tended_at: Instant,
 }
 
 #[derive(Default)]
-pub(super) struct Lines {
+pub(super) struct Queues {
     /// Only keys that have waiters or a place.
-    open: Mutex<HashMap<KeyHash, Line>>,
+    open: Mutex<HashMap<KeyHash, KeyQueue>>,
     /// For each key, the turn to ask among waiters that have other limits too.
     turns: Mutex<HashMap<KeyHash, Weak<tokio::sync::Mutex<()>>>>,
 }
@@ -76,15 +76,15 @@ pub(super) struct Lines {
 /// What a newcomer found.
 #[derive(Clone, Copy)]
 pub(super) struct Arrival {
-    /// The units in line that Redis does not know of.
+    /// The units in the queue that Redis does not know of.
     pub(super) ahead: Units,
-    in_line: Units,
+    in_queue: Units,
     max_wait: Nanos,
     /// There is none for a caller that would not wait.
     place: Option<(Ticket, Instant)>,
 }
 
-impl Line {
+impl KeyQueue {
     fn ahead(&self) -> Units {
         self.waiting.units().saturating_sub(self.place.as_ref().map_or(0, |place| place.units))
     }
@@ -102,49 +102,49 @@ impl Line {
     }
 }
 
-impl Lines {
+impl Queues {
     pub(super) fn waiting(&self, key: KeyHash) -> usize {
-        lock(&self.open).get(&key).map_or(0, |line| line.waiting.len())
+        lock(&self.open).get(&key).map_or(0, |queue| queue.waiting.len())
     }
 
-    /// The line goes by the policy of `address` from now on.
+    /// The queue goes by the policy of `address` from now on.
     pub(super) fn arrive(&self, address: &Address, max_wait: Nanos) -> Arrival {
-        let (ahead, in_line) = lock(&self.open).get_mut(&address.hash).map_or((0, 0), |line| {
-            line.follow(address);
-            (line.ahead(), line.waiting.units())
+        let (ahead, in_queue) = lock(&self.open).get_mut(&address.hash).map_or((0, 0), |queue| {
+            queue.follow(address);
+            (queue.ahead(), queue.waiting.units())
         });
         let place = (max_wait != Nanos::ZERO).then(|| (Ticket::draw(), Instant::now()));
-        Arrival { ahead, in_line, max_wait, place }
+        Arrival { ahead, in_queue, max_wait, place }
     }
 
     pub(super) fn ahead(&self, address: &Address) -> Units {
         self.arrive(address, Nanos::ZERO).ahead
     }
 
-    /// As [`Lines::ahead`], but the line keeps its policy.
+    /// As [`Queues::ahead`], but the queue keeps its policy.
     pub(super) fn look(&self, key: KeyHash) -> Units {
-        lock(&self.open).get(&key).map_or(0, Line::ahead)
+        lock(&self.open).get(&key).map_or(0, KeyQueue::ahead)
     }
 
-    /// Ends the line if its usher has stopped, as on a runtime that nobody runs. Its waiters then join again.
+    /// Ends the queue if its driver has stopped, as on a runtime that nobody runs. Its waiters then join again.
     fn end_if_untended(&self, key: KeyHash) {
         let mut open = lock(&self.open);
         let is_untended = open.get(&key).is_some_and(|it| it.tended_at.elapsed() > 2 * LOOK_AGAIN);
-        let line = is_untended.then(|| open.remove(&key));
-        drop((open, line));
+        let queue = is_untended.then(|| open.remove(&key));
+        drop((open, queue));
     }
 
-    /// Call it when a key comes with a policy of its own, and is answered without a look at its line.
+    /// Call it when a key comes with a policy of its own, and is answered without a look at its queue.
     pub(super) fn switch(&self, key: KeyHash, program: &Program) {
-        if let Some(line) =
+        if let Some(queue) =
             lock(&self.open).get_mut(&key).filter(|_| program.branch == Branch::Switch)
         {
-            line.follow(&Address { program: *program, ..line.address.clone() });
+            queue.follow(&Address { program: *program, ..queue.address.clone() });
         }
     }
 
     pub(super) fn changed(&self, key: KeyHash) {
-        lock(&self.open).get_mut(&key).map(Line::change);
+        lock(&self.open).get_mut(&key).map(KeyQueue::change);
     }
 
     /// Turns are given in order of arrival.
@@ -164,23 +164,23 @@ impl Lines {
     }
 }
 
-/// `Drop` owes the line this waiter's leaving.
-struct Standing<'a>(&'a Lines, KeyHash, Ticket);
+/// `Drop` owes the queue this waiter's leaving.
+struct Standing<'a>(&'a Queues, KeyHash, Ticket);
 
 impl Drop for Standing<'_> {
     fn drop(&mut self) {
-        let Self(lines, key, ticket) = *self;
-        let _left = lock(&lines.open).get_mut(&key).and_then(|line| {
-            if line.waiting.before(ticket).is_none() && line.waiting.get(ticket).is_some() {
-                line.bell.notify_one();
+        let Self(queues, key, ticket) = *self;
+        let _left = lock(&queues.open).get_mut(&key).and_then(|queue| {
+            if queue.waiting.before(ticket).is_none() && queue.waiting.get(ticket).is_some() {
+                queue.bell.notify_one();
             }
-            line.waiting.remove(ticket)
+            queue.waiting.remove(ticket)
         });
     }
 }
 
 impl Limit {
-    /// Waits in line, for a newcomer that was `refused`.
+    /// Waits in the queue, for a newcomer that was `refused`.
     pub(super) async fn wait(
         self: &Arc<Self>,
         address: &Address,
@@ -193,23 +193,23 @@ impl Limit {
         let denied = loop {
             let (answer, mut answered) = oneshot::channel();
             let waiter = Waiter { since, deadline, answer };
-            let usher = match self.join(address, cost, arrival, refused, (ticket, waiter)) {
-                Ok(usher) => usher,
+            let driver = match self.join(address, cost, arrival, refused, (ticket, waiter)) {
+                Ok(driver) => driver,
                 Err(denied) => break denied,
             };
-            let _standing = Standing(&self.lines, address.hash, ticket);
+            let _standing = Standing(&self.queues, address.hash, ticket);
             let answer = async {
-                while usher != runtime::Handle::current().id() {
+                while driver != runtime::Handle::current().id() {
                     match timeout(LOOK_AGAIN, &mut answered).await {
                         Ok(answer) => return answer,
-                        Err(_) => self.lines.end_if_untended(address.hash),
+                        Err(_) => self.queues.end_if_untended(address.hash),
                     }
                 }
                 answered.await
             };
             match timeout_at(deadline + GRACE, answer).await {
                 Ok(Ok(decision)) => return Outcome { decision, delayed: decision.is_admitted() },
-                // The usher's runtime has stopped.
+                // The driver's runtime has stopped.
                 Ok(Err(_)) => {}
                 Err(_) => break Denied::after(Nanos::saturating_from(GRACE)),
             }
@@ -221,7 +221,7 @@ impl Limit {
         }
     }
 
-    /// Returns the runtime of the line's usher.
+    /// Returns the runtime of the queue's driver.
     fn join(
         self: &Arc<Self>,
         address: &Address,
@@ -231,14 +231,14 @@ impl Limit {
         (ticket, waiter): (Ticket, Waiter),
     ) -> Result<runtime::Id, Denied> {
         let (program, runtime) = (&address.program, runtime::Handle::current().id());
-        let mut open = lock(&self.lines.open);
-        if let Some(line) = open.get(&address.hash).filter(|_| refused.delay != Nanos::NEVER) {
+        let mut open = lock(&self.queues.open);
+        if let Some(queue) = open.get(&address.hash).filter(|_| refused.delay != Nanos::NEVER) {
             // Others may have joined while this one asked, or have left a place that it can have.
-            let newer = line.waiting.units().saturating_sub(arrival.in_line);
+            let newer = queue.waiting.units().saturating_sub(arrival.in_queue);
             refused.delay = refused.delay.plus(program.least_time_for(newer));
             let is_left_over =
-                |place: &&Place| place.units >= line.waiting.units().saturating_add(cost);
-            if let Some(place) = line.place.as_ref().filter(is_left_over) {
+                |place: &&Place| place.units >= queue.waiting.units().saturating_add(cost);
+            if let Some(place) = queue.place.as_ref().filter(is_left_over) {
                 let delay = place.due.saturating_duration_since(Instant::now());
                 (refused.delay, refused.room_in) = (Nanos::saturating_from(delay), Nanos::ZERO);
             } else if program.branch == Branch::Leaky && newer > 0 {
@@ -249,7 +249,7 @@ impl Limit {
         refused.verdict(arrival.max_wait)?;
 
         let bell = Arc::new(Notify::new());
-        let line = open.entry(address.hash).or_insert_with(|| Line {
+        let queue = open.entry(address.hash).or_insert_with(|| KeyQueue {
             address: address.clone(),
             waiting: Queue::default(),
             place: None,
@@ -258,19 +258,19 @@ impl Limit {
             runtime,
             tended_at: Instant::now(),
         });
-        if line.waiting.is_empty() {
-            // The runtime of an usher that nobody waits for may no longer be run.
-            if line.runtime != runtime {
-                (line.bell, line.runtime) = (Arc::clone(&bell), runtime);
-                line.tended_at = Instant::now();
+        if queue.waiting.is_empty() {
+            // The runtime of an driver that nobody waits for may no longer be run.
+            if queue.runtime != runtime {
+                (queue.bell, queue.runtime) = (Arc::clone(&bell), runtime);
+                queue.tended_at = Instant::now();
             }
-            line.bell.notify_one();
+            queue.bell.notify_one();
         }
-        line.waiting.insert(ticket, cost, waiter);
-        let (needs_usher, runtime) = (Arc::ptr_eq(&line.bell, &bell), line.runtime);
+        queue.waiting.insert(ticket, cost, waiter);
+        let (needs_driver, runtime) = (Arc::ptr_eq(&queue.bell, &bell), queue.runtime);
         drop(open);
-        if needs_usher {
-            tokio::spawn(Usher::new(self, address.hash, bell).run());
+        if needs_driver {
+            tokio::spawn(Driver::new(self, address.hash, bell).run());
         }
         Ok(runtime)
     }

@@ -1,7 +1,7 @@
-//! The task that moves one line on.
+//! The task that moves one queue on.
 //!
-//! Each round trip withdraws the line's reservation, takes for as many at the front as fit now, and reserves
-//! for the next. So it is also how the line learns of a change.
+//! Each round trip withdraws the queue's reservation, takes for as many at the front as fit now, and reserves
+//! for the next. So it is also how the queue learns of a change.
 
 use std::{collections::HashMap, mem, sync::Arc, time::Duration};
 
@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::Line;
+use super::KeyQueue;
 use crate::{
     algorithm::LATE,
     decision::Decision,
@@ -45,14 +45,14 @@ pub(super) struct Place {
     is_stuck: bool,
 }
 
-/// `Drop` owes the limiter the removal of the line, whose waiters then join again.
-pub(super) struct Usher {
+/// `Drop` owes the limiter the removal of the queue, whose waiters then join again.
+pub(super) struct Driver {
     limit: Arc<Limit>,
     key: KeyHash,
     bell: Arc<Notify>,
     /// How many to ask for. It follows how many went last time.
     reach: usize,
-    /// When to ask next, unless the line's front or the limit changes.
+    /// When to ask next, unless the queue's front or the limit changes.
     next: Instant,
     /// The limit has changed, and not all waiters have been judged by that yet.
     must_review: bool,
@@ -65,7 +65,7 @@ fn between(earlier: Instant, later: Instant) -> Nanos {
     Nanos::saturating_from(later.saturating_duration_since(earlier))
 }
 
-impl Usher {
+impl Driver {
     pub(super) fn new(limit: &Arc<Limit>, key: KeyHash, bell: Arc<Notify>) -> Self {
         let (limit, next) = (Arc::clone(limit), Instant::now());
         Self {
@@ -82,11 +82,11 @@ impl Usher {
 
     pub(super) async fn run(mut self) -> Option<()> {
         loop {
-            let (orders, tickets) = self.with_line(Self::plan)?;
+            let (orders, tickets) = self.with_queue(Self::plan)?;
             if !orders.is_empty() {
                 let ops: Vec<_> = orders.iter().map(|order| order.op).collect();
                 let replies = self.limit.run_in_turn(orders).await;
-                self.with_line(|usher, line| usher.apply(line, &ops, &tickets, &replies))?;
+                self.with_queue(|driver, queue| driver.apply(queue, &ops, &tickets, &replies))?;
             }
             if self.next > Instant::now() {
                 _ = timeout_at(self.next, self.bell.notified()).await;
@@ -94,14 +94,14 @@ impl Usher {
         }
     }
 
-    /// There is no line once it has emptied, or has another usher.
-    fn with_line<T>(&mut self, work: impl FnOnce(&mut Self, &mut Line) -> T) -> Option<T> {
+    /// There is no queue once it has emptied, or has another driver.
+    fn with_queue<T>(&mut self, work: impl FnOnce(&mut Self, &mut KeyQueue) -> T) -> Option<T> {
         let limit = Arc::clone(&self.limit);
-        let mut open = lock(&limit.lines.open);
-        let line = open.get_mut(&self.key).filter(|line| Arc::ptr_eq(&line.bell, &self.bell))?;
-        line.tended_at = Instant::now();
-        let (output, address) = (work(self, line), line.address.clone());
-        if line.waiting.is_empty() && line.place.is_none() {
+        let mut open = lock(&limit.queues.open);
+        let queue = open.get_mut(&self.key).filter(|queue| Arc::ptr_eq(&queue.bell, &self.bell))?;
+        queue.tended_at = Instant::now();
+        let (output, address) = (work(self, queue), queue.address.clone());
+        if queue.waiting.is_empty() && queue.place.is_none() {
             open.remove(&self.key);
             if open.is_empty() {
                 *open = HashMap::new();
@@ -116,36 +116,36 @@ impl Usher {
     }
 
     /// The orders of the next round trip, if one is needed, and the waiters that its turns are for.
-    fn plan(&mut self, line: &mut Line) -> (Vec<Order>, Vec<Ticket>) {
-        let (now, program, mut orders) = (Instant::now(), line.address.program, Vec::new());
-        while let Some((ticket, first)) = line.waiting.first()
+    fn plan(&mut self, queue: &mut KeyQueue) -> (Vec<Order>, Vec<Ticket>) {
+        let (now, program, mut orders) = (Instant::now(), queue.address.program, Vec::new());
+        while let Some((ticket, first)) = queue.waiting.first()
             && let Some(verdict) = program.settles(first.cost)
         {
-            self.end(line, ticket, &Reply::new(0, Nanos::ZERO, program.at_rest()), verdict);
+            self.end(queue, ticket, &Reply::new(0, Nanos::ZERO, program.idle()), verdict);
         }
         // After a stall, the window that a place was in may be over.
-        line.place.take_if(|place| {
+        queue.place.take_if(|place| {
             let lasts = place.reply.status.level().reset_after.since(place.reply.delay);
             !program.branch.is_bucket() && between(place.due, now) >= lasts
         });
-        if let Some(place) = line.place.take_if(|place| place.due <= now) {
+        if let Some(place) = queue.place.take_if(|place| place.due <= now) {
             let status = place.reply.status.aged(place.reply.delay);
             let left =
-                self.hand_out(line, place.units, &Reply { status, ..place.reply }, place.is_stuck);
+                self.hand_out(queue, place.units, &Reply { status, ..place.reply }, place.is_stuck);
             self.give_back(left, &place.reply);
             if program.branch.is_bucket() && left < place.units && between(place.due, now) > LATE {
                 let op = Op::Owe(place.units - left);
-                match line.waiting.is_empty() {
+                match queue.waiting.is_empty() {
                     true => self.unused.push(op),
                     false => orders.push(Order { address: place.address, op }),
                 }
             }
         }
-        let head = line.waiting.first().map(|(_, head)| (head.cost, head.entry.latest()));
-        if let Some(place) = &line.place {
+        let head = queue.waiting.first().map(|(_, head)| (head.cost, head.entry.latest()));
+        if let Some(place) = &queue.place {
             let suits =
                 head.is_some_and(|(cost, deadline)| cost == place.units && place.due <= deadline);
-            if suits && !line.has_changed && now < self.next {
+            if suits && !queue.has_changed && now < self.next {
                 return (orders, Vec::new());
             }
             orders.push(Order { address: place.address.clone(), op: Op::Withdraw(place.receipt) });
@@ -155,21 +155,21 @@ impl Usher {
             true => BEFORE_THE_EDGE,
             false => Nanos::ZERO,
         };
-        let front = line.waiting.iter().take_while(|(_, it)| program.settles(it.cost).is_none());
+        let front = queue.waiting.iter().take_while(|(_, it)| program.settles(it.cost).is_none());
         let turns = front.take(self.reach).map(|(ticket, queued)| {
             let max_wait = between(now, queued.entry.latest()).min(horizon);
             let late = between(queued.entry.since, now).min(LATE);
             let op = Op::Turn { cost: queued.cost, max_wait, late };
-            orders.push(Order { address: line.address.clone(), op });
+            orders.push(Order { address: queue.address.clone(), op });
             ticket
         });
         let tickets = turns.collect();
         // A change that comes during the round trip sets it again, and rings.
-        self.must_review |= mem::take(&mut line.has_changed);
+        self.must_review |= mem::take(&mut queue.has_changed);
         (orders, tickets)
     }
 
-    fn apply(&mut self, line: &mut Line, ops: &[Op], tickets: &[Ticket], replies: &[Reply]) {
+    fn apply(&mut self, queue: &mut KeyQueue, ops: &[Op], tickets: &[Ticket], replies: &[Reply]) {
         let (now, mut tickets, mut left) = (Instant::now(), tickets.iter(), 0);
         let Some(last) = replies.last() else { return };
         (self.next, self.reach) = (now, (2 * replies.len()).min(MAX_REACH));
@@ -180,16 +180,17 @@ impl Usher {
                 (Op::Withdraw(_), _) => {
                     let paused_until = now + reply.paused_for.duration();
                     let is_over = reply.went() || reply.is_outdated || reply.is_degraded;
-                    line.place.take_if(|place| {
+                    queue.place.take_if(|place| {
                         is_over || (reply.paused_for != Nanos::ZERO && place.due < paused_until)
                     });
-                    line.place
+                    queue
+                        .place
                         .iter_mut()
                         .for_each(|place| place.is_stuck = place.due > now + LATE.duration());
                 }
                 (Op::Turn { .. }, Some(receipt)) => {
-                    let (units, address) = (reply.taken, line.address.clone());
-                    line.place = Some(Place {
+                    let (units, address) = (reply.taken, queue.address.clone());
+                    queue.place = Some(Place {
                         units,
                         due,
                         address,
@@ -200,14 +201,14 @@ impl Usher {
                 }
                 (Op::Turn { .. }, None) if reply.went() => {
                     tickets.next();
-                    left = self.hand_out(line, left + reply.taken, reply, false);
+                    left = self.hand_out(queue, left + reply.taken, reply, false);
                 }
                 (Op::Turn { max_wait, .. }, None) => {
                     let is_still_first =
-                        line.waiting.first().map(|(first, _)| first) == tickets.next().copied();
+                        queue.waiting.first().map(|(first, _)| first) == tickets.next().copied();
                     // If that waiter has left, the next may fit sooner.
                     if is_still_first {
-                        // The stand-in reserves nothing.
+                        // The fallback reserves nothing.
                         let max_wait = if reply.is_degraded { Nanos::ZERO } else { max_wait };
                         let retry = reply.verdict(max_wait).err().map_or(Nanos::ZERO, |it| it.wait);
                         (self.next, head_due) = (now + retry.duration().min(LOOK_AGAIN), Some(due));
@@ -217,11 +218,11 @@ impl Usher {
             }
         }
         self.give_back(left, last);
-        if let Some(place) = &line.place {
+        if let Some(place) = &queue.place {
             (self.next, head_due) = (place.due.min(now + LOOK_AGAIN), Some(place.due));
         }
         if let Some(due) = head_due {
-            self.fail_the_hopeless(line, due, last, now);
+            self.fail_the_hopeless(queue, due, last, now);
         }
     }
 
@@ -229,17 +230,17 @@ impl Usher {
     /// `is_stuck` would be lost, so it also goes to later ones whom it fits.
     fn hand_out(
         &mut self,
-        line: &mut Line,
+        queue: &mut KeyQueue,
         mut units: Units,
         reply: &Reply,
         is_stuck: bool,
     ) -> Units {
         loop {
-            let front = line.waiting.iter().take(if is_stuck { MAX_REACH } else { 1 });
+            let front = queue.waiting.iter().take(if is_stuck { MAX_REACH } else { 1 });
             let fitting =
                 { front }.find(|(_, it)| it.cost <= units).map(|(ticket, it)| (ticket, it.cost));
             let Some((ticket, cost)) = fitting else { return units };
-            self.end(line, ticket, reply, Ok(()));
+            self.end(queue, ticket, reply, Ok(()));
             units -= cost;
         }
     }
@@ -251,12 +252,18 @@ impl Usher {
     }
 
     /// The first waiter can go when it is `due`. After a change, this looks at all the others too.
-    fn fail_the_hopeless(&mut self, line: &mut Line, due: Instant, reply: &Reply, now: Instant) {
-        let program = line.address.program;
+    fn fail_the_hopeless(
+        &mut self,
+        queue: &mut KeyQueue,
+        due: Instant,
+        reply: &Reply,
+        now: Instant,
+    ) {
+        let program = queue.address.program;
         let reviews_all = self.must_review || reply.paused_for != Nanos::ZERO;
-        let Some(due_for) = line.waiting.first().map(|(_, head)| head.cost) else { return };
+        let Some(due_for) = queue.waiting.first().map(|(_, head)| head.cost) else { return };
         let (mut ahead, mut hopeless): (Units, _) = (0, Vec::new());
-        for (ticket, queued) in line.waiting.iter() {
+        for (ticket, queued) in queue.waiting.iter() {
             // One who comes up with a smaller cost may fit sooner than the first would have.
             if ahead == 0 && queued.cost < due_for {
                 self.next = now;
@@ -288,22 +295,28 @@ impl Usher {
         self.must_review &= self.next == now;
         hopeless
             .into_iter()
-            .for_each(|(ticket, denied)| self.end(line, ticket, reply, Err(denied)));
+            .for_each(|(ticket, denied)| self.end(queue, ticket, reply, Err(denied)));
     }
 
-    fn end(&mut self, line: &mut Line, ticket: Ticket, reply: &Reply, verdict: Result<(), Denied>) {
-        if let Some(queued) = line.waiting.remove(ticket) {
+    fn end(
+        &mut self,
+        queue: &mut KeyQueue,
+        ticket: Ticket,
+        reply: &Reply,
+        verdict: Result<(), Denied>,
+    ) {
+        if let Some(queued) = queue.waiting.remove(ticket) {
             self.answers.push((queued.entry.answer, reply.decision(queued.cost, verdict)));
         }
     }
 }
 
-impl Drop for Usher {
+impl Drop for Driver {
     fn drop(&mut self) {
-        let mut open = lock(&self.limit.lines.open);
-        let is_own = open.get(&self.key).is_some_and(|line| Arc::ptr_eq(&line.bell, &self.bell));
-        let line = is_own.then(|| open.remove(&self.key));
-        // Dropping the line wakes its waiters.
-        drop((open, line));
+        let mut open = lock(&self.limit.queues.open);
+        let is_own = open.get(&self.key).is_some_and(|queue| Arc::ptr_eq(&queue.bell, &self.bell));
+        let queue = is_own.then(|| open.remove(&self.key));
+        // Dropping the queue wakes its waiters.
+        drop((open, queue));
     }
 }

@@ -83,7 +83,7 @@ async fn a_refund_a_reset_and_a_new_policy_reach_those_who_wait() {
         until(async || key.waiting() == 5).await;
 
         key.refund(1).await.unwrap();
-        assert!(key.try_acquire().await.is_err(), "{algorithm}: it overtook the line");
+        assert!(key.try_acquire().await.is_err(), "{algorithm}: it overtook the queue");
         assert_eq!((next().await, key.waiting()), (Ok(()), 4));
         // Another process's change is heard of a little later.
         crate::limiter(&server.client(), &policy(2)).reset("k").await.unwrap();
@@ -100,7 +100,7 @@ async fn a_refund_a_reset_and_a_new_policy_reach_those_who_wait() {
 }
 
 #[tokio::test]
-async fn a_pause_holds_the_line_and_fails_those_who_cannot_make_it() {
+async fn a_pause_holds_the_queue_and_fails_those_who_cannot_make_it() {
     let server = Server::start();
     let limiter = limiter(&server.client(), "2/s burst=1");
     let key = limiter.key("k");
@@ -193,7 +193,7 @@ async fn a_small_cost_behind_a_large_one_is_judged_by_its_own_time() {
     let limiter = limiter(&server.client(), "100/s burst=100");
     let key = limiter.key("k");
     key.try_acquire_n(100).await.unwrap();
-    // Its turn is 10 ms after the first waiter's, and a refund makes the line look at everybody.
+    // Its turn is 10 ms after the first waiter's, and a refund makes the queue look at everybody.
     let (large, small, ()) =
         tokio::join!(key.acquire_n(100), key.acquire_within(1, ms(1_700)), async {
             until(async || key.waiting() == 2).await;

@@ -38,12 +38,12 @@ struct Entry {
 }
 
 /// It grows with the keys, up to `max_keys`.
-pub(super) struct Heard {
+pub(super) struct LastKnown {
     entries: HashMap<KeyHash, Entry>,
     max_keys: usize,
 }
 
-impl Heard {
+impl LastKnown {
     pub(super) fn new(max_keys: usize) -> Self {
         Self { entries: HashMap::new(), max_keys }
     }
@@ -63,7 +63,7 @@ impl Heard {
         self.entries.insert(address.hash, Entry { share, rests_at, paused_until });
     }
 
-    /// Forgets the keys at rest and, if that is not enough, the quarter that have used least. Either way
+    /// Forgets the keys idle and, if that is not enough, the quarter that have used least. Either way
     /// many insertions pass before the next call.
     fn make_room(&mut self, now: Nanos) {
         self.entries.retain(|_, entry| entry.rests_at > now);
