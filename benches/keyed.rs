@@ -105,11 +105,12 @@ fn own_policies(suite: &mut Suite, name: &str, len: usize) {
 }
 
 /// Every call brings a new key to a table in which every slot is in debt.
-fn flood(suite: &mut Suite, max_keys: usize) {
-    let table = keep(KeyedLimiter::<u64>::new("10/d".parse().unwrap(), max_keys).unwrap());
-    (0..3 * max_keys as u64).try_for_each(|key| table.try_acquire(&key)).unwrap();
+fn flood(suite: &mut Suite, policy: &str, max_keys: usize) {
+    let table = keep(KeyedLimiter::<u64>::new(policy.parse().unwrap(), max_keys).unwrap());
+    (0..3 * max_keys as u64).for_each(|key| _ = table.try_acquire(&key));
     for threads in [1, 2] {
-        let mut group = Group::new("flood of a full table", threads);
+        let mut group =
+            Group::new(&format!("flood of a full table, {}", table.policy().algorithm()), threads);
         group.decide("tickgate", move || {
             let mut key = seed();
             move || {
@@ -138,6 +139,33 @@ fn fill<T>(name: &str, len: u64, build: impl Fn() -> T, insert: impl Fn(&T, u64)
     println!("  {name:<10} {bytes:.1} bytes a key; insert: mean {mean:?}, slowest {slowest:?}");
 }
 
+/// Fresh keys take `cost` each. Reports the memory then, and how many of the next 100,000 get in.
+fn after_a_flood(max_keys: u64, keys: u64, cost: u64) {
+    let region = Region::new(ALLOCATOR);
+    let table = KeyedLimiter::<u64>::new("5/15min".parse().unwrap(), max_keys as usize).unwrap();
+    (0..keys).for_each(|key| _ = table.try_acquire_n(&key, cost));
+    let passed = (keys..keys + 100_000).filter(|key| table.try_acquire(key).is_ok()).count();
+    let (bytes, share) = (region.change().bytes_allocated, passed as f64 / 1e3);
+    println!(
+        "  {keys} keys take {cost} each of {max_keys}: {bytes} bytes, then {share:.1}% get in"
+    );
+}
+
+fn save_and_restore(len: u64) {
+    let build =
+        || KeyedLimiter::<str>::builder(policy(), len as usize).keep_keys().build().unwrap();
+    let region = Region::new(ALLOCATOR);
+    let table = build();
+    (0..len).for_each(|n| table.try_acquire_n(&format!("user-{:016x}", scramble(n)), 100).unwrap());
+    let bytes = (region.change().bytes_allocated - region.change().bytes_deallocated) as u64 / len;
+    let start = Instant::now();
+    let snapshot = table.snapshot().unwrap();
+    let (saving, next) = (start.elapsed(), build());
+    next.restore(snapshot).unwrap();
+    let restoring = start.elapsed() - saving;
+    println!("  {len} keys, {bytes} bytes each: snapshot {saving:.2?}, restore {restoring:.2?}");
+}
+
 fn main() {
     type Fold = foldhash::fast::RandomState;
     let mut suite = Suite::new();
@@ -154,7 +182,8 @@ fn main() {
     resident::<u64, _, Fold>(&mut suite, "10M keys, foldhash", 10_000_000, number);
     own_policies(&mut suite, "own policies, 1000 keys", 1_000);
     own_policies(&mut suite, "own policies, 1M keys", 1_000_000);
-    flood(&mut suite, 1_000_000);
+    flood(&mut suite, "token-bucket 5/15min", 1_000_000);
+    flood(&mut suite, "rolling-window 5/15min", 1_000_000);
     suite.finish();
 
     let len = 1_000_000;
@@ -163,4 +192,14 @@ fn main() {
     fill("governor", len, governor, |table, key| table.check_key(&key).unwrap());
     let ours = || KeyedLimiter::<u64>::new(policy(), len as usize).unwrap();
     fill("tickgate", len, ours, |table, key| table.try_acquire(&key).unwrap());
+    let roomy = || KeyedLimiter::<u64>::new(policy(), 10_000_000).unwrap();
+    println!("\nfilling 1000 keys, under a ceiling of 10M");
+    fill("tickgate", 1_000, roomy, |table, key| table.try_acquire(&key).unwrap());
+
+    println!("\nfloods, at 5/15min");
+    for (keys, cost) in [(3 * len, 1), (3 * len, 5), (10 * len, 1)] {
+        after_a_flood(len, keys, cost);
+    }
+    println!("\nkept strings");
+    [len / 4, len].into_iter().for_each(save_and_restore);
 }

@@ -2,7 +2,11 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{algorithm::Status, denied::Denied, units::Units};
+use crate::{
+    algorithm::Status,
+    denied::{Denied, Reason},
+    units::Units,
+};
 
 /// A verdict, with the status that a client needs to pace itself.
 #[derive(Clone, Copy)]
@@ -68,6 +72,12 @@ impl Decision {
     #[inline]
     pub fn verdict(&self) -> Result<(), Denied> {
         self.verdict
+    }
+
+    /// Why the request was refused, if it was.
+    #[must_use]
+    pub fn reason(&self) -> Option<Reason> {
+        self.verdict.err().map(|denied| denied.reason())
     }
 
     /// A refusal's [`Denied::retry_after`]. It is `None` if the request passed, or never can.

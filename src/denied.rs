@@ -1,33 +1,63 @@
 //! A refusal.
 
-use std::{error::Error, fmt, time::Duration};
+use std::{error::Error, fmt, num::NonZeroU8, time::Duration};
 
 use crate::units::Nanos;
 
 /// Whether a request has passed.
 pub(crate) type Verdict = Result<(), Denied>;
 
+/// Why a request was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Reason {
+    /// Too little of the limit is left, now or within the caller's longest wait.
+    Limit,
+    /// The cost is above the whole limit.
+    TooLarge,
+    /// The limit is paused.
+    Paused,
+    /// The policy is `closed`.
+    Closed,
+    /// The caller would wait, and a leaky bucket has no room for it to.
+    QueueFull,
+    /// The table has no room for the key.
+    TableFull,
+    /// Redis gave no answer, and the choice for an outage is to refuse.
+    Outage,
+}
+
+impl Reason {
+    const ALL: [Self; 7] = [
+        Self::Limit,
+        Self::TooLarge,
+        Self::Paused,
+        Self::Closed,
+        Self::QueueFull,
+        Self::TableFull,
+        Self::Outage,
+    ];
+}
+
 /// A refusal. Nothing was charged.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Denied {
     pub(crate) wait: Nanos,
-    cause: Cause,
+    /// From the lowest bit: a one, whether it is degraded, and the reason. As one field that is never
+    /// zero, it lets a verdict be returned in two registers.
+    cause: NonZeroU8,
 }
 
-/// What else there is to a refusal. It is one field, so that a verdict is returned in two registers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Cause {
-    Limit,
-    #[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only Redis has outages"))]
-    Outage,
-}
+const DEGRADED: u8 = 2;
 
 impl Denied {
     pub(crate) const NEVER: Self = Self::after(Nanos::NEVER);
 
+    /// For the reason that the `wait` alone gives.
     #[inline]
     pub(crate) const fn after(wait: Nanos) -> Self {
-        Self { wait, cause: Cause::Limit }
+        Self { wait, cause: NonZeroU8::MIN }
     }
 
     /// The refusal of a wait that would end at `due`. A retry passes once that is within its limit.
@@ -39,10 +69,25 @@ impl Denied {
         }
     }
 
+    pub(crate) fn because(self, reason: Reason) -> Self {
+        Self { cause: NonZeroU8::MIN | (self.cause.get() & DEGRADED) | (reason as u8) << 2, ..self }
+    }
+
+    /// This refusal, by a limit in that state.
+    pub(crate) fn explained(self, is_closed: bool, paused_for: Nanos) -> Self {
+        match self.wait {
+            Nanos::NEVER if is_closed => self.because(Reason::Closed),
+            wait if wait != Nanos::NEVER && paused_for > Nanos::ZERO => {
+                self.because(Reason::Paused)
+            }
+            _ => self,
+        }
+    }
+
     /// This refusal, made in an outage.
     #[cfg(feature = "redis")]
     pub(crate) fn degraded(self) -> Self {
-        Self { cause: Cause::Outage, ..self }
+        Self { cause: self.cause | DEGRADED, ..self }
     }
 
     /// This refusal, with another wait.
@@ -51,10 +96,19 @@ impl Denied {
         Self { wait, ..self }
     }
 
+    /// Why the request was refused.
+    #[must_use]
+    pub fn reason(&self) -> Reason {
+        match Reason::ALL[usize::from(self.cause.get() >> 2)] {
+            Reason::Limit if self.wait == Nanos::NEVER => Reason::TooLarge,
+            reason => reason,
+        }
+    }
+
     /// See [`Decision::is_degraded`](crate::Decision::is_degraded).
     #[must_use]
     pub fn is_degraded(&self) -> bool {
-        self.cause == Cause::Outage
+        self.cause.get() & DEGRADED != 0
     }
 
     /// How long until the same call passes, if nobody else calls first.
@@ -71,6 +125,7 @@ impl Denied {
 impl fmt::Debug for Denied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Denied")
+            .field("reason", &self.reason())
             .field("retry_after", &self.retry_after())
             .field("degraded", &self.is_degraded())
             .finish()
@@ -79,10 +134,16 @@ impl fmt::Debug for Denied {
 
 impl fmt::Display for Denied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.retry_after() {
-            Some(wait) => write!(f, "rate limit exceeded: retry after {wait:?}"),
-            None => f.write_str("rate limit exceeded: the cost can never fit"),
-        }
+        f.write_str(match self.reason() {
+            Reason::Limit => "rate limit exceeded",
+            Reason::TooLarge => "rate limit exceeded: the cost can never fit",
+            Reason::Paused => "rate limit paused",
+            Reason::Closed => "rate limit closed",
+            Reason::QueueFull => "rate limit's queue is full",
+            Reason::TableFull => "rate limit has no room for another key",
+            Reason::Outage => "rate limit's store gives no answer",
+        })?;
+        self.retry_after().map_or(Ok(()), |wait| write!(f, ": retry after {wait:?}"))
     }
 }
 

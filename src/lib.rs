@@ -15,7 +15,7 @@
 //! |---|---|
 //! | [`Limiter`] | One limit. When it gets hot, it leases to per-thread shards. |
 //! | [`ShardedLimiter`] | The same, with counts and private shards |
-//! | [`KeyedLimiter`] | A limit for each client, in fixed memory |
+//! | [`KeyedLimiter`] | A limit for each client, in memory that has a ceiling |
 //! | `RedisLimiter` | A limit for each client, across processes |
 //! | `AnyLimiter` | Either of the last two, chosen at run time |
 //!
@@ -31,7 +31,7 @@
 //! | `tower` | `http::RateLimitLayer`, for axum, hyper and tonic; implies `http` |
 //! | `redis` | `RedisLimiter`, `AnyLimiter` and `AnyCombined`; implies `tokio` |
 //! | `redis-tls` | A `rustls` provider for `rediss://`, if the program installs none |
-//! | `serde` | A [`Policy`] as its text |
+//! | `serde` | A [`Policy`] as its text, a [`Snapshot`] to store, and answers as data |
 //! | `metrics` | `Stats::publish_metrics` |
 //! | `cli` | The `tickgate` command |
 //!
@@ -56,6 +56,8 @@ mod policy;
 mod queue;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "serde")]
+mod serialize;
 mod shards;
 mod stats;
 #[cfg(all(test, feature = "redis"))]
@@ -64,6 +66,7 @@ mod sync;
 mod table;
 mod threads;
 mod units;
+mod usage;
 mod wait;
 
 #[cfg(feature = "tokio")]
@@ -79,13 +82,15 @@ pub use crate::{
 pub use crate::{
     clock::{CachedClock, Clock, ManualClock, OsClock, TscClock},
     decision::Decision,
-    denied::Denied,
+    denied::{Denied, Reason},
+    engine::WhenFull,
     local::{
-        CapacityError, Combined, CombinedDenied, Key, KeyedBuilder, KeyedLimiter, Limiter,
-        LimiterBuilder, PrivateShard, Reservation, ShardedBuilder, ShardedLimiter, ThrottleLimit,
-        Throttled, WhenFull,
+        CapacityError, Combined, CombinedDenied, Key, KeyParts, KeyedBuilder, KeyedLimiter,
+        Limiter, LimiterBuilder, PrivateShard, Reservation, ShardedBuilder, ShardedLimiter,
+        Snapshot, SnapshotError, ThrottleLimit, Throttled,
     },
     policy::{Algorithm, Policy, PolicyError, Rate, WindowStart},
     stats::Stats,
+    usage::Usage,
     wait::Claim,
 };

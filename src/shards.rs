@@ -206,6 +206,8 @@ pub(crate) fn merge<'a>(shards: impl Iterator<Item = &'a Shard> + Clone) -> Stat
         refused: sum(Counted::Refused),
         delayed,
         degraded: sum(Counted::Degraded),
+        shared: sum(Counted::Shared),
+        fill: 0,
         keys_forgotten: sum(Counted::KeyForgotten),
         keys_refused: sum(Counted::KeyRefused),
     }

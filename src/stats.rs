@@ -2,18 +2,35 @@
 
 /// Counts of calls since a limiter was built. They are exact once no call is under way.
 ///
-/// A wait counts once, when it ends. A caller who gives up is not counted.
+/// A wait counts once, when it ends. A caller who gives up is not counted, nor is a cost of 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stats {
     pub(crate) admitted: u64,
     pub(crate) refused: u64,
     pub(crate) delayed: u64,
     pub(crate) degraded: u64,
+    pub(crate) shared: u64,
     pub(crate) keys_forgotten: u64,
     pub(crate) keys_refused: u64,
+    /// In parts of [`Stats::FULL`].
+    pub(crate) fill: u64,
 }
 
 impl Stats {
+    pub(crate) const FULL: u64 = 1_000_000;
+
+    /// These counts of calls, with what is known of one more table.
+    #[cfg(feature = "tower")]
+    pub(crate) fn with_table(self, table: Self) -> Self {
+        Self {
+            shared: self.shared + table.shared,
+            keys_forgotten: self.keys_forgotten + table.keys_forgotten,
+            keys_refused: self.keys_refused + table.keys_refused,
+            fill: self.fill.max(table.fill),
+            ..self
+        }
+    }
+
     /// Calls that passed, at once or with a delay.
     #[must_use]
     pub fn admitted(&self) -> u64 {
@@ -38,6 +55,20 @@ impl Stats {
         self.degraded
     }
 
+    /// Decisions that a full [`KeyedLimiter`](crate::KeyedLimiter) made on a limit that keys
+    /// [share](crate::WhenFull::Share).
+    #[must_use]
+    pub fn shared(&self) -> u64 {
+        self.shared
+    }
+
+    /// The keys of a [`KeyedLimiter`](crate::KeyedLimiter) that are in debt, over its `max_keys`. Above
+    /// 1, new keys may find no room. In a table of over 2,000 keys it comes from a sample.
+    #[must_use]
+    pub fn table_fill(&self) -> f64 {
+        self.fill as f64 / Self::FULL as f64
+    }
+
     /// Times that a full [`KeyedLimiter`](crate::KeyedLimiter) forgot a key that was in debt.
     #[must_use]
     pub fn keys_forgotten(&self) -> u64 {
@@ -50,8 +81,8 @@ impl Stats {
         self.keys_refused
     }
 
-    /// Sets the counters `tickgate_<count>_total` of the `metrics` recorder, with `name` as their
-    /// only label, `limit`. Call it on a timer or before a scrape; decisions never touch a recorder.
+    /// Sets the counters `tickgate_<count>_total` and the gauge `tickgate_table_fill` of the `metrics`
+    /// recorder, with `name` as their only label, `limit`. Call it on a timer or before a scrape; decisions never touch a recorder.
     #[cfg(feature = "metrics")]
     pub fn publish_metrics(&self, name: &str) {
         for (counter, value) in [
@@ -59,11 +90,13 @@ impl Stats {
             ("tickgate_refused_total", self.refused),
             ("tickgate_delayed_total", self.delayed),
             ("tickgate_degraded_total", self.degraded),
+            ("tickgate_shared_total", self.shared),
             ("tickgate_keys_forgotten_total", self.keys_forgotten),
             ("tickgate_keys_refused_total", self.keys_refused),
         ] {
             metrics::counter!(counter, "limit" => name.to_owned()).absolute(value);
         }
+        metrics::gauge!("tickgate_table_fill", "limit" => name.to_owned()).set(self.table_fill());
     }
 }
 
@@ -78,6 +111,7 @@ pub(crate) enum Counted {
     Undone,
     /// The rest are counted beside how the call ended.
     Degraded,
+    Shared,
     KeyForgotten,
     KeyRefused,
 }

@@ -4,7 +4,7 @@
 use std::{alloc::System, time::Duration};
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use tickgate::{Combined, KeyedLimiter, Limiter, Policy, ShardedLimiter};
+use tickgate::{Combined, KeyedLimiter, Limiter, Policy, ShardedLimiter, WhenFull};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -17,7 +17,8 @@ fn bytes_allocated_by(work: impl FnOnce()) -> usize {
 
 fn decisions_and_changes_allocate_nothing(policy: Policy) {
     let (plain, sharded) = (Limiter::new(policy), ShardedLimiter::new(policy));
-    let keyed = KeyedLimiter::<u64>::new(policy, 100).unwrap();
+    let keyed =
+        KeyedLimiter::<u64>::builder(policy, 100).when_full(WhenFull::ForgetLeast).build().unwrap();
     // A `Limiter` has no room for a second rule, so its first change allocates that.
     plain.set_policy(policy).unwrap();
     macro_rules! use_all_of {
@@ -45,12 +46,40 @@ fn decisions_and_changes_allocate_nothing(policy: Policy) {
     assert_eq!(allocated, 0, "{policy}");
 }
 
-fn a_table_takes_32_bytes_a_key() {
-    let (policy, small) = ("10/h".parse().unwrap(), 256 << 10);
+fn a_table_starts_small_and_grows_to_32_bytes_a_key() {
+    let filled = |keys: u64, max_keys| {
+        bytes_allocated_by(|| {
+            let table = KeyedLimiter::<u64>::new("10/d".parse().unwrap(), max_keys).unwrap();
+            (0..keys).try_for_each(|key| table.try_acquire(&key)).unwrap();
+        })
+    };
+    let small = 256 << 10;
     for (keys, extra) in [(1, small), (4_096, small), (30_000, small), (100_000, 0), (999_999, 0)] {
-        let size = bytes_allocated_by(|| drop(KeyedLimiter::<u64>::new(policy, keys).unwrap()));
+        let size = filled(keys as u64, keys);
         assert!(size <= 32 * keys + extra, "{size} bytes for {keys} keys");
     }
+    let size = filled(1_000, 10_000_000);
+    assert!(size < 250_000, "{size} bytes");
+}
+
+fn borrowed_parts_allocate_nothing() {
+    let builder = || KeyedLimiter::<(String, u16)>::builder("10/h".parse().unwrap(), 100);
+    for table in [builder().build().unwrap(), builder().keep_keys().build().unwrap()] {
+        let call = || table.key_from(("example.org", &443)).try_acquire().unwrap();
+        call();
+        assert_eq!(bytes_allocated_by(call), 0);
+    }
+}
+
+fn kept_keys_are_bounded_in_number_and_in_length() {
+    let region = Region::new(ALLOCATOR);
+    let builder = KeyedLimiter::<str>::builder("10/h".parse().unwrap(), 10_000);
+    let table = builder.keep_keys().build().unwrap();
+    for (keys, len) in [(1_000, 20_000), (200_000, 20)] {
+        (0..keys).for_each(|key| _ = table.try_acquire(&format!("{key:len$}")));
+    }
+    let held = region.change().bytes_allocated - region.change().bytes_deallocated;
+    assert!(held < 800 * 10_000, "{held} bytes");
 }
 
 /// Keys come and go under changing policies, so that every slot has been used.
@@ -82,11 +111,14 @@ fn a_table_with_more_beside_its_slots_is_bounded_too() {
     }
 }
 
-fn a_flood_of_keys_takes_no_memory_and_frees_no_abuser() {
+fn a_flood_of_keys_takes_64_bytes_a_key_and_then_nothing() {
+    let region = Region::new(ALLOCATOR);
     let table = KeyedLimiter::<u64>::new("10/h".parse().unwrap(), 100_000).unwrap();
     table.try_acquire_n(&0, 10).unwrap();
-    let flood = || (1..=10_000_000).try_for_each(|key| table.try_acquire(&key)).unwrap();
-    assert_eq!(bytes_allocated_by(flood), 0);
+    let flood = |keys: std::ops::Range<u64>| keys.for_each(|key| _ = table.try_acquire(&key));
+    flood(1..300_000);
+    assert!(region.change().bytes_allocated <= 64 * 100_000);
+    assert_eq!(bytes_allocated_by(|| flood(300_000..10_000_000)), 0);
     assert!(table.try_acquire(&0).is_err());
 }
 
@@ -99,6 +131,9 @@ fn a_wait_takes_memory_only_while_it_lasts() {
 
     let clock = tickgate::ManualClock::new();
     let table = KeyedLimiter::<u64>::with_clock("1/s".parse().unwrap(), 100_000, clock).unwrap();
+    // The table grows first.
+    (0..50_000).try_for_each(|key| table.try_acquire(&key)).unwrap();
+    (0..50_000).for_each(|key| table.reset(&key));
     let at_once =
         |key| pin!(table.key(&key).acquire()).poll(&mut Context::from_waker(Waker::noop()));
     assert_eq!(bytes_allocated_by(|| assert!((0..50_000).all(|key| at_once(key).is_ready()))), 0);
@@ -132,11 +167,13 @@ fn main() {
     {
         decisions_and_changes_allocate_nothing(policy.parse().unwrap());
     }
-    a_table_takes_32_bytes_a_key();
+    a_table_starts_small_and_grows_to_32_bytes_a_key();
+    borrowed_parts_allocate_nothing();
+    kept_keys_are_bounded_in_number_and_in_length();
     a_table_with_more_beside_its_slots_is_bounded_too();
     #[cfg(feature = "async")]
     a_wait_takes_memory_only_while_it_lasts();
     #[cfg(feature = "redis")]
     a_redis_limiter_starts_small();
-    a_flood_of_keys_takes_no_memory_and_frees_no_abuser();
+    a_flood_of_keys_takes_64_bytes_a_key_and_then_nothing();
 }

@@ -74,3 +74,7 @@ impl<T> OnceLock<T> {
         })
     }
 }
+
+pub fn zeroed(len: usize) -> Option<Box<[AtomicU64]>> {
+    Some((0..len).map(|_| AtomicU64::new(0)).collect())
+}

@@ -56,7 +56,7 @@ caught! {
     pop_by_load_then_store: records::no_buffer_is_given_to_two_writers() => "ok ok, ok ok => 2 1",
     change_on_the_clock_alone: changes::a_change_goes_by_the_latest_time() => "ok, done => 8",
     a_change_ignores_a_pause: changes::pause_against_a_change() => "done, done => 0 8",
-    convert_every_key: own_rules::set_policy_against_a_change_of_rule(TOKEN) => "ok ok, done => 7",
+    convert_every_key: own_rules::set_policy_against_a_change_of_rule(TOKEN) => "ok ok, done => 5",
 
     // Leases: too much is admitted, or a lease outlives what should have ended it.
     ignore_what_is_held: lease_changes::refund_and_grant_against_decide(TOKEN) => "2, ok => 0",
@@ -84,6 +84,11 @@ caught! {
     shut_out_on_an_early_reading: keys::a_stale_reading_shuts_no_key_out() => "no, ok => 1",
     a_pause_goes_with_its_slot: keys::a_pause_against_losing_the_slot(ForgetLeast)
         => "done, done => ok",
+    use_goes_with_its_slot: keys::losing_a_slot_against_a_call(FIXED)
+        => "ok ok, done => alice 0 bob 0 forgotten 0",
+    a_new_slot_starts_idle: keys::sharing_against_getting_a_slot(TOKEN) => "ok, ok => 0",
+    look_in_the_newest_level_only: keys::growth_against_a_resident()
+        => "ok, ok ok => alice 0 bob 1 forgotten 0",
     relaxed_fill_of_a_slot: keys::a_slot_in_debt_is_reused_under_an_update()
         => "no, ok => alice 4 bob 3 forgotten 1",
 

@@ -125,7 +125,13 @@ mod model {
             set_policy_against_a_takeover,
             two_changes_against_an_insert,
             set_policy_against_an_update[TOKEN, FIXED, SLIDING],
-            a_pause_against_losing_the_slot[ForgetLeast, RefuseNew],
+            a_pause_against_losing_the_slot[ForgetLeast, RefuseNew, Share],
+            two_threads_grow_the_table_for_one_key,
+            growth_against_a_resident,
+            set_policy_against_growth,
+            sharing_against_getting_a_slot[TOKEN, FIXED, FIRST, ROLLING],
+            losing_a_slot_against_a_call[TOKEN, FIXED],
+            set_policy_against_sharing,
             a_batch_refuses_on_no_stale_reading,
         }
     }

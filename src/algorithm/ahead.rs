@@ -5,7 +5,7 @@
 
 use super::{Kind, Meter, State};
 use crate::{
-    denied::Denied,
+    denied::{Denied, Reason},
     units::{Nanos, Units, Word},
 };
 
@@ -109,12 +109,23 @@ impl State {
     /// If it does not allow `delay`, a retry passes once it does.
     fn allows(&self, cost: Units, delay: Nanos, max_wait: Nanos) -> Result<(), Denied> {
         if delay == Nanos::NEVER {
-            return Err(Denied::NEVER);
+            return Err(self.explain(Denied::NEVER));
         }
-        match self.room_in(cost).max(delay.since(max_wait)) {
-            Nanos::ZERO => Ok(()),
-            wait => Err(Denied::after(wait)),
+        let room_in = self.room_in(cost);
+        match Denied::after(room_in.max(delay.since(max_wait))) {
+            Denied { wait: Nanos::ZERO, .. } => Ok(()),
+            full if room_in.min(max_wait) > Nanos::ZERO => {
+                Err(self.explain(full.because(Reason::QueueFull)))
+            }
+            denied => Err(self.explain(denied)),
         }
+    }
+
+    /// Gives a refusal its reason, if this state has one beyond its use.
+    pub(crate) fn explain(&self, denied: Denied) -> Denied {
+        let has_no_room = self.finds_no_room() && denied.wait != Nanos::NEVER;
+        let denied = if has_no_room { denied.because(Reason::TableFull) } else { denied };
+        denied.explained(self.switch == Some(Nanos::NEVER), self.paused_for())
     }
 
     /// How long until a leaky bucket has room to queue `cost`, which is within its capacity.

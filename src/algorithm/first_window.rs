@@ -1,9 +1,9 @@
 //! The fixed window with `start=first`. From the top, the word holds when its window opened, and
 //! that window's count.
 //!
-//! The opening is in half *grains*: twice the grain that it lies in, plus one unless it is on that
-//! grain's edge. The window ends one period after the next edge, so ends are on edges, and a charge
-//! from before the opening's grain belongs to an earlier window.
+//! The opening is kept a period late, so that a restored window can have opened before time began. It is
+//! in half *grains*: twice the grain that it lies in, plus one unless it is on that grain's edge. The
+//! window ends on the next edge, and a charge from before the opening's grain belongs to an earlier window.
 
 use super::{Demand, windows::Windows};
 use crate::{
@@ -39,7 +39,7 @@ impl FirstWindow {
 
     #[inline]
     fn end(&self, open: Open) -> Nanos {
-        self.grains.start(open.opening / 2).plus(self.period)
+        self.grains.start(open.opening / 2)
     }
 
     /// The window that is open at `now`.
@@ -52,11 +52,20 @@ impl FirstWindow {
     /// That, or the one that a request would open.
     #[inline]
     fn present(&self, word: Word, now: Nanos) -> Open {
-        self.open(word, now).unwrap_or_else(|| {
-            let now = now.min(Nanos::MAX_UPTIME.plus(Nanos::MAX_WAIT));
-            let grain = self.grains.index(now);
-            Open { opening: 2 * grain + u64::from(self.grains.start(grain) < now) + 1, count: 0 }
-        })
+        self.open(word, now).unwrap_or_else(|| self.open_for(self.period, now))
+    }
+
+    /// An empty window that has `span` left, which is a period at most.
+    #[inline]
+    fn open_for(&self, span: Nanos, now: Nanos) -> Open {
+        let end = now.min(Nanos::MAX_UPTIME.plus(Nanos::MAX_WAIT)).plus(span);
+        let grain = self.grains.index(end);
+        Open { opening: 2 * grain + u64::from(self.grains.start(grain) < end) + 1, count: 0 }
+    }
+
+    /// The word of a window that has `count`, and `span` or else a period left.
+    pub(super) fn ending_in(&self, span: Nanos, now: Nanos, count: Units) -> Word {
+        self.word_of(self.open_for(span.min(self.period), now), count)
     }
 
     #[inline]
@@ -113,7 +122,7 @@ impl FirstWindow {
     /// Refunds a charge that was made at `at`, if that was in the open window.
     pub(super) fn correct(&self, word: Word, now: Nanos, units: Units, at: Nanos) -> Word {
         match self.open(word, now) {
-            Some(open) if self.grains.start((open.opening - 1) / 2) <= at => {
+            Some(open) if self.grains.start((open.opening - 1) / 2) <= at.plus(self.period) => {
                 self.refund(word, now, units)
             }
             _ => word,

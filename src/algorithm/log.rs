@@ -85,9 +85,41 @@ impl Log {
     }
 
     #[inline]
+    fn tick(&self, slices: &Windows) -> Nanos {
+        if self.is_sliced { slices.period } else { MICRO }
+    }
+
+    /// The time that is `span` after an entry's. A restored entry may be from before time began.
+    #[inline]
+    pub(super) fn after(&self, span: Nanos, index: usize, slices: &Windows) -> Nanos {
+        let (tick, age) = (self.tick(slices).0, self.entries[index] >> self.unit_bits());
+        Nanos(self.newest * tick + span.0).since(Nanos(age * tick))
+    }
+
+    #[inline]
     pub(super) fn time(&self, index: usize, slices: &Windows) -> Nanos {
-        let tick = if self.is_sliced { slices.period } else { MICRO };
-        Nanos((self.newest - (self.entries[index] >> self.unit_bits())) * tick.0)
+        self.after(Nanos::ZERO, index, slices)
+    }
+
+    /// Makes ages count from `tick`, if that is later.
+    #[inline]
+    fn age_to(&mut self, tick: u64) {
+        if tick > self.newest {
+            let older = (tick - self.newest).wrapping_shl(self.unit_bits());
+            self.entries[..self.len].iter_mut().for_each(|entry| *entry += older);
+            self.newest = tick;
+        }
+    }
+
+    /// Dates every entry earlier by `span`, which is whole slices.
+    pub(super) fn date_back(&mut self, span: Nanos, slices: &Windows) {
+        let ticks = span.0 / self.tick(slices).0;
+        self.age_to(ticks);
+        self.newest -= ticks;
+    }
+
+    pub(super) fn edited(self) -> Self {
+        Self { is_edited: true, ..self }
     }
 
     #[inline]
@@ -107,11 +139,7 @@ impl Log {
             false => time.0.div_ceil(MICRO.0),
         };
         let (bits, most) = (self.unit_bits(), self.max_units());
-        if tick > self.newest {
-            let older = (tick - self.newest).wrapping_shl(bits);
-            self.entries[..self.len].iter_mut().for_each(|entry| *entry += older);
-            self.newest = tick;
-        }
+        self.age_to(tick);
         if self.entries().last().is_none_or(|last| last >> bits != 0) {
             if self.len >= room {
                 self.entries[1] += self.units(0).min(most - self.units(1));

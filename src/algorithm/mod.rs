@@ -16,6 +16,7 @@ mod meter;
 mod op;
 mod rolling_window;
 mod rule;
+mod saved;
 mod sliding_window;
 mod state;
 mod status;
@@ -30,6 +31,7 @@ pub(crate) use self::{
     meter::Meter,
     op::{Op, Receipt, Reply},
     rule::{Kind, Packed, Rule},
+    saved::Use,
     state::{Extras, State},
     status::Status,
 };

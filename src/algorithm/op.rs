@@ -8,9 +8,11 @@ use crate::{
 
 /// A cost of 0 always passes. Under a switch, only corrections and leases change the use.
 #[derive(Clone, Copy)]
-pub(crate) enum Op {
+pub(crate) enum Op<'a> {
     /// Reads the state, and stores nothing.
     Look,
+    /// Does nothing but what all others do first: give a key the caller's policy.
+    Follow,
     /// Answers as [`Op::Take`] would, and takes nothing.
     Peek(Units),
     /// All of the cost now, or nothing.
@@ -36,6 +38,10 @@ pub(crate) enum Op {
     Undo(Receipt),
     /// Adds use from another limiter. It is refused if there is no rule to record it by.
     Adopt(Owed),
+    /// Uses at least as much as that state does now, and is paused as long.
+    Restore(&'a State),
+    /// The same, and at all later times too.
+    Cover(&'a State),
     Pause(Nanos),
     /// Forgets the use, and ends a pause.
     Reset,
@@ -86,7 +92,14 @@ impl Receipt {
     }
 }
 
-impl Op {
+impl Op<'_> {
+    /// Whether it stores nothing, not even a key's new policy.
+    #[inline]
+    pub(crate) fn is_look(&self) -> bool {
+        matches!(self, Self::Look | Self::Charge(0) | Self::Reserve { cost: 0, .. })
+            || matches!(self, Self::Peek(0) | Self::Take(0) | Self::TakeUpTo(0))
+    }
+
     /// How many units it needs room for.
     #[inline]
     pub(crate) fn needs(&self) -> Units {
@@ -105,7 +118,7 @@ impl State {
     pub(crate) fn apply(&mut self, op: &Op) -> Verdict {
         let (before, mut units, mut due) = (self.word, 0, self.now);
         match *op {
-            Op::Look => {}
+            Op::Look | Op::Follow => {}
             Op::Peek(cost) => self.may_wait(cost, Nanos::ZERO)?,
             Op::Take(cost) => units = self.take(cost).map(|()| cost)?,
             Op::TakeUpTo(most) => {
@@ -122,6 +135,8 @@ impl State {
             Op::Cancel(receipt) | Op::Undo(receipt) => self.withdraw(receipt),
             Op::Adopt(_) if self.rule.is_switch() || self.finds_no_room() => Err(Denied::NEVER)?,
             Op::Adopt(used) => self.adopt(used),
+            Op::Restore(other) => self.cover(other, false),
+            Op::Cover(other) => self.cover(other, true),
             Op::Pause(span) => {
                 let until = self.now.plus(span).min(Nanos::MAX_UPTIME);
                 due = self.extras.paused_until;

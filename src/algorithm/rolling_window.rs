@@ -1,6 +1,7 @@
 //! The rolling window. Its state is a [`Log`], which no word has room for.
 
 use super::{
+    Use,
     log::{EXACT_ROOM, Log},
     windows::Windows,
 };
@@ -19,7 +20,7 @@ pub(super) struct RollingWindow {
 impl RollingWindow {
     #[inline]
     fn end(&self, log: &Log, index: usize) -> Nanos {
-        log.time(index, &self.slices).plus(self.period)
+        log.after(self.period, index, &self.slices)
     }
 
     /// The oldest entry that still counts.
@@ -62,6 +63,22 @@ impl RollingWindow {
             *log = log.reticked(&self.slices);
         }
         log.push(now, units, &self.slices, log.room(self.limit));
+    }
+
+    pub(super) fn uses(self, log: &Log, now: Nanos) -> impl Iterator<Item = Use> {
+        let each =
+            move |index| Use { units: log.units(index), ends_in: self.end(log, index).since(now) };
+        (self.first(log, now)..log.len()).map(each)
+    }
+
+    /// A log of `uses`. They are charged 32 slices late, since that is never before time began.
+    pub(super) fn recall(&self, uses: &[Use], now: Nanos) -> Log {
+        let (late, mut log) = (self.slices.period.times(32), Log::EMPTY);
+        for Use { units, ends_in } in uses {
+            self.charge(&mut log, now.plus(late).since(self.period.since(*ends_in)), *units);
+        }
+        log.date_back(late, &self.slices);
+        log
     }
 
     /// From the newest entry back.

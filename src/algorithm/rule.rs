@@ -1,6 +1,7 @@
 //! A policy compiled to the few numbers that its algorithm needs.
 
 use super::{
+    State,
     bucket::Bucket,
     first_window::FirstWindow,
     fixed_window::FixedWindow,
@@ -9,7 +10,9 @@ use super::{
     windows::{Wall, Windows},
 };
 use crate::{
-    policy::{Algorithm, Edges, GRAINS, Policy, Scale, ShortRate, WindowStart, slice_of},
+    policy::{
+        Algorithm, Edges, GRAINS, Policy, SLOPE_BITS, Scale, ShortRate, WindowStart, slice_of,
+    },
     units::{Nanos, Units},
 };
 
@@ -163,6 +166,21 @@ impl Packed {
             Kind::Switch => return Policy::unlimited(),
         };
         Policy::from_parts(algorithm, rate, rule.limit, edges, rule.scale)
+    }
+}
+
+impl State {
+    /// A key's own policy. A bucket's slope is so fine that it gives the count back, up to 17 digits.
+    pub(crate) fn own_policy(&self) -> Option<Policy> {
+        let (own, rule) = (self.extras.own, &self.rule);
+        let count = |period: Nanos| match rule.is_bucket() {
+            true => {
+                (u128::from(rule.scale.factor) * u128::from(period.0))
+                    >> (rule.shift() + SLOPE_BITS - 40)
+            }
+            false => u128::from(rule.limit) << 40,
+        };
+        (!own.is_none()).then(|| own.policy(self.extras.own_period.rate(count)))
     }
 }
 

@@ -5,7 +5,7 @@
 //! therefore keeps `newest`, and time is never taken to be before it.
 
 use super::{
-    Demand,
+    Demand, Use,
     windows::{Index, Windows},
 };
 use crate::{
@@ -130,6 +130,29 @@ impl SlidingWindow {
             }
             _ => word,
         }
+    }
+
+    /// The two counts.
+    pub(super) fn uses(&self, word: Word, now: Nanos) -> [Use; 2] {
+        let counts = self.counts(word, now);
+        let ends_in = |windows| self.windows.start(counts.index + windows).since(now);
+        [
+            Use { units: counts.previous, ends_in: ends_in(1) },
+            Use { units: self.weight_of(counts, counts.current), ends_in: ends_in(2) },
+        ]
+    }
+
+    /// A word that weighs at least as much as `uses` at all times. Their windows had other edges, so one
+    /// that outlasts the present window counts as made in it.
+    pub(super) fn recall(&self, uses: &[Use], now: Nanos) -> Word {
+        let (counts, period) = (self.counts(Word::IDLE, now), self.windows.period);
+        let sum = |fades_in_time: bool, over: Nanos| {
+            let some = uses.iter().filter(|it| (it.ends_in <= counts.to_come) == fades_in_time);
+            let weights =
+                some.map(|it| u128::from(it.units) * u128::from(it.ends_in.min(period).0));
+            weights.sum::<u128>().div_ceil(over.0.into()).min(MAX_COUNT.into()) as Units
+        };
+        self.word_of(Counts { spelling: sum(true, counts.to_come), ..counts }, sum(false, period))
     }
 
     /// The count of the present window.

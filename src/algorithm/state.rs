@@ -1,7 +1,10 @@
 //! All that is known of one limit at one instant, and the ways in which its use changes.
 
 use super::{Kind, Log, Meter, Packed, Rule, op::Done};
-use crate::units::{Nanos, Owed, Units, Word};
+use crate::{
+    policy::Period,
+    units::{Nanos, Owed, Units, Word},
+};
 
 /// What a limit may have beside its use. Most have none, and then every field is zero.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -17,6 +20,7 @@ pub(crate) struct Extras {
     pub(crate) leases: u64,
     /// A key's own rule, which is a limit's.
     pub(crate) own: Packed,
+    pub(crate) own_period: Period,
     /// The [`Packed::switch_bits`] that a key was last given. They are kept for its waiters alone.
     pub(crate) own_switch: u64,
     /// Units that are remembered until a time. A key's bucket sets aside what a smaller burst has
@@ -87,6 +91,11 @@ impl State {
     pub(crate) fn used(&self) -> Owed {
         let pause = if self.rule.is_bucket() { self.paused_for() } else { Nanos::ZERO };
         self.recorded().at(self.now.plus(pause)).owed()
+    }
+
+    /// Whether it is as if nobody had called.
+    pub(crate) fn is_idle(&self) -> bool {
+        !self.has_ahead() && self.owed() == Owed::NOTHING
     }
 
     /// How long until it is as if nobody had called. It leaves out the queue.

@@ -63,7 +63,7 @@ pub(super) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
                 .zip(&found[locals.len()..])
                 .for_each(|((it, _), own)| it.count(own, slept)),
             Some(Place::Redis(at)) => remotes[at].0.count(&found[locals.len() + at], false),
-            Some(Place::Local(at)) => locals[at].limit.store.count(Counted::Refused),
+            Some(Place::Local(at)) => locals[at].limit.count(locals[at].cost, Counted::Refused),
         }
         return Joint { decisions, delayed: slept && refusal.is_none() };
     }

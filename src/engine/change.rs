@@ -22,14 +22,23 @@ use crate::{
     units::Word,
 };
 
+#[derive(Clone, Copy)]
+pub(crate) struct Policies {
+    pub(crate) in_force: Policy,
+    /// What use is recorded by: the last limit, if there has been one.
+    pub(crate) recording: Policy,
+}
+
 impl AnyStore<'_> {
-    fn lock_policy(&self) -> MutexGuard<'_, Policy> {
-        // Only a user's clock can panic under the lock, which `Clock` forbids.
-        self.rare().policy.lock().unwrap_or_else(PoisonError::into_inner)
+    /// No change is under way while this is held.
+    pub(crate) fn policies(&self) -> MutexGuard<'_, Policies> {
+        // Only a user's code can panic under the lock: a key's, which changes nothing here, or a
+        // clock's, which `Clock` forbids.
+        self.rare().policies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn policy(&self) -> Policy {
-        *self.lock_policy()
+        self.policies().in_force
     }
 
     /// How a new key would be stored, but for its salt. A retry means that a change has moved on.
@@ -50,16 +59,17 @@ impl AnyStore<'_> {
 
     /// Returns whether anything is decided differently now. Those who wait are not told.
     pub(crate) fn set_policy(&self, policy: Policy) -> Result<bool, PolicyError> {
-        let (rare, mut in_force) = (self.rare(), self.lock_policy());
-        in_force.check_change(&policy)?;
-        *in_force = policy;
+        let (rare, mut policies) = (self.rare(), self.policies());
+        policies.in_force.check_change(&policy)?;
+        let recording = if policy.rate().is_some() { policy } else { policies.recording };
+        *policies = Policies { in_force: policy, recording };
         let old = self.rule.read().0;
         let next = old.followed_by(Packed::of(&policy));
         if next == old {
             return Ok(false);
         }
         // If there is no memory now, the first decision asks again.
-        let _ = rare.records.prepare(&next.rule());
+        rare.records.prepare(&next.rule(), self.keys().map_or(1, |keys| keys.table.slots().0));
         self.settle_idle();
         for side in [Side::Spare, Side::Main] {
             // Relaxed: only the holder of the lock writes it.
@@ -73,7 +83,8 @@ impl AnyStore<'_> {
                 Some(keys) => {
                     // An insertion on the old side could land behind the walk. After this, none is left.
                     (0..keys.table.stripes()).for_each(|stripe| drop(keys.table.lock(stripe)));
-                    let cells = keys.table.residents().map(Cell::of);
+                    let cells =
+                        keys.table.residents().flatten().map(Cell::of).chain(keys.overflow.cells());
                     cells.for_each(|cell| self.move_word(cell, side, (next, mask), state));
                 }
             }

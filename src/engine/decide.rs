@@ -22,7 +22,7 @@ use crate::{
 /// How long a thread stays away after a lost race. Meanwhile the winner has the cache line to
 /// itself, and decides several times at full speed. Longer gains throughput and costs the tail.
 const BACK_OFF: Nanos = Nanos(500);
-/// It backs off only if there is room for so many calls. Under overload there is not, and what
+/// It backs off only if there will then be room for so many calls. Under overload there is not, and what
 /// the winner would do at full speed is refuse, which needs no cache line to itself.
 const AMPLE: u64 = 16;
 /// A bound on that which holds on a clock that stands still.
@@ -260,7 +260,7 @@ impl AnyStore<'_> {
         let word = plain.mask.open(plain.stored);
         if self
             .with_rule(plain, now, |rule| {
-                Meter::new(rule, word, now).take(cost.saturating_mul(AMPLE), 0)
+                Meter::new(rule, word, now.plus(BACK_OFF)).take(cost.saturating_mul(AMPLE), 0)
             })?
             .is_ok()
         {
@@ -297,7 +297,7 @@ impl AnyStore<'_> {
         for (found, &(key, _)) in found.iter_mut().zip(requests) {
             *found = load(table.guess(key)).ok();
             if found.is_none() {
-                table.prefetch(key, 1);
+                table.prefetch_further(key);
             }
         }
         for (found, &(key, _)) in found.iter_mut().zip(requests).filter(|(it, _)| it.is_none()) {
@@ -310,7 +310,7 @@ impl AnyStore<'_> {
                 let plain = self.see(Some(resident)).filter(|plain| plain.stored == stored)?;
                 self.attempt_any_kind(plain, now, cost)?
             });
-            decided.inspect(|verdict| self.count(Counted::of(verdict.is_ok(), false)));
+            decided.inspect(|verdict| self.count_for(key, Counted::of(verdict.is_ok(), false)));
             *verdict = decided.unwrap_or_else(|| apart(key, cost));
         }
     }

@@ -1,82 +1,87 @@
 //! A word for each key, in a table. An idle key equals an absent one, so it may lose its slot.
 
-use std::collections::TryReserveError;
-
 use super::{
     AnyStore, Target,
+    overflow::Overflow,
+    room::{Debt, Room},
     update::Seen,
-    word::{Cell, Side, Stored},
+    word::{Cell, Stored},
 };
 use crate::{
-    algorithm::{Extras, Meter, Op, State},
+    algorithm::{Extras, Kind, Op, Packed, State},
     denied::Verdict,
     stats::Counted,
-    sync::{AtomicU64, OnceLock, Ordering::Relaxed},
-    table::{Bits, KeyHash, Moved, Place, Resident, Table, Worth},
+    sync::{AtomicU64, Ordering::Relaxed},
+    table::{Bits, KeyHash, Moved, Place, Table, Values, Worth},
     units::{Nanos, Owed, Word},
 };
 
-/// How soon a key that finds no room may ask again, at the soonest, if its neighbours have waiters.
-const QUEUES_MOVE_IN: Nanos = Nanos(1_000_000);
+/// What happens to a new key when all the slots that it may use belong to keys in debt.
+///
+/// None of the choices drops a pause, or takes the slot of a key that has waiters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// Let it share a limit with a few other new keys, chosen by its hash. No key passes more than
+    /// its policy allows, but one may be refused for what a stranger has used. Counted by
+    /// [`Stats::shared`](crate::Stats::shared).
+    #[default]
+    Share,
+    /// Forget the one that owes least. A flood can then free any key that owes no more than the
+    /// flood's own do. Counted by [`Stats::keys_forgotten`](crate::Stats::keys_forgotten).
+    ForgetLeast,
+    /// Refuse the new key until one of them is idle. A `charge` for it is not recorded, and
+    /// returns that wait. Counted by [`Stats::keys_refused`](crate::Stats::keys_refused).
+    RefuseNew,
+}
 
-/// The two arrays are Relaxed: a time is raised before its key's slot changes hands, and loaded
-/// after that was seen.
+/// The key has its name, and all that it had to inherit.
+pub(crate) const NAMED: u64 = 1;
+
 pub(crate) struct Keys {
     pub(crate) table: Table,
-    refuses_new: bool,
+    pub(crate) overflow: Overflow,
+    pub(super) when_full: WhenFull,
+    pub(super) max_keys: usize,
+    /// If the keys are kept: for each that has a name, its refusals above the bit [`NAMED`].
+    pub(crate) marks: Option<Values>,
     /// For each stripe, the latest time at which one of its keys lost its slot. A key that comes
-    /// back starts no earlier, or a backward step would let it earn the same time twice.
+    /// back starts no earlier, or a backward step would let it earn the same time twice. Relaxed: it
+    /// is raised before the slot changes hands, and loaded after that was seen.
     forgotten_at: Box<[AtomicU64]>,
-    /// The ends of the pauses that have no slot, by hash. Absent keys that share one share its pause.
-    pauses: OnceLock<Box<[AtomicU64]>>,
-}
-
-/// What a key would lose with its slot. Of idle keys, the one that has been idle longest goes first:
-/// taking just any would let two light clients push each other out on every call.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Debt {
-    has_waiters: bool,
-    paused_until: Nanos,
-    owed: Owed,
-    word: Word,
-    /// The reading on which it was judged.
-    at: Nanos,
-}
-
-impl Worth for Debt {
-    #[inline]
-    fn is_nothing(&self) -> bool {
-        !self.has_waiters && self.paused_until == Nanos::ZERO && self.owed == Owed::NOTHING
-    }
-}
-
-impl Debt {
-    fn of(state: &State) -> Self {
-        let Extras { queued, paused_until, .. } = state.extras;
-        let paused_until = if paused_until > state.now { paused_until } else { Nanos::ZERO };
-        Self {
-            has_waiters: queued > 0,
-            paused_until,
-            owed: state.owed(),
-            word: state.word,
-            at: state.now,
-        }
-    }
+    /// Until then the table is taken to be full. Relaxed: it only shortens a search.
+    pub(super) crowded_until: AtomicU64,
 }
 
 impl Keys {
-    pub(crate) fn new(slots: usize, refuses_new: bool) -> Result<Self, TryReserveError> {
-        let table = Table::new(slots)?;
-        let forgotten_at = (0..table.stripes()).map(|_| AtomicU64::new(0)).collect();
-        Ok(Self { table, refuses_new, forgotten_at, pauses: OnceLock::new() })
+    pub(crate) fn new(table: Table, max_keys: usize, when_full: WhenFull) -> Self {
+        Self {
+            forgotten_at: (0..table.stripes()).map(|_| AtomicU64::new(0)).collect(),
+            table,
+            overflow: Overflow::new(max_keys),
+            when_full,
+            max_keys,
+            marks: None,
+            crowded_until: AtomicU64::new(0),
+        }
     }
 
-    fn pause_without_slot(&self, key: KeyHash, until: Nanos) {
-        if until != Nanos::ZERO {
-            let new = || (0..self.table.slots()).map(|_| AtomicU64::new(0)).collect();
-            let pauses = self.pauses.get_or_init(new);
-            pauses[key.among(pauses.len())].fetch_max(until.0, Relaxed);
+    /// Lock-free.
+    #[inline]
+    pub(super) fn count_refusal(&self, key: KeyHash) {
+        #[inline(never)]
+        fn count(marks: &Values, key: KeyHash) {
+            marks.update(key, 1, |mark| (mark + if mark > 0 { 2 * NAMED } else { 0 }, ()));
         }
+        self.marks.as_ref().inspect(|marks| count(marks, key));
+    }
+
+    pub(crate) fn refusals(&self, key: KeyHash) -> u64 {
+        self.marks.as_ref().map_or(0, |marks| marks.get(key) / (2 * NAMED))
+    }
+
+    pub(super) fn forgotten_at(&self, key: KeyHash) -> Nanos {
+        Nanos(self.forgotten_at[self.table.stripe_of(key)].load(Relaxed))
     }
 }
 
@@ -101,11 +106,20 @@ impl AnyStore<'_> {
             if let Some(verdict) = table.find(key, update) {
                 return verdict;
             }
-            let seen = self.read_absent(keys, target, state);
+            let (seen, is_shared) = self.read_absent(keys, target, state);
+            // The key's own window would have opened at a time that the shared word does not know.
+            let stays =
+                is_shared && state.rule.kind() == Kind::First && state.owed() > Owed::NOTHING;
             let (verdict, has_changed) = self.apply(target, seen.packed, op, state);
+            let debt = Debt::of(state, seen.packed, keys.when_full);
+            let may_share = keys.when_full == WhenFull::Share && !debt.needs_slot;
             // A new key must also find room. For these two that is a forecast.
-            let is_forecast = keys.refuses_new && matches!(op, Op::Look | Op::Peek(1..));
+            let is_forecast =
+                keys.when_full == WhenFull::RefuseNew && matches!(op, Op::Look | Op::Peek(1..));
             if !has_changed && (!is_forecast || state.switch.is_some()) {
+                if is_shared && verdict.is_err() {
+                    self.count(Counted::Shared);
+                }
                 return verdict;
             }
             if has_changed && inserting.is_none() {
@@ -113,91 +127,43 @@ impl AnyStore<'_> {
                 inserting = Some(table.lock(table.stripe_of(key)));
                 continue;
             }
-            let (place, room_in) = self.find_room(keys, key, &seen, state.now);
-            if let Some(wait) = room_in {
-                return self.shut_out(keys, target, op, state, wait);
+            if stays && !may_share && [Packed::NONE, seen.packed].contains(&state.extras.own) {
+                // It must have a slot, so nothing more passes until its own window has surely ended.
+                state.charge(state.rule.limit().saturating_sub(state.owed().rounded_up()));
             }
-            if !has_changed || self.insert(keys, key, &place, seen, state) {
-                return verdict;
+            let room = match stays && may_share {
+                true => Room::In(Nanos::NEVER),
+                false => self.find_room(keys, key, &seen, debt),
+            };
+            match room {
+                Room::In(_) if may_share => {
+                    if op.needs() > 0 {
+                        self.count(Counted::Shared);
+                    }
+                    return self.share(keys, key, op, state);
+                }
+                Room::In(wait) => return self.shut_out(keys, target, op, state, wait),
+                Room::At(place) if !has_changed || self.insert(keys, key, &place, seen, state) => {
+                    return verdict;
+                }
+                Room::At(_) => {}
             }
         }
     }
 
-    /// The state of a key that has no slot.
-    fn read_absent(&self, keys: &Keys, target: &Target, state: &mut State) -> Seen {
-        let (seen, key) = (self.current(), target.key);
-        let forgotten_at = Nanos(keys.forgotten_at[keys.table.stripe_of(key)].load(Relaxed));
-        let now = self.now().max(forgotten_at);
-        (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
-        if target.own.switch_bits() == 0 {
-            state.extras.own = target.own;
-        }
-        self.set_rule(state, seen.packed, now);
-        if let Some(pauses) = keys.pauses.get() {
-            let _ = state
-                .apply(&Op::Pause(Nanos(pauses[key.among(pauses.len())].load(Relaxed)).since(now)));
-            state.tidy();
-        }
-        seen
-    }
-
-    /// The best place for `key`, and how long until there is room if it may not have that.
-    fn find_room<'a>(
-        &self,
-        keys: &'a Keys,
-        key: KeyHash,
-        current: &Seen,
-        now: Nanos,
-    ) -> (Place<'a, Debt>, Option<Nanos>) {
-        // The usual words share one rule and one reading.
-        let (mut rule, state) = (current.packed.rule(), &mut State::blank());
-        self.complete(&mut rule, now);
-        let place = keys.table.search(key, |other| {
-            let stored = Cell::of(other).load()?;
-            if !(stored.is_usual() && current.side == Side::Main) {
-                return self.judge(other, state);
+    /// The state of a key that has no slot, and whether that is a shared word's debt.
+    fn read_absent(&self, keys: &Keys, target: &Target, state: &mut State) -> (Seen, bool) {
+        let seen = self.read_shared(keys, target.key, state);
+        state.tidy();
+        let is_shared = seen.stored != Stored::NOBODYS && !state.is_idle();
+        if !is_shared {
+            (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
+            if !target.own.is_none() && target.own.switch_bits() == 0 {
+                (state.extras.own, state.extras.own_period) = (target.own, target.period);
+                self.set_rule(state, seen.packed, state.now);
             }
-            let word = current.mask.salted(other.owner.0).open(stored);
-            rule.written_at(Nanos(self.latest.load(Relaxed)));
-            let owed = Meter::new(&rule, word, now).owed();
-            Some((
-                Bits(stored.0),
-                Debt { has_waiters: false, paused_until: Nanos::ZERO, owed, word, at: now },
-            ))
-        });
-        let Place::Owned(resident, bits, debt) = place else { return (place, None) };
-        if debt.is_nothing() {
-            return (place, None);
         }
-        // That reading is older than the word. It is safe to take an idle slot on, but whether this
-        // one is in debt must be judged on a later one.
-        let Some((_, debt)) = self.judge(resident, state).filter(|(again, _)| *again == bits)
-        else {
-            return (Place::None, None);
-        };
-        let room_in = match debt.has_waiters {
-            true => Some(state.idle_in().max(QUEUES_MOVE_IN)),
-            false => {
-                (keys.refuses_new && !debt.is_nothing()).then(|| state.idle_in().max(Nanos(1)))
-            }
-        };
-        (Place::Owned(resident, bits, debt), room_in)
-    }
-
-    /// It also takes an idle key back to its table's rule, so that records do not pile up in slots
-    /// that nobody needs.
-    fn judge(&self, other: Resident<'_>, state: &mut State) -> Option<(Bits, Debt)> {
-        let cell = Cell::of(other);
-        let seen = self.read(cell, state)?;
-        let debt = Debt::of(state);
-        if !debt.is_nothing() || state.extras.own.is_none() {
-            return Some((Bits(seen.stored.0), debt));
-        }
-        let next = self.prepare_for(seen.packed, state);
-        state.hand_over(next);
-        (state.extras, state.log) = (Extras::default(), None);
-        self.write(cell, &seen, state);
-        self.judge(other, state)
+        (Seen { stored: Stored::NOBODYS, ..seen }, is_shared)
     }
 
     /// Takes `place` for `state`, unless another thread has changed it.
@@ -209,21 +175,31 @@ impl AnyStore<'_> {
         mut seen: Seen,
         state: &State,
     ) -> bool {
-        let mut is_in_debt = false;
+        let mut is_forgotten = false;
         if let Place::Owned(other, bits, debt) = place {
             keys.forgotten_at[keys.table.stripe_of(other.owner)].fetch_max(debt.at.0, Relaxed);
-            keys.pause_without_slot(other.owner, debt.paused_until);
-            (seen.stored, is_in_debt) = (Stored(bits.0), !debt.is_nothing());
+            seen.stored = Stored(bits.0);
+            is_forgotten = !debt.is_nothing() && keys.when_full == WhenFull::ForgetLeast;
+            if !debt.is_nothing() && (!is_forgotten || debt.is_paused()) {
+                // First, so that it is in one place or the other at all times.
+                let lost = &mut State::blank();
+                if self.read(Cell::of(*other), lost).is_none_or(|it| it.stored != seen.stored) {
+                    return false;
+                }
+                let op = if is_forgotten { Op::Pause(lost.paused_for()) } else { Op::Cover(lost) };
+                let _ = self.share(keys, other.owner, &op, &mut State::blank());
+            }
         }
         seen.mask = seen.mask.salted(key.0);
         let has_won = self.write_by(&seen, state, |new| place.take(key, Bits(new.0)));
-        if has_won && is_in_debt {
+        if has_won && is_forgotten {
             self.count(Counted::KeyForgotten);
         }
         has_won
     }
 
-    /// Answers `op` for a key that can have no slot for another `wait`. A pause is never dropped.
+    /// Answers `op` for a key that can have no slot for another `wait`. What cannot be refused goes to
+    /// its shared word.
     fn shut_out(
         &self,
         keys: &Keys,
@@ -234,7 +210,10 @@ impl AnyStore<'_> {
     ) -> Verdict {
         match op {
             Op::Look | Op::Queue { .. } => {}
-            Op::Pause(_) => keys.pause_without_slot(target.key, state.extras.paused_until),
+            Op::Pause(_) | Op::Restore(_) => return self.share(keys, target.key, op, state),
+            Op::Charge(_) | Op::Excess(_) if keys.when_full == WhenFull::Share => {
+                return self.share(keys, target.key, op, state);
+            }
             _ => self.count(Counted::KeyRefused),
         }
         self.read_absent(keys, target, state);
@@ -242,12 +221,23 @@ impl AnyStore<'_> {
         state.apply(op)
     }
 
-    /// How many keys are not idle. It walks the table.
-    pub(crate) fn keys_in_debt(&self) -> usize {
+    /// Reads the state of `key` if it has a slot, and says whether it has and is not idle.
+    pub(crate) fn owes_in_a_slot(&self, key: KeyHash, state: &mut State) -> bool {
+        let read = |resident| self.read(Cell::of(resident), state).ok_or(Moved);
+        self.keys().is_some_and(|keys| keys.table.find(key, read).is_some()) && !state.is_idle()
+    }
+
+    /// How many keys with a slot are not idle. It reads `most` slots of each level, and takes those for
+    /// a sample.
+    pub(crate) fn keys_in_debt(&self, most: usize) -> usize {
         let state = &mut State::blank();
-        let residents = self.keys().into_iter().flat_map(|keys| keys.table.residents());
-        let mut is_in_debt =
-            |cell| self.read(cell, state).is_some() && !Debt::of(state).is_nothing();
-        residents.map(Cell::of).filter(|cell| is_in_debt(*cell)).count()
+        let mut is_in_debt = |it| self.read(Cell::of(it), state).is_some() && !state.is_idle();
+        let levels = self.keys().into_iter().flat_map(|keys| keys.table.residents());
+        let in_debt = levels.map(|level| {
+            let len = level.len();
+            let found = level.take(most).filter(|resident| is_in_debt(*resident)).count();
+            (found as u64 * len as u64 / len.min(most) as u64) as usize
+        });
+        in_debt.sum()
     }
 }

@@ -245,7 +245,7 @@ impl AnyStore<'_> {
         // What is given back may have been spent from a lease, and not be charged yet. `TakeUpTo`
         // and `Reserve` would succeed with a worse answer, where others are refused and try again.
         let needs_all = matches!(op, Op::Refund(_) | Op::Surplus(..) | Op::Pause(_))
-            || matches!(op, Op::TakeUpTo(_) | Op::Reserve { .. });
+            || matches!(op, Op::Restore(_) | Op::TakeUpTo(_) | Op::Reserve { .. });
         if needs_all && self.cell(None).load().is_some_and(|stored| !stored.is_usual()) {
             self.settle_idle();
         }
@@ -264,7 +264,7 @@ impl AnyStore<'_> {
             if verdict.is_err() && revoke(state) {
                 verdict = self.run_on_word(op, state);
             }
-        } else if matches!(op, Op::Pause(_) | Op::Charge(_) | Op::Excess(_))
+        } else if matches!(op, Op::Restore(_) | Op::Pause(_) | Op::Charge(_) | Op::Excess(_))
             && state.available() == 0
         {
             // It has taken the room that the leases were counting on.

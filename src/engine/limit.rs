@@ -5,8 +5,10 @@ use std::ptr;
 use super::AnyStore;
 use crate::{
     algorithm::{Op, Packed, Reply, State},
-    policy::{Policy, PolicyError},
+    policy::{Period, Policy, PolicyError},
+    stats::Counted,
     table::KeyHash,
+    units::Units,
 };
 
 /// Which limit of a store an operation is for.
@@ -15,6 +17,7 @@ pub(crate) struct Target {
     pub(crate) key: KeyHash,
     /// The key's own policy. With `Packed::NONE` it goes by the store's.
     pub(crate) own: Packed,
+    pub(crate) period: Period,
     /// Whether a key that has another policy is taken to this one.
     pub(super) gives_rule: bool,
 }
@@ -24,7 +27,7 @@ impl Target {
 
     #[inline(always)]
     pub(crate) const fn of(key: KeyHash) -> Self {
-        Self { key, own: Packed::NONE, gives_rule: true }
+        Self { key, own: Packed::NONE, period: Period(0), gives_rule: true }
     }
 }
 
@@ -60,8 +63,17 @@ impl Limit<'_> {
         if table.switch_bits() | own.switch_bits() == 0 && !table.rule().can_become(&own.rule()) {
             self.store.policy().check_change(policy)?;
         }
-        let own = if table.followed_by(own) == table { Packed::NONE } else { own };
-        Ok(Self { target: Target { own, ..self.target }, ..self })
+        // Also a policy that equals the table's is the key's own, and stays when the table's changes.
+        let period = policy.rate().map(Period::of).unwrap_or_default();
+        Ok(Self { target: Target { own, period, ..self.target }, ..self })
+    }
+
+    /// Counts a call. One that costs nothing is a look.
+    #[inline(always)]
+    pub(crate) fn count(&self, cost: Units, counted: Counted) {
+        if cost > 0 {
+            self.store.count_for(self.target.key, counted);
+        }
     }
 
     /// This limit, for an operation that leaves a key the policy that it was last given.

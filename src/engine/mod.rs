@@ -9,21 +9,27 @@ mod decide;
 mod keys;
 mod leases;
 mod limit;
+mod overflow;
 mod pool;
 mod records;
+mod room;
+mod saving;
 mod update;
 mod waiters;
 mod word;
 
-use std::collections::{BTreeMap, TryReserveError};
+use std::collections::BTreeMap;
 
 use crossbeam_utils::CachePadded;
 
+pub use self::keys::WhenFull;
 pub(crate) use self::{
+    change::Policies,
     decide::BATCH,
-    keys::Keys,
+    keys::{Keys, NAMED},
     leases::Leasing,
     limit::{Limit, Target},
+    saving::Home,
     waiters::{Group, Waiter, Waiters},
 };
 use self::{
@@ -37,10 +43,13 @@ use crate::{
     policy::{Policy, ShortRate},
     shards::{self, Shards},
     stats::{Counted, Stats},
-    sync::{AtomicU64, Mutex, OnceLock},
+    sync::{AtomicU64, Mutex, OnceLock, Ordering::Relaxed},
     table::{KeyHash, Resident},
     units::{Nanos, Units, Word},
 };
+
+/// How many slots of each level `stats` reads to say how full a table is. It is then right to about 2%.
+const SAMPLE: usize = 8_192;
 
 /// All that a limiter is. With the default clock it is two cache lines. A spend from a lease reads
 /// only the first, which is seldom written, and the second is all that a call on the word needs.
@@ -75,7 +84,7 @@ struct Rare {
     records: Records,
     leasing: Leasing,
     /// Whoever changes the policy holds this. No decision takes it.
-    policy: Mutex<Policy>,
+    policies: Mutex<Policies>,
     /// The rule of the words that a change has moved aside.
     spare: RuleCell,
     /// Rises twice with each change, and says which side new keys go to.
@@ -84,6 +93,8 @@ struct Rare {
     newest_wall: AtomicU64,
     /// How far the time has been moved on, ahead of the clock. Relaxed: it publishes nothing.
     skipped: AtomicU64,
+    /// Whether `queues` has any. Relaxed: it only spares `key_with` a look.
+    has_queues: AtomicU64,
     /// Padded, so that waiters do not slow the decisions on other keys.
     queues: CachePadded<Queues>,
 }
@@ -91,14 +102,17 @@ struct Rare {
 impl Rare {
     fn new(policy: Policy, keys: Option<Keys>, leasing: Leasing) -> Box<Self> {
         Box::new(Self {
-            records: Records::new(keys.as_ref().map_or(1, |keys| keys.table.slots())),
+            records: Records::new(
+                keys.as_ref().map_or(1, |keys| keys.table.slots().1 + keys.overflow.wanted),
+            ),
             keys,
             leasing,
-            policy: Mutex::new(policy),
+            policies: Mutex::new(Policies { in_force: policy, recording: policy }),
             spare: RuleCell::default(),
             generation: AtomicU64::new(0),
             newest_wall: AtomicU64::new(0),
             skipped: AtomicU64::new(0),
+            has_queues: AtomicU64::new(0),
             queues: CachePadded::default(),
         })
     }
@@ -112,9 +126,10 @@ impl<C: Clock> Store<C> {
         store
     }
 
-    pub(crate) fn keyed(policy: &Policy, clock: C, keys: Keys) -> Result<Self, TryReserveError> {
+    /// `None` means that there is no memory.
+    pub(crate) fn keyed(policy: &Policy, clock: C, keys: Keys) -> Option<Self> {
         let store = Self::new(policy, clock);
-        store.any().start_keyed(policy, keys).map(|()| store)
+        store.any().start_keyed(policy, keys).then_some(store)
     }
 
     fn new(policy: &Policy, clock: C) -> Self {
@@ -155,6 +170,15 @@ impl<C: Clock + ?Sized> Store<C> {
         }
     }
 
+    /// As [`Store::count`], for a call on `key`.
+    #[inline(always)]
+    pub(crate) fn count_for(&self, key: KeyHash, counted: Counted) {
+        self.count(counted);
+        if counted == Counted::Refused {
+            self.keys().inspect(|keys| keys.count_refusal(key));
+        }
+    }
+
     /// Functions that are not inlined take the key's slot and call this, since that fits in registers.
     #[inline(always)]
     fn cell<'a>(&'a self, key: Option<Resident<'a>>) -> Cell<'a> {
@@ -174,9 +198,9 @@ impl AnyStore<'_> {
         if !leasing.needs_no_memory() || matches!(rule.kind(), Kind::Rolling | Kind::Wall) {
             // If there is no memory now, the first decision asks again.
             let rare = self.rare.get_or_init(|| Rare::new(*policy, None, leasing));
-            let _ = rare.records.prepare(&rule);
+            rare.records.prepare(&rule, 1);
             if rare.leasing.is_at_once() {
-                let _ = rare.records.prepare_for_leases();
+                rare.records.prepare_for_leases();
             }
         }
         if available < rule.limit() {
@@ -188,10 +212,11 @@ impl AnyStore<'_> {
         }
     }
 
-    fn start_keyed(&self, policy: &Policy, keys: Keys) -> Result<(), TryReserveError> {
+    fn start_keyed(&self, policy: &Policy, keys: Keys) -> bool {
+        let (slots, _) = keys.table.slots();
         self.shards.get_or_init(Shards::default);
         let rare = self.rare.get_or_init(|| Rare::new(*policy, Some(keys), Leasing::NEVER));
-        rare.records.prepare(&Packed::of(policy).rule())
+        rare.records.prepare(&Packed::of(policy).rule(), slots)
     }
 
     #[inline]
@@ -210,20 +235,41 @@ impl AnyStore<'_> {
         &self.rare().queues
     }
 
+    #[inline]
+    pub(crate) fn has_queues(&self) -> bool {
+        self.rare().has_queues.load(Relaxed) != 0
+    }
+
+    /// Call it under the queues' lock.
+    pub(crate) fn set_has_queues(&self, has_queues: bool) {
+        if self.keys().is_some() && self.has_queues() != has_queues {
+            self.rare().has_queues.store(has_queues.into(), Relaxed);
+        }
+    }
+
     /// Whether anybody may ever have waited. Asking allocates nothing.
     pub(crate) fn may_have_queues(&self) -> bool {
         self.rare.get().is_some()
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        shards::merge(self.all_shards())
+        let fill =
+            |keys: &Keys| self.keys_in_debt(SAMPLE) as u64 * Stats::FULL / keys.max_keys as u64;
+        Stats { fill: self.keys().map_or(0, fill), ..shards::merge(self.all_shards()) }
+    }
+
+    /// The time since the Unix epoch.
+    #[inline]
+    pub(crate) fn wall(&self) -> Nanos {
+        let skipped = Nanos(self.rare().skipped.load(Relaxed));
+        Nanos(self.clock().unix_nanos()).plus(skipped).min(Nanos::MAX_WALL)
     }
 
     /// Moves the time on, ahead of the clock. Only Tokio's paused time calls for that.
     #[cfg(feature = "tokio")]
     pub(crate) fn skip(&self, span: Nanos) {
         self.uptime.skip(span);
-        self.rare().skipped.fetch_add(span.0, crate::sync::Ordering::Relaxed);
+        self.rare().skipped.fetch_add(span.0, Relaxed);
     }
 }
 

@@ -1,7 +1,5 @@
 //! Buffers of one size. They are reused and never deallocated, so a stalled reader may always look.
 
-use std::collections::TryReserveError;
-
 use super::word::Handle;
 use crate::sync::{
     self, AtomicU64, OnceLock,
@@ -9,7 +7,7 @@ use crate::sync::{
 };
 
 /// From its lowest bit, a handle has the pool's class, the buffer's number, and a count of that
-/// buffer's uses in all that is left: 40 bits for one word, and 32 for a million keys.
+/// buffer's uses in all that is left: 40 bits for one word, and 30 for a million keys.
 const CLASS_BITS: u32 = 3;
 /// The first chunk has this many buffers. Numbers start at four times that.
 const FIRST_CHUNK: usize = 8;
@@ -58,28 +56,24 @@ impl Pool {
         handle.0 as usize % (1 << CLASS_BITS)
     }
 
-    /// Allocates a buffer for each of `words` now, and a few for writers.
-    pub(super) fn allocate_for(&self, words: usize) -> Result<(), TryReserveError> {
+    /// Allocates a buffer for each of `words` now, and a few for writers. Returns whether it could.
+    pub(super) fn allocate_for(&self, words: usize) -> bool {
         let mut number = FIRST_NUMBER;
         while number < FIRST_NUMBER + words + FIRST_CHUNK - 1 {
             let (chunk, len) = chunk_of(number);
             if self.chunks[chunk].get().is_none() {
-                let mut memory = Vec::new();
-                memory.try_reserve_exact(len.min(self.end - number) * self.width)?;
-                self.chunks[chunk].get_or_init(|| self.chunk_in(memory, number));
+                let Some(memory) = self.chunk_from(number) else { return false };
+                self.chunks[chunk].get_or_init(|| memory);
             }
             number += len;
         }
-        Ok(())
+        true
     }
 
     /// The chunk that begins with buffer `first`.
     #[cold]
-    fn chunk_in(&self, mut memory: Vec<AtomicU64>, first: usize) -> Box<[AtomicU64]> {
-        let len = chunk_of(first).1.min(self.end - first) * self.width;
-        memory.reserve_exact(len);
-        memory.resize_with(len, AtomicU64::default);
-        memory.into()
+    fn chunk_from(&self, first: usize) -> Option<Box<[AtomicU64]>> {
+        sync::zeroed(chunk_of(first).1.min(self.end - first) * self.width)
     }
 
     #[inline(always)]
@@ -87,7 +81,8 @@ impl Pool {
         let number = ((handle.0 & (self.one_use - 1)) >> CLASS_BITS) as usize;
         let (chunk, len) = chunk_of(number);
         let index = number & (len - 1);
-        let chunk = self.chunks[chunk].get_or_init(|| self.chunk_in(Vec::new(), number - index));
+        let chunk = self.chunks[chunk]
+            .get_or_init(|| self.chunk_from(number - index).expect("memory for a record"));
         &chunk[index * self.width..][..self.width]
     }
 

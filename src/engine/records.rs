@@ -7,14 +7,13 @@
 //! A record is a header, the fields that are not zero, and the entries of a log. The header has a bit
 //! for each field that is there, and one for the side.
 
-use std::collections::TryReserveError;
-
 use super::{
     pool::Pool,
     word::{Handle, Side},
 };
 use crate::{
     algorithm::{FULL, Kind, Log, Packed, Rule, State},
+    policy::Period,
     shards::Shard,
     sync::{
         OnceLock,
@@ -24,11 +23,11 @@ use crate::{
     units::{Nanos, Word},
 };
 
-const FIELDS: usize = 13;
+const FIELDS: usize = 14;
 const SPARE_SIDE: u64 = 1 << FIELDS;
 /// The sizes of buffers: for a key's own rule, a pause, a queue or leases; for a short log; for any
 /// mix of those; for a full log; and for everything.
-const WIDTHS: [usize; 5] = [5, 7, 1 + FIELDS + 5, 2 + FULL, 1 + FIELDS + FULL];
+const WIDTHS: [usize; 5] = [6, 7, 1 + FIELDS + 5, 2 + FULL, 1 + FIELDS + FULL];
 
 /// Gives the fields in order. A loop over an array of them would not be unrolled.
 #[inline(always)]
@@ -47,6 +46,7 @@ fn get_fields(state: &State, mut field: impl FnMut(usize, u64)) {
     field(10, extras.aside_until.0);
     field(11, extras.aside);
     field(12, extras.own_switch);
+    field(13, extras.own_period.0);
 }
 
 /// Asks for the fields in order, and returns the log's head.
@@ -59,6 +59,7 @@ fn set_fields(state: &mut State, field: &mut impl FnMut(usize) -> u64) -> u64 {
     (extras.queued, extras.overdue_at) = (field(7), Nanos(field(8)));
     (extras.paused_until, extras.aside_until) = (Nanos(field(9)), Nanos(field(10)));
     (extras.aside, extras.own_switch) = (field(11), field(12));
+    extras.own_period = Period(field(13));
     log
 }
 
@@ -78,18 +79,17 @@ impl Records {
         Self { words, pools: Default::default() }
     }
 
-    /// Allocates a log for every word if `rule` keeps one, so that no decision has to.
-    pub(super) fn prepare(&self, rule: &Rule) -> Result<(), TryReserveError> {
-        if rule.kind() != Kind::Rolling {
-            return Ok(());
-        }
-        self.pool(class_for(2 + Log::EMPTY.room(rule.limit()))).allocate_for(self.words)
+    /// Allocates a log for so many `words` if `rule` keeps one, so that no decision has to. Returns
+    /// whether there was memory.
+    pub(super) fn prepare(&self, rule: &Rule, words: usize) -> bool {
+        rule.kind() != Kind::Rolling
+            || self.pool(class_for(2 + Log::EMPTY.room(rule.limit()))).allocate_for(words)
     }
 
     /// Allocates what a word with leases needs: a header, the word, two fields, and two more for a
     /// sliding window.
-    pub(super) fn prepare_for_leases(&self) -> Result<(), TryReserveError> {
-        [4, 6].into_iter().try_for_each(|width| self.pool(class_for(width)).allocate_for(1))
+    pub(super) fn prepare_for_leases(&self) {
+        self.pool(class_for(6)).allocate_for(1);
     }
 
     #[inline]

@@ -83,8 +83,7 @@ impl AnyStore<'_> {
     pub(super) fn complete(&self, rule: &mut Rule, now: Nanos) {
         if rule.follows_wall() {
             let rare = self.rare();
-            let wall = Nanos(self.clock().unix_nanos()).plus(Nanos(rare.skipped.load(Relaxed)));
-            rule.set_wall(now, wall.min(Nanos::MAX_WALL), Nanos(rare.newest_wall.load(Relaxed)));
+            rule.set_wall(now, self.wall(), Nanos(rare.newest_wall.load(Relaxed)));
         }
         rule.written_at(Nanos(self.latest.load(Relaxed)));
     }
@@ -112,20 +111,25 @@ impl AnyStore<'_> {
         state: &mut State,
     ) -> (Verdict, bool) {
         let (word, extras, had_log) = (state.word, state.extras, state.log.is_some());
-        if target.gives_rule && (target.own != extras.own || extras.own_switch != 0) {
-            self.give_rule(target.own, packed, state);
+        // A look that names no policy sees the key's own.
+        if (target.own != extras.own || extras.own_switch != 0)
+            && target.gives_rule
+            && !(op.is_look() && target.own.is_none())
+        {
+            self.give_rule(target, packed, state);
+            state.has_new_rule &= !op.is_look();
         }
         let verdict = state.apply(op);
         state.tidy();
         let has_changed = state.word != word
             || state.extras != extras
             || state.log.as_ref().map_or(had_log, |log| log.is_edited);
-        (verdict, has_changed && !matches!(op, Op::Look))
+        (verdict, has_changed && !op.is_look())
     }
 
-    /// Takes a key to its `own` policy or, with none, to its table's. Even a refusal stores that, or
+    /// Takes a key to its own policy or, with none, to its table's. Even a refusal stores that, or
     /// its retry time would not hold.
-    fn give_rule(&self, own: Packed, table: Packed, state: &mut State) {
+    fn give_rule(&self, &Target { own, period, .. }: &Target, table: Packed, state: &mut State) {
         let given = if own.is_none() { table } else { own };
         let (switch, follows) = (given.switch_bits(), own.is_none() && state.extras.own.is_none());
         let own_switch = if follows { 0 } else { switch };
@@ -134,7 +138,7 @@ impl AnyStore<'_> {
         if switch == 0 && own != state.extras.own {
             let next = self.prepare_for(given, state);
             state.hand_over(next);
-            (state.extras.own, state.has_new_rule) = (own, true);
+            (state.extras.own, state.extras.own_period, state.has_new_rule) = (own, period, true);
         }
     }
 

@@ -7,6 +7,7 @@ use std::{
 
 use crate::{
     algorithm::{Packed, Reply, Status},
+    policy::Period,
     queue::{Queue, Ticket},
     units::{Nanos, Units},
 };
@@ -46,7 +47,7 @@ pub(crate) struct Waiters {
     /// Nobody who was called is overdue before this.
     pub(crate) called_until: Nanos,
     /// The last newcomer's own policy, for a key that has no slot to keep it in.
-    pub(crate) own: Packed,
+    pub(crate) own: (Packed, Period),
 }
 
 impl Waiters {

@@ -20,7 +20,7 @@ use crate::{
 /// |---|---|
 /// | `1` | A [`Word`] on the main side, XOR a [`Mask`] |
 /// | `0`, and not eight of them | The same on the spare side, which only a change uses |
-/// | Eight of `0` | The [`Handle`] of a record or, if all is zero, a slot that is nobody's |
+/// | Eight of `0` | The [`Handle`] of a record or, if all is zero, a word that is nobody's |
 ///
 /// No algorithm has a bit to spare, so a word on the spare side that would look like a handle is
 /// stored as a record.
@@ -49,6 +49,8 @@ impl Side {
 }
 
 impl Stored {
+    pub(super) const NOBODYS: Self = Self(0);
+
     /// Whether it is a plain word on the main side.
     #[inline(always)]
     pub(super) fn is_usual(self) -> bool {
@@ -127,7 +129,7 @@ impl RuleCell {
     }
 }
 
-/// Where a word lies: in its store, or in the slot of a key.
+/// Where a word lies: in its store, in the slot of a key, or among those that keys share.
 #[derive(Clone, Copy)]
 pub(crate) struct Cell<'a> {
     atomic: &'a AtomicU64,
@@ -150,12 +152,12 @@ impl<'a> Cell<'a> {
         self.resident.map_or(0, |resident| resident.owner.0)
     }
 
-    /// The word, unless the key does not live here.
+    /// The word, unless the key does not live here or it was never written.
     #[inline(always)]
     pub(super) fn load(self) -> Option<Stored> {
         // Acquire pairs with `swap`, and with the filling of a slot.
         let bits = self.atomic.load(Acquire);
-        self.resident.is_none_or(|resident| resident.has(bits)).then_some(Stored(bits))
+        self.resident.map_or(bits != 0, |resident| resident.has(bits)).then_some(Stored(bits))
     }
 
     /// Whether all that was read since the word was `loaded` belongs to it. That also rules out a

@@ -9,6 +9,7 @@ use crate::{
     shards::Shard,
     stats::Counted,
     units::{Nanos, Units},
+    usage::Usage,
     wait::{self, Claim, Parts, Wait},
 };
 
@@ -44,7 +45,7 @@ impl<'a> Local<'a> for Limit<'a> {
     }
 
     fn count_refusal(self) {
-        self.store.count(Counted::Refused);
+        self.store.count_for(self.target.key, Counted::Refused);
     }
 }
 
@@ -56,7 +57,7 @@ impl<'a> Limit<'a> {
             return Ok(());
         }
         self.decide(&Op::Take(cost), &mut State::blank())?;
-        self.store.count(Counted::Admitted);
+        self.count(cost, Counted::Admitted);
         self.store.heat_up(shard, cost);
         Ok(())
     }
@@ -65,7 +66,10 @@ impl<'a> Limit<'a> {
     #[inline(always)]
     fn call(&self, op: &Op, state: &mut State) -> Reply {
         let reply = self.decide(op, state);
-        self.store.count(Counted::of(reply.is_ok(), reply.is_ok_and(|it| it.due > state.now)));
+        self.count(
+            op.needs(),
+            Counted::of(reply.is_ok(), reply.is_ok_and(|it| it.due > state.now)),
+        );
         reply
     }
 
@@ -104,7 +108,7 @@ impl<'a> Limit<'a> {
             }
         }
         let verdict =
-            self.decide(&Op::Take(cost), state).map(|_| self.store.count(Counted::Admitted));
+            self.decide(&Op::Take(cost), state).map(|_| self.count(cost, Counted::Admitted));
         state.count_leases(shard.filter(|_| cost == 0).map_or(0, Shard::unspent));
         Decision::new(cost, verdict, state.status())
     }
@@ -113,7 +117,7 @@ impl<'a> Limit<'a> {
     pub(crate) fn check(&self, cost: Units) -> Decision {
         let decision = self.take_and_look(cost);
         if !decision.is_admitted() {
-            self.store.count(Counted::Refused);
+            self.count(cost, Counted::Refused);
         }
         decision
     }
@@ -122,9 +126,9 @@ impl<'a> Limit<'a> {
     /// is refused here, with no lock.
     #[cold]
     pub(crate) fn may_wait(&self, refused: Denied, cost: Units, max_wait: Nanos) -> Verdict {
-        let is_final = max_wait == Nanos::ZERO || refused == Denied::NEVER;
+        let is_final = max_wait == Nanos::ZERO || refused.wait == Nanos::NEVER;
         let verdict = if is_final { Err(refused) } else { self.look().may_wait(cost, max_wait) };
-        verdict.inspect_err(|_| self.store.count(Counted::Refused))
+        verdict.inspect_err(|_| self.count(cost, Counted::Refused))
     }
 
     pub(crate) fn wait(self, cost: Units, max_wait: Nanos) -> Wait<'a> {
@@ -147,6 +151,19 @@ impl<'a> Limit<'a> {
     pub(crate) fn available(&self) -> Units {
         let state = self.look();
         if self.move_on_if_overdue(&state) { self.look().available() } else { state.available() }
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        let state = self.look();
+        let policy = match state.switch {
+            Some(Nanos::ZERO) => Policy::unlimited(),
+            Some(Nanos::NEVER) => Policy::closed(),
+            _ => state.own_policy().unwrap_or_else(|| self.store.policy()),
+        };
+        let mut usage = Usage::new(policy, state.status(), state.paused_for());
+        usage.refused = self.store.keys().map_or(0, |keys| keys.refusals(self.target.key));
+        usage.waiting = if state.extras.queued > 0 { self.waiting() } else { 0 };
+        usage
     }
 
     /// Returns how long until the debt is cleared.

@@ -3,7 +3,8 @@
 use std::{error::Error, fmt, marker::PhantomData, time::Duration};
 
 use crate::{
-    denied::Denied,
+    decision::Decision,
+    denied::{Denied, Reason},
     units::Nanos,
     wait::{Asker, Claim, Claims, Parts, Refusal, Wait},
 };
@@ -47,6 +48,17 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// Names the limit with the longest wait.
     pub fn try_acquire(&self) -> Result<(), CombinedDenied> {
         self.claims().try_take(Asker::Leaves, &mut |_| {}).map_err(CombinedDenied::new)
+    }
+
+    /// [`try_acquire`](Self::try_acquire), with a decision for each claim. **It charges** when it passes.
+    ///
+    /// If the request is refused, every decision has that refusal, beside its own limit's status.
+    pub fn check(&self) -> Vec<Decision> {
+        let (claims, mut all) = (self.claims(), Vec::new());
+        let verdict = claims.try_take(Asker::Leaves, &mut |state| all.push(state.status()));
+        let decisions = claims.decisions(&verdict.map(|()| all)).into_iter();
+        let verdict = verdict.map_err(|(_, denied)| denied);
+        decisions.map(|decision| Decision { verdict, ..decision }).collect()
     }
 
     /// [`acquire_within`](Self::acquire_within) with no longest wait.
@@ -129,6 +141,12 @@ impl CombinedDenied {
     #[must_use]
     pub fn index(&self) -> usize {
         self.index
+    }
+
+    /// That claim's [`Denied::reason`].
+    #[must_use]
+    pub fn reason(&self) -> Reason {
+        self.denied.reason()
     }
 
     /// That claim's [`Denied::retry_after`].

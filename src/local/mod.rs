@@ -9,6 +9,7 @@ mod limiter;
 mod operations;
 mod reservation;
 mod sharded;
+mod snapshot;
 mod throttled;
 
 #[cfg(any(feature = "tokio", feature = "async"))]
@@ -16,9 +17,10 @@ pub(crate) use self::acquire::Acquire;
 pub(crate) use self::calls::Local;
 pub use self::{
     combined::{Combined, CombinedDenied},
-    keyed::{CapacityError, Key, KeyedBuilder, KeyedLimiter, WhenFull},
+    keyed::{CapacityError, Key, KeyParts, KeyedBuilder, KeyedLimiter},
     limiter::{Limiter, LimiterBuilder},
     reservation::Reservation,
     sharded::{PrivateShard, ShardedBuilder, ShardedLimiter},
+    snapshot::{Snapshot, SnapshotError},
     throttled::{ThrottleLimit, Throttled},
 };

@@ -68,6 +68,12 @@ macro_rules! operations {
             self.limit().available()
         }
 
+        /// Where this limit stands. It changes nothing, and is not counted.
+        #[must_use]
+        pub fn usage(self: $receiver) -> $crate::Usage {
+            self.limit().usage()
+        }
+
         /// Reserves `cost` units for the first time at which they fit, if that is within `max_wait`.
         /// The caller goes after the [`delay`](crate::Reservation::delay). A reservation comes before
         /// callers who wait in the queue.

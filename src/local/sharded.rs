@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use super::{Local, calls, operations::operations};
+use super::{
+    Local, calls,
+    operations::operations,
+    snapshot::{self, Snapshot, SnapshotError},
+};
 use crate::{
     algorithm::{Op, Slack},
     clock::{Clock, TscClock},
@@ -94,6 +98,21 @@ impl<C: Clock> ShardedLimiter<C> {
     /// If the algorithm or a window's period would change. The old policy stays in force.
     pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
         calls::set_policy(self.store.any(), policy)
+    }
+
+    /// Saves what has been used, and any pause. See [the guide](crate::guide::keys#across-a-restart).
+    #[must_use]
+    pub fn snapshot(&self) -> Snapshot {
+        snapshot::of_keyless(self.store.any())
+    }
+
+    /// As [`KeyedLimiter::restore`](crate::KeyedLimiter::restore).
+    ///
+    /// # Errors
+    /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this limiter
+    /// has never had a limit. Nothing is restored then.
+    pub fn restore(&self, snapshot: Snapshot) -> Result<(), SnapshotError> {
+        snapshot::restore_keyless(self.store.any(), &snapshot)
     }
 
     /// A shard for one thread alone, which it need not look up: for a thread-per-core server or a

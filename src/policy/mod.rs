@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub use error::PolicyError;
 pub use rate::Rate;
-pub(crate) use rate::ShortRate;
+pub(crate) use rate::{Period, ShortRate};
 pub(crate) use scale::{GRAINS, INVERSE_BITS, SLOPE_BITS, Scale, slice_of};
 
 use crate::units::{Nanos, Units};

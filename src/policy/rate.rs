@@ -119,7 +119,25 @@ pub(crate) struct ShortRate {
     period_and_places: u64,
 }
 
+/// How a rate was spelled, but for its count: the second half of a [`ShortRate`].
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Period(pub(crate) u64);
+
+impl Period {
+    #[inline]
+    pub(crate) fn of(rate: Rate) -> Self {
+        Self(ShortRate::from(rate).period_and_places)
+    }
+
+    /// The rate whose count is `count(nanoseconds)`, which has 40 fractional bits.
+    pub(crate) fn rate(self, count: impl FnOnce(Nanos) -> u128) -> ShortRate {
+        let digits = count(Nanos(self.0 >> 4)) * 10u128.pow(self.0 as u32 % 16);
+        ShortRate { digits: ((digits + (1 << 39)) >> 40) as u64, period_and_places: self.0 }
+    }
+}
+
 impl From<Rate> for ShortRate {
+    #[inline]
     fn from(Rate { count, period }: Rate) -> Self {
         let period_and_places = Nanos::saturating_from(period).0 << 4 | u64::from(count.places);
         Self { digits: count.digits, period_and_places }

@@ -101,7 +101,7 @@ impl<K: ?Sized> RedisBuilder<K> {
     pub fn build(self) -> Result<RedisLimiter<K>, RedisError> {
         let Self { client, name, policy, prefix, when_down, batch, max_keys, parts } = self;
         let program = Program::new(policy).map_err(RedisError::invalid)?;
-        sized_for(max_keys, |_| Ok(())).map_err(RedisError::invalid)?;
+        sized_for(max_keys, |_| Some(())).map_err(RedisError::invalid)?;
         let limit = Limit {
             link: client.link,
             program,

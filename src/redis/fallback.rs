@@ -14,8 +14,8 @@ use super::{
 use crate::{
     algorithm::{Op as LocalOp, State, Turn},
     clock::{self, Clock},
-    engine::{Limit, Store, Target},
-    local::{WhenFull, keyed::builder::keys_for},
+    engine::{Limit, Store, Target, WhenFull},
+    local::keyed::builder::keys_for,
     policy::Policy,
     units::{Nanos, Owed},
 };
@@ -70,7 +70,13 @@ impl Fallback {
     fn keys(&self) -> &Store<FromAnEdge> {
         self.keys.get_or_init(|| {
             let with = |max_keys| {
-                keys_for(max_keys, self.policy, WhenFull::default(), FromAnEdge(u64::MAX.into()))
+                keys_for(
+                    max_keys,
+                    self.policy,
+                    WhenFull::default(),
+                    false,
+                    FromAnEdge(u64::MAX.into()),
+                )
             };
             let wanted = if self.keeps_state() { self.max_keys } else { 1 };
             let keys = with(wanted).or_else(|_| with(1)).expect("memory for one key");

@@ -70,7 +70,15 @@ impl<'a, K: ?Sized> RedisKey<'a, K> {
     /// # Errors
     /// If Redis gives no answer.
     pub async fn available(self) -> Result<u64, RedisError> {
-        self.limit.available(&self.address()).await
+        Ok(self.usage().await?.remaining())
+    }
+
+    /// Where this limit stands, under the policy of this handle. It changes nothing, and is not counted.
+    ///
+    /// # Errors
+    /// If Redis gives no answer.
+    pub async fn usage(self) -> Result<crate::Usage, RedisError> {
+        self.limit.usage(&self.address()).await
     }
 
     /// Reserves `cost` units for the first time at which they fit, if that is within `max_wait`. Of those

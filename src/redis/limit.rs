@@ -25,6 +25,7 @@ use crate::{
     shards::Shards,
     table::KeyHash,
     units::{Nanos, Units},
+    usage::Usage,
     wait::Outcome,
 };
 
@@ -75,7 +76,9 @@ impl Limit {
 
     #[inline]
     pub(super) fn count(&self, decision: &Decision, delayed: bool) {
-        self.counts.record(decision.is_admitted(), delayed, decision.is_degraded());
+        if decision.cost > 0 {
+            self.counts.record(decision.is_admitted(), delayed, decision.is_degraded());
+        }
     }
 
     /// Decides a call that [`Limit::at_once`] could not, and waits in the queue if it must.
@@ -150,18 +153,18 @@ impl Limit {
                 (leased + reply.taken, reply.is_degraded)
             }
         };
-        self.counts.record(
-            taken > 0 || (most == 0 && address.program.policy.limit() > 0),
-            false,
-            is_degraded,
-        );
+        if most > 0 {
+            self.counts.record(taken > 0, false, is_degraded);
+        }
         taken
     }
 
-    pub(super) async fn available(&self, address: &Address) -> Result<Units, RedisError> {
+    pub(super) async fn usage(&self, address: &Address) -> Result<Usage, RedisError> {
         let (reply, fault) = self.run(address, Op::Look).await;
         let status = self.as_seen_here(address, self.queues.look(address.hash), reply.status);
-        fault.map_or(Ok(status.remaining()), Err)
+        let mut usage = Usage::new(address.program.policy, status, reply.paused_for);
+        usage.waiting = self.queues.waiting(address.hash);
+        fault.map_or(Ok(usage), Err)
     }
 
     /// The status in Redis, with this process's lease as available and with its queue as used.

@@ -142,6 +142,14 @@ impl<K: Hash + ?Sized> RedisLimiter<K> {
         self.key(key).try_acquire_n(cost).await
     }
 
+    /// Short for `self.key(key).usage()`.
+    ///
+    /// # Errors
+    /// If Redis gives no answer.
+    pub async fn usage(&self, key: &K) -> Result<crate::Usage, RedisError> {
+        self.key(key).usage().await
+    }
+
     /// Forgets what `key` has used, and ends its pause. Other processes' leases and queues see it within 1 s.
     /// A limiter that is `unlimited` or `closed` names no key in Redis, so there it does nothing.
     ///

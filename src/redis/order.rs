@@ -6,7 +6,7 @@ use super::{link::LAST_RETRY, program::Program};
 use crate::{
     algorithm::{self, Status},
     decision::Decision,
-    denied::Denied,
+    denied::{Denied, Reason},
     table::KeyHash,
     units::{Nanos, Units},
 };
@@ -143,10 +143,20 @@ impl Reply {
             Nanos::NEVER => Nanos::NEVER,
             delay => delay.since(max_wait).max(self.room_in),
         };
-        if retry == Nanos::ZERO { Ok(()) } else { Err(Denied::after(retry)) }
+        let reason = match self.delay {
+            _ if retry == Nanos::ZERO => return Ok(()),
+            Nanos::NEVER if self.is_degraded => Reason::Outage,
+            _ if retry != Nanos::NEVER && self.room_in.min(max_wait) > Nanos::ZERO => {
+                Reason::QueueFull
+            }
+            _ => Reason::Limit,
+        };
+        Err(Denied::after(retry).because(reason))
     }
 
     pub(super) fn decision(&self, cost: Units, verdict: Result<(), Denied>) -> Decision {
+        let is_closed = self.status.rule.limit() == 0;
+        let verdict = verdict.map_err(|denied| denied.explained(is_closed, self.paused_for));
         let verdict = if self.is_degraded { verdict.map_err(Denied::degraded) } else { verdict };
         Decision { verdict, status: self.status, cost, degraded: self.is_degraded }
     }

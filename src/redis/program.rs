@@ -102,7 +102,7 @@ impl Program {
     #[inline]
     pub(super) fn settles(&self, cost: Units) -> Option<Result<(), Denied>> {
         if cost > self.policy.limit() {
-            return Some(Err(Denied::NEVER));
+            return Some(Err(Denied::NEVER.explained(self.policy.limit() == 0, Nanos::ZERO)));
         }
         (cost == 0 || self.branch == Branch::Switch).then_some(Ok(()))
     }

@@ -2,8 +2,6 @@
 
 #![allow(unsafe_code, reason = "neither hint has a safe form")]
 
-use std::mem::MaybeUninit;
-
 /// Starts to bring `place` into the cache.
 #[inline(always)]
 pub(crate) fn prefetch<T: ?Sized>(place: &T) {
@@ -24,7 +22,7 @@ pub(crate) fn prefetch<T: ?Sized>(place: &T) {
 /// Asks for huge pages under memory that has not been touched yet. A large table otherwise misses
 /// the TLB on nearly every decision.
 #[cfg(all(target_os = "linux", not(miri)))]
-pub(super) fn use_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
+pub(super) fn use_huge_pages<T>(memory: &mut [T]) {
     use std::ffi::{c_int, c_void};
 
     const HUGE_PAGE: usize = 2 << 20;
@@ -43,4 +41,4 @@ pub(super) fn use_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
 }
 
 #[cfg(not(all(target_os = "linux", not(miri))))]
-pub(super) fn use_huge_pages<T>(_: &mut [MaybeUninit<T>]) {}
+pub(super) fn use_huge_pages<T>(_: &mut [T]) {}

@@ -1,29 +1,43 @@
-//! Slots by hash, in fixed memory. It knows nothing of what the slots hold.
+//! Slots by hash, in memory that grows to a ceiling. It knows nothing of what the slots hold.
 //!
-//! A key lives in one of a few neighbouring slots. Finding it takes no lock. A slot whose value is
-//! worth nothing is reused in place, so nothing has to sweep.
+//! A table grows by adding a level that is about eight times as large. No key moves and no level is
+//! freed, so finding a key takes no lock. A slot whose value is worth nothing is reused in place, so
+//! nothing has to sweep.
 
 mod hint;
+mod level;
 mod slot;
-#[cfg(any(feature = "redis", loom))]
 mod values;
 
 use std::{
-    collections::TryReserveError,
     hash::{BuildHasher, Hash},
     sync::PoisonError,
 };
 
-pub(crate) use self::hint::prefetch;
-pub(crate) use self::slot::{Bits, Moved, Resident};
-use self::slot::{Row, Slot};
-#[cfg(any(feature = "redis", loom))]
-pub(crate) use self::values::{Value, Values};
-use crate::sync::{self, Mutex, MutexGuard};
+#[cfg(feature = "redis")]
+pub(crate) use self::values::Value;
+pub(crate) use self::{
+    hint::prefetch,
+    slot::{Bits, Moved, Resident},
+    values::Values,
+};
+use self::{
+    level::{Level, ROW},
+    slot::Slot,
+};
+use crate::sync::{
+    self, AtomicU64, Mutex, MutexGuard, OnceLock,
+    Ordering::{Acquire, Release},
+};
 
-/// How many slots a key may live in. At the load of [`slots_for`], all of them are in use with a
-/// probability below 10^-9: see `docs/keys.md`.
+/// How many slots of the last level a key may live in. At the load of [`slots_for`], all of them are
+/// in use with a probability below 10^-9: see `docs/keys.md`.
 const PROBES: usize = 96;
+/// The same in the levels before it. A key finds them all in use once about 40% of the slots are, and
+/// then the table grows. So few keys stay in old levels, where they take longer to find.
+const EARLY_PROBES: usize = 32;
+/// The first level has fewer slots than this, which take 128 KiB.
+const FIRST_SLOTS: usize = 8_192;
 const MAX_STRIPES: usize = 1_024;
 /// A small table gets four slots a key, for shorter probes, until it has this many: 256 KiB.
 const ROOMY_SLOTS: usize = 16_384;
@@ -62,7 +76,12 @@ impl KeyHash {
     /// One of `len` places, chosen by the top bits.
     #[inline]
     pub(crate) fn among(self, len: usize) -> usize {
-        ((u128::from(self.0) * len as u128) >> 64) as usize
+        self.among_many(len as u64) as usize
+    }
+
+    #[inline]
+    pub(crate) fn among_many(self, len: u64) -> u64 {
+        ((u128::from(self.0) * u128::from(len)) >> 64) as u64
     }
 }
 
@@ -73,53 +92,95 @@ pub(crate) trait Worth: Ord {
 
 /// The best place that a search found for a new key.
 pub(crate) enum Place<'a, W> {
-    Unused(&'a Slot),
+    Unused(Slot<'a>),
     /// The slot of the resident that is worth least, with the bits that were judged.
     Owned(Resident<'a>, Bits, W),
     /// Every slot is changing hands.
     None,
 }
 
+/// How hard a search tries.
+#[derive(Clone, Copy)]
+pub(crate) enum Reach<'a> {
+    /// Two rows of the newest level.
+    Short,
+    /// All of the key's slots, and a new level if there is memory for what goes with so many slots in all.
+    Whole(&'a dyn Fn(usize) -> bool),
+}
+
 pub(crate) struct Table {
-    rows: Box<[Row]>,
-    /// How many rows a key's slots may start at.
-    homes: usize,
-    probes: usize,
+    /// The number of the newest level. It is raised with Release after that level is set, and loaded
+    /// with Acquire. An insertion loads it under its stripe's lock, and so sees all of that key's levels.
+    newest: AtomicU64,
+    /// Each with its number of slots.
+    levels: Box<[(OnceLock<Level>, usize)]>,
     /// Each serialises the insertion of the keys that hash to it. The length is a power of two.
     stripes: Box<[Mutex<()>]>,
 }
 
 impl Table {
-    pub(crate) fn new(slots: usize) -> Result<Self, TryReserveError> {
-        let mut rows = Vec::new();
-        rows.try_reserve_exact(slots.div_ceil(Row::SLOTS))?;
-        let probes = PROBES.min(slots);
-        hint::use_huge_pages(rows.spare_capacity_mut());
-        rows.resize_with(slots.div_ceil(Row::SLOTS), Row::default);
-        let stripes = (slots / 16).clamp(2, MAX_STRIPES).next_power_of_two();
-        Ok(Self {
-            homes: rows.len() - probes.div_ceil(Row::SLOTS) + 1,
-            rows: rows.into_boxed_slice(),
-            probes,
-            stripes: (0..stripes).map(|_| Mutex::default()).collect(),
-        })
+    /// It can grow to so many `slots`. `None` means that there is no memory for the first of them.
+    pub(crate) fn new(slots: usize) -> Option<Self> {
+        let totals =
+            std::iter::successors(Some(slots), |it| (*it >= FIRST_SLOTS).then_some(it / 8));
+        let mut sizes: Vec<_> =
+            totals.map(|total| total - if total >= FIRST_SLOTS { total / 8 } else { 0 }).collect();
+        sizes.reverse();
+        Self::with_levels(&sizes)
     }
 
-    #[inline]
-    fn neighbourhood(&self, key: KeyHash) -> impl Iterator<Item = &Slot> {
-        self.rows[key.among(self.homes)..].iter().flat_map(|row| &row.0).take(self.probes)
+    pub(crate) fn with_levels(sizes: &[usize]) -> Option<Self> {
+        let stripes = (sizes.iter().sum::<usize>() / 16).clamp(2, MAX_STRIPES).next_power_of_two();
+        let table = Self {
+            newest: AtomicU64::new(0),
+            levels: sizes.iter().map(|slots| (OnceLock::new(), *slots)).collect(),
+            stripes: (0..stripes).map(|_| Mutex::default()).collect(),
+        };
+        table.add_level(0, &|_| true).then_some(table)
+    }
+
+    /// Returns whether there is a level with this number now.
+    #[cold]
+    fn add_level(&self, number: usize, has_memory: &dyn Fn(usize) -> bool) -> bool {
+        let Some((level, slots)) = self.levels.get(number) else { return false };
+        if level.get().is_none() {
+            let probes = if number + 1 == self.levels.len() { PROBES } else { EARLY_PROBES };
+            let new = Level::new(*slots, probes).filter(|_| has_memory(self.slots_to(number)));
+            let Some(new) = new else { return false };
+            level.get_or_init(|| new);
+        }
+        self.newest.fetch_max(number as u64, Release);
+        true
+    }
+
+    #[inline(always)]
+    fn newest(&self) -> usize {
+        self.newest.load(Acquire) as usize
+    }
+
+    #[inline(always)]
+    fn level(&self, number: usize) -> &Level {
+        self.levels[number].0.get().expect("a level is set before it is counted")
     }
 
     /// The slot of `key` if it is in its first row, and otherwise one that will not load.
     #[inline(always)]
     pub(crate) fn guess(&self, key: KeyHash) -> Resident<'_> {
-        self.rows[key.among(self.homes)].guess(key)
+        self.level(self.newest()).guess(key)
     }
 
-    /// Starts to fetch the `nth` row in which `key` may be. Nine keys in ten are in the first.
+    /// Starts to fetch the first row in which `key` may be. Most keys are there.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, key: KeyHash, nth: usize) {
-        self.rows.get(key.among(self.homes) + nth).into_iter().for_each(prefetch);
+    pub(crate) fn prefetch(&self, key: KeyHash) {
+        self.level(self.newest()).prefetch(key, 0);
+    }
+
+    /// Starts to fetch the next two that are most likely.
+    #[inline]
+    pub(crate) fn prefetch_further(&self, key: KeyHash) {
+        let newest = self.newest();
+        self.level(newest).prefetch(key, 1);
+        self.level(newest.saturating_sub(1)).prefetch(key, 0);
     }
 
     /// Calls `visit` on the slot of `key`, if the key is resident. Takes no lock.
@@ -129,20 +190,38 @@ impl Table {
         key: KeyHash,
         mut visit: impl FnMut(Resident<'a>) -> Result<T, Moved>,
     ) -> Option<T> {
-        // A slot that is being taken from the key still bears its name for a moment, while the key
-        // may already live further on.
-        let all = self.neighbourhood(key).map(|slot| slot.of(slot.owner()));
-        let used = all.take_while(|other| other.owner != KeyHash::NONE);
-        used.filter(|other| other.owner == key).find_map(|own| visit(own).ok())
+        self.prefetch_further(key);
+        for level in (0..self.newest() + 1).rev() {
+            for slot in self.level(level).neighbourhood(key) {
+                // A slot that is being taken from the key still bears its name for a moment, while
+                // the key may already live further on.
+                match slot.owner() {
+                    KeyHash::NONE => break,
+                    owner if owner != key => {}
+                    _ => match visit(slot.of(key)) {
+                        Ok(found) => return Some(found),
+                        Err(Moved) => {}
+                    },
+                }
+            }
+        }
+        None
     }
 
-    /// Every slot. One that is unused does not load.
-    pub(crate) fn residents(&self) -> impl Iterator<Item = Resident<'_>> {
-        self.rows.iter().flat_map(|row| &row.0).map(|slot| slot.of(slot.owner()))
+    /// Every slot, by level. One that is unused does not load.
+    pub(crate) fn residents(
+        &self,
+    ) -> impl Iterator<Item = impl ExactSizeIterator<Item = Resident<'_>>> {
+        (0..=self.newest()).map(|it| self.level(it).slots().map(|slot| slot.of(slot.owner())))
     }
 
-    pub(crate) fn slots(&self) -> usize {
-        self.rows.len() * Row::SLOTS
+    /// How many slots it has now, and at most.
+    pub(crate) fn slots(&self) -> (usize, usize) {
+        (self.slots_to(self.newest()), self.slots_to(self.levels.len() - 1))
+    }
+
+    fn slots_to(&self, last: usize) -> usize {
+        self.levels[..=last].iter().map(|(_, slots)| slots.next_multiple_of(ROW)).sum()
     }
 
     pub(crate) fn stripes(&self) -> usize {
@@ -161,24 +240,44 @@ impl Table {
 
     /// Finds a slot that is unused or worth nothing in the first row that has one, or else the
     /// slot that is worth least. `judge` gives `None` for a slot that is changing hands.
+    ///
+    /// Older levels come last, when the table cannot grow, so that keys gather where they are looked for first.
     #[inline]
     pub(crate) fn search<W: Worth>(
         &self,
         key: KeyHash,
+        reach: Reach<'_>,
         mut judge: impl FnMut(Resident<'_>) -> Option<(Bits, W)>,
     ) -> Place<'_, W> {
         let mut least: Option<(Resident<'_>, Bits, W)> = None;
-        for (index, slot) in self.neighbourhood(key).enumerate() {
-            if index % Row::SLOTS == 0 && least.as_ref().is_some_and(|(.., w)| w.is_nothing()) {
-                break;
+        let is_free =
+            |least: &Option<(_, _, W)>| least.as_ref().is_some_and(|it| it.2.is_nothing());
+        let most = if matches!(reach, Reach::Short) { 2 * ROW } else { PROBES };
+        let mut newest = self.newest();
+        let mut level = newest;
+        loop {
+            for (index, slot) in self.level(level).neighbourhood(key).take(most).enumerate() {
+                if index % ROW == 0 && is_free(&least) {
+                    break;
+                }
+                let resident = match slot.owner() {
+                    KeyHash::NONE => return Place::Unused(slot),
+                    owner => slot.of(owner),
+                };
+                let Some((bits, worth)) = judge(resident) else { continue };
+                if least.as_ref().is_none_or(|(.., less)| worth < *less) {
+                    least = Some((resident, bits, worth));
+                }
             }
-            let resident = match slot.owner() {
-                KeyHash::NONE => return Place::Unused(slot),
-                owner => slot.of(owner),
-            };
-            let Some((bits, worth)) = judge(resident) else { continue };
-            if least.as_ref().is_none_or(|(.., less)| worth < *less) {
-                least = Some((resident, bits, worth));
+            match reach {
+                _ if is_free(&least) => break,
+                Reach::Whole(has_memory)
+                    if level == newest && self.add_level(level + 1, has_memory) =>
+                {
+                    (level, newest) = (level + 1, level + 1);
+                }
+                Reach::Whole(_) if level > 0 => level -= 1,
+                Reach::Whole(_) | Reach::Short => break,
             }
         }
         least.map_or(Place::None, |(resident, bits, worth)| Place::Owned(resident, bits, worth))

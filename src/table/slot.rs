@@ -1,7 +1,5 @@
 //! One place in the table: a key's hash and 64 bits.
 
-use std::hint::select_unpredictable;
-
 use super::KeyHash;
 use crate::sync::{
     AtomicU64,
@@ -15,32 +13,34 @@ pub(crate) struct Bits(pub(crate) u64);
 /// The bits of a slot that is unused or changing hands. No key's own may have this value.
 const VACANT: Bits = Bits(0);
 
-/// The owner goes from `KeyHash::NONE` to a key and from key to key, and never back, so a probe
-/// can stop at the first unused slot.
+/// An owner and its bits. The owner goes from `KeyHash::NONE` to a key and from key to key, and never
+/// back, so a probe can stop at the first unused slot.
 ///
 /// A slot changes hands in this order: the bits become `VACANT`, the owner changes, the new bits
 /// are stored. Each step releases and each load acquires, so whoever sees bits then sees their
 /// owner, and whoever sees an owner never sees the previous owner's bits.
-#[derive(Default)]
-pub(crate) struct Slot {
-    owner: AtomicU64,
-    bits: AtomicU64,
-}
+#[derive(Clone, Copy)]
+pub(crate) struct Slot<'a>(pub(super) &'a [AtomicU64; 2]);
 
-impl Slot {
-    #[inline]
-    pub(super) fn owner(&self) -> KeyHash {
-        KeyHash(self.owner.load(Acquire))
+impl<'a> Slot<'a> {
+    #[inline(always)]
+    pub(super) fn owner(self) -> KeyHash {
+        KeyHash(self.0[0].load(Acquire))
+    }
+
+    #[inline(always)]
+    fn bits(self) -> &'a AtomicU64 {
+        &self.0[1]
     }
 
     /// This slot as that of `owner`. It loads only while that key lives here.
-    #[inline]
-    pub(super) fn of(&self, owner: KeyHash) -> Resident<'_> {
+    #[inline(always)]
+    pub(super) fn of(self, owner: KeyHash) -> Resident<'a> {
         Resident { slot: self, owner }
     }
 
-    pub(super) fn take_unused(&self, key: KeyHash, bits: Bits) -> bool {
-        let taken = self.owner.compare_exchange(KeyHash::NONE.0, key.0, AcqRel, Relaxed).is_ok();
+    pub(super) fn take_unused(self, key: KeyHash, bits: Bits) -> bool {
+        let taken = self.0[0].compare_exchange(KeyHash::NONE.0, key.0, AcqRel, Relaxed).is_ok();
         if taken {
             self.fill(bits);
         }
@@ -49,36 +49,17 @@ impl Slot {
 
     /// Takes the slot from its owner, if the bits are still `seen`. From then on the old owner's
     /// compare-and-swap fails.
-    pub(super) fn take_over(&self, seen: Bits, key: KeyHash, bits: Bits) -> bool {
-        let taken = self.bits.compare_exchange(seen.0, VACANT.0, AcqRel, Relaxed).is_ok();
+    pub(super) fn take_over(self, seen: Bits, key: KeyHash, bits: Bits) -> bool {
+        let taken = self.bits().compare_exchange(seen.0, VACANT.0, AcqRel, Relaxed).is_ok();
         if taken {
-            self.owner.store(key.0, Release);
+            self.0[0].store(key.0, Release);
             self.fill(bits);
         }
         taken
     }
 
-    fn fill(&self, bits: Bits) {
-        self.bits.store(bits.0, Release);
-    }
-}
-
-/// The slots that share a cache line.
-#[derive(Default)]
-#[repr(align(64))]
-pub(super) struct Row(pub(super) [Slot; Row::SLOTS]);
-
-impl Row {
-    pub(super) const SLOTS: usize = 4;
-
-    /// The slot is chosen without a branch: a wrong guess would stall all that overlaps the cache
-    /// miss.
-    #[inline(always)]
-    pub(super) fn guess(&self, key: KeyHash) -> Resident<'_> {
-        let [first, rest @ ..] = &self.0;
-        rest.iter()
-            .fold(first, |best, slot| select_unpredictable(slot.owner() == key, slot, best))
-            .of(key)
+    fn fill(self, bits: Bits) {
+        self.bits().store(bits.0, Release);
     }
 }
 
@@ -88,7 +69,7 @@ pub(crate) struct Moved;
 /// A slot, and the key that is thought to live there.
 #[derive(Clone, Copy)]
 pub(crate) struct Resident<'a> {
-    pub(crate) slot: &'a Slot,
+    pub(super) slot: Slot<'a>,
     pub(crate) owner: KeyHash,
 }
 
@@ -96,7 +77,7 @@ impl<'a> Resident<'a> {
     /// Load it with Acquire, and change it only by compare-and-swap from bits that it [`has`](Self::has).
     #[inline(always)]
     pub(crate) fn atomic(&self) -> &'a AtomicU64 {
-        &self.slot.bits
+        self.slot.bits()
     }
 
     /// Whether `bits`, which have just been loaded, are this key's. The key may have left and come back

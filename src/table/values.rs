@@ -1,6 +1,6 @@
 //! A number for each key, in a [`Table`]. An absent key's number is 0.
 
-use super::{Bits, KeyHash, Moved, Resident, Table, Worth};
+use super::{Bits, KeyHash, Moved, Reach, Resident, Table, Worth};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// A number below 2^63. A larger one is worth more.
@@ -35,8 +35,13 @@ fn load(resident: Resident<'_>) -> Result<Value, Moved> {
 }
 
 impl Values {
-    pub(crate) fn new(slots: usize) -> Result<Self, std::collections::TryReserveError> {
+    pub(crate) fn new(slots: usize) -> Option<Self> {
         Table::new(slots).map(Self)
+    }
+
+    /// Lock-free.
+    pub(crate) fn get(&self, key: KeyHash) -> Value {
+        self.0.find(key, load).unwrap_or(0)
     }
 
     /// Replaces the value of `key` with what `change` makes of it. Lock-free, unless the key has to
@@ -71,7 +76,7 @@ impl Values {
                 inserting = Some(table.lock(table.stripe_of(key)));
                 continue;
             }
-            let place = table.search(key, |other| {
+            let place = table.search(key, Reach::Whole(&|_| true), |other| {
                 let value = load(other).ok()?;
                 Some((Bits(value ^ mask(other.owner)), (value >= lapsed).then_some(value)))
             });

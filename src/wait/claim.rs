@@ -100,11 +100,11 @@ impl<'a> Claims<'a> {
         let take = |Claim { limit, cost }: Claim<'_>| {
             let reply = limit.decide(&Op::Take(cost), state).inspect(|_| taken(state));
             if reply.is_ok() || asker == Asker::Leaves {
-                limit.store.count(Counted::of(reply.is_ok(), false));
+                limit.count(cost, Counted::of(reply.is_ok(), false));
             }
             reply
         };
-        self.take_all(take, |claim| claim.limit.store.count(Counted::Undone))
+        self.take_all(take, |claim| claim.limit.count(claim.cost, Counted::Undone))
     }
 
     /// It charges nothing.
@@ -113,7 +113,7 @@ impl<'a> Claims<'a> {
         let refusals = self.distinct().filter_map(|(index, Claim { limit, cost })| {
             let denied = limit.decide(&Op::Peek(cost), state).err();
             if denied.is_some() && asker == Asker::Leaves {
-                limit.store.count(Counted::Refused);
+                limit.count(cost, Counted::Refused);
             }
             let has_queue = asker == Asker::Queues && state.extras.queued > 0;
             Some((index, denied.or(has_queue.then_some(Denied::after(Nanos(1))))?))

@@ -37,9 +37,9 @@ impl Limit<'_> {
     ) -> T {
         let waiters = queues.entry(self.target.key).or_default();
         if is_new || waiters.is_empty() {
-            waiters.own = self.target.own;
+            waiters.own = (self.target.own, self.target.period);
         }
-        self.target.own = waiters.own;
+        (self.target.own, self.target.period) = waiters.own;
         let limit = if is_new { self } else { self.as_it_is() };
         let mut queue = Locked { limit, waiters, to_wake: vec![], to_drop: vec![], polled: None };
         let answer = work(&mut queue);
@@ -52,6 +52,7 @@ impl Limit<'_> {
                 *queues = BTreeMap::new();
             }
         }
+        self.store.set_has_queues(!queues.is_empty());
         drop((queues, to_drop));
         to_wake.into_iter().for_each(Waker::wake);
         answer
@@ -91,6 +92,15 @@ impl Limit<'_> {
             return self.run(op, state);
         }
         reply
+    }
+
+    /// Gives a key that has waiters this handle's policy, so that they need not wait for a decision on it.
+    #[cold]
+    pub(crate) fn tell_waiters_of_policy(&self) {
+        let state = &mut State::blank();
+        if self.as_it_is().run(&Op::Look, state).is_ok() && state.extras.queued > 0 {
+            let _ = self.decide(&Op::Follow, state);
+        }
     }
 
     /// Returns whether it has moved the queue on.

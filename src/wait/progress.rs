@@ -104,7 +104,7 @@ impl Progress {
         self.leave(claims);
         for (index, claim) in claims.distinct() {
             if verdict.as_ref().err().is_none_or(|(refused, _)| *refused == index) {
-                claim.limit.store.count(Counted::of(verdict.is_ok(), delayed));
+                claim.limit.count(claim.cost, Counted::of(verdict.is_ok(), delayed));
             }
         }
         Ok(Joint { decisions: claims.decisions(&verdict), delayed })
@@ -126,7 +126,10 @@ impl Progress {
         // Longest first. So it has joined where it must wait before it gives up any other place.
         prospects.sort_by_key(|prospect| Reverse(prospect.wait));
         let Prospect { index, wait, .. } = prospects[0];
-        let fail = |index, wait| Next::End(Err((index, Denied::too_late(wait, left))));
+        let fail = |index: usize, wait| {
+            let denied = claims.0[index].limit.look().explain(Denied::too_late(wait, left));
+            Next::End(Err((index, denied)))
+        };
         if wait != Nanos::ZERO {
             // Later on, the estimate may count some who have left.
             let is_hopeless = match self.has_joined {

@@ -179,7 +179,7 @@ impl Locked<'_> {
     /// Ends a wait that could not be served before `due`.
     fn fail(&mut self, ticket: Ticket, due: Nanos, state: &mut State) {
         let Some(deadline) = self.waiters.get(ticket).map(|waiter| waiter.deadline) else { return };
-        self.end(ticket, Err(Denied::too_late(due, deadline)), state);
+        self.end(ticket, Err(state.explain(Denied::too_late(due, deadline))), state);
     }
 
     fn end(&mut self, ticket: Ticket, reply: Reply, state: &mut State) {

@@ -1,6 +1,6 @@
 //! Counts, through `metrics`.
 
-use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+use metrics_util::debugging::DebuggingRecorder;
 use tickgate::http::{HeaderStyle, KeyBy};
 
 use crate::*;
@@ -23,18 +23,19 @@ async fn counts_are_published_on_request_under_the_limits_name_alone() {
             assert!(
                 key.key().labels().map(|label| (label.key(), label.value())).eq([("limit", "api")])
             );
-            let DebugValue::Counter(count) = value else { panic!("{value:?}") };
-            format!("{} {count}", key.key().name())
+            format!("{} {value:?}", key.key().name())
         });
     assert_eq!(
         counters.collect::<Vec<_>>(),
         [
-            "tickgate_admitted_total 5",
-            "tickgate_refused_total 2",
-            "tickgate_delayed_total 0",
-            "tickgate_degraded_total 0",
-            "tickgate_keys_forgotten_total 1",
-            "tickgate_keys_refused_total 0",
+            "tickgate_admitted_total Counter(5)",
+            "tickgate_refused_total Counter(2)",
+            "tickgate_delayed_total Counter(0)",
+            "tickgate_degraded_total Counter(0)",
+            "tickgate_shared_total Counter(1)",
+            "tickgate_keys_forgotten_total Counter(0)",
+            "tickgate_keys_refused_total Counter(0)",
+            "tickgate_table_fill Gauge(4.0)",
         ]
     );
 }

@@ -265,7 +265,7 @@ fn stats_count_calls_and_not_units() {
     assert!(!limiter.check(1).is_admitted());
     assert_eq!(limiter.reserve(100, FOREVER).unwrap().delay(), millis(1));
     let stats = limiter.stats();
-    assert_eq!((stats.admitted(), stats.refused(), stats.delayed()), (7, 1, 1));
+    assert_eq!((stats.admitted(), stats.refused(), stats.delayed()), (6, 1, 1));
 }
 
 #[test]

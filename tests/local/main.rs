@@ -80,6 +80,7 @@ mod engine;
 mod exact;
 mod exact_changes;
 mod fast_paths;
+mod floods;
 mod keys;
 mod logged;
 mod own_policies;
@@ -91,9 +92,11 @@ mod queue;
 mod queue_simulation;
 mod queue_threads;
 mod rolling;
+mod snapshots;
 mod starts;
 mod threads;
 mod throttled;
+mod usage;
 mod waiting;
 #[cfg(feature = "tokio")]
 mod waiting_async;
@@ -101,6 +104,16 @@ mod waiting_async;
 const FOREVER: Duration = Duration::MAX;
 const ZERO: Duration = Duration::ZERO;
 const ALGORITHMS: [&str; 4] = ["token-bucket", "leaky-bucket", "fixed-window", "sliding-window"];
+/// Every algorithm, with `#` for a rate.
+const EVERY_KIND: [&str; 7] = [
+    "token-bucket #",
+    "leaky-bucket #",
+    "fixed-window #",
+    "fixed-window # start=first",
+    "fixed-window # start=utc",
+    "sliding-window #",
+    "rolling-window #",
+];
 
 fn policy(text: &str) -> Policy {
     text.parse().unwrap()

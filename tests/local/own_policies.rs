@@ -67,7 +67,7 @@ fn a_change_of_plan_neither_gives_nor_punishes() {
     clock.advance(millis(100));
     assert_eq!(drain(|| small.try_acquire()), 1);
     clock.advance(secs(1));
-    assert_eq!(buckets.key(&0).available(), 10_000);
+    assert_eq!((buckets.key(&0).available(), buckets.key(&0).check(1).remaining()), (10, 9_999));
 
     for shape in &SHAPES[2..] {
         let (windows, _) = table(sized(shape, 1_000), 9);
@@ -75,7 +75,7 @@ fn a_change_of_plan_neither_gives_nor_punishes() {
         for other in [sized(shape, 100), Policy::closed(), Policy::unlimited(), sized(shape, 3)] {
             let passes = windows.key_with(&0, other).unwrap().try_acquire().is_ok();
             assert_eq!(
-                (passes, windows.key(&0).check(0).remaining()),
+                (passes, windows.key_with(&0, sized(shape, 1_000)).unwrap().available()),
                 (other == Policy::unlimited(), 100)
             );
         }
@@ -265,6 +265,8 @@ proptest! {
         for (change, cost, pause) in calls {
             now += millis(pause) + if change.is_some() && shape.contains("bucket") { secs(601) } else { ZERO };
             clock.set(now);
+            // A cost of 0 is a look, which would not give the key its new policy.
+            let cost = cost.max(change.is_some().into());
             if let Some(limit) = change {
                 own = sized(&shape, limit + 1);
                 limiter.set_policy(own).unwrap();

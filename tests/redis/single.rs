@@ -217,3 +217,35 @@ async fn a_keys_policy_must_suit_the_limiter() {
         RedisErrorKind::InvalidInput
     );
 }
+
+#[tokio::test]
+async fn a_refusal_has_its_reason_and_a_look_is_not_counted() {
+    use tickgate::{Reason, WhenDown};
+
+    let mut server = Server::start();
+    let queue = limiter(&server.client(), "leaky-bucket 1/d capacity=1");
+    let limiter = builder(&server.client(), "5/d").when_down(WhenDown::Refuse).build().unwrap();
+    let (key, hour) = (limiter.key("k"), Duration::from_secs(3_600));
+    assert_eq!((key.check(0).await.reason(), limiter.stats().admitted()), (None, 0));
+    assert_eq!(key.check(4).await.reason(), None);
+    assert_eq!(key.check(2).await.reason(), Some(Reason::Limit));
+    assert_eq!(key.check(6).await.reason(), Some(Reason::TooLarge));
+    let usage = limiter.usage("k").await.unwrap();
+    assert_eq!(
+        (usage.policy(), usage.remaining(), usage.paused_for()),
+        (limiter.policy(), 1, None)
+    );
+
+    key.pause(hour).await.unwrap();
+    assert_eq!(key.try_acquire().await.unwrap_err().reason(), Reason::Paused);
+    assert_eq!(key.acquire_within(1, hour / 2).await.unwrap_err().reason(), Reason::Paused);
+    assert_eq!(key.reserve(1, hour / 2).await.unwrap_err().reason(), Reason::Paused);
+    assert!(key.usage().await.unwrap().paused_for().is_some_and(|left| left > hour / 2));
+    let closed = limiter.key_with("k", tickgate::Policy::closed()).unwrap();
+    assert_eq!(closed.try_acquire().await.unwrap_err().reason(), Reason::Closed);
+    queue.try_acquire("q").await.unwrap();
+    assert_eq!(queue.key("q").acquire().await.unwrap_err().reason(), Reason::QueueFull);
+
+    server.kill();
+    assert_eq!(limiter.key("new").check(1).await.reason(), Some(Reason::Outage));
+}

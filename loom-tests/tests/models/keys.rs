@@ -5,7 +5,7 @@ use loom_tests::{Model, Race};
 use super::{FIXED, TOKEN, Timed, policy, verdict};
 use crate::{
     ManualClock,
-    WhenFull::{self, ForgetLeast, RefuseNew},
+    WhenFull::{self, ForgetLeast, RefuseNew, Share},
     denied::Verdict,
     engine::{self, Limit, Store, Target},
     local::Local,
@@ -32,7 +32,14 @@ impl Table {
 }
 
 pub fn table(algorithm: &str, rate: &str, slots: usize, when_full: WhenFull) -> Keys {
-    let keys = engine::Keys::new(slots, when_full == RefuseNew).unwrap();
+    growing(algorithm, rate, &[slots], when_full)
+}
+
+/// All keys without a slot share one word.
+fn growing(algorithm: &str, rate: &str, levels: &[usize], when_full: WhenFull) -> Keys {
+    let mut keys =
+        engine::Keys::new(crate::table::Table::with_levels(levels).unwrap(), 1, when_full);
+    keys.overflow.wanted = 1;
     Timed::new(|clock| Store::keyed(&policy(algorithm, rate), clock, keys).unwrap())
 }
 
@@ -54,7 +61,7 @@ pub fn two_threads_insert_one_key(algorithm: &'static str) -> Model {
         .thread(|table| take(table, ALICE, 1))
         .thread(|table| take(table, ALICE, 1))
         .at_end(|table| {
-            let (stats, keys) = (table.any().stats(), table.any().keys_in_debt());
+            let (stats, keys) = (table.any().stats(), table.any().keys_in_debt(usize::MAX));
             format!("{keys} in debt {} admitted {} refused", stats.admitted(), stats.refused())
         })
         .outcomes(&[
@@ -199,4 +206,67 @@ pub fn a_batch_refuses_on_no_stale_reading() -> Model {
         .at_end(|table| table.stats().admitted())
         .outcomes(&["ok, ok => 3"])
         .preemptions(2)
+}
+
+/// Whichever thread adds the level, Bob gets one slot and Alice keeps hers.
+pub fn two_threads_grow_the_table_for_one_key() -> Model {
+    Race::new(|| with_alice(growing(TOKEN, "1/s", &[1, 2], Share)))
+        .thread(|table| take(table, BOB, 1))
+        .thread(|table| take(table, BOB, 1))
+        .at_end(|table| table.any().keys_in_debt(usize::MAX))
+        .outcomes(&["ok, no => 2", "no, ok => 2"])
+        .preemptions(2)
+}
+
+/// Alice is in the old level, and must be found there at every moment.
+pub fn growth_against_a_resident() -> Model {
+    Race::new(|| with_alice(growing(FIXED, "2/s", &[1, 2], Share)))
+        .thread(|table| take(table, BOB, 1))
+        .thread(|table| [take(table, ALICE, 1), take(table, ALICE, 1)].join(" "))
+        .at_end(|table| audit(table))
+        .outcomes(&["ok, ok no => alice 0 bob 1 forgotten 0"])
+        .preemptions(2)
+}
+
+/// The walk must reach a level that is added under it.
+pub fn set_policy_against_growth() -> Model {
+    Race::new(|| with_alice(growing(FIXED, "2/s", &[1, 2], Share)))
+        .thread(|table| take(table, BOB, 2))
+        .action(|table| table.any().set_policy(policy(FIXED, "8/s")).unwrap())
+        .at_end(|table| audit(table))
+        .outcomes(&["ok, done => alice 7 bob 6 forgotten 0"])
+        .preemptions(1)
+}
+
+/// One of Bob's calls finds the table full, and the other finds Alice's slot free. He has one unit.
+pub fn sharing_against_getting_a_slot(algorithm: &'static str) -> Model {
+    Race::new(move || with_alice(table(algorithm, "1/s", 1, Share)))
+        .thread(|table| take(table, BOB, 1))
+        .thread(|table| {
+            table.of(ALICE).reset();
+            take(table, BOB, 1)
+        })
+        .at_end(|table| table.of(BOB).available())
+        .outcomes(&["ok, no => 0", "no, ok => 0"])
+        .preemptions(2)
+}
+
+/// Bob's pause takes Alice's slot. Her use goes with her, wherever her call finds it.
+pub fn losing_a_slot_against_a_call(algorithm: &'static str) -> Model {
+    Race::new(move || with_alice(table(algorithm, "2/s", 1, Share)))
+        .thread(|table| [take(table, ALICE, 1), take(table, ALICE, 1)].join(" "))
+        .action(|table| table.of(BOB).pause(Nanos(9_000_000_000)))
+        .at_end(|table| audit(table))
+        .outcomes(&["ok no, done => alice 0 bob 0 forgotten 0"])
+        .preemptions(1)
+}
+
+/// The first write of a shared word must not land behind the walk.
+pub fn set_policy_against_sharing() -> Model {
+    Race::new(|| with_alice(table(FIXED, "2/s", 1, Share)))
+        .thread(|table| take(table, BOB, 2))
+        .action(|table| table.any().set_policy(policy(FIXED, "8/s")).unwrap())
+        .at_end(|table| audit(table))
+        .outcomes(&["ok, done => alice 7 bob 6 forgotten 0"])
+        .preemptions(1)
 }

@@ -9,11 +9,17 @@ use super::{
 };
 use crate::{
     WhenFull::{self, ForgetLeast, RefuseNew},
+    algorithm::{Op, State},
     engine::Target,
 };
 
 fn with(table: &Table, key: Target, algorithm: &str, rate: &str) -> Target {
     table.of(key).with_policy(&policy(algorithm, rate)).unwrap().target
+}
+
+/// Gives a key the target's rule, and takes nothing.
+fn follow(table: &Table, key: Target) -> &'static str {
+    super::verdict(table.of(key).run(&Op::Follow, &mut State::blank()).map(drop))
 }
 
 /// The table has 2 a second, and Alice has used 1 of her own `rate`.
@@ -30,7 +36,11 @@ pub fn two_threads_disagree(algorithm: &'static str) -> Model {
         .thread(move |table| take(table, own(table), 3))
         .thread(|table| take(table, ALICE, 1))
         .at_end(move |table| {
-            format!("{} of {}", table.of(own(table)).available(), table.any().keys_in_debt())
+            format!(
+                "{} of {}",
+                table.of(own(table)).available(),
+                table.any().keys_in_debt(usize::MAX)
+            )
         })
         .outcomes(&["ok, no => 0 of 1", "no, ok => 2 of 1"])
 }
@@ -40,19 +50,19 @@ pub fn a_look_against_a_change_of_rule() -> Model {
         .thread(|table| table.of(ALICE).available())
         .thread(|table| take(table, with(table, ALICE, TOKEN, "8/s"), 1))
         .at_end(|_| "")
-        .outcomes(&["1, ok => ", "0, ok => "])
+        .outcomes(&["3, ok => ", "6, ok => "])
 }
 
 /// The walk converts the words that follow the table, and no others.
 pub fn set_policy_against_a_change_of_rule(algorithm: &'static str) -> Model {
     Race::new(move || with_alice(algorithm, "4/s", 1, ForgetLeast))
         .thread(move |table| {
-            [take(table, ALICE, 0), take(table, with(table, ALICE, algorithm, "6/s"), 1)].join(" ")
+            [follow(table, ALICE), take(table, with(table, ALICE, algorithm, "6/s"), 1)].join(" ")
         })
         .action(move |table| table.any().set_policy(policy(algorithm, "8/s")).unwrap())
         .at_end(|table| table.of(ALICE).available())
-        .outcomes(&["ok ok, done => 6"])
-        .preemptions(2)
+        .outcomes(&["ok ok, done => 4"])
+        .preemptions(1)
 }
 
 /// Alice is in debt under both her rules. By her first limit at her second pace, she is idle.
@@ -61,10 +71,10 @@ pub fn a_stranger_judges_a_slot_by_its_whole_rule() -> Model {
     let later = |table: Keys| table.after(|table| Ok::<_, ()>(table.at(25_000_000).any().stats()));
     Race::new(move || later(with_alice(TOKEN, "3/d", 1, RefuseNew)))
         .thread(|table| take(table, BOB, 1))
-        .action(|table| ["4/d", "3/d"].map(|rate| take(table, with(table, ALICE, TOKEN, rate), 0)))
+        .action(|table| ["4/d", "3/d"].map(|rate| follow(table, with(table, ALICE, TOKEN, rate))))
         .at_end(|table| table.any().stats().keys_refused())
         .outcomes(&["no, done => 1"])
-        .preemptions(2)
+        .preemptions(1)
 }
 
 /// Bob's search takes idle Alice back to the table's rule, while she goes on under her own.

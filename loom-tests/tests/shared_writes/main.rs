@@ -80,7 +80,8 @@ fn under_overload_only_an_admission_writes_a_shared_line_and_all_that_is_allowed
     });
     let (admitted, refused) = (limiter.stats().admitted(), limiter.stats().refused());
     assert_eq!((locks, admitted, refused), (0, ALLOWED, 3 * ALLOWED));
-    assert!(shared_writes <= admitted);
+    // The latest time is noted once in each of the 50 ms, and may lie in another line than the word.
+    assert!(shared_writes <= admitted + 50, "{shared_writes}");
 }
 
 /// The control: the meter does see a contended word.

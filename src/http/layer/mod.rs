@@ -228,11 +228,7 @@ impl RateLimitLayer {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let Some(requests) = &self.settings.requests else { return self.settings.stats() };
-        self.settings.limits().map(Settings::stats).fold(requests.stats(), |sum, limit| Stats {
-            keys_forgotten: sum.keys_forgotten + limit.keys_forgotten,
-            keys_refused: sum.keys_refused + limit.keys_refused,
-            ..sum
-        })
+        self.settings.limits().map(Settings::stats).fold(requests.stats(), Stats::with_table)
     }
 
     /// [`Stats::publish_metrics`] for each of this layer's limits, under its name.
@@ -250,8 +246,7 @@ impl Settings {
 
     /// Of joined limits, only the one with the longest wait counts a refusal.
     fn stats(&self) -> Stats {
-        let Stats { keys_forgotten, keys_refused, .. } = self.gate.table_stats();
-        Stats { keys_forgotten, keys_refused, ..self.counts.stats() }
+        self.counts.stats().with_table(self.gate.table_stats())
     }
 }
 

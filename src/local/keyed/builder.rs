@@ -1,31 +1,29 @@
 //! The options of a keyed limiter, and the size of its table.
 
 use std::{
-    collections::TryReserveError,
     error::Error,
     fmt,
     hash::{BuildHasher, RandomState},
-    marker::PhantomData,
 };
 
-use super::KeyedLimiter;
+use super::{KeyedLimiter, Own, names::Names};
 use crate::{
     clock::{Clock, TscClock},
-    engine::{Keys, Store},
+    engine::{Keys, Store, WhenFull},
     policy::Policy,
-    table::slots_for,
+    table::{Table, Values, slots_for},
 };
 
-/// Such a table takes 31 GiB.
+/// Such a table can grow to 31 GiB.
 const MAX_KEYS: usize = 1 << 30;
 
 /// Allocates with `allocate`, which is given the number of slots that `max_keys` needs.
 pub(crate) fn sized_for<T>(
     max_keys: usize,
-    allocate: impl FnOnce(usize) -> Result<T, TryReserveError>,
+    allocate: impl FnOnce(usize) -> Option<T>,
 ) -> Result<T, CapacityError> {
     let is_in_range = (1..=MAX_KEYS).contains(&max_keys);
-    let allocated = is_in_range.then(|| allocate(slots_for(max_keys)).ok());
+    let allocated = is_in_range.then(|| allocate(slots_for(max_keys)));
     allocated.flatten().ok_or(CapacityError { max_keys })
 }
 
@@ -33,23 +31,16 @@ pub(crate) fn keys_for<C: Clock>(
     max_keys: usize,
     policy: Policy,
     when_full: WhenFull,
+    counts_refusals: bool,
     clock: C,
 ) -> Result<Store<C>, CapacityError> {
-    let refuses_new = when_full == WhenFull::RefuseNew;
-    sized_for(max_keys, |slots| Store::keyed(&policy, clock, Keys::new(slots, refuses_new)?))
-}
-
-/// What happens to a new key when all the slots that it may use belong to keys in debt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum WhenFull {
-    /// Forget the one that owes least, so that a key is displaced only if its neighbours all owe
-    /// at least as much. Counted by [`Stats::keys_forgotten`](crate::Stats::keys_forgotten).
-    #[default]
-    ForgetLeast,
-    /// Refuse the new key until one of them is idle. A `charge` for it is not recorded, and
-    /// returns that wait. Counted by [`Stats::keys_refused`](crate::Stats::keys_refused).
-    RefuseNew,
+    sized_for(max_keys, |slots| {
+        let mut keys = Keys::new(Table::new(slots)?, max_keys, when_full);
+        if counts_refusals {
+            keys.marks = Some(Values::new(slots)?);
+        }
+        Store::keyed(&policy, clock, keys)
+    })
 }
 
 /// The options of a [`KeyedLimiter`].
@@ -60,21 +51,21 @@ pub struct KeyedBuilder<K: ?Sized, C = TscClock, S = RandomState> {
     when_full: WhenFull,
     clock: C,
     hasher: S,
-    key: PhantomData<fn(&K)>,
+    own: Option<Own<K>>,
 }
 
 impl<K: ?Sized, C> KeyedBuilder<K, C> {
     pub(super) fn new(policy: Policy, max_keys: usize, clock: C) -> Self {
         let (when_full, hasher) = (WhenFull::default(), RandomState::new());
-        Self { policy, max_keys, when_full, clock, hasher, key: PhantomData }
+        Self { policy, max_keys, when_full, clock, hasher, own: None }
     }
 }
 
 impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// Uses `clock` in place of the default.
     pub fn clock<D: Clock>(self, clock: D) -> KeyedBuilder<K, D, S> {
-        let Self { policy, max_keys, when_full, hasher, key, .. } = self;
-        KeyedBuilder { policy, max_keys, when_full, clock, hasher, key }
+        let Self { policy, max_keys, when_full, hasher, own, .. } = self;
+        KeyedBuilder { policy, max_keys, when_full, clock, hasher, own }
     }
 
     /// Uses `hasher` in place of std's seeded SipHash.
@@ -82,8 +73,8 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// Keys with equal hashes share a limit. If strangers choose the keys, the hasher must be one
     /// for which they cannot find collisions.
     pub fn hasher<T: BuildHasher>(self, hasher: T) -> KeyedBuilder<K, C, T> {
-        let Self { policy, max_keys, when_full, clock, key, .. } = self;
-        KeyedBuilder { policy, max_keys, when_full, clock, hasher, key }
+        let Self { policy, max_keys, when_full, clock, own, .. } = self;
+        KeyedBuilder { policy, max_keys, when_full, clock, hasher, own }
     }
 
     /// Chooses what a full table does with a new key.
@@ -91,13 +82,26 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
         Self { when_full, ..self }
     }
 
-    /// Allocates the whole table. Its time, and every key's first window, start now.
+    /// Keeps each key that is in debt, and counts its refusals. [`entries`](KeyedLimiter::entries) and
+    /// [`snapshot`](KeyedLimiter::snapshot) need that.
+    ///
+    /// A key of over 256 bytes, as its `Hash` counts them, is limited and saved but not listed. Such a
+    /// table hashes with a seeded SipHash of its own, in place of any [`hasher`](Self::hasher).
+    pub fn keep_keys(self) -> Self
+    where
+        K: ToOwned<Owned: Send + Sync + 'static>,
+    {
+        Self { own: Some(|key| Box::new(key.to_owned())), ..self }
+    }
+
+    /// Builds a table that starts small. Its time, and every key's first window, start now.
     ///
     /// # Errors
     /// If `max_keys` is 0 or above 2^30, or the memory cannot be had.
     pub fn build(self) -> Result<KeyedLimiter<K, C, S>, CapacityError> {
-        let Self { policy, max_keys, when_full, clock, hasher, key } = self;
-        Ok(KeyedLimiter { store: keys_for(max_keys, policy, when_full, clock)?, hasher, key })
+        let Self { policy, max_keys, when_full, clock, hasher, own } = self;
+        let store = keys_for(max_keys, policy, when_full, own.is_some(), clock)?;
+        Ok(KeyedLimiter { store, hasher, kept: own.map(|own| Box::new((Names::new(), own))) })
     }
 }
 
@@ -127,7 +131,7 @@ impl fmt::Display for CapacityError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let max_keys = self.max_keys;
         if (1..=MAX_KEYS).contains(&max_keys) {
-            write!(f, "no memory for max_keys={max_keys} at 32 bytes a key or more: lower it")
+            write!(f, "no memory to start a table of max_keys={max_keys}")
         } else {
             write!(f, "max_keys={max_keys} is out of range: use 1 to {MAX_KEYS}")
         }

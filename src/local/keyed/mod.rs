@@ -1,15 +1,21 @@
-//! A limit for each key, in fixed memory.
+//! A limit for each key.
 
 pub(crate) mod builder;
+mod kept;
+mod names;
+mod parts;
 
 use std::{
     fmt,
     hash::{BuildHasher, Hash, RandomState},
-    marker::PhantomData,
     ptr,
 };
 
-pub use self::builder::{CapacityError, KeyedBuilder, WhenFull};
+use self::names::{Name, Names, Restore};
+pub use self::{
+    builder::{CapacityError, KeyedBuilder},
+    parts::KeyParts,
+};
 use crate::{
     algorithm::{Op, State},
     clock::{Clock, TscClock},
@@ -20,20 +26,23 @@ use crate::{
     stats::{Counted, Stats},
     table::{KeyHash, prefetch},
     units::{Owed, Units},
+    usage::Usage,
 };
 
-/// One limit for each key, in memory that is fixed when it is built.
+/// Makes a copy of a key, to keep.
+type Own<K> = fn(&K) -> Name;
+
+/// One limit for each key, in a table that starts small and grows up to `max_keys`.
 ///
 /// `max_keys` counts the keys that are *in debt* at one moment, which means that less than their
 /// whole limit is available. An idle key takes no room, so nothing has to be cleaned up. A large
 /// table takes at most 32 bytes for each of `max_keys`, whatever the keys' length.
 ///
-/// Below `max_keys`, a new key displaces one in debt with a probability under 10^-9. Beyond it,
-/// [`WhenFull`] decides. Keys are kept as 64-bit hashes: with `n` keys resident, a new one shares
-/// another's limit with a probability of `n` / 2^64.
+/// Beyond `max_keys`, [`WhenFull`](crate::WhenFull) decides. By default new keys then share limits,
+/// which takes 32 bytes more, so no flood of keys frees anybody. Keys are kept as 64-bit hashes: with
+/// `n` keys resident, a new one shares another's limit with a probability of `n` / 2^64.
 ///
-/// A resident key is lock-free. Inserting one takes one of up to 1,024 locks, for one search of
-/// at most 96 slots.
+/// A resident key is lock-free, also while the table grows. Inserting one takes one of up to 1,024 locks.
 ///
 /// ```
 /// let clients = tickgate::KeyedLimiter::<str>::new("5/min".parse()?, 100_000)?;
@@ -45,7 +54,7 @@ use crate::{
 pub struct KeyedLimiter<K: ?Sized, C = TscClock, S = RandomState> {
     store: Store<C>,
     hasher: S,
-    key: PhantomData<fn(&K)>,
+    kept: Option<Box<(Names, Own<K>)>>,
 }
 
 impl<K: Hash + ?Sized> KeyedLimiter<K> {
@@ -87,11 +96,11 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     ///
     /// Pass the policy with every request: there can be any number of them, and the table keeps no
     /// list. When it differs from the one that the key last came with, the key changes as in
-    /// [`set_policy`](Self::set_policy). With the table's own policy this is [`key`](Self::key),
-    /// and so `key` takes a key back to that. See [the guide](crate::guide::keys#a-policy-for-each-key).
+    /// [`set_policy`](Self::set_policy). That reaches those who wait for it at once. A decision
+    /// through [`key`](Self::key) takes it back to the table's policy. See [the guide](crate::guide::keys#a-policy-for-each-key).
     ///
     /// A key has one policy at a time, so two limits on one client need two tables. A key with a
-    /// policy of its own takes 40 bytes more while it is in debt.
+    /// policy of its own takes 48 bytes more while it is in debt.
     ///
     /// # Errors
     /// If `set_policy` would refuse `policy`: it must have the table's algorithm and window period,
@@ -106,12 +115,52 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// ```
     #[inline(always)]
     pub fn key_with(&self, key: &K, policy: Policy) -> Result<Key<'_, C>, PolicyError> {
-        Ok(Key { store: &self.store, target: self.key(key).limit().with_policy(&policy)?.target })
+        let limit = self.key(key).limit().with_policy(&policy)?;
+        if limit.store.has_queues() {
+            limit.tell_waiters_of_policy();
+        }
+        Ok(Key { store: &self.store, target: limit.target })
+    }
+
+    /// [`key`](Self::key), for a tuple whose parts are only borrowed. It allocates nothing.
+    ///
+    /// ```
+    /// let calls = tickgate::KeyedLimiter::<(String, u16)>::new("5/h".parse()?, 1_000)?;
+    /// calls.key_from(("example.org", &443)).try_acquire()?;
+    /// assert_eq!(calls.usage(&("example.org".to_owned(), 443)).remaining(), 4);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn key_from(&self, parts: impl KeyParts<K>) -> Key<'_, C>
+    where
+        K: Sized,
+    {
+        let hash = self.hash_as(&parts, |own| own(&parts.to_key()), None);
+        Key { store: &self.store, target: Target::of(hash) }
+    }
+
+    /// Where `key` stands, under the policy that it last came with. It changes nothing, and is not counted.
+    pub fn usage(&self, key: &K) -> Usage {
+        self.key(key).usage()
     }
 
     #[inline]
     fn hash(&self, key: &K) -> KeyHash {
-        KeyHash::of(key, &self.hasher)
+        self.hash_as(key, |own| own(key), None)
+    }
+
+    /// For anything that hashes as a key does. See [`Names::enter`].
+    #[inline(always)]
+    fn hash_as<Q: Hash + ?Sized>(
+        &self,
+        key: &Q,
+        name: impl Fn(Own<K>) -> Name,
+        restored: Option<Restore>,
+    ) -> KeyHash {
+        let Some((names, own)) = self.kept.as_deref() else {
+            return KeyHash::of(key, &self.hasher);
+        };
+        names.enter(self.store.any(), &|hasher| key.hash(hasher), &|| name(*own), restored)
     }
 
     /// Requests with no key share one limit.
@@ -175,7 +224,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
             }
             for (place, &(key, cost)) in batch.iter_mut().zip(keys.iter().flatten()) {
                 *place = (self.hash(key), cost);
-                self.store.keys().inspect(|keys| keys.table.prefetch(place.0, 0));
+                self.store.keys().inspect(|keys| keys.table.prefetch(place.0));
             }
             let apart =
                 |key, cost| Key { store: &self.store, target: Target::of(key) }.take_now(cost);
@@ -189,6 +238,8 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     }
 
     /// Forgets what `key` has used and ends its pause, so that its whole limit is available.
+    ///
+    /// It does nothing for a key that has to [share](crate::WhenFull::Share), since that would free strangers.
     pub fn reset(&self, key: &K) {
         self.key(key).limit().reset();
     }
@@ -227,7 +278,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// How many keys are in debt, for a gauge beside `max_keys`. It walks the table, so keep it off
     /// the request path.
     pub fn keys_in_debt(&self) -> usize {
-        self.store.any().keys_in_debt()
+        self.store.any().keys_in_debt(usize::MAX)
     }
 }
 
@@ -281,7 +332,7 @@ impl<'a, C: Clock> Local<'a> for Key<'a, C> {
 
     #[inline(always)]
     fn count_refusal(self) {
-        self.store.count(Counted::Refused);
+        self.store.count_for(self.target.key, Counted::Refused);
     }
 }
 

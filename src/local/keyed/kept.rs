@@ -1,0 +1,112 @@
+//! What a table that keeps its keys can do: list them, and save them.
+
+use std::{
+    borrow::Borrow,
+    hash::{BuildHasher, Hash},
+};
+
+use super::{KeyedLimiter, names::Names};
+use crate::{
+    algorithm::State,
+    clock::Clock,
+    engine::{Home, Target},
+    local::snapshot::{self, Cause, Hashed, Moment, Snapshot, SnapshotError},
+    table::KeyHash,
+    usage::Usage,
+};
+
+impl<K, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S>
+where
+    K: Hash + ToOwned<Owned: 'static> + ?Sized,
+{
+    /// Every key that owes, waits or is paused, in no order. It walks all keys, so keep it off the
+    /// request path. Keys that [share](crate::WhenFull::Share) a limit, or are too long to keep, are
+    /// left out.
+    ///
+    /// # Errors
+    /// If the table was built without [`keep_keys`](crate::KeyedBuilder::keep_keys).
+    ///
+    /// ```
+    /// let clients = tickgate::KeyedLimiter::<str>::builder("1/h".parse()?, 1_000).keep_keys().build()?;
+    /// for client in ["alice", "mallory", "mallory", "mallory"] {
+    ///     let _ = clients.try_acquire(client);
+    /// }
+    /// let mut entries = clients.entries()?;
+    /// entries.sort_by_key(|(_, usage)| std::cmp::Reverse(usage.refused()));
+    /// assert_eq!((&*entries[0].0, entries[0].1.refused()), ("mallory", 2));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn entries(&self) -> Result<Vec<(K::Owned, Usage)>, SnapshotError> {
+        let (store, names, state) = (self.store.any(), self.names()?, &mut State::blank());
+        let in_debt = names.hashes().filter(|hash| store.owes_in_a_slot(*hash, state));
+        let usage = |hash| store.limit(Target::of(hash)).usage();
+        Ok(in_debt.filter_map(|hash| Some((Self::name(names, hash)?, usage(hash)))).collect())
+    }
+
+    /// Saves what every key has used, with pauses and the keys' own policies. Deciders go on
+    /// meanwhile, and each key is saved as the walk finds it.
+    /// See [the guide](crate::guide::keys#across-a-restart).
+    ///
+    /// # Errors
+    /// If the table was built without [`keep_keys`](crate::KeyedBuilder::keep_keys).
+    pub fn snapshot(&self) -> Result<Snapshot<K::Owned>, SnapshotError> {
+        let (store, names) = (self.store.any(), self.names()?);
+        Ok(Moment::hold(store, |moment| {
+            let (mut named, mut nameless, mut shared, mut words) = (vec![], vec![], vec![], 0);
+            store.visit(&mut |home, state| match (home, moment.save(state)) {
+                (Home::Slot(hash), saved) => match Self::name(names, hash) {
+                    Some(name) => named.push((name, saved)),
+                    None => nameless.push((hash.among_many(u64::MAX), saved)),
+                },
+                (Home::Shared(number, len), saved) => {
+                    shared.push((number as u64, saved));
+                    words = len as u64;
+                }
+            });
+            nameless.sort_by_key(|(place, _)| *place);
+            nameless.dedup_by_key(|(place, _)| *place);
+            let named = moment.part(named);
+            let mut hashed = names.inherited(named.taken_at);
+            for (places, keys) in [(u64::MAX, nameless), (words, shared)] {
+                let any = !keys.is_empty();
+                hashed.extend(any.then(|| Hashed {
+                    seed: names.seed,
+                    places,
+                    part: moment.part(keys),
+                }));
+            }
+            Snapshot::new(named, hashed)
+        }))
+    }
+
+    /// Makes each key of `snapshot` at least as strict as it was, less what it has earned since, by
+    /// the wall clock. Under another policy, that is a change as by [`set_policy`](Self::set_policy).
+    ///
+    /// # Errors
+    /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this table has
+    /// never had a limit. One that has keys with no name needs a table with
+    /// [`keep_keys`](crate::KeyedBuilder::keep_keys). Nothing is restored then.
+    pub fn restore(&self, snapshot: Snapshot<K::Owned>) -> Result<(), SnapshotError> {
+        let store = self.store.any();
+        snapshot::check(store, &snapshot)?;
+        let Snapshot { named, hashed, .. } = snapshot;
+        let restore = match hashed.is_empty() {
+            true => None,
+            false => Some(self.names()?.bequeath(store, hashed)),
+        };
+        let wall = store.wall().0.max(named.taken_at);
+        for (key, saved) in named.keys.iter().filter(|(_, saved)| saved.end() > wall) {
+            let hash = self.hash_as(key.borrow(), |own| own(key.borrow()), restore);
+            named.restore(saved, store.limit(Target::of(hash)));
+        }
+        Ok(())
+    }
+
+    fn names(&self) -> Result<&Names, SnapshotError> {
+        Ok(&self.kept.as_ref().ok_or(Cause::KeysNotKept)?.0)
+    }
+
+    fn name(names: &Names, hash: KeyHash) -> Option<K::Owned> {
+        names.with_name(hash, |name| Some(name.downcast_ref::<K::Owned>()?.borrow().to_owned()))?
+    }
+}

@@ -1,0 +1,194 @@
+//! The keys themselves, for a table that keeps them.
+//!
+//! A key is named when a handle for it is made, since only then is it at hand. That is marked in a
+//! table of numbers, which also counts its refusals, so a key that has its name takes no lock.
+
+use std::{
+    any::Any,
+    collections::HashMap,
+    hash::{BuildHasher, Hasher, RandomState},
+    sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard},
+};
+
+use crate::{
+    algorithm::State,
+    engine::{AnyStore, NAMED, Target},
+    local::snapshot::{Hashed, WallTime},
+    table::{KeyHash, Values},
+};
+
+/// Strangers choose the keys, so one that feeds its hasher more than this is kept only as a hash.
+const MAX_NAME_BYTES: usize = 256;
+const STRIPES: usize = 256;
+/// So many of a stripe's newest names stay though they owe nothing: their handles are yet to be used.
+const RECENT: u64 = 16;
+
+/// A `K::Owned`.
+pub(super) type Name = Box<dyn Any + Send + Sync>;
+/// Feeds a key to a hasher.
+pub(super) type Feed<'a> = &'a dyn Fn(&mut Seeded);
+
+/// SipHash 2-4, which gives the same hash in another process. It also counts its bytes.
+#[allow(deprecated, reason = "std has no other hasher that takes a seed")]
+pub(super) struct Seeded(std::hash::SipHasher, usize);
+
+impl Seeded {
+    #[allow(deprecated, reason = "as above")]
+    fn hash([low, high]: [u64; 2], feed: Feed<'_>) -> (KeyHash, usize) {
+        let mut hasher = Self(std::hash::SipHasher::new_with_keys(low, high), 0);
+        feed(&mut hasher);
+        (KeyHash::from_bits(hasher.finish()), hasher.1)
+    }
+}
+
+#[allow(deprecated, reason = "as above")]
+impl Hasher for Seeded {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.write(bytes);
+        self.1 += bytes.len();
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.finish()
+    }
+}
+
+/// The number of a restore that has left something to inherit, from 1 on.
+pub(super) type Restore = u32;
+
+struct Entry {
+    /// A key that is too long has none.
+    name: Option<Name>,
+    /// The stripe's `added` at the time.
+    number: u64,
+    /// The last that it has had its part of.
+    restore: Restore,
+}
+
+/// What snapshots knew only by hash. A key gets its part when a handle for it is next made.
+#[derive(Default)]
+struct Inherited {
+    last: Restore,
+    /// Each with the time until which it counts.
+    parts: Vec<(Restore, WallTime, Hashed)>,
+}
+
+#[derive(Default)]
+struct Stripe {
+    names: HashMap<KeyHash, Entry>,
+    added: u64,
+    /// How many were left after those of idle keys were last dropped.
+    kept: usize,
+}
+
+pub(super) struct Names {
+    pub(super) seed: [u64; 2],
+    stripes: Box<[Mutex<Stripe>]>,
+    inherited: RwLock<Inherited>,
+}
+
+fn marks<'a>(store: &'a AnyStore<'_>) -> &'a Values {
+    store.keys().and_then(|keys| keys.marks.as_ref()).expect("a table with names has marks")
+}
+
+impl Names {
+    pub(super) fn new() -> Self {
+        let random = RandomState::new();
+        Self {
+            seed: [0, 1].map(|half| random.hash_one(half)),
+            stripes: (0..STRIPES).map(|_| Mutex::default()).collect(),
+            inherited: RwLock::default(),
+        }
+    }
+
+    fn lock(&self, stripe: u64) -> MutexGuard<'_, Stripe> {
+        // A key's own code can panic under the lock, and the names are whole when it runs.
+        self.stripes[stripe as usize % STRIPES].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Hashes a key, and keeps its name. A key that is `restored` by name has no part in the rest of that.
+    pub(super) fn enter(
+        &self,
+        store: &AnyStore<'_>,
+        feed: Feed<'_>,
+        name: &dyn Fn() -> Name,
+        restored: Option<Restore>,
+    ) -> KeyHash {
+        let (hash, len) = Seeded::hash(self.seed, feed);
+        if marks(store).get(hash) & NAMED != 0 {
+            return hash;
+        }
+        // Held throughout, or another caller could decide before the key has inherited.
+        let mut stripe = self.lock(hash.0);
+        if stripe.names.len() >= 2 * stripe.kept.max(RECENT as usize) {
+            self.drop_the_idle(store, &mut stripe);
+        }
+        let Stripe { names, added, .. } = &mut *stripe;
+        let entry = names.entry(hash).or_insert_with(|| {
+            *added += 1;
+            Entry { name: (len <= MAX_NAME_BYTES).then(name), number: *added, restore: 0 }
+        });
+        let inherited = self.read_inherited();
+        for (restore, _, Hashed { seed, places, part }) in &inherited.parts {
+            if *restore > entry.restore && Some(*restore) != restored {
+                let place = Seeded::hash(*seed, feed).0.among_many(*places);
+                if let Ok(index) = part.keys.binary_search_by_key(&place, |(place, _)| *place) {
+                    part.restore(&part.keys[index].1, store.limit(Target::of(hash)));
+                }
+            }
+        }
+        entry.restore = inherited.last;
+        marks(store).update(hash, 1, |mark| (mark | NAMED, ()));
+        hash
+    }
+
+    fn read_inherited(&self) -> RwLockReadGuard<'_, Inherited> {
+        self.inherited.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn drop_the_idle(&self, store: &AnyStore<'_>, stripe: &mut Stripe) {
+        let (added, state) = (stripe.added, &mut State::blank());
+        stripe.names.retain(|hash, entry| {
+            let stays = entry.number + RECENT > added || store.owes_in_a_slot(*hash, state);
+            if !stays {
+                marks(store).update(*hash, 1, |_| (0, ()));
+            }
+            stays
+        });
+        stripe.kept = stripe.names.len();
+        if let Ok(mut inherited) = self.inherited.try_write() {
+            inherited.parts.retain(|(_, until, _)| *until > store.wall().0);
+        }
+    }
+
+    /// Keeps `parts` for the keys that they belong to, and makes those that have a name come for them.
+    pub(super) fn bequeath(&self, store: &AnyStore<'_>, parts: Vec<Hashed>) -> Restore {
+        let mut inherited = self.inherited.write().unwrap_or_else(PoisonError::into_inner);
+        inherited.last += 1;
+        let restore = inherited.last;
+        for hashed in parts {
+            inherited.parts.retain(|(.., known)| *known != hashed);
+            let until = hashed.part.keys.iter().map(|(_, saved)| saved.end()).max();
+            inherited.parts.push((restore, until.unwrap_or(0), hashed));
+        }
+        drop(inherited);
+        self.hashes().for_each(|hash| marks(store).update(hash, 1, |mark| (mark & !NAMED, ())));
+        restore
+    }
+
+    /// What was inherited and still counts after `wall`.
+    pub(super) fn inherited(&self, wall: WallTime) -> Vec<Hashed> {
+        let parts = &self.read_inherited().parts;
+        parts.iter().filter(|(_, until, _)| *until > wall).map(|(.., it)| it.clone()).collect()
+    }
+
+    /// Reads the name of a key, if it has one.
+    pub(super) fn with_name<T>(&self, hash: KeyHash, read: impl FnOnce(&Name) -> T) -> Option<T> {
+        self.lock(hash.0).names.get(&hash)?.name.as_ref().map(read)
+    }
+
+    /// The keys that have a name now.
+    pub(super) fn hashes(&self) -> impl Iterator<Item = KeyHash> {
+        (0..STRIPES as u64).flat_map(|at| self.lock(at).names.keys().copied().collect::<Vec<_>>())
+    }
+}

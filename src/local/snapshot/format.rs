@@ -1,0 +1,190 @@
+//! What a snapshot holds. `docs/keys.md` describes format 1, and a later release must read it.
+
+use std::{error::Error, fmt};
+
+use crate::{
+    algorithm::FULL,
+    policy::{Policy, PolicyError},
+    units::{Nanos, Units},
+};
+
+const FORMAT: u32 = 1;
+
+/// Nanoseconds since the Unix epoch.
+pub(crate) type WallTime = u64;
+
+/// What a limiter's keys had used at one time, from [`KeyedLimiter::snapshot`](crate::KeyedLimiter::snapshot)
+/// or [`Limiter::snapshot`](crate::Limiter::snapshot). With the feature `serde` it can be stored.
+///
+/// It does not depend on the table's size or hasher, or on when the limiter was built. It has your
+/// keys in it as they are, so keep it as you would keep those.
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub struct Snapshot<K = ()> {
+    /// It comes first, so that another format is refused before its fields are.
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "known_format"))]
+    format: u32,
+    pub(crate) named: Part<K>,
+    pub(crate) hashed: Vec<Hashed>,
+}
+
+/// Some states of one limiter at one time.
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub(crate) struct Part<K> {
+    pub(crate) taken_at: WallTime,
+    /// What use was recorded by. Under `unlimited` or `closed`, it is the limit before that.
+    pub(crate) policy: Policy,
+    pub(crate) keys: Vec<(K, Saved)>,
+}
+
+/// The states of keys whose names are not known. Each belongs to all keys that hash to its place.
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub(crate) struct Hashed {
+    pub(crate) seed: [u64; 2],
+    pub(crate) places: u64,
+    pub(crate) part: Part<u64>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub(crate) struct Saved {
+    /// A key's own.
+    pub(crate) policy: Option<Box<Policy>>,
+    pub(crate) paused_until: Option<WallTime>,
+    /// As [`Use`](crate::algorithm::Use): so many units, until then.
+    pub(crate) uses: Box<[(Units, WallTime)]>,
+}
+
+impl<K> Snapshot<K> {
+    pub(crate) fn new(named: Part<K>, hashed: Vec<Hashed>) -> Self {
+        Self { format: FORMAT, named, hashed }
+    }
+
+    /// How many keys it has by name.
+    #[must_use]
+    pub fn len(&self) -> usize {
+        self.named.keys.len()
+    }
+
+    /// Whether restoring it would change nothing.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0 && self.hashed.is_empty()
+    }
+}
+
+impl<K> fmt::Debug for Snapshot<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot")
+            .field("policy", &self.named.policy)
+            .field("keys", &self.len())
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "serde")]
+fn known_format<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match serde::Deserialize::deserialize(deserializer)? {
+        FORMAT => Ok(FORMAT),
+        other => Err(serde::de::Error::custom(format_args!(
+            "the snapshot has format {other}, and this version of tickgate reads format {FORMAT}"
+        ))),
+    }
+}
+
+impl Saved {
+    /// When all of it has passed.
+    pub(crate) fn end(&self) -> WallTime {
+        self.uses.iter().map(|(_, until)| *until).chain(self.paused_until).max().unwrap_or(0)
+    }
+
+    /// What no limiter could have written, under `policy` and at `taken_at`.
+    fn flaw(&self, policy: &Policy, taken_at: WallTime) -> Option<&'static str> {
+        let most = match policy.algorithm() {
+            crate::Algorithm::Unlimited | crate::Algorithm::Closed => 0,
+            crate::Algorithm::SlidingWindow => 2,
+            crate::Algorithm::RollingWindow => FULL,
+            _ => 1,
+        };
+        if self.uses.len() > most {
+            Some("more uses than its policy records")
+        } else if self.uses.iter().any(|(units, _)| !(1..1 << 63).contains(units)) {
+            Some("a use of no units, or of more than can be counted")
+        } else if !self.uses.is_sorted_by_key(|(_, until)| until) {
+            Some("uses that are out of order")
+        } else if self.end().saturating_sub(taken_at) > Nanos::MAX_UPTIME.plus(Nanos::YEAR).0 {
+            Some("a time more than 30 years after the snapshot")
+        } else {
+            None
+        }
+    }
+}
+
+impl<K> Part<K> {
+    /// Whether all of it can go into a limiter that has `in_force` and records use by `recording`.
+    pub(crate) fn check(&self, in_force: &Policy, recording: &Policy) -> Result<(), SnapshotError> {
+        self.policy.check_change(in_force).map_err(Cause::Policy)?;
+        for (index, (_, saved)) in self.keys.iter().enumerate() {
+            let policy = saved.policy.as_deref();
+            if let Some(flaw) = saved.flaw(policy.unwrap_or(&self.policy), self.taken_at) {
+                Err(Cause::Impossible(index, flaw))?;
+            } else if policy.is_none() && !saved.uses.is_empty() && recording.rate().is_none() {
+                Err(Cause::NoLimit)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Hashed {
+    pub(crate) fn check(&self, in_force: &Policy, recording: &Policy) -> Result<(), SnapshotError> {
+        let place = |index: usize| self.part.keys.get(index).map_or(self.places, |(at, _)| *at);
+        match (0..self.part.keys.len()).find(|index| place(*index) >= place(index + 1)) {
+            Some(index) => Err(Cause::Impossible(index, "a place that is out of order or range"))?,
+            None => self.part.check(in_force, recording),
+        }
+    }
+}
+
+/// Why keys cannot be listed, saved or restored. Nothing has changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SnapshotError(Cause);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    KeysNotKept,
+    Policy(PolicyError),
+    NoLimit,
+    /// An entry's index, and what it has.
+    Impossible(usize, &'static str),
+}
+
+impl From<Cause> for SnapshotError {
+    fn from(cause: Cause) -> Self {
+        Self(cause)
+    }
+}
+
+impl fmt::Display for SnapshotError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::KeysNotKept => f.write_str("the table has only hashes: build it with `keep_keys`"),
+            Cause::Policy(error) => write!(f, "the snapshot does not suit this limiter: {error}"),
+            Cause::NoLimit => f.write_str(
+                "a limiter that has never had a limit cannot record use: restore first, and then set \
+                 `unlimited` or `closed`",
+            ),
+            Cause::Impossible(index, flaw) => {
+                write!(f, "the snapshot is damaged: entry {index} has {flaw}")
+            }
+        }
+    }
+}
+
+impl Error for SnapshotError {}

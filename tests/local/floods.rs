@@ -1,0 +1,151 @@
+//! A table that grows, and one that is full.
+
+use std::hash::{BuildHasherDefault, DefaultHasher};
+
+use proptest::{collection::vec, prelude::*};
+use tickgate::{KeyedLimiter, Limiter, Reason, WhenFull};
+
+use crate::{support::random::seeded, *};
+
+type Table = KeyedLimiter<u64, ManualClock, BuildHasherDefault<DefaultHasher>>;
+
+/// The hasher is unseeded, so that a run repeats. A `max_keys` of 1 gives four slots.
+fn table(text: &str, max_keys: usize, when_full: WhenFull) -> (Table, ManualClock) {
+    let clock = ManualClock::new();
+    let builder = KeyedLimiter::builder(policy(text), max_keys).when_full(when_full);
+    (builder.clock(clock.clone()).hasher(BuildHasherDefault::default()).build().unwrap(), clock)
+}
+
+/// Fills the slots of a table whose `max_keys` is 1.
+fn fill(table: &Table) {
+    (100..104).try_for_each(|key| table.try_acquire(&key)).unwrap();
+}
+
+#[test]
+fn keys_stay_exact_while_threads_make_the_table_grow() {
+    for shape in EVERY_KIND {
+        let (table, _) = table(&shape.replace('#', "1/h"), 80_000, WhenFull::default());
+        let calls = || (0..80_000).filter(|key| table.try_acquire(key).is_ok()).count();
+        let passed = std::thread::scope(|scope| {
+            [(); 3].map(|()| scope.spawn(calls)).map(|thread| thread.join().unwrap())
+        });
+        assert_eq!(
+            (passed.iter().sum::<usize>(), table.keys_in_debt()),
+            (80_000, 80_000),
+            "{shape}"
+        );
+        let stats = table.stats();
+        assert!(
+            stats.shared() == 0 && (stats.table_fill() - 1.0).abs() < 0.05,
+            "{shape}: {stats:?}"
+        );
+    }
+}
+
+#[test]
+fn a_flood_frees_no_abuser_and_lets_new_clients_in() {
+    for shape in EVERY_KIND.into_iter().filter(|shape| !shape.contains("leaky")) {
+        let (table, _) = table(&shape.replace('#', "5/15min"), 10_000, WhenFull::default());
+        let take = |keys: std::ops::Range<u64>, cost| {
+            keys.filter(|key| table.try_acquire_n(key, cost).is_ok()).count()
+        };
+        assert_eq!(take(0..100, 5), 100);
+        assert!(take(1_000..31_000, 1) >= 29_970, "{shape}");
+        // These have no slots.
+        (100..200).for_each(|key| _ = table.key(&key).try_acquire_up_to(5));
+        take(100_000..130_000, 5);
+        assert_eq!(take(0..200, 1), 0, "{shape}");
+        let stats = table.stats();
+        assert!(stats.shared() > 30_000 && stats.table_fill() > 1.5, "{shape}: {stats:?}");
+        assert_eq!((stats.keys_forgotten(), stats.keys_refused()), (0, 0));
+    }
+}
+
+#[test]
+fn no_choice_drops_a_pause() {
+    for when_full in [WhenFull::Share, WhenFull::ForgetLeast, WhenFull::RefuseNew] {
+        let (table, clock) = table("fixed-window 5/min", 100, when_full);
+        (0..1_000).for_each(|key| table.key(&key).pause(secs(900)));
+        (1_000..5_000).for_each(|key| _ = table.try_acquire(&key));
+        table.set_policy(policy("fixed-window 50/min")).unwrap();
+        clock.set(secs(899));
+        for key in 0..1_000 {
+            assert_eq!(table.key(&key).check(1).reason(), Some(Reason::Paused), "{when_full:?}");
+        }
+        clock.set(secs(900));
+        assert!((0..50).all(|key| table.try_acquire(&key).is_ok()));
+    }
+}
+
+#[test]
+fn nothing_is_given_back_to_a_shared_limit() {
+    let (table, _) = table("10/h", 1, WhenFull::Share);
+    fill(&table);
+    let (key, decision) = (table.key(&0), table.key(&0).check(10));
+    let reservation = key.reserve(1, FOREVER).unwrap();
+    assert!(!reservation.cancel());
+    key.refund(5);
+    key.correct(&decision, 1);
+    table.reset(&0);
+    assert_eq!(wait(key.try_acquire()), Some(secs(720)));
+}
+
+#[test]
+fn a_key_keeps_its_use_into_a_slot_out_of_it_and_across_a_change() {
+    for shape in EVERY_KIND.into_iter().filter(|shape| !shape.contains("leaky")) {
+        let (table, _) = table(&shape.replace('#', "10/h"), 1, WhenFull::Share);
+        fill(&table);
+        table.try_acquire_n(&0, 6).unwrap();
+        table.set_policy(policy(&shape.replace('#', "20/h"))).unwrap();
+        table.reset(&100);
+        assert_eq!(table.key(&0).check(4).remaining(), 10, "{shape}");
+        // Own policies take the slots of all who can do without.
+        let plan = policy(&shape.replace('#', "1000/h"));
+        let own = |key| table.key_with(&key, plan).unwrap().check(1).reason();
+        assert_eq!([1, 2, 3, 4, 5].map(own), [None, None, None, None, Some(Reason::TableFull)]);
+        assert!(table.key(&0).available() <= 10 && table.key(&101).available() <= 19, "{shape}");
+    }
+}
+
+#[test]
+fn a_plan_that_equals_the_tables_can_share() {
+    let (table, _) = table("10/h", 1, WhenFull::Share);
+    fill(&table);
+    assert_eq!(drain(|| table.key_with(&0, policy("10/h")).unwrap().try_acquire()), 10);
+}
+
+#[test]
+fn a_waiter_gets_a_slot_in_a_full_table() {
+    let (table, clock) = table("1/s", 1, WhenFull::Share);
+    (100..104).for_each(|key| _ = table.key(&key).charge(100));
+    table.key(&0).acquire_blocking().unwrap();
+    table.key(&0).acquire_blocking().unwrap();
+    assert_eq!(clock.now(), secs(1));
+    assert!((100..104).all(|key| wait(table.try_acquire(&key)) >= Some(secs(99))));
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    /// Each key's admissions are put to an exact limiter of its own.
+    #[test]
+    fn no_key_of_a_full_table_passes_more_than_its_policy_allows(
+        shape in prop::sample::select(&EVERY_KIND[..]),
+        calls in vec((0..12u64, 1..4u64, 0..6_000u64, 0..20u8), 1..250),
+    ) {
+        let text = shape.replace('#', "5/min");
+        let (table, clock) = table(&text, 1, WhenFull::Share);
+        let judges = [(); 12].map(|()| Limiter::with_clock(policy(&text), clock.clone()));
+        for (key, cost, gap, pauses) in calls {
+            clock.advance(millis(gap));
+            if pauses == 0 {
+                table.key(&key).pause(secs(cost));
+                judges[key as usize].pause(secs(cost));
+            } else if table.try_acquire_n(&key, cost).is_ok() {
+                prop_assert_eq!(judges[key as usize].try_acquire_n(cost), Ok(()));
+            }
+        }
+        clock.advance(secs(180));
+        prop_assert!((0..12).all(|key| table.key(&key).available() == judges[0].available()));
+    }
+}
