@@ -168,6 +168,17 @@ fn save_and_restore(len: u64) {
 
 fn main() {
     type Fold = foldhash::fast::RandomState;
+    // First, because an allocator that has freed large blocks reuses them, and must then clear them.
+    let len = 1_000_000;
+    println!("\nfilling {len} keys");
+    let ours = || KeyedLimiter::<u64>::new(policy(), len as usize).unwrap();
+    fill("tickgate", len, ours, |table, key| table.try_acquire(&key).unwrap());
+    let governor = || -> DefaultKeyedRateLimiter<u64> { RateLimiter::keyed(quota()) };
+    fill("governor", len, governor, |table, key| table.check_key(&key).unwrap());
+    let roomy = || KeyedLimiter::<u64>::new(policy(), 10_000_000).unwrap();
+    println!("\nfilling 1000 keys, under a ceiling of 10M");
+    fill("tickgate", 1_000, roomy, |table, key| table.try_acquire(&key).unwrap());
+
     let mut suite = Suite::new();
     let number = |n: usize| scramble(n as u64);
 
@@ -185,16 +196,6 @@ fn main() {
     flood(&mut suite, "token-bucket 5/15min", 1_000_000);
     flood(&mut suite, "rolling-window 5/15min", 1_000_000);
     suite.finish();
-
-    let len = 1_000_000;
-    println!("\nfilling {len} keys");
-    let governor = || -> DefaultKeyedRateLimiter<u64> { RateLimiter::keyed(quota()) };
-    fill("governor", len, governor, |table, key| table.check_key(&key).unwrap());
-    let ours = || KeyedLimiter::<u64>::new(policy(), len as usize).unwrap();
-    fill("tickgate", len, ours, |table, key| table.try_acquire(&key).unwrap());
-    let roomy = || KeyedLimiter::<u64>::new(policy(), 10_000_000).unwrap();
-    println!("\nfilling 1000 keys, under a ceiling of 10M");
-    fill("tickgate", 1_000, roomy, |table, key| table.try_acquire(&key).unwrap());
 
     println!("\nfloods, at 5/15min");
     for (keys, cost) in [(3 * len, 1), (3 * len, 5), (10 * len, 1)] {

@@ -43,7 +43,9 @@ impl Guard {
         let (account, address) = (self.accounts.key(account), self.addresses.key(&address));
         Combined::new([account.claim(1), address.claim(1)]).try_acquire().inspect_err(|denied| {
             // During the lockout the reason is `Paused`, so a retry does not renew it.
-            if denied.index() == 0 && denied.reason() == Reason::Limit {
+            // A first refusal is not enough: in a flood, it may be for what a stranger has used.
+            let is_account = denied.index() == 0 && denied.reason() == Reason::Limit;
+            if is_account && account.usage().refused() > 1 {
                 account.pause(LOCKOUT);
             }
         })
@@ -57,7 +59,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         Ok(()) => println!("alice: wrong password"),
         Err(denied) => println!("alice: {denied}"),
     };
-    (0..7).for_each(|_| guess());
+    (0..8).for_each(|_| guess());
 
     let flood = 0..3 * MAX_KEYS as u32;
     let try_one = |n: &u32| guard.attempt(&format!("user{n}"), n.to_be_bytes().into()).is_ok();
@@ -66,13 +68,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut offenders = guard.accounts.entries()?;
     offenders.sort_by_key(|(_, usage)| Reverse(usage.refused()));
-    for (account, usage) in offenders.iter().take(10).filter(|(_, usage)| usage.refused() > 0) {
+    for (account, usage) in offenders.iter().take(10).filter(|(_, usage)| usage.refused() > 1) {
         // `{:?}` escapes what a stranger has put in the name.
-        println!(
-            "{account:?}: refused {} times, locked for {:.0?}",
-            usage.refused(),
-            usage.paused_for()
-        );
+        let locked_for = usage.paused_for().unwrap_or_default();
+        println!("{account:?}: refused {} times, locked for {locked_for:.0?}", usage.refused());
     }
     guard.save(&path)
 }

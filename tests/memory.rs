@@ -97,8 +97,8 @@ fn a_table_with_more_beside_its_slots_is_bounded_too() {
             let table =
                 KeyedLimiter::<u64>::with_clock(policies[0], KEYS as usize, clock.clone()).unwrap();
             for call in 0..20 * KEYS {
-                let own = policies[if has_own { call as usize % 3 } else { 0 }];
-                table.key_with(&(call / 2), own).unwrap().try_acquire().unwrap();
+                let own = || table.key_with(&(call / 2), policies[call as usize % 3]).unwrap();
+                if has_own { own() } else { table.key(&(call / 2)) }.try_acquire().unwrap();
                 clock.advance(Duration::from_micros(10));
                 if call % (4 * KEYS) == 0 {
                     table.set_policy(Policy::closed()).unwrap();

@@ -25,9 +25,9 @@ use crate::{
 
 const FIELDS: usize = 14;
 const SPARE_SIDE: u64 = 1 << FIELDS;
-/// The sizes of buffers: for a key's own rule, a pause, a queue or leases; for a short log; for any
-/// mix of those; for a full log; and for everything.
-const WIDTHS: [usize; 5] = [6, 7, 1 + FIELDS + 5, 2 + FULL, 1 + FIELDS + FULL];
+/// The sizes of buffers: for a key's own rule, a pause, a queue or leases; for a short log; for that
+/// with an own rule; for any mix of those; for a full log; and for everything.
+const WIDTHS: [usize; 6] = [6, 7, 11, 1 + FIELDS + 5, 2 + FULL, 1 + FIELDS + FULL];
 
 /// Gives the fields in order. A loop over an array of them would not be unrolled.
 #[inline(always)]

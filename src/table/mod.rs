@@ -38,6 +38,8 @@ const PROBES: usize = 96;
 const EARLY_PROBES: usize = 32;
 /// The first level has fewer slots than this, which take 128 KiB.
 const FIRST_SLOTS: usize = 8_192;
+/// Enough for 2^31 slots.
+const MAX_LEVELS: usize = 8;
 const MAX_STRIPES: usize = 1_024;
 /// A small table gets four slots a key, for shorter probes, until it has this many: 256 KiB.
 const ROOMY_SLOTS: usize = 16_384;
@@ -112,8 +114,9 @@ pub(crate) struct Table {
     /// The number of the newest level. It is raised with Release after that level is set, and loaded
     /// with Acquire. An insertion loads it under its stripe's lock, and so sees all of that key's levels.
     newest: AtomicU64,
-    /// Each with its number of slots.
-    levels: Box<[(OnceLock<Level>, usize)]>,
+    levels: [OnceLock<Level>; MAX_LEVELS],
+    /// How many slots each level has, or will have.
+    sizes: Box<[usize]>,
     /// Each serialises the insertion of the keys that hash to it. The length is a power of two.
     stripes: Box<[Mutex<()>]>,
 }
@@ -133,7 +136,8 @@ impl Table {
         let stripes = (sizes.iter().sum::<usize>() / 16).clamp(2, MAX_STRIPES).next_power_of_two();
         let table = Self {
             newest: AtomicU64::new(0),
-            levels: sizes.iter().map(|slots| (OnceLock::new(), *slots)).collect(),
+            levels: Default::default(),
+            sizes: sizes.into(),
             stripes: (0..stripes).map(|_| Mutex::default()).collect(),
         };
         table.add_level(0, &|_| true).then_some(table)
@@ -142,9 +146,11 @@ impl Table {
     /// Returns whether there is a level with this number now.
     #[cold]
     fn add_level(&self, number: usize, has_memory: &dyn Fn(usize) -> bool) -> bool {
-        let Some((level, slots)) = self.levels.get(number) else { return false };
+        let Some((level, slots)) = self.levels.get(number).zip(self.sizes.get(number)) else {
+            return false;
+        };
         if level.get().is_none() {
-            let probes = if number + 1 == self.levels.len() { PROBES } else { EARLY_PROBES };
+            let probes = if number + 1 == self.sizes.len() { PROBES } else { EARLY_PROBES };
             let new = Level::new(*slots, probes).filter(|_| has_memory(self.slots_to(number)));
             let Some(new) = new else { return false };
             level.get_or_init(|| new);
@@ -160,13 +166,24 @@ impl Table {
 
     #[inline(always)]
     fn level(&self, number: usize) -> &Level {
-        self.levels[number].0.get().expect("a level is set before it is counted")
+        self.levels[number % MAX_LEVELS].get().expect("a level is set before it is counted")
     }
 
     /// The slot of `key` if it is in its first row, and otherwise one that will not load.
     #[inline(always)]
     pub(crate) fn guess(&self, key: KeyHash) -> Resident<'_> {
         self.level(self.newest()).guess(key)
+    }
+
+    /// As [`Table::guess`], for a lone call. In a table that is too large for the caches, it also starts
+    /// to fetch the other likely rows, so that a key which is there waits for memory only once.
+    #[inline(always)]
+    pub(crate) fn guess_alone(&self, key: KeyHash) -> Resident<'_> {
+        let newest = self.newest();
+        if newest >= 2 {
+            self.prefetch_further(key);
+        }
+        self.level(newest).guess(key)
     }
 
     /// Starts to fetch the first row in which `key` may be. Most keys are there.
@@ -176,7 +193,7 @@ impl Table {
     }
 
     /// Starts to fetch the next two that are most likely.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefetch_further(&self, key: KeyHash) {
         let newest = self.newest();
         self.level(newest).prefetch(key, 1);
@@ -190,7 +207,6 @@ impl Table {
         key: KeyHash,
         mut visit: impl FnMut(Resident<'a>) -> Result<T, Moved>,
     ) -> Option<T> {
-        self.prefetch_further(key);
         for level in (0..self.newest() + 1).rev() {
             for slot in self.level(level).neighbourhood(key) {
                 // A slot that is being taken from the key still bears its name for a moment, while
@@ -217,11 +233,11 @@ impl Table {
 
     /// How many slots it has now, and at most.
     pub(crate) fn slots(&self) -> (usize, usize) {
-        (self.slots_to(self.newest()), self.slots_to(self.levels.len() - 1))
+        (self.slots_to(self.newest()), self.slots_to(self.sizes.len() - 1))
     }
 
     fn slots_to(&self, last: usize) -> usize {
-        self.levels[..=last].iter().map(|(_, slots)| slots.next_multiple_of(ROW)).sum()
+        self.sizes[..=last].iter().map(|slots| slots.next_multiple_of(ROW)).sum()
     }
 
     pub(crate) fn stripes(&self) -> usize {

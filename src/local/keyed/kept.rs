@@ -91,12 +91,12 @@ where
         snapshot::check(store, &snapshot)?;
         let Snapshot { named, hashed, .. } = snapshot;
         let restore = match hashed.is_empty() {
-            true => None,
-            false => Some(self.names()?.bequeath(store, hashed)),
+            true => 0,
+            false => self.names()?.bequeath(store, hashed),
         };
         let wall = store.wall().0.max(named.taken_at);
         for (key, saved) in named.keys.iter().filter(|(_, saved)| saved.end() > wall) {
-            let hash = self.hash_as(key.borrow(), |own| own(key.borrow()), restore);
+            let hash = self.hash_as(key.borrow(), |own| own(key.borrow()), Some(restore));
             named.restore(saved, store.limit(Target::of(hash)));
         }
         Ok(())

@@ -53,7 +53,7 @@ impl Hasher for Seeded {
     }
 }
 
-/// The number of a restore that has left something to inherit, from 1 on.
+/// The number of a restore that has left something to inherit, from 1 on. The others have 0.
 pub(super) type Restore = u32;
 
 struct Entry {
@@ -120,7 +120,10 @@ impl Names {
         }
         // Held throughout, or another caller could decide before the key has inherited.
         let mut stripe = self.lock(hash.0);
-        if stripe.names.len() >= 2 * stripe.kept.max(RECENT as usize) {
+        if restored.is_some() {
+            // What is being restored is not idle.
+            stripe.kept += 1;
+        } else if stripe.names.len() >= 2 * stripe.kept.max(RECENT as usize) {
             self.drop_the_idle(store, &mut stripe);
         }
         let Stripe { names, added, .. } = &mut *stripe;
