@@ -15,14 +15,14 @@ macro_rules! links {
     () => {
         link_to! {
             algorithms "#three-surprises",
-            benchmarks "#http" "#keys" "#one-limit",
+            benchmarks "#keys" "#one-limit",
             choosing "#the-limiter",
             code,
             comparison,
             concurrency "#writes-to-shared-cache-lines",
             harness,
             http "#options" "#plans-and-several-limits" "#the-example-service",
-            keys "#a-policy-for-each-key" "#sizing",
+            keys "#a-policy-for-each-key" "#sizing" "#when-it-is-full",
             migrating,
             operations "#changing-a-limit-while-it-runs" "#pausing" "#several-limits-at-once",
             redis,

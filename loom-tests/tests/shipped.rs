@@ -132,6 +132,7 @@ mod model {
             sharing_against_getting_a_slot[TOKEN, FIXED, FIRST, ROLLING],
             losing_a_slot_against_a_call[TOKEN, FIXED],
             set_policy_against_sharing,
+            set_policy_against_leaving_a_shared_word,
             a_batch_refuses_on_no_stale_reading,
         }
     }

@@ -31,9 +31,14 @@ pub(crate) struct Policies {
 
 impl AnyStore<'_> {
     /// No change is under way while this is held.
-    pub(crate) fn policies(&self) -> MutexGuard<'_, Policies> {
+    pub(crate) fn hold_changes(&self) -> MutexGuard<'_, ()> {
         // Only a user's code can panic under the lock: a key's, which changes nothing here, or a
         // clock's, which `Clock` forbids.
+        self.rare().changing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Hold it only for a copy.
+    pub(crate) fn policies(&self) -> MutexGuard<'_, Policies> {
         self.rare().policies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -59,10 +64,11 @@ impl AnyStore<'_> {
 
     /// Returns whether anything is decided differently now. Those who wait are not told.
     pub(crate) fn set_policy(&self, policy: Policy) -> Result<bool, PolicyError> {
-        let (rare, mut policies) = (self.rare(), self.policies());
+        let (rare, _changing, mut policies) = (self.rare(), self.hold_changes(), self.policies());
         policies.in_force.check_change(&policy)?;
         let recording = if policy.rate().is_some() { policy } else { policies.recording };
         *policies = Policies { in_force: policy, recording };
+        drop(policies);
         let old = self.rule.read().0;
         let next = old.followed_by(Packed::of(&policy));
         if next == old {
@@ -81,11 +87,18 @@ impl AnyStore<'_> {
             match self.keys() {
                 None => self.move_word(self.cell(None), side, (next, mask), state),
                 Some(keys) => {
-                    // An insertion on the old side could land behind the walk. After this, none is left.
-                    (0..keys.table.stripes()).for_each(|stripe| drop(keys.table.lock(stripe)));
-                    let cells =
-                        keys.table.residents().flatten().map(Cell::of).chain(keys.overflow.cells());
-                    cells.for_each(|cell| self.move_word(cell, side, (next, mask), state));
+                    // An insertion on the old side could land behind a walk. After this, none is left.
+                    let wait_for_inserts = || {
+                        (0..keys.table.stripes()).for_each(|stripe| drop(keys.table.lock(stripe)))
+                    };
+                    let mut walk = |cell| self.move_word(cell, side, (next, mask), state);
+                    wait_for_inserts();
+                    // These come first, because a new key takes the side of its shared word.
+                    if keys.overflow.cells().len() > 0 {
+                        keys.overflow.cells().for_each(&mut walk);
+                        wait_for_inserts();
+                    }
+                    keys.table.residents().flatten().map(Cell::of).for_each(walk);
                 }
             }
         }

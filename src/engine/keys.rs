@@ -8,7 +8,7 @@ use super::{
     word::{Cell, Stored},
 };
 use crate::{
-    algorithm::{Extras, Kind, Op, Packed, State},
+    algorithm::{Extras, Kind, Op, State},
     denied::Verdict,
     stats::Counted,
     sync::{AtomicU64, Ordering::Relaxed},
@@ -108,10 +108,10 @@ impl AnyStore<'_> {
             }
             let (seen, is_shared) = self.read_absent(keys, target, state);
             // The key's own window would have opened at a time that the shared word does not know.
-            let stays =
-                is_shared && state.rule.kind() == Kind::First && state.owed() > Owed::NOTHING;
+            let stays = state.rule.kind() == Kind::First
+                && (matches!(op, Op::Cover(_)) || (is_shared && state.owed() > Owed::NOTHING));
             let (verdict, has_changed) = self.apply(target, seen.packed, op, state);
-            let debt = Debt::of(state, seen.packed, keys.when_full);
+            let debt = Debt::of(state, keys.when_full);
             let may_share = keys.when_full == WhenFull::Share && !debt.needs_slot;
             // A new key must also find room. For these two that is a forecast.
             let is_forecast =
@@ -127,7 +127,7 @@ impl AnyStore<'_> {
                 inserting = Some(table.lock(table.stripe_of(key)));
                 continue;
             }
-            if stays && !may_share && [Packed::NONE, seen.packed].contains(&state.extras.own) {
+            if stays && !may_share && state.extras.own.is_none() {
                 // It must have a slot, so nothing more passes until its own window has surely ended.
                 state.charge(state.rule.limit().saturating_sub(state.owed().rounded_up()));
             }
@@ -210,8 +210,14 @@ impl AnyStore<'_> {
     ) -> Verdict {
         match op {
             Op::Look | Op::Queue { .. } => {}
-            Op::Pause(_) | Op::Restore(_) => return self.share(keys, target.key, op, state),
-            Op::Charge(_) | Op::Excess(_) if keys.when_full == WhenFull::Share => {
+            Op::Charge(_) | Op::Excess(_) if keys.when_full != WhenFull::Share => {
+                self.count(Counted::KeyRefused);
+            }
+            Op::Pause(_) => return self.share(keys, target.key, op, state),
+            Op::Charge(_) | Op::Excess(_) | Op::Restore(_) | Op::Cover(_) => {
+                // The shared word earns at the table's rate, so another policy's use is kept as time.
+                let pause = Op::Pause(state.idle_in());
+                let op = if state.extras.own.is_none() { op } else { &pause };
                 return self.share(keys, target.key, op, state);
             }
             _ => self.count(Counted::KeyRefused),

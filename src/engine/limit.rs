@@ -63,9 +63,14 @@ impl Limit<'_> {
         if table.switch_bits() | own.switch_bits() == 0 && !table.rule().can_become(&own.rule()) {
             self.store.policy().check_change(policy)?;
         }
-        // Also a policy that equals the table's is the key's own, and stays when the table's changes.
-        let period = policy.rate().map(Period::of).unwrap_or_default();
-        Ok(Self { target: Target { own, period, ..self.target }, ..self })
+        Ok(self.with_any_policy(policy))
+    }
+
+    /// Also a policy that equals the table's is the key's own, and stays when the table's changes.
+    #[inline(always)]
+    pub(crate) fn with_any_policy(self, policy: &Policy) -> Self {
+        let (own, period) = (Packed::of(policy), policy.rate().map(Period::of).unwrap_or_default());
+        Self { target: Target { own, period, ..self.target }, ..self }
     }
 
     /// Counts a call. One that costs nothing is a look.

@@ -83,7 +83,8 @@ struct Rare {
     keys: Option<Keys>,
     records: Records,
     leasing: Leasing,
-    /// Whoever changes the policy holds this. No decision takes it.
+    /// Whoever changes the policy holds this throughout. No decision takes it.
+    changing: Mutex<()>,
     policies: Mutex<Policies>,
     /// The rule of the words that a change has moved aside.
     spare: RuleCell,
@@ -107,6 +108,7 @@ impl Rare {
             ),
             keys,
             leasing,
+            changing: Mutex::new(()),
             policies: Mutex::new(Policies { in_force: policy, recording: policy }),
             spare: RuleCell::default(),
             generation: AtomicU64::new(0),

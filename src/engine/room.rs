@@ -6,7 +6,7 @@ use super::{
     word::{Cell, Side},
 };
 use crate::{
-    algorithm::{Extras, Meter, Packed, State},
+    algorithm::{Extras, Meter, State},
     sync::Ordering::Relaxed,
     table::{Bits, KeyHash, Place, Reach, Resident, Worth},
     units::{Nanos, Owed, Word},
@@ -38,11 +38,10 @@ impl Worth for Debt {
 }
 
 impl Debt {
-    /// In a store whose policy is `table`.
-    pub(super) fn of(state: &State, table: Packed, when_full: WhenFull) -> Self {
+    pub(super) fn of(state: &State, when_full: WhenFull) -> Self {
         let (Extras { queued, paused_until, own, aside, .. }, owed) = (state.extras, state.owed());
         let is_paused = paused_until > state.now;
-        let has_own = owed != Owed::NOTHING && (aside > 0 || ![Packed::NONE, table].contains(&own));
+        let has_own = owed != Owed::NOTHING && (aside > 0 || !own.is_none());
         Self {
             needs_slot: queued > 0 || (when_full == WhenFull::Share && (is_paused || has_own)),
             paused_until: if is_paused { paused_until } else { Nanos::ZERO },
@@ -127,7 +126,7 @@ impl AnyStore<'_> {
     ) -> Option<(Bits, Debt)> {
         let cell = Cell::of(other);
         let seen = self.read(cell, state)?;
-        let debt = Debt::of(state, seen.packed, when_full);
+        let debt = Debt::of(state, when_full);
         if !debt.is_nothing() || state.extras.own.is_none() {
             return Some((Bits(seen.stored.0), debt));
         }

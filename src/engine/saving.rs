@@ -2,7 +2,7 @@
 
 use super::{AnyStore, Limit, word::Cell};
 use crate::{
-    algorithm::{Op, Packed, State, Use},
+    algorithm::{Kind, Op, Packed, State, Use},
     policy::Policy,
     table::KeyHash,
     units::Nanos,
@@ -34,12 +34,21 @@ impl AnyStore<'_> {
 }
 
 impl Limit<'_> {
-    /// Makes this limit at least as strict as one that has `uses` under `policy`, and a pause.
-    pub(crate) fn restore(&self, policy: &Policy, uses: &[Use], paused_for: Nanos) {
+    /// Makes this limit at least as strict as one that has `uses` under `policy`, and a pause. Keys that
+    /// shared a word with `start=first` go on sharing, since their own windows are not known.
+    pub(crate) fn restore(
+        &self,
+        policy: &Policy,
+        uses: &[Use],
+        paused_for: Nanos,
+        is_shared: bool,
+    ) {
         let saved = &mut State::blank();
         self.store.set_rule(saved, Packed::of(policy), self.store.now());
         saved.recall(uses);
         saved.extras.paused_until = saved.now.plus(paused_for).min(Nanos::MAX_UPTIME);
-        let _ = self.run(&Op::Restore(saved), &mut State::blank());
+        let shares = is_shared && saved.rule.kind() == Kind::First;
+        let _ = self
+            .run(&if shares { Op::Cover(saved) } else { Op::Restore(saved) }, &mut State::blank());
     }
 }

@@ -108,10 +108,13 @@ fn a_key_keeps_its_use_into_a_slot_out_of_it_and_across_a_change() {
 }
 
 #[test]
-fn a_plan_that_equals_the_tables_can_share() {
-    let (table, _) = table("10/h", 1, WhenFull::Share);
-    fill(&table);
-    assert_eq!(drain(|| table.key_with(&0, policy("10/h")).unwrap().try_acquire()), 10);
+fn a_charge_under_an_own_policy_that_finds_no_slot_lasts_as_long_as_it_would() {
+    let (table, clock) = table("10/s", 1, WhenFull::Share);
+    let own = |key| table.key_with(&key, policy("100/d")).unwrap();
+    (100..104).try_for_each(|key| own(key).try_acquire()).unwrap();
+    own(0).charge(100);
+    clock.set(secs(3_600));
+    assert_eq!(wait(own(0).try_acquire()), Some(secs(23 * 3_600)));
 }
 
 #[test]

@@ -138,6 +138,51 @@ fn a_snapshot_under_load_has_all_that_was_used_before_it() {
 }
 
 #[test]
+fn an_own_policy_comes_back_whatever_the_tables_is() {
+    let (clock, plan) = (ManualClock::new(), policy("fixed-window 100/d"));
+    let old = table("unlimited", 9, &clock);
+    old.key_with("k", plan).unwrap().try_acquire_n(70).unwrap();
+    let usage = restarted(&old, "10/s", 9, &clock).usage("k");
+    assert_eq!((usage.policy(), usage.remaining()), (plan, 30));
+}
+
+#[test]
+fn what_a_nameless_key_inherits_ages_from_the_restore_and_ends_with_a_reset() {
+    let (ahead, clock) = (ManualClock::new(), ManualClock::new());
+    ahead.set(secs(1_000_000));
+    let (old, [late, forgiven]) = (table("1/h", 9, &ahead), ["a", "b"].map(|it| it.repeat(300)));
+    old.try_acquire(&late).and(old.try_acquire(&forgiven)).unwrap();
+    let new = restarted(&old, "1/h", 9, &clock);
+    new.reset(&forgiven);
+    // Enough idle names to make the table drop them.
+    (0..50_000).for_each(|key| _ = new.usage(&key.to_string()));
+    assert!(new.try_acquire(&forgiven).is_ok());
+    clock.set(secs(3_600));
+    assert!(new.try_acquire(&late).is_ok());
+}
+
+#[test]
+fn keys_that_shared_a_window_from_their_first_request_go_on_sharing() {
+    let (clock, text) = (ManualClock::new(), "fixed-window 5/min start=first");
+    let old = table(text, 1, &clock);
+    (0..4).for_each(|key| old.key(&key.to_string()).pause(secs(900)));
+    old.try_acquire("k").unwrap();
+    clock.set(secs(50));
+    // Strangers keep all four shared words open until 110 s.
+    for key in (4..99).map(|key| key.to_string()) {
+        if old.key(&key).usage().reset_after() < secs(60) {
+            old.try_acquire(&key).unwrap();
+        }
+    }
+    let new = restarted(&old, text, 100, &clock);
+    let passed = [100, 110].map(|time| {
+        clock.set(secs(time));
+        drain(|| new.try_acquire("k"))
+    });
+    assert_eq!(passed, [3, 0]);
+}
+
+#[test]
 fn a_limiter_that_cannot_take_it_says_why() {
     let clock = ManualClock::new();
     let old = table("1/h", 1, &clock);

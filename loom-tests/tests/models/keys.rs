@@ -270,3 +270,18 @@ pub fn set_policy_against_sharing() -> Model {
         .outcomes(&["ok, done => alice 7 bob 6 forgotten 0"])
         .preemptions(1)
 }
+
+/// Bob starts from a shared word, which the walk must move before the slot that he takes.
+pub fn set_policy_against_leaving_a_shared_word() -> Model {
+    let setup = || {
+        let table = with_alice(table(FIXED, "2/s", 1, Share)).after(|table| table.decide(BOB, 1));
+        table.of(ALICE).reset();
+        table
+    };
+    Race::new(setup)
+        .thread(|table| take(table, BOB, 1))
+        .action(|table| table.any().set_policy(policy(FIXED, "8/s")).unwrap())
+        .at_end(|table| table.of(BOB).available())
+        .outcomes(&["ok, done => 6"])
+        .preemptions(2)
+}

@@ -56,7 +56,7 @@ where
             store.visit(&mut |home, state| match (home, moment.save(state)) {
                 (Home::Slot(hash), saved) => match Self::name(names, hash) {
                     Some(name) => named.push((name, saved)),
-                    None => nameless.push((hash.among_many(u64::MAX), saved)),
+                    None => nameless.push((hash.among_many(Hashed::ONE_EACH), saved)),
                 },
                 (Home::Shared(number, len), saved) => {
                     shared.push((number as u64, saved));
@@ -67,7 +67,7 @@ where
             nameless.dedup_by_key(|(place, _)| *place);
             let named = moment.part(named);
             let mut hashed = names.inherited(named.taken_at);
-            for (places, keys) in [(u64::MAX, nameless), (words, shared)] {
+            for (places, keys) in [(Hashed::ONE_EACH, nameless), (words, shared)] {
                 let any = !keys.is_empty();
                 hashed.extend(any.then(|| Hashed {
                     seed: names.seed,
@@ -97,7 +97,7 @@ where
         let wall = store.wall().0.max(named.taken_at);
         for (key, saved) in named.keys.iter().filter(|(_, saved)| saved.end() > wall) {
             let hash = self.hash_as(key.borrow(), |own| own(key.borrow()), Some(restore));
-            named.restore(saved, store.limit(Target::of(hash)));
+            named.restore(saved, store.limit(Target::of(hash)), false);
         }
         Ok(())
     }

@@ -241,7 +241,9 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     ///
     /// It does nothing for a key that has to [share](crate::WhenFull::Share), since that would free strangers.
     pub fn reset(&self, key: &K) {
-        self.key(key).limit().reset();
+        let limit = self.key(key).limit();
+        self.kept.as_deref().inspect(|(names, _)| names.forgive(limit.target.key));
+        limit.reset();
     }
 
     /// Moves `key` to another table, such as another plan's, with what it has used (rounded up) and

@@ -63,6 +63,8 @@ struct Entry {
     number: u64,
     /// The last that it has had its part of.
     restore: Restore,
+    /// It has been reset since. Without this entry it would inherit again.
+    is_forgiven: bool,
 }
 
 /// What snapshots knew only by hash. A key gets its part when a handle for it is next made.
@@ -129,14 +131,23 @@ impl Names {
         let Stripe { names, added, .. } = &mut *stripe;
         let entry = names.entry(hash).or_insert_with(|| {
             *added += 1;
-            Entry { name: (len <= MAX_NAME_BYTES).then(name), number: *added, restore: 0 }
+            Entry {
+                name: (len <= MAX_NAME_BYTES).then(name),
+                number: *added,
+                restore: 0,
+                is_forgiven: false,
+            }
         });
         let inherited = self.read_inherited();
         for (restore, _, Hashed { seed, places, part }) in &inherited.parts {
             if *restore > entry.restore && Some(*restore) != restored {
                 let place = Seeded::hash(*seed, feed).0.among_many(*places);
                 if let Ok(index) = part.keys.binary_search_by_key(&place, |(place, _)| *place) {
-                    part.restore(&part.keys[index].1, store.limit(Target::of(hash)));
+                    part.restore(
+                        &part.keys[index].1,
+                        store.limit(Target::of(hash)),
+                        *places != Hashed::ONE_EACH,
+                    );
                 }
             }
         }
@@ -151,8 +162,11 @@ impl Names {
 
     fn drop_the_idle(&self, store: &AnyStore<'_>, stripe: &mut Stripe) {
         let (added, state) = (stripe.added, &mut State::blank());
+        let has_parts = !self.read_inherited().parts.is_empty();
         stripe.names.retain(|hash, entry| {
-            let stays = entry.number + RECENT > added || store.owes_in_a_slot(*hash, state);
+            let stays = (entry.is_forgiven && has_parts)
+                || entry.number + RECENT > added
+                || store.owes_in_a_slot(*hash, state);
             if !stays {
                 marks(store).update(*hash, 1, |_| (0, ()));
             }
@@ -169,7 +183,8 @@ impl Names {
         let mut inherited = self.inherited.write().unwrap_or_else(PoisonError::into_inner);
         inherited.last += 1;
         let restore = inherited.last;
-        for hashed in parts {
+        for mut hashed in parts {
+            hashed.date_back_to(store.wall().0);
             inherited.parts.retain(|(.., known)| *known != hashed);
             let until = hashed.part.keys.iter().map(|(_, saved)| saved.end()).max();
             inherited.parts.push((restore, until.unwrap_or(0), hashed));
@@ -177,6 +192,13 @@ impl Names {
         drop(inherited);
         self.hashes().for_each(|hash| marks(store).update(hash, 1, |mark| (mark & !NAMED, ())));
         restore
+    }
+
+    /// Call it when a key is reset.
+    pub(super) fn forgive(&self, hash: KeyHash) {
+        if let Some(entry) = self.lock(hash.0).names.get_mut(&hash) {
+            entry.is_forgiven = true;
+        }
     }
 
     /// What was inherited and still counts after `wall`.

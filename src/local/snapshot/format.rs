@@ -143,6 +143,19 @@ impl<K> Part<K> {
 }
 
 impl Hashed {
+    /// So many places that each key has its own.
+    pub(crate) const ONE_EACH: u64 = u64::MAX;
+
+    /// If it was taken after `wall`, makes it as if it had been taken then, so that it ages from now.
+    pub(crate) fn date_back_to(&mut self, wall: WallTime) {
+        let ahead = self.part.taken_at.saturating_sub(wall);
+        self.part.taken_at -= ahead;
+        for (_, Saved { paused_until, uses, .. }) in &mut self.part.keys {
+            let times = uses.iter_mut().map(|(_, until)| until).chain(paused_until);
+            times.for_each(|time| *time = time.saturating_sub(ahead));
+        }
+    }
+
     pub(crate) fn check(&self, in_force: &Policy, recording: &Policy) -> Result<(), SnapshotError> {
         let place = |index: usize| self.part.keys.get(index).map_or(self.places, |(at, _)| *at);
         match (0..self.part.keys.len()).find(|index| place(*index) >= place(index + 1)) {

@@ -21,7 +21,7 @@ pub(crate) struct Moment {
 impl Moment {
     /// No change of policy begins until `work` has returned.
     pub(crate) fn hold<T>(store: &AnyStore<'_>, work: impl FnOnce(&Self) -> T) -> T {
-        let policies = store.policies();
+        let (_changing, policies) = (store.hold_changes(), *store.policies());
         work(&Self { now: store.now(), wall: store.wall(), policy: policies.recording })
     }
 
@@ -44,7 +44,7 @@ impl Moment {
 
 impl<K> Part<K> {
     /// Restores one of its states. A wall clock that has gone back earns nothing.
-    pub(crate) fn restore(&self, saved: &Saved, limit: Limit<'_>) {
+    pub(crate) fn restore(&self, saved: &Saved, limit: Limit<'_>, is_shared: bool) {
         let wall = limit.store.wall().max(Nanos(self.taken_at));
         if saved.end() <= wall.0 {
             return;
@@ -56,14 +56,14 @@ impl<K> Part<K> {
         let uses: Vec<_> = uses.filter(|it| it.ends_in > Nanos::ZERO).collect();
         // A policy that the key has come with since is the newer one.
         let own = saved.policy.as_deref();
-        let with_own = own
-            .filter(|_| limit.look().extras.own.is_none())
-            .and_then(|own| limit.with_policy(own).ok());
+        let with_own =
+            own.filter(|_| limit.look().extras.own.is_none()).map(|own| limit.with_any_policy(own));
         let paused_for = Nanos(saved.paused_until.unwrap_or(0)).since(wall);
         with_own.unwrap_or(limit.as_it_is()).restore(
             own.unwrap_or(&self.policy),
             &uses,
             paused_for,
+            is_shared,
         );
     }
 }
@@ -93,7 +93,7 @@ pub(super) fn restore_keyless(
         Err(Cause::Impossible(index, "a policy of its own, which only a key can have"))?;
     }
     for (_, saved) in &snapshot.named.keys {
-        snapshot.named.restore(saved, store.limit(Target::KEYLESS));
+        snapshot.named.restore(saved, store.limit(Target::KEYLESS), false);
     }
     Ok(())
 }
