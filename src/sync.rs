@@ -8,10 +8,14 @@ pub(crate) use std::{
     thread::yield_now,
 };
 
-/// Stays off a contended cache line until it `is_done`, for so many spin hints at `most`.
+/// Stays off a contended cache line for `span`. It goes by the system's clock, because reading a
+/// limiter's own would touch that very line.
 #[inline]
-pub(crate) fn spin_until(most: u32, mut is_done: impl FnMut() -> bool) {
-    (0..most).inspect(|_| std::hint::spin_loop()).find(|_| is_done());
+pub(crate) fn spin_for(span: std::time::Duration) {
+    let start = std::time::Instant::now();
+    while start.elapsed() < span {
+        std::hint::spin_loop();
+    }
 }
 
 /// So many zeros, if there is memory for them. The system gives a large block its pages only as they

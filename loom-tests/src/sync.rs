@@ -39,7 +39,7 @@ impl Deref for AtomicU64 {
 }
 
 /// A back-off. Yielding there would hide the schedules in which nobody else runs.
-pub fn spin_until(_: u32, _: impl FnMut() -> bool) {}
+pub fn spin_for(_: std::time::Duration) {}
 
 /// Std's cell, with the waiting and the ordering that loom cannot see in it.
 pub struct OnceLock<T> {

@@ -25,8 +25,6 @@ const BACK_OFF: Nanos = Nanos(500);
 /// It backs off only if there will then be room for so many calls. Under overload there is not, and what
 /// the winner would do at full speed is refuse, which needs no cache line to itself.
 const AMPLE: u64 = 16;
-/// A bound on that which holds on a clock that stands still.
-const MAX_PAUSES: u32 = 64;
 /// The latest time is noted this often, so that it costs busy deciders one load.
 const LATEST_GRAIN: Nanos = Nanos(1_000_000);
 
@@ -256,7 +254,7 @@ impl AnyStore<'_> {
     /// After a lost race at `now`. Lock-free: each retry means that another's swap went through.
     #[inline(never)]
     fn contend(&self, key: Option<Resident<'_>>, mut now: Nanos, cost: Units) -> Option<Verdict> {
-        let (lost_at, plain) = (now, self.see(key)?);
+        let plain = self.see(key)?;
         let word = plain.mask.open(plain.stored);
         if self
             .with_rule(plain, now, |rule| {
@@ -264,10 +262,8 @@ impl AnyStore<'_> {
             })?
             .is_ok()
         {
-            sync::spin_until(MAX_PAUSES, || {
-                now = self.now();
-                now.since(lost_at) >= BACK_OFF
-            });
+            sync::spin_for(BACK_OFF.duration());
+            now = self.now();
         }
         let mut read_after = None;
         loop {

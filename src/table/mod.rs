@@ -214,10 +214,11 @@ impl Table {
                 match slot.owner() {
                     KeyHash::NONE => break,
                     owner if owner != key => {}
-                    _ => match visit(slot.of(key)) {
-                        Ok(found) => return Some(found),
-                        Err(Moved) => {}
-                    },
+                    _ => {
+                        if let Ok(found) = visit(slot.of(key)) {
+                            return Some(found);
+                        }
+                    }
                 }
             }
         }

@@ -130,7 +130,7 @@ impl<T> Mutex<T> {
     }
 }
 
-pub fn spin_until(_: u32, _: impl FnMut() -> bool) {}
+pub fn spin_for(_: std::time::Duration) {}
 
 pub fn zeroed(len: usize) -> Option<Box<[AtomicU64]>> {
     Some((0..len).map(|_| AtomicU64::new(0)).collect())
