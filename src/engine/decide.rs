@@ -72,7 +72,7 @@ impl<C: Clock> Store<C> {
     /// As [`Store::try_take`], for a key that goes by its table's policy.
     #[inline(always)]
     pub(crate) fn try_take_key(&self, key: KeyHash, cost: Units) -> Option<Verdict> {
-        let guess = Some(self.keys()?.table.guess_alone(key));
+        let guess = Some(self.keys()?.table.guess(key));
         let verdict =
             self.take_plain(guess, cost).or_else(|| self.any().take_further(key, cost))?;
         Some(verdict.inspect(|()| self.count(Counted::Admitted)))
@@ -227,7 +227,7 @@ impl AnyStore<'_> {
         cost: Units,
         otherwise: &dyn Fn() -> Decision,
     ) -> Decision {
-        let key = self.keys().map(|keys| keys.table.guess_alone(key));
+        let key = self.keys().map(|keys| keys.table.guess(key));
         let Some(plain) = self.see(key).filter(|_| cost > 0) else { return otherwise() };
         let now = self.now();
         let attempted = self.with_rule(

@@ -94,7 +94,7 @@ impl AnyStore<'_> {
         op: &Op,
         state: &mut State,
     ) -> Verdict {
-        self.update(Some(keys.table.guess_alone(target.key)), target, op, state)
+        self.update(Some(keys.table.guess(target.key)), target, op, state)
             .unwrap_or_else(|| self.run_further(keys, target, op, state))
     }
 

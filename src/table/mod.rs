@@ -175,17 +175,6 @@ impl Table {
         self.level(self.newest()).guess(key)
     }
 
-    /// As [`Table::guess`], for a lone call. In a table that is too large for the caches, it also starts
-    /// to fetch the other likely rows, so that a key which is there waits for memory only once.
-    #[inline(always)]
-    pub(crate) fn guess_alone(&self, key: KeyHash) -> Resident<'_> {
-        let newest = self.newest();
-        if newest >= 2 {
-            self.prefetch_further(key);
-        }
-        self.level(newest).guess(key)
-    }
-
     /// Starts to fetch the first row in which `key` may be. Most keys are there.
     #[inline(always)]
     pub(crate) fn prefetch(&self, key: KeyHash) {

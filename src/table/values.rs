@@ -86,3 +86,17 @@ impl Values {
         }
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_that_finds_no_memory_acts_as_full() {
+        for (next_level, kept) in [(4, 5), (usize::MAX / 64, 4)] {
+            let values = Values(Table::with_levels(&[4, next_level]).unwrap());
+            (1..=5).for_each(|key| values.update(KeyHash(key), 1, |_| (key, ())));
+            assert_eq!((1..=5).filter(|key| values.get(KeyHash(*key)) == *key).count(), kept);
+        }
+    }
+}

@@ -272,7 +272,8 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
         calls::set_policy(self.store.any(), policy)
     }
 
-    /// The counts of all keys, merged.
+    /// The counts of all keys, merged. It reads some thousands of slots to say how full the table is, so
+    /// keep it off the request path.
     pub fn stats(&self) -> Stats {
         self.store.any().stats()
     }
