@@ -72,6 +72,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_salt", WORD, "(salt >> 8)", "if BROKEN { 0 } else { salt >> 8 }"],
     ["no_insert_lock", KEYS, "Some(table.lock(table.stripe_of(key)))", "Some((!BROKEN).then(|| table.lock(table.stripe_of(key))))"],
     ["no_wait_for_inserts", CHANGE, "drop(keys.table.lock(stripe))", SKIP],
+    ["no_wait_after_the_shared_words", CHANGE, "for_each(&mut walk);\n                        wait_for_inserts();", "for_each(&mut walk); if !BROKEN { wait_for_inserts(); }"],
     ["no_time_of_forgetting", KEYS, "fetch_max(debt.at.0,", "fetch_max(if BROKEN { 0 } else { debt.at.0 },"],
     ["shut_out_on_an_early_reading", "engine/room.rs", "// That reading is older", "if BROKEN { return Room::In(Nanos(1)) }\nOLD"],
     ["a_pause_goes_with_its_slot", KEYS, "|| debt.is_paused())", "|| (!BROKEN && debt.is_paused()))"],

@@ -80,6 +80,8 @@ caught! {
         => "ok, ok => 2 in debt 2 admitted 0 refused",
     no_wait_for_inserts: keys::set_policy_against_an_insert(TOKEN)
         => "ok, done => alice 0 bob 8 forgotten 0",
+    no_wait_after_the_shared_words: keys::set_policy_against_leaving_a_shared_word()
+        => "ok, done => 0",
     no_time_of_forgetting: keys::a_forgotten_key_earns_no_time_twice() => "ok, ok => 1",
     shut_out_on_an_early_reading: keys::a_stale_reading_shuts_no_key_out() => "no, ok => 1",
     a_pause_goes_with_its_slot: keys::a_pause_against_losing_the_slot(ForgetLeast)

@@ -9,7 +9,7 @@ use std::sync::PoisonError;
 use super::{
     AnyStore,
     update::Seen,
-    word::{Cell, Mask, Side},
+    word::{Cell, Mask, Side, Stored},
 };
 use crate::{
     algorithm::{Packed, State},
@@ -19,7 +19,6 @@ use crate::{
         Ordering::{Acquire, Relaxed, Release},
         fence,
     },
-    units::Word,
 };
 
 #[derive(Clone, Copy)]
@@ -57,7 +56,7 @@ impl AnyStore<'_> {
             let (packed, mask) = self.rule_cell(side).read();
             fence(Acquire);
             if generation.load(Relaxed) == loaded {
-                return Seen { stored: mask.store(Word::IDLE), side, packed, mask };
+                return Seen { stored: Stored::NOBODYS, side, packed, mask };
             }
         }
     }

@@ -4,11 +4,7 @@
 //! because nothing is given back to it, a key that loses a slot is added to it first, and a key that
 //! gets one starts from it. A key is charged here, and gets a slot, only under its stripe's lock.
 
-use super::{
-    AnyStore, Keys, Target,
-    update::Seen,
-    word::{Cell, Stored},
-};
+use super::{AnyStore, Keys, Target, update::Seen, word::Cell};
 use crate::{
     algorithm::{Extras, Op, State},
     denied::Verdict,
@@ -58,7 +54,7 @@ impl AnyStore<'_> {
         let now = if seen.is_some() { state.now } else { self.now() };
         let seen = seen.unwrap_or_else(|| {
             (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
-            Seen { stored: Stored::NOBODYS, ..self.current() }
+            self.current()
         });
         self.set_rule(state, seen.packed, now.max(keys.forgotten_at(key)));
         seen

@@ -3,16 +3,15 @@
 use std::fmt;
 
 use super::{
-    Local, calls,
-    operations::operations,
-    snapshot::{self, Snapshot, SnapshotError},
+    Local,
+    operations::{keyless_operations, operations},
 };
 use crate::{
     algorithm::Slack,
     clock::{Clock, TscClock},
     denied::Verdict,
     engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
-    policy::{Policy, PolicyError},
+    policy::Policy,
     units::Units,
 };
 
@@ -80,48 +79,7 @@ impl<C: Clock> Limiter<C> {
     }
 
     operations!(&Self, '_);
-
-    /// The policy in force.
-    pub fn policy(&self) -> Policy {
-        self.store.any().policy()
-    }
-
-    /// Changes the policy while the limiter runs. Deciding threads never wait for it.
-    ///
-    /// What was used stays used, also across a spell of `unlimited` or `closed`: afterwards the
-    /// new limit less that is available. Use above the new limit blocks no longer than all of that
-    /// limit would. Setting the policy that is in force changes nothing.
-    ///
-    /// It has reached every thread, and those who wait, when it returns. Reservations keep their times.
-    ///
-    /// # Errors
-    /// If the algorithm or a window's period would change. The old policy stays in force.
-    ///
-    /// ```
-    /// let limiter = tickgate::Limiter::new("10/h".parse()?);
-    /// limiter.try_acquire_n(8)?;
-    /// limiter.set_policy("30/h".parse()?)?;
-    /// assert_eq!(limiter.available(), 22);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        calls::set_policy(self.store.any(), policy)
-    }
-
-    /// Saves what has been used, and any pause. See [the guide](crate::guide::keys#across-a-restart).
-    #[must_use]
-    pub fn snapshot(&self) -> Snapshot {
-        snapshot::of_keyless(self.store.any())
-    }
-
-    /// As [`KeyedLimiter::restore`](crate::KeyedLimiter::restore).
-    ///
-    /// # Errors
-    /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this limiter
-    /// has never had a limit. Nothing is restored then.
-    pub fn restore(&self, snapshot: Snapshot) -> Result<(), SnapshotError> {
-        snapshot::restore_keyless(self.store.any(), &snapshot)
-    }
+    keyless_operations!();
 }
 
 impl<C: Clock> HasStore for Limiter<C> {

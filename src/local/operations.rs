@@ -306,4 +306,51 @@ macro_rules! operations {
     };
 }
 
-pub(super) use operations;
+/// What the two limiters without keys have beside those. Each has a field `store`.
+macro_rules! keyless_operations {
+    () => {
+        /// The policy in force.
+        pub fn policy(&self) -> $crate::Policy {
+            self.store.any().policy()
+        }
+
+        /// Changes the policy while the limiter runs. Deciding threads never wait for it.
+        ///
+        /// What was used stays used, also across a spell of `unlimited` or `closed`: afterwards the
+        /// new limit less that is available. Use above the new limit blocks no longer than all of that
+        /// limit would. Setting the policy that is in force changes nothing.
+        ///
+        /// It has reached every thread, and those who wait, when it returns. Reservations keep their times.
+        ///
+        /// # Errors
+        /// If the algorithm or a window's period would change. The old policy stays in force.
+        ///
+        /// ```
+        /// let limiter = tickgate::Limiter::new("10/h".parse()?);
+        /// limiter.try_acquire_n(8)?;
+        /// limiter.set_policy("30/h".parse()?)?;
+        /// assert_eq!(limiter.available(), 22);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        pub fn set_policy(&self, policy: $crate::Policy) -> Result<(), $crate::PolicyError> {
+            $crate::local::calls::set_policy(self.store.any(), policy)
+        }
+
+        /// Saves what has been used, and any pause. See [the guide](crate::guide::keys#across-a-restart).
+        #[must_use]
+        pub fn snapshot(&self) -> $crate::Snapshot {
+            $crate::local::snapshot::of_keyless(self.store.any())
+        }
+
+        /// As [`KeyedLimiter::restore`](crate::KeyedLimiter::restore).
+        ///
+        /// # Errors
+        /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this limiter
+        /// has never had a limit. Nothing is restored then.
+        pub fn restore(&self, snapshot: $crate::Snapshot) -> Result<(), $crate::SnapshotError> {
+            $crate::local::snapshot::restore_keyless(self.store.any(), &snapshot)
+        }
+    };
+}
+
+pub(super) use {keyless_operations, operations};

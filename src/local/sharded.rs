@@ -3,16 +3,15 @@
 use std::fmt;
 
 use super::{
-    Local, calls,
-    operations::operations,
-    snapshot::{self, Snapshot, SnapshotError},
+    Local,
+    operations::{keyless_operations, operations},
 };
 use crate::{
     algorithm::{Op, Slack},
     clock::{Clock, TscClock},
     denied::{Denied, Verdict},
     engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
-    policy::{Policy, PolicyError},
+    policy::Policy,
     shards::Shard,
     stats::{Counted, Stats},
     threads,
@@ -86,34 +85,7 @@ impl<C: Clock> ShardedLimiter<C> {
     }
 
     operations!(&Self, '_);
-
-    /// The policy in force.
-    pub fn policy(&self) -> Policy {
-        self.store.any().policy()
-    }
-
-    /// As [`Limiter::set_policy`](crate::Limiter::set_policy).
-    ///
-    /// # Errors
-    /// If the algorithm or a window's period would change. The old policy stays in force.
-    pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        calls::set_policy(self.store.any(), policy)
-    }
-
-    /// Saves what has been used, and any pause. See [the guide](crate::guide::keys#across-a-restart).
-    #[must_use]
-    pub fn snapshot(&self) -> Snapshot {
-        snapshot::of_keyless(self.store.any())
-    }
-
-    /// As [`KeyedLimiter::restore`](crate::KeyedLimiter::restore).
-    ///
-    /// # Errors
-    /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this limiter
-    /// has never had a limit. Nothing is restored then.
-    pub fn restore(&self, snapshot: Snapshot) -> Result<(), SnapshotError> {
-        snapshot::restore_keyless(self.store.any(), &snapshot)
-    }
+    keyless_operations!();
 
     /// A shard for one thread alone, which it need not look up: for a thread-per-core server or a
     /// packet loop.
