@@ -26,10 +26,12 @@ pub enum Reason {
     TableFull,
     /// Redis gave no answer, and the choice for an outage is to refuse.
     Outage,
+    /// One request names the same key with two policies. Each needs a limiter of its own.
+    TwoPolicies,
 }
 
 impl Reason {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Limit,
         Self::TooLarge,
         Self::Paused,
@@ -37,6 +39,7 @@ impl Reason {
         Self::QueueFull,
         Self::TableFull,
         Self::Outage,
+        Self::TwoPolicies,
     ];
 }
 
@@ -53,6 +56,7 @@ const DEGRADED: u8 = 2;
 
 impl Denied {
     pub(crate) const NEVER: Self = Self::after(Nanos::NEVER);
+    pub(crate) const TWO_POLICIES: Self = Self::NEVER.because(Reason::TwoPolicies);
 
     /// For the reason that the `wait` alone gives.
     #[inline]
@@ -69,8 +73,10 @@ impl Denied {
         }
     }
 
-    pub(crate) fn because(self, reason: Reason) -> Self {
-        Self { cause: NonZeroU8::MIN | (self.cause.get() & DEGRADED) | (reason as u8) << 2, ..self }
+    pub(crate) const fn because(self, reason: Reason) -> Self {
+        let cause =
+            NonZeroU8::MIN.saturating_add(self.cause.get() & DEGRADED | (reason as u8) << 2);
+        Self { cause, ..self }
     }
 
     /// This refusal, by a limit in that state.
@@ -142,6 +148,7 @@ impl fmt::Display for Denied {
             Reason::QueueFull => "rate limit's queue is full",
             Reason::TableFull => "rate limit has no room for another key",
             Reason::Outage => "rate limit's store gives no answer",
+            Reason::TwoPolicies => "one key cannot have two policies: give each its own limiter",
         })?;
         self.retry_after().map_or(Ok(()), |wait| write!(f, ": retry after {wait:?}"))
     }

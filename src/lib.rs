@@ -89,7 +89,7 @@ pub use crate::{
         Limiter, LimiterBuilder, PrivateShard, Reservation, ShardedBuilder, ShardedLimiter,
         Snapshot, SnapshotError, ThrottleLimit, Throttled,
     },
-    policy::{Algorithm, Policy, PolicyError, Rate, WindowStart},
+    policy::{Algorithm, Policy, PolicyError, Rate, StartDate, WindowStart},
     stats::Stats,
     usage::Usage,
     wait::Claim,

@@ -20,6 +20,7 @@ impl Nanos {
     pub(crate) const MAX_WAIT: Self = Self(4 * Self::YEAR.0);
     /// Wall time stops here, in the year 2250. With a wait on top, it is still below 2^63.
     pub(crate) const MAX_WALL: Self = Self(280 * Self::YEAR.0);
+    pub(crate) const LAST_WALL: Self = Self(Self::MAX_WALL.0 + Self::MAX_WAIT.0);
 
     #[inline]
     pub(crate) fn saturating_from(duration: Duration) -> Self {

@@ -179,6 +179,7 @@ impl State {
             return Err(Denied::after(delay));
         } else if !self.rule.is_bucket() {
             self.take_at(due, cost)?;
+            self.reserve_until(due);
         } else if cost > 0 {
             // `due` is rounded up, so a bucket that was charged as of then would fall behind.
             match self.recorded().at(self.now.plus(self.paused_for())).charge(cost) {
@@ -188,6 +189,23 @@ impl State {
             }
         }
         Ok(due)
+    }
+
+    pub(super) fn reserve_until(&mut self, due: Nanos) {
+        if self.rule.follows_wall() {
+            self.extras.reserved_until = self.extras.reserved_until.max(due);
+        }
+    }
+
+    /// As [`State::take`], for a caller that would wait. If that is a waiter who was woken late, it
+    /// would have come earlier, so it is charged as of then.
+    pub(super) fn take_next(&mut self, cost: Units) -> Result<(), Denied> {
+        if self.extras.behind_until <= self.now || self.has_ahead() {
+            return self.take(cost);
+        }
+        let turn = Turn { cost, beside: 0, since: Nanos::ZERO, leaving: 0 };
+        let due = self.turn_due(turn).map_err(|denied| self.explain(denied))?;
+        self.take_at(due, cost)
     }
 
     /// The time as of which `turn` can go, if that has come.
@@ -204,6 +222,9 @@ impl State {
         let due = self.turn_due(turn)?;
         self.take_at(due, turn.cost)?;
         self.extras.queued = self.extras.queued.saturating_sub(turn.leaving);
+        if self.rule.is_bucket() && due < self.now && !self.has_ahead() && self.available() > 0 {
+            self.extras.behind_until = self.now.plus(LATE);
+        }
         Ok(due)
     }
 }

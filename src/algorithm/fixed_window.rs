@@ -27,7 +27,7 @@ enum Use {
     Position(Units),
     /// A position, and all that lies beyond the present window was charged, not reserved.
     Debt(Units),
-    /// A window, and a count that a smaller limit has put above it. That ends with the window.
+    /// A window, and a count above the limit that ends with it: after a cut, or on a calendar.
     Cut(Index, Units),
 }
 
@@ -89,7 +89,7 @@ impl FixedWindow {
     }
 
     /// The word of a window that has `count`, whether or not that is within the limit.
-    fn counting(&self, index: Index, count: Units) -> Word {
+    pub(super) fn counting(&self, index: Index, count: Units) -> Word {
         let position = u128::from(index) * u128::from(self.limit);
         match self.stride() {
             Some(stride) if count > self.limit && index < TAGGED / stride => {
@@ -98,6 +98,29 @@ impl FixedWindow {
             Some(_) => Word((position + u128::from(count)).min((TAGGED - 1).into()) as u64),
             None => Word::saturating_from(position + u128::from(count.min(self.limit))),
         }
+    }
+
+    /// The last window that has any use, and its count.
+    pub(super) fn last_use(&self, word: Word) -> (Index, Units) {
+        match self.read(word) {
+            Use::Cut(index, count) => (index, count),
+            Use::Position(end) | Use::Debt(end) => {
+                let last = self.window_of(end.max(1));
+                (last, end - last * self.limit)
+            }
+        }
+    }
+
+    /// It is `false` only for a word whose use ends with the next window, or earlier.
+    #[inline]
+    pub(super) fn may_be_far_ahead(&self, word: Word, now: Nanos) -> bool {
+        word.0 > self.base(now) + 2 * self.limit
+    }
+
+    /// `word`, with a count from beyond the next window moved to the present one.
+    pub(super) fn brought_back(&self, word: Word, now: Nanos) -> Word {
+        let ((last, count), present) = (self.last_use(word), self.windows.index(now));
+        if last > present + 1 { self.counting(present, count) } else { word }
     }
 
     /// `word`, under the limit of `next`. Use above a lowered limit ends with its window.
@@ -109,10 +132,9 @@ impl FixedWindow {
                 next.counting(present, position - base)
             }
             Use::Debt(position) => next.charge(Word::IDLE, now, position - base),
-            Use::Cut(index, count) => next.counting(index, count),
-            Use::Position(position) => {
-                let last = self.window_of(position);
-                next.counting(last, position - last * self.limit)
+            Use::Position(_) | Use::Cut(..) => {
+                let (last, count) = self.last_use(word);
+                next.counting(last, count)
             }
         }
     }
@@ -157,13 +179,19 @@ impl FixedWindow {
     }
 
     pub(super) fn clears_in(&self, word: Word, now: Nanos) -> Nanos {
-        self.windows.start(self.window_of(self.position(word).max(1))).since(now)
+        let (last, count) = self.last_use(word);
+        self.windows.start(last + u64::from(count > self.limit)).since(now)
     }
 
     #[inline]
     pub(super) fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
         let base = self.base(now);
         let is_debt = match self.read(word) {
+            // A calendar's quota is new with each window, whatever was overdrawn before.
+            _ if self.windows.wall.is_some() => {
+                let (last, count) = self.last_use(word).max((self.windows.index(now), 0));
+                return self.counting(last, count.saturating_add(cost));
+            }
             Use::Cut(index, count) if index >= self.windows.index(now) => {
                 return self.counting(index, count.saturating_add(cost));
             }

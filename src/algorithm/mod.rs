@@ -6,7 +6,6 @@
 
 mod ahead;
 mod bucket;
-mod calendar;
 mod change;
 mod first_window;
 mod fixed_window;

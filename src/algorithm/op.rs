@@ -3,7 +3,7 @@
 use super::{Kind, Lease, Packed, State, Turn, Wish};
 use crate::{
     denied::{Denied, Verdict},
-    units::{Nanos, Owed, Units, Word},
+    units::{Nanos, Units, Word},
 };
 
 /// A cost of 0 always passes. Under a switch, only corrections and leases change the use.
@@ -17,6 +17,8 @@ pub(crate) enum Op<'a> {
     Peek(Units),
     /// All of the cost now, or nothing.
     Take(Units),
+    /// The same, for a caller that will wait if it must.
+    Next(Units),
     /// As much of the cost as there is now. It is refused if that is nothing.
     TakeUpTo(Units),
     /// All of the cost, for the first time at which it fits.
@@ -37,7 +39,7 @@ pub(crate) enum Op<'a> {
     /// Withdraws a charge that its caller never heard of.
     Undo(Receipt),
     /// Adds use from another limiter. It is refused if there is no rule to record it by.
-    Adopt(Owed),
+    Adopt(&'a State),
     /// Uses at least as much as that state does now, and is paused as long.
     Restore(&'a State),
     /// The same, and at all later times too.
@@ -97,14 +99,14 @@ impl Op<'_> {
     #[inline]
     pub(crate) fn is_look(&self) -> bool {
         matches!(self, Self::Look | Self::Charge(0) | Self::Reserve { cost: 0, .. })
-            || matches!(self, Self::Peek(0) | Self::Take(0) | Self::TakeUpTo(0))
+            || matches!(self, Self::Peek(0) | Self::Take(0) | Self::Next(0) | Self::TakeUpTo(0))
     }
 
     /// How many units it needs room for.
     #[inline]
     pub(crate) fn needs(&self) -> Units {
         match *self {
-            Self::Peek(cost) | Self::Take(cost) | Self::TakeUpTo(cost) => cost,
+            Self::Peek(cost) | Self::Take(cost) | Self::Next(cost) | Self::TakeUpTo(cost) => cost,
             Self::Reserve { cost, .. } => cost,
             Self::Turn(Turn { cost, beside, .. }) => cost.saturating_add(beside),
             _ => 0,
@@ -121,6 +123,7 @@ impl State {
             Op::Look | Op::Follow => {}
             Op::Peek(cost) => self.may_wait(cost, Nanos::ZERO)?,
             Op::Take(cost) => units = self.take(cost).map(|()| cost)?,
+            Op::Next(cost) => units = self.take_next(cost).map(|()| cost)?,
             Op::TakeUpTo(most) => {
                 units = self.available().max(1).min(most);
                 self.take(units)?;
@@ -134,7 +137,7 @@ impl State {
             Op::Cancel(receipt) if receipt.due <= self.now => {}
             Op::Cancel(receipt) | Op::Undo(receipt) => self.withdraw(receipt),
             Op::Adopt(_) if self.rule.is_switch() || self.finds_no_room() => Err(Denied::NEVER)?,
-            Op::Adopt(used) => self.adopt(used),
+            Op::Adopt(other) => self.take_in(other),
             Op::Restore(other) => self.cover(other, false),
             Op::Cover(other) => self.cover(other, true),
             Op::Pause(span) => {

@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     policy::{
-        Algorithm, Edges, GRAINS, Policy, SLOPE_BITS, Scale, ShortRate, WindowStart, slice_of,
+        Algorithm, Calendar, Edges, GRAINS, Policy, SLOPE_BITS, Scale, ShortRate, WindowStart,
+        slice_of,
     },
-    units::{Nanos, Units},
+    units::{Nanos, Units, Word},
 };
 
 /// Which algorithm a rule runs. It is so wide that a [`Rule`] has no padding.
@@ -51,12 +52,12 @@ impl Kind {
 
     #[inline]
     fn of(policy: &Policy) -> Self {
-        match (policy.algorithm(), policy.edges()) {
+        match (policy.algorithm(), policy.edges().start) {
             (Algorithm::TokenBucket, _) => Self::Token,
             (Algorithm::LeakyBucket, _) => Self::Leaky,
-            (Algorithm::FixedWindow, Edges::From(WindowStart::Creation)) => Self::Fixed,
-            (Algorithm::FixedWindow, Edges::From(WindowStart::First)) => Self::First,
-            (Algorithm::FixedWindow, Edges::From(WindowStart::Utc) | Edges::Months) => Self::Wall,
+            (Algorithm::FixedWindow, WindowStart::Creation) => Self::Fixed,
+            (Algorithm::FixedWindow, WindowStart::First) => Self::First,
+            (Algorithm::FixedWindow, WindowStart::Utc | WindowStart::Date(_)) => Self::Wall,
             (Algorithm::SlidingWindow, _) => Self::Sliding,
             (Algorithm::RollingWindow, _) => Self::Rolling,
             (Algorithm::Unlimited | Algorithm::Closed, _) => Self::Switch,
@@ -152,15 +153,14 @@ impl Packed {
     /// The inverse of [`Packed::of`], given the rate as the policy spelled it.
     pub(crate) fn policy(self, rate: ShortRate) -> Policy {
         let rule = self.rule();
-        let from = |start| (Algorithm::FixedWindow, Edges::From(start));
+        let from = |start| (Algorithm::FixedWindow, Edges::from(start));
         let (algorithm, edges) = match rule.kind {
             Kind::Token => (Algorithm::TokenBucket, Edges::DEFAULT),
             Kind::Leaky => (Algorithm::LeakyBucket, Edges::DEFAULT),
             Kind::Fixed => from(WindowStart::Creation),
             Kind::Sliding => (Algorithm::SlidingWindow, Edges::DEFAULT),
             Kind::First => from(WindowStart::First),
-            Kind::Wall if rule.scale == Scale::MONTHS => (Algorithm::FixedWindow, Edges::Months),
-            Kind::Wall => from(WindowStart::Utc),
+            Kind::Wall => (Algorithm::FixedWindow, rule.scale.wall_edges()),
             Kind::Rolling => (Algorithm::RollingWindow, Edges::DEFAULT),
             Kind::Switch if self.switch_bits() == Self::CLOSED => return Policy::closed(),
             Kind::Switch => return Policy::unlimited(),
@@ -242,16 +242,38 @@ impl Rule {
     }
 
     /// Supplies the wall clock, which read `wall` at `now`. `newest` is the latest
-    /// [`Rule::wall_opening`] under which any word was written.
+    /// [`Rule::wall_opening`] under which any word was written. After a step back over one edge, that
+    /// window stays the present one until it has ended.
     #[inline]
     pub(crate) fn set_wall(&mut self, now: Nanos, wall: Nanos, newest: Nanos) {
-        (self.newest, self.offset) = (wall.max(newest), wall.0 as i64 - now.0 as i64);
+        (self.newest, self.offset) = (wall, wall.0 as i64 - now.0 as i64);
+        if !self.is_wrong_date(newest) {
+            self.newest = wall.max(newest);
+        }
+    }
+
+    /// Whether `wall` lies beyond the next window, so that the clock which read it was wrong.
+    #[inline]
+    pub(crate) fn is_wrong_date(&self, wall: Nanos) -> bool {
+        wall > self.newest
+            && self.calendar().holding(wall) > self.calendar().holding(self.newest) + 1
     }
 
     /// When the present window opened, on the wall clock.
     #[inline]
     pub(crate) fn wall_opening(&self) -> Nanos {
-        self.windows().opening(self.windows().holding(self.newest))
+        self.calendar().opening(self.calendar().holding(self.newest))
+    }
+
+    /// Whether `word` may have been written on a wrong date.
+    #[inline]
+    pub(crate) fn doubts(&self, word: Word, now: Nanos) -> bool {
+        self.follows_wall() && self.fixed().may_be_far_ahead(word, now)
+    }
+
+    #[inline]
+    fn calendar(&self) -> Calendar {
+        Calendar::of(self.scale)
     }
 
     /// What a correction needs to find a charge that was made at `at`, under this rule.
@@ -262,6 +284,11 @@ impl Rule {
     #[inline]
     pub(crate) fn limit(&self) -> Units {
         self.limit
+    }
+
+    /// It must be a window's.
+    pub(super) fn with_limit(self, limit: Units) -> Self {
+        Self { limit, ..self }
     }
 
     #[inline]
@@ -348,9 +375,8 @@ impl Rule {
 
     #[inline]
     fn windows(&self) -> Windows {
-        let wall =
-            self.follows_wall().then_some(Wall { offset: self.offset, present: self.newest });
-        Windows { wall, ..self.steps_of(self.period()) }
+        let wall = || Wall { calendar: self.calendar(), offset: self.offset, present: self.newest };
+        Windows { wall: self.follows_wall().then(wall), ..self.steps_of(self.period()) }
     }
 
     /// `period` is what the factor divides by.

@@ -20,8 +20,10 @@ impl State {
         let mut uses = match rule.kind() {
             Kind::Sliding => rule.sliding().uses(*word, *now).into(),
             Kind::Rolling => rule.rolling().uses(meter.log, *now).collect(),
+            // Earlier windows admit no more, so only the last one's count matters.
+            Kind::Wall => vec![Use { units: rule.fixed().last_use(*word).1, ..all }],
             // What a smaller limit has put above a window ends with it.
-            Kind::Fixed | Kind::Wall => {
+            Kind::Fixed => {
                 let most = all.ends_in.0.div_ceil(rule.window().0).saturating_mul(rule.limit());
                 vec![Use { units: all.units.min(most), ..all }]
             }
@@ -31,7 +33,26 @@ impl State {
         uses
     }
 
-    /// Records `uses` in a state that has none. They were made under this rule, perhaps before its
+    /// Adds what `other` has used, under any rule and on any clock. It keeps its times if both rules
+    /// know them.
+    pub(super) fn take_in(&mut self, other: &Self) {
+        let (old, new) = (other.rule.window(), self.rule.window());
+        let mut other = other.clone();
+        match self.rule.kind() {
+            Kind::Rolling | Kind::First if self.rule.kind() == other.rule.kind() => {}
+            Kind::Sliding if self.rule.counts_as(&other.rule) => {
+                other.convert(other.rule.with_limit(self.rule.limit()));
+            }
+            _ => return self.adopt(Owed::whole(other.used().rounded_up())),
+        }
+        let moved = |it: Use| Use { ends_in: it.ends_in.plus(new).since(old), ..it };
+        let mut uses = self.uses();
+        uses.extend(other.uses().into_iter().map(moved).filter(|it| it.ends_in > Nanos::ZERO));
+        uses.sort_by_key(|it| it.ends_in);
+        self.recall(&uses);
+    }
+
+    /// Records `uses` in place of any that it has. They were made under this rule, perhaps before its
     /// time began.
     pub(crate) fn recall(&mut self, uses: &[Use]) {
         let Self { rule, now, .. } = *self;
@@ -42,13 +63,23 @@ impl State {
                 let end = now.plus(ends_in.since(Nanos(1))).min(Nanos::MAX_UPTIME);
                 self.word = rule.bucket().charge(Word::IDLE, end, 0);
             }
-            Kind::Fixed | Kind::Wall => {
+            Kind::Wall => {
+                // The middle of that window, since its end is known only to a reading of the clock.
+                let due = now.plus(ends_in.since(Nanos(rule.window().0 / 2)));
+                let last = rule.fixed().windows.index(due);
+                self.word = rule.fixed().counting(last, units);
+                self.reserve_until(rule.fixed().windows.start(last));
+            }
+            Kind::Fixed => {
                 let (limit, later) = (rule.limit(), (ends_in.0 - 1) / rule.window().0);
                 self.charge(
                     units.min(later.saturating_mul(limit).saturating_add((units - 1) % limit + 1)),
                 );
             }
-            Kind::First => self.word = rule.first().ending_in(ends_in, now, units),
+            Kind::First => {
+                let all = uses.iter().fold(0, |sum: Units, it| sum.saturating_add(it.units));
+                self.word = rule.first().ending_in(ends_in, now, all);
+            }
             Kind::Sliding => self.set_word(rule.sliding().recall(uses, now)),
             Kind::Rolling => self.log = Some(rule.rolling().recall(uses, now)),
             Kind::Switch => {}
@@ -66,6 +97,7 @@ impl State {
             Kind::Token | Kind::Leaky => self.set_word(self.word.max(other.word)),
             _ if own == Owed::NOTHING => {
                 self.set_word(other.word);
+                self.reserve_until(other.extras.reserved_until);
                 self.log = other.log.map(Log::edited);
             }
             Kind::Sliding | Kind::Rolling | Kind::First if adds => self.charge(theirs.rounded_up()),

@@ -1,5 +1,8 @@
-//! The sliding window. From the top, the word holds 23 bits of window index, then 20 bits each
-//! of the previous and the current count.
+//! The sliding window. From the top, the word holds 21 bits of window index, a bit for each count
+//! that says whether it [is late](Counts::is_late), and 20 bits each of the previous and the current count.
+//!
+//! A caller who keeps evenly to the rate has made its last call up to one interval before the edge. So the
+//! previous count fades as if by then: a unit less counts, or half a unit if it was late.
 //!
 //! The index wraps, so a word alone cannot tell a long pause from a backward step. The limiter
 //! therefore keeps `newest`, and time is never taken to be before it.
@@ -15,11 +18,14 @@ use crate::{
 
 const COUNT_BITS: u32 = 20;
 const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;
-/// A second way to write a previous count of zero. After a pause of exactly 2^23 windows, an
+/// A second way to write a previous count of zero. After a pause of exactly 2^21 windows, an
 /// admission could otherwise produce the very word that it started from, and go unrecorded.
 const BLANK: u64 = COUNT_MASK;
 const MAX_COUNT: Units = BLANK - 1;
-const INDEX_MASK: Index = Word::MAX.0 >> (2 * COUNT_BITS);
+const IS_LATE: u64 = 1 << (2 * COUNT_BITS);
+const WAS_LATE: u64 = 2 * IS_LATE;
+const INDEX_SHIFT: u32 = 2 * COUNT_BITS + 2;
+const INDEX_MASK: Index = Word::MAX.0 >> INDEX_SHIFT;
 /// Added to the index of a word whose count a smaller limit has put above it. The count is kept,
 /// and weighs no more than the limit once its window has ended. There is no bit to spare for this,
 /// but no other word with a count above the limit is this old, unless its index has nearly wrapped.
@@ -41,6 +47,10 @@ struct Counts {
     /// `previous` as the word spells it.
     spelling: u64,
     current: Units,
+    /// Whether this window had a charge in its last half interval; an interval is the period over the limit.
+    is_late: bool,
+    /// The same of the previous window.
+    was_late: bool,
     /// See [`CUT`].
     is_cut: bool,
     /// How much of the window is still to come, which is the weight of `previous`.
@@ -53,12 +63,6 @@ impl Counts {
     fn recorded(self) -> Units {
         if self.spelling == BLANK { 0 } else { self.spelling }
     }
-
-    /// `previous * to_come`: its weighted count, times the period.
-    #[inline]
-    fn carried(self) -> u128 {
-        u128::from(self.previous) * u128::from(self.to_come.0)
-    }
 }
 
 impl SlidingWindow {
@@ -69,25 +73,63 @@ impl SlidingWindow {
         let index = self.windows.index(now);
         let start = index * period;
         let (previous, current) = ((word.0 >> COUNT_BITS) & COUNT_MASK, word.0 & COUNT_MASK);
-        let age = index.wrapping_sub(word.0 >> (2 * COUNT_BITS)) & INDEX_MASK;
+        let age = index.wrapping_sub(word.0 >> INDEX_SHIFT) & INDEX_MASK;
         let to_come = Nanos(start + period - now.0);
-        let counts = |spelling, current, is_cut| {
-            let counts = Counts { index, previous: 0, spelling, current, is_cut, to_come };
+        let counts = |spelling, current, late: u64, is_cut| {
+            let (is_late, was_late) = (late & IS_LATE != 0, late & WAS_LATE != 0);
+            let counts = Counts {
+                index,
+                previous: 0,
+                spelling,
+                current,
+                is_late,
+                was_late,
+                is_cut,
+                to_come,
+            };
             Counts { previous: self.weight_of(counts, counts.recorded()), ..counts }
         };
+        let rolled = 2 * (word.0 & IS_LATE);
         match age {
             // Nothing was written in this window or the last, whatever the wrapped index says.
             _ if start > self.newest.0 + period => {
-                counts(if previous == 0 { BLANK } else { 0 }, 0, false)
+                counts(if previous == 0 { BLANK } else { 0 }, 0, 0, false)
             }
-            0 => counts(previous, current, false),
-            1 => counts(current, 0, false),
+            0 => counts(previous, current, word.0, false),
+            1 => counts(current, 0, rolled, false),
             _ if age & !1 != CUT || current.max(previous % BLANK) <= self.limit => {
-                counts(0, 0, false)
+                counts(0, 0, 0, false)
             }
-            CUT => counts(previous, current, true),
-            _ => counts(current, 0, current > self.limit),
+            CUT => counts(previous, current, word.0, true),
+            _ => counts(current, 0, rolled, current > self.limit),
         }
+    }
+
+    /// The part of a unit that a count has lost when its window ends, times the period.
+    #[inline(always)]
+    fn head_start(&self, is_late: bool) -> u128 {
+        u128::from(self.windows.period.0 >> u32::from(is_late))
+    }
+
+    /// What the previous count still weighs, times the period.
+    #[inline(always)]
+    fn carried(&self, counts: Counts) -> u128 {
+        let weight = u128::from(counts.previous) * u128::from(counts.to_come.0);
+        weight.saturating_sub(self.head_start(counts.was_late))
+    }
+
+    /// How long before the end of the next window a `count` weighs no more than `room`.
+    #[inline]
+    fn fades_early_by(&self, count: Units, is_late: bool, room: Units) -> u64 {
+        let period = u128::from(self.windows.period.0);
+        let weight = u128::from(room) * period + self.head_start(is_late);
+        weight.checked_div(count.into()).map_or(period, |early| early.min(period)) as u64
+    }
+
+    /// See [`Counts::is_late`].
+    #[inline(always)]
+    fn is_late(&self, to_come: Nanos) -> bool {
+        u128::from(to_come.0) * u128::from(self.limit) <= self.head_start(true)
     }
 
     /// What `count` weighs when its window has just ended.
@@ -100,7 +142,18 @@ impl SlidingWindow {
     fn word_of(&self, counts: Counts, current: Units) -> Word {
         let is_cut = counts.is_cut && current.max(counts.recorded()) > self.limit;
         let index = (counts.index + if is_cut { CUT } else { 0 }) & INDEX_MASK;
-        Word((index << (2 * COUNT_BITS)) + (counts.spelling << COUNT_BITS) + current)
+        let late = u64::from(counts.is_late) * IS_LATE + u64::from(counts.was_late) * WAS_LATE;
+        Word((index << INDEX_SHIFT) + late + (counts.spelling << COUNT_BITS) + current)
+    }
+
+    /// The word once `cost` has been added now.
+    #[inline(always)]
+    fn adding(&self, counts: Counts, cost: Units) -> Word {
+        let is_late = counts.is_late || (cost > 0 && self.is_late(counts.to_come));
+        self.word_of(
+            Counts { is_late, ..counts },
+            counts.current.saturating_add(cost).min(MAX_COUNT),
+        )
     }
 
     /// `word` under the limit of `next`, and as it stands at `now`, so that it stays right after
@@ -115,8 +168,7 @@ impl SlidingWindow {
     pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
         let counts = self.counts(word, now);
         let is_cut = counts.is_cut || counts.current.max(counts.previous) <= self.limit;
-        let current = counts.current.saturating_add(more.rounded_up()).min(MAX_COUNT);
-        self.word_of(Counts { is_cut, ..counts }, current)
+        self.adding(Counts { is_cut, ..counts }, more.rounded_up())
     }
 
     /// Takes `units` off the count of the window that holds `at`, if that is one of the two.
@@ -132,27 +184,42 @@ impl SlidingWindow {
         }
     }
 
-    /// The two counts.
-    pub(super) fn uses(&self, word: Word, now: Nanos) -> [Use; 2] {
-        let counts = self.counts(word, now);
-        let ends_in = |windows| self.windows.start(counts.index + windows).since(now);
-        [
-            Use { units: counts.previous, ends_in: ends_in(1) },
-            Use { units: self.weight_of(counts, counts.current), ends_in: ends_in(2) },
-        ]
+    /// How much earlier a `count` that is not late has faded than one that is.
+    fn lead(&self, count: Units) -> Nanos {
+        Nanos(self.windows.period.0 / (2 * count.max(1)))
     }
 
-    /// A word that weighs at least as much as `uses` at all times. Their windows had other edges, so one
-    /// that outlasts the present window counts as made in it.
+    /// The two counts, each as one that is late.
+    pub(super) fn uses(&self, word: Word, now: Nanos) -> [Use; 2] {
+        let counts = self.counts(word, now);
+        let current = self.weight_of(counts, counts.current);
+        [(counts.previous, counts.was_late, 1), (current, counts.is_late, 2)].map(
+            |(units, is_late, later)| {
+                let edge = self.windows.start(counts.index + later).since(now);
+                Use { units, ends_in: if is_late { edge } else { edge.since(self.lead(units)) } }
+            },
+        )
+    }
+
+    /// A word that weighs at least as much as `uses` at all times. Their windows may have had other edges,
+    /// so one that outlasts the present window counts as made in it.
     pub(super) fn recall(&self, uses: &[Use], now: Nanos) -> Word {
         let (counts, period) = (self.counts(Word::IDLE, now), self.windows.period);
-        let sum = |fades_in_time: bool, over: Nanos| {
-            let some = uses.iter().filter(|it| (it.ends_in <= counts.to_come) == fades_in_time);
-            let weights =
-                some.map(|it| u128::from(it.units) * u128::from(it.ends_in.min(period).0));
-            weights.sum::<u128>().div_ceil(over.0.into()).min(MAX_COUNT.into()) as Units
+        let count = |some: &[Use], edge: Nanos| match some {
+            [one] if one.ends_in.plus(self.lead(one.units)) == edge => {
+                (one.units.min(MAX_COUNT), false)
+            }
+            _ => {
+                let weight = |it: &Use| u128::from(it.units) * u128::from(it.ends_in.min(period).0);
+                let units =
+                    some.iter().map(weight).sum::<u128>().div_ceil(edge.min(period).0.into());
+                (units.min(MAX_COUNT.into()) as Units, units > 0)
+            }
         };
-        self.word_of(Counts { spelling: sum(true, counts.to_come), ..counts }, sum(false, period))
+        let (older, newer) = uses.split_at(uses.partition_point(|it| it.ends_in <= counts.to_come));
+        let (spelling, was_late) = count(older, counts.to_come);
+        let (current, is_late) = count(newer, counts.to_come.plus(period));
+        self.word_of(Counts { spelling, was_late, is_late, ..counts }, current)
     }
 
     /// The count of the present window.
@@ -163,7 +230,7 @@ impl SlidingWindow {
     #[inline]
     fn fits(&self, counts: Counts, units: Units) -> bool {
         self.limit.checked_sub(counts.current + units).is_some_and(|room| {
-            counts.carried() <= u128::from(room) * u128::from(self.windows.period.0)
+            self.carried(counts) <= u128::from(room) * u128::from(self.windows.period.0)
         })
     }
 
@@ -171,20 +238,22 @@ impl SlidingWindow {
     #[inline]
     fn fits_in(&self, counts: Counts, now: Nanos, units: Units) -> Nanos {
         // Wait for the previous count to fade or, if that is not enough, for the current one.
-        let (fading, room, gone_at) = match self.limit.checked_sub(counts.current + units) {
-            Some(room) => (counts.previous, room, counts.index + 1),
-            None => (self.weight_of(counts, counts.current), self.limit - units, counts.index + 2),
+        let Counts { previous, current, is_late, was_late, index, .. } = counts;
+        let (early, gone_at) = match self.limit.checked_sub(current + units) {
+            Some(room) => (self.fades_early_by(previous, was_late, room), index + 1),
+            None => {
+                let weight = self.weight_of(counts, current);
+                (self.fades_early_by(weight, is_late, self.limit - units), index + 2)
+            }
         };
-        let period = self.windows.period.0;
-        let early = u128::from(room) * u128::from(period) / u128::from(fading.max(1));
-        Nanos(gone_at * period - early as u64).since(now)
+        Nanos(gone_at * self.windows.period.0 - early).since(now)
     }
 
     #[inline(always)]
     pub(super) fn take(&self, word: Word, now: Nanos, demand: Demand) -> Result<Word, Denied> {
         let counts = self.counts(word, now);
         if self.fits(counts, demand.total()) {
-            return Ok(self.word_of(counts, counts.current + demand.cost));
+            return Ok(self.adding(counts, demand.cost));
         }
         Err(Denied::after(self.fits_in(counts, now, demand.total())))
     }
@@ -192,32 +261,29 @@ impl SlidingWindow {
     /// How long until `units` have gone, one by one and each as soon as it fits.
     pub(super) fn all_fit_in(&self, word: Word, now: Nanos, units: Units) -> Nanos {
         let counts = self.counts(word, now);
-        // A window that follows any use never reaches its limit: the last unit would fit only as
-        // it ends.
-        let room = (self.limit - u64::from(counts.previous > 0)).saturating_sub(counts.current);
-        if units <= room {
-            let fits = self.fits(counts, units);
-            return if fits { Nanos::ZERO } else { self.fits_in(counts, now, units) };
-        }
-        let (rest, each) = (units - room, self.limit - 1);
-        let (windows, previous, last) = match (counts.current + room, each) {
-            // One unit, in every other window.
-            (used, 0) => ((rest - 1).saturating_mul(2).saturating_add(u64::from(used > 0)), 0, 1),
-            (used, _) if rest <= each => (0, self.weight_of(counts, used), rest),
-            _ => ((rest - 1) / each, each, (rest - 1) % each + 1),
+        let room = self.limit.saturating_sub(counts.current);
+        let fit_in = |units| match self.fits(counts, units) {
+            true => Nanos::ZERO,
+            false => self.fits_in(counts, now, units),
         };
-        let period = self.windows.period.0;
-        let early = (u128::from(self.limit - last) * u128::from(period))
-            .checked_div(previous.into())
-            .map_or(period, |early| early.min(period.into()) as u64);
+        if units <= room {
+            return fit_in(units);
+        }
+        // If this window fills up late, so does each that follows.
+        let is_late =
+            counts.is_late || (room > 0 && self.is_late(counts.to_come.since(fit_in(room))));
+        let (windows, last) =
+            ((units - room - 1) / self.limit, (units - room - 1) % self.limit + 1);
+        let full =
+            if windows == 0 { self.weight_of(counts, counts.current + room) } else { self.limit };
         let ends = self.windows.start((counts.index + 2).saturating_add(windows));
-        Nanos(ends.0 - early).since(now)
+        Nanos(ends.0 - self.fades_early_by(full, is_late, self.limit - last)).since(now)
     }
 
     #[inline]
     pub(super) fn available(&self, word: Word, now: Nanos) -> Units {
         let counts = self.counts(word, now);
-        let carried = counts.carried().div_ceil(self.windows.period.0.into()) as Units;
+        let carried = self.carried(counts).div_ceil(self.windows.period.0.into()) as Units;
         self.limit.saturating_sub(counts.current + carried)
     }
 
@@ -228,8 +294,7 @@ impl SlidingWindow {
 
     #[inline]
     pub(super) fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
-        let counts = self.counts(word, now);
-        self.word_of(counts, counts.current.saturating_add(cost).min(MAX_COUNT))
+        self.adding(self.counts(word, now), cost)
     }
 
     pub(super) fn refund(&self, word: Word, now: Nanos, units: Units) -> Word {
@@ -243,16 +308,17 @@ impl SlidingWindow {
     pub(super) fn owed(&self, word: Word, now: Nanos) -> Owed {
         // 32 fractional bits keep the product in range. Rounding up keeps whole units exact.
         let counts = self.counts(word, now);
-        let carried = (counts.carried() << 32).div_ceil(self.windows.period.0.into());
+        let carried = (self.carried(counts) << 32).div_ceil(self.windows.period.0.into());
         Owed(Owed::whole(counts.current).0 + (carried << 32))
     }
 
     #[inline]
     pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
-        match self.counts(word, now) {
-            Counts { previous: 0, current: 0, .. } => Nanos::ZERO,
-            Counts { index, current: 0, .. } => self.windows.start(index + 1).since(now),
-            Counts { index, .. } => self.windows.start(index + 2).since(now),
+        let counts = self.counts(word, now);
+        if self.fits(counts, self.limit) {
+            Nanos::ZERO
+        } else {
+            self.fits_in(counts, now, self.limit)
         }
     }
 }

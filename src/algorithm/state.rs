@@ -27,6 +27,10 @@ pub(crate) struct Extras {
     /// no room for, and a sliding window what leases may have spent in the window before.
     pub(crate) aside: Units,
     pub(crate) aside_until: Nanos,
+    /// Until then, use in a calendar's later windows was reserved, and is no sign of a wrong date.
+    pub(crate) reserved_until: Nanos,
+    /// A waiter has been let go late. Until then, its next calls may make up for that.
+    pub(crate) behind_until: Nanos,
 }
 
 #[derive(Clone)]
@@ -43,6 +47,8 @@ pub(crate) struct State {
     pub(crate) log: Option<Log>,
     /// Whether a key has just been given another policy, which its waiters must hear of.
     pub(crate) has_new_rule: bool,
+    /// Whether the word differs from the stored one for [that reason](State::set_date_right).
+    pub(crate) was_misdated: bool,
     pub(super) done: Done,
 }
 
@@ -59,6 +65,7 @@ impl State {
             extras,
             log: None,
             has_new_rule: false,
+            was_misdated: false,
             done: Done::default(),
         }
     }
@@ -112,14 +119,25 @@ impl State {
     #[inline]
     pub(crate) fn tidy(&mut self) {
         let extras = &mut self.extras;
-        if extras.paused_until <= self.now {
-            extras.paused_until = Nanos::ZERO;
+        let Extras { paused_until, reserved_until, behind_until, .. } = extras;
+        for until in [paused_until, reserved_until, behind_until] {
+            *until = if *until <= self.now { Nanos::ZERO } else { *until };
         }
         if extras.aside_until <= self.now {
             (extras.aside, extras.aside_until) = (0, Nanos::ZERO);
         }
         if extras.queued == 0 {
             (extras.overdue_at, extras.own_switch) = (Nanos::ZERO, 0);
+        }
+    }
+
+    /// Moves a count that was made while the wall clock was far ahead to the present window.
+    #[inline]
+    pub(crate) fn set_date_right(&mut self) {
+        self.was_misdated = false;
+        if self.rule.doubts(self.word, self.now) && self.extras.reserved_until <= self.now {
+            let word = self.rule.fixed().brought_back(self.word, self.now);
+            (self.word, self.was_misdated) = (word, word != self.word);
         }
     }
 
@@ -143,7 +161,7 @@ impl State {
     }
 
     /// Adds use from under another limit. It blocks no longer than all of this limit would.
-    pub(super) fn adopt(&mut self, used: Owed) {
+    pub(crate) fn adopt(&mut self, used: Owed) {
         match self.rule.kind() {
             Kind::Rolling => self.charge(used.rounded_up()),
             _ => self.set_word(self.recorded().adopt(used)),

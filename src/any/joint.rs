@@ -38,8 +38,7 @@ pub(crate) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
     if claims.len() < parts.len() {
         return Box::pin(super::mixed::decide(parts, max_wait)).await;
     }
-    let (all, asker) =
-        (Claims(&claims), if max_wait == Nanos::ZERO { Asker::Leaves } else { Asker::Queues });
+    let (all, asker) = (Claims(&claims), Asker::of(max_wait));
     #[cfg(any(feature = "tokio", feature = "async"))]
     if let [Claim { limit, cost }] = *claims {
         return match limit.check_or_wait(cost, max_wait) {
@@ -49,7 +48,9 @@ pub(crate) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
     }
     let verdict = try_check(all, asker);
     #[cfg(any(feature = "tokio", feature = "async"))]
-    if asker == Asker::Queues && verdict.is_err() {
+    if asker == Asker::Queues
+        && verdict.as_ref().is_err_and(|it| it.1 != crate::Denied::TWO_POLICIES)
+    {
         return crate::wait::Wait::new(crate::wait::Parts::Many(all), max_wait).sleep().await;
     }
     Joint { decisions: all.decisions(&verdict), delayed: false }

@@ -7,6 +7,7 @@ mod os;
 mod tokio;
 mod tsc;
 mod uptime;
+mod watch;
 
 use std::{
     cell::Cell,
@@ -21,6 +22,9 @@ pub(crate) use self::uptime::Uptime;
 pub use self::{cached::CachedClock, manual::ManualClock, os::OsClock, tsc::TscClock};
 
 use crate::units::Nanos;
+
+/// A waiter sleeps no longer than this at a time, if the wall clock could step past its window.
+pub(crate) const WALL_READ_EVERY: Nanos = Nanos(900_000_000);
 
 /// A source of time for a limiter.
 ///
@@ -48,9 +52,9 @@ pub trait Clock: Send + Sync {
         false
     }
 
-    /// The wall clock: nanoseconds since the Unix epoch. Only `start=utc` and `month` read it.
+    /// The wall clock: nanoseconds since the Unix epoch. Only calendar windows and snapshots read it.
     ///
-    /// The default is the system's. It may step either way, and a step back creates no allowance.
+    /// The default is the system's. It may step either way.
     fn unix_nanos(&self) -> u64 {
         system_time().0
     }
@@ -62,7 +66,10 @@ pub trait Clock: Send + Sync {
     /// sleeps with [`thread::park_timeout`].
     fn sleep_until(&self, deadline_nanos: u64) {
         let span = Duration::from_nanos(deadline_nanos.saturating_sub(self.now_nanos()));
-        if IS_QUEUED.get() { thread::park_timeout(span) } else { thread::sleep(span) }
+        match IS_QUEUED.get() {
+            true => thread::park_timeout(span.min(WALL_READ_EVERY.duration())),
+            false => thread::sleep(span),
+        }
     }
 }
 

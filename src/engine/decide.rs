@@ -142,10 +142,14 @@ impl<C: Clock + ?Sized> Store<C> {
             self.latest.fetch_max(now.0, Relaxed);
         }
         if rule.follows_wall()
-            && let Some(rare) = self.rare.get()
-            && rule.wall_opening().0 > rare.newest_wall.load(Relaxed)
+            && let Some(newest_wall) = self.rare.get().map(|it| &it.newest_wall)
         {
-            rare.newest_wall.fetch_max(rule.wall_opening().0, Relaxed);
+            let (newest, opening) = (Nanos(newest_wall.load(Relaxed)), rule.wall_opening());
+            if opening > newest {
+                newest_wall.fetch_max(opening.0, Relaxed);
+            } else if rule.is_wrong_date(newest) {
+                _ = newest_wall.compare_exchange(newest.0, opening.0, Relaxed, Relaxed);
+            }
         }
     }
 }
@@ -166,7 +170,14 @@ impl AnyStore<'_> {
             Kind::Fixed => Some(work(&mut self.rule_of(plain, Kind::Fixed, now))),
             Kind::Sliding => Some(work(&mut self.rule_of(plain, Kind::Sliding, now))),
             Kind::First => Some(work(&mut self.rule_of(plain, Kind::First, now))),
-            Kind::Wall => Some(work(&mut self.rule_of(plain, Kind::Wall, now))),
+            Kind::Wall => {
+                let rule = &mut self.rule_of(plain, Kind::Wall, now);
+                if rule.doubts(plain.mask.open(plain.stored), now) {
+                    None
+                } else {
+                    Some(work(rule))
+                }
+            }
             Kind::Rolling | Kind::Switch => None,
         }
     }

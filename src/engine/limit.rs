@@ -73,6 +73,11 @@ impl Limit<'_> {
         Self { target: Target { own, period, ..self.target }, ..self }
     }
 
+    /// The policy that it comes with.
+    pub(crate) fn packed(&self) -> Packed {
+        if self.target.own.is_none() { self.store.current().packed } else { self.target.own }
+    }
+
     /// Counts a call. One that costs nothing is a look.
     #[inline(always)]
     pub(crate) fn count(&self, cost: Units, counted: Counted) {

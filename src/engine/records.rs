@@ -23,7 +23,7 @@ use crate::{
     units::{Nanos, Word},
 };
 
-const FIELDS: usize = 14;
+const FIELDS: usize = 16;
 const SPARE_SIDE: u64 = 1 << FIELDS;
 /// The sizes of buffers: for a key's own rule, a pause, a queue or leases; for a short log; for that
 /// with an own rule; for any mix of those; for a full log; and for everything.
@@ -47,6 +47,8 @@ fn get_fields(state: &State, mut field: impl FnMut(usize, u64)) {
     field(11, extras.aside);
     field(12, extras.own_switch);
     field(13, extras.own_period.0);
+    field(14, extras.reserved_until.0);
+    field(15, extras.behind_until.0);
 }
 
 /// Asks for the fields in order, and returns the log's head.
@@ -60,6 +62,7 @@ fn set_fields(state: &mut State, field: &mut impl FnMut(usize) -> u64) -> u64 {
     (extras.paused_until, extras.aside_until) = (Nanos(field(9)), Nanos(field(10)));
     (extras.aside, extras.own_switch) = (field(11), field(12));
     extras.own_period = Period(field(13));
+    (extras.reserved_until, extras.behind_until) = (Nanos(field(14)), Nanos(field(15)));
     log
 }
 

@@ -64,6 +64,7 @@ impl AnyStore<'_> {
             state.word = seen.mask.open(seen.stored);
         }
         self.set_rule(state, seen.packed, self.now());
+        state.set_date_right();
         Some(seen)
     }
 
@@ -122,6 +123,7 @@ impl AnyStore<'_> {
         let verdict = state.apply(op);
         state.tidy();
         let has_changed = state.word != word
+            || state.was_misdated
             || state.extras != extras
             || state.log.as_ref().map_or(had_log, |log| log.is_edited);
         (verdict, has_changed && !op.is_look())

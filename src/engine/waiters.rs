@@ -29,6 +29,8 @@ pub(crate) struct Waiter {
     pub(crate) is_in_doubt: bool,
     /// It could go, and lets an earlier one of its group go first.
     pub(crate) is_yielding: bool,
+    /// A thread's clock sees to it that a step of the wall clock is noticed. A task's alarm must.
+    pub(crate) is_task: bool,
 }
 
 #[derive(Default)]

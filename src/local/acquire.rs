@@ -11,7 +11,7 @@ use crate::{
     denied::{Denied, Verdict},
     engine::Limit,
     units::{Nanos, Units},
-    wait::Sleeping,
+    wait::{Asker, Sleeping},
 };
 
 pub(crate) struct Acquire<'a, L> {
@@ -36,7 +36,7 @@ impl<'a, L: Local<'a> + Unpin> Future for Acquire<'a, L> {
         let Self { limiter, cost, max_wait, waiting } = Pin::into_inner(self);
         let sleeping = match waiting.take() {
             Some(sleeping) => sleeping,
-            None => match limiter.take(*cost) {
+            None => match limiter.take(*cost, Asker::of(*max_wait)) {
                 Ok(()) => return Poll::Ready(Ok(())),
                 Err(refused) => start(limiter.limit(), refused, *cost, *max_wait)?,
             },

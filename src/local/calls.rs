@@ -10,7 +10,7 @@ use crate::{
     stats::Counted,
     units::{Nanos, Units},
     usage::Usage,
-    wait::{self, Claim, Parts, Wait},
+    wait::{self, Asker, Claim, Parts, Wait},
 };
 
 /// A `Limiter`, a `ShardedLimiter` or a `Key`: the plain call with its own clock, and the rest.
@@ -18,13 +18,13 @@ pub(crate) trait Local<'a>: Copy {
     fn limit(self) -> Limit<'a>;
 
     /// It counts an admission, and no refusal.
-    fn take(self, cost: Units) -> Verdict;
+    fn take(self, cost: Units, asker: Asker) -> Verdict;
 
     fn count_refusal(self);
 
     #[inline(always)]
     fn take_now(self, cost: Units) -> Verdict {
-        let verdict = self.take(cost);
+        let verdict = self.take(cost, Asker::Leaves);
         if verdict.is_err() {
             self.count_refusal();
         }
@@ -37,11 +37,11 @@ impl<'a> Local<'a> for Limit<'a> {
         self
     }
 
-    fn take(self, cost: Units) -> Verdict {
+    fn take(self, cost: Units, asker: Asker) -> Verdict {
         let is_plain_key = self.target.own.is_none() && self.store.keys().is_some();
         let plain = is_plain_key.then(|| self.store.take_further(self.target.key, cost)).flatten();
         let plain = plain.map(|verdict| verdict.inspect(|()| self.store.count(Counted::Admitted)));
-        plain.unwrap_or_else(|| self.take_slowly(self.store.own_shard(), cost))
+        plain.unwrap_or_else(|| self.take_slowly(self.store.own_shard(), cost, asker))
     }
 
     fn count_refusal(self) {
@@ -52,11 +52,11 @@ impl<'a> Local<'a> for Limit<'a> {
 impl<'a> Limit<'a> {
     /// What the plain call has left. `shard` is the caller's.
     #[inline(never)]
-    pub(crate) fn take_slowly(&self, shard: Option<&Shard>, cost: Units) -> Verdict {
+    pub(crate) fn take_slowly(&self, shard: Option<&Shard>, cost: Units, asker: Asker) -> Verdict {
         if self.store.take_leased(shard, cost) {
             return Ok(());
         }
-        self.decide(&Op::Take(cost), &mut State::blank())?;
+        self.decide(&asker.op(cost), &mut State::blank())?;
         self.count(cost, Counted::Admitted);
         self.store.heat_up(shard, cost);
         Ok(())
@@ -85,8 +85,8 @@ impl<'a> Limit<'a> {
 
     /// [`Local::take`], with the status afterwards.
     #[inline(always)]
-    fn take_and_look(&self, cost: Units) -> Decision {
-        let slowly = || self.take_and_look_slowly(cost);
+    fn take_and_look(&self, cost: Units, asker: Asker) -> Decision {
+        let slowly = || self.take_and_look_slowly(cost, asker);
         if self.target.own.is_none() {
             self.store.take_and_look(self.target.key, cost, &slowly)
         } else {
@@ -95,7 +95,7 @@ impl<'a> Limit<'a> {
     }
 
     #[inline(never)]
-    fn take_and_look_slowly(&self, cost: Units) -> Decision {
+    fn take_and_look_slowly(&self, cost: Units, asker: Asker) -> Decision {
         let (shard, state) = (self.store.own_shard(), &mut State::blank());
         if let Some(own) = shard.filter(|shard| shard.has_lease()) {
             // The status's time must be no later than the charge, or a correction could reach a later
@@ -108,14 +108,14 @@ impl<'a> Limit<'a> {
             }
         }
         let verdict =
-            self.decide(&Op::Take(cost), state).map(|_| self.count(cost, Counted::Admitted));
+            self.decide(&asker.op(cost), state).map(|_| self.count(cost, Counted::Admitted));
         state.count_leases(shard.filter(|_| cost == 0).map_or(0, Shard::unspent));
         Decision::new(cost, verdict, state.status())
     }
 
     #[inline(always)]
     pub(crate) fn check(&self, cost: Units) -> Decision {
-        let decision = self.take_and_look(cost);
+        let decision = self.take_and_look(cost, Asker::Leaves);
         if !decision.is_admitted() {
             self.count(cost, Counted::Refused);
         }
@@ -142,7 +142,7 @@ impl<'a> Limit<'a> {
 
     /// Decides a call that is willing to wait, unless it has to.
     pub(crate) fn check_or_wait(&self, cost: Units, max_wait: Nanos) -> Option<Decision> {
-        let decision = self.take_and_look(cost);
+        let decision = self.take_and_look(cost, Asker::of(max_wait));
         let Err(refused) = decision.verdict else { return Some(decision) };
         let verdict = self.may_wait(refused, cost, max_wait);
         verdict.is_err().then_some(Decision { verdict, ..decision })

@@ -89,7 +89,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
         // Not an `async fn`: the compiler cannot prove one `Send` while it holds `L`.
         let claims = self.claims();
         async move {
-            let Some(wait) = take_or_wait(claims, max_wait) else { return Ok(()) };
+            let Some(wait) = take_or_wait(claims, max_wait)? else { return Ok(()) };
             wait.sleep().await.verdict().map_err(CombinedDenied::new)
         }
     }
@@ -108,7 +108,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.
     pub fn acquire_within_blocking(&self, max_wait: Duration) -> Result<(), CombinedDenied> {
-        take_or_wait(self.claims(), max_wait)
+        take_or_wait(self.claims(), max_wait)?
             .map_or(Ok(()), |wait| wait.block().verdict())
             .map_err(CombinedDenied::new)
     }
@@ -119,9 +119,15 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
 }
 
 /// Takes every cost if all are available now, and otherwise returns the wait for them.
-fn take_or_wait(claims: Claims<'_>, max_wait: Duration) -> Option<Wait<'_>> {
-    let wait = || Wait::new(Parts::Many(claims), Nanos::wait(max_wait));
-    claims.try_take(Asker::Queues, &mut |_| {}).is_err().then(wait)
+fn take_or_wait(
+    claims: Claims<'_>,
+    max_wait: Duration,
+) -> Result<Option<Wait<'_>>, CombinedDenied> {
+    match claims.try_take(Asker::Queues, &mut |_| {}) {
+        Ok(()) => Ok(None),
+        Err(refusal @ (_, Denied::TWO_POLICIES)) => Err(CombinedDenied::new(refusal)),
+        Err(_) => Ok(Some(Wait::new(Parts::Many(claims), Nanos::wait(max_wait)))),
+    }
 }
 
 /// The refusal of a [`Combined`] request. It converts into [`Denied`].

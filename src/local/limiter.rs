@@ -13,6 +13,7 @@ use crate::{
     engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
     policy::Policy,
     units::Units,
+    wait::Asker,
 };
 
 /// One limit, in one atomic word. Share it by reference or in an `Arc`.
@@ -43,11 +44,11 @@ impl<'a, C: Clock> Local<'a> for &'a Limiter<C> {
     }
 
     #[inline(always)]
-    fn take(self, cost: Units) -> Verdict {
+    fn take(self, cost: Units, asker: Asker) -> Verdict {
         let shard = self.store.own_shard();
         self.store
             .try_take(shard, cost, false)
-            .unwrap_or_else(|| self.limit().take_slowly(shard, cost))
+            .unwrap_or_else(|| self.limit().take_slowly(shard, cost, asker))
     }
 
     #[inline(always)]

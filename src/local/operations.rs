@@ -43,7 +43,8 @@ macro_rules! operations {
         #[inline]
         #[must_use = "fewer units may have been taken"]
         pub fn try_acquire_up_to(self: $receiver, most: u64) -> u64 {
-            if self.take(most).is_ok() { most } else { self.limit().take_up_to(most) }
+            let all = self.take(most, $crate::wait::Asker::Leaves);
+            all.map_or_else(|_| self.limit().take_up_to(most), |()| most)
         }
 
         /// [`try_acquire_n`](Self::try_acquire_n), with the status for a response's headers.
@@ -289,7 +290,8 @@ macro_rules! operations {
             max_wait: std::time::Duration,
         ) -> Result<(), $crate::Denied> {
             let max_wait = $crate::units::Nanos::wait(max_wait);
-            self.take(cost).or_else(|refused| self.limit().block(refused, cost, max_wait))
+            let verdict = self.take(cost, $crate::wait::Asker::of(max_wait));
+            verdict.or_else(|refused| self.limit().block(refused, cost, max_wait))
         }
 
         /// [`acquire_within_blocking`](Self::acquire_within_blocking), with the status of

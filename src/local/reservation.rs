@@ -6,6 +6,7 @@ use crate::{
     denied::Denied,
     engine::Limit,
     units::{Nanos, Units},
+    wait::Asker,
 };
 
 /// A time at which the caller may go. Dropping it keeps the time taken.
@@ -22,7 +23,7 @@ pub struct Reservation<'a> {
 impl<'a> Reservation<'a> {
     #[inline(always)]
     pub(crate) fn new(local: impl Local<'a>, cost: Units, max_wait: Nanos) -> Result<Self, Denied> {
-        let (receipt, delay) = match local.take(cost) {
+        let (receipt, delay) = match local.take(cost, Asker::Leaves) {
             Ok(()) => (Receipt::NONE, Nanos::ZERO),
             Err(_) => local.limit().reserve(cost, max_wait)?,
         };

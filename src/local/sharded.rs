@@ -16,6 +16,7 @@ use crate::{
     stats::{Counted, Stats},
     threads,
     units::Units,
+    wait::Asker,
 };
 
 /// More than any machine has cores; so many shards take 128 KiB.
@@ -52,11 +53,11 @@ impl<'a, C: Clock> Local<'a> for &'a ShardedLimiter<C> {
     }
 
     #[inline(always)]
-    fn take(self, cost: Units) -> Verdict {
+    fn take(self, cost: Units, asker: Asker) -> Verdict {
         let shard = self.store.own_shard();
         self.store
             .try_take(shard, cost, true)
-            .unwrap_or_else(|| self.limit().take_slowly(shard, cost))
+            .unwrap_or_else(|| self.limit().take_slowly(shard, cost, asker))
     }
 
     #[inline(always)]
@@ -222,7 +223,7 @@ fn miss<C: Clock>(limiter: &ShardedLimiter<C>, shard: Option<&Shard>, cost: Unit
     let shard = shard.or_else(|| limiter.store.own_shard());
     let verdict = limiter.store.try_take(shard, cost, true);
     verdict
-        .unwrap_or_else(|| limiter.limit().take_slowly(shard, cost))
+        .unwrap_or_else(|| limiter.limit().take_slowly(shard, cost, Asker::Leaves))
         .inspect_err(|_| limiter.count_refusal())
 }
 

@@ -1,6 +1,8 @@
 //! What a limiter enforces: an algorithm, a rate and a limit.
 
+mod calendar;
 mod count;
+mod date;
 mod error;
 mod parse;
 mod rate;
@@ -11,6 +13,8 @@ mod text;
 
 use std::time::Duration;
 
+pub(crate) use calendar::Calendar;
+pub use date::StartDate;
 pub use error::PolicyError;
 pub use rate::Rate;
 pub(crate) use rate::{Period, ShortRate};
@@ -62,8 +66,10 @@ pub enum WindowStart {
     /// by 1/1,000 of the period, or by 1 ms.
     First,
     /// `start=utc`: they follow each other from the Unix epoch, on the
-    /// [wall clock](crate::Clock::unix_nanos).
+    /// [wall clock](crate::Clock::unix_nanos). Whole weeks begin on Mondays.
     Utc,
+    /// `start=2026-01-31`: on the wall clock, with one edge at that instant.
+    Date(StartDate),
 }
 
 impl Algorithm {
@@ -107,7 +113,7 @@ impl Algorithm {
 /// # Ok::<(), tickgate::PolicyError>(())
 /// ```
 ///
-/// The text is `[algorithm] count/period [burst=N | capacity=N | start=first | start=utc]`, or
+/// The text is `[algorithm] count/period [burst=N | capacity=N | start=first | start=utc | start=DATE]`, or
 /// `unlimited`, or `closed`, in any letter case. A period is `ms`, `s`, `min`, `h` or `d`, spelled
 /// out or not, with an optional count (`7/30s`). A fixed window's may be `month`.
 /// A bucket's count may be a decimal, and is read exactly. Common
@@ -128,13 +134,26 @@ pub struct Policy {
 
 /// Where a fixed window's edges lie. The other algorithms have the default.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Edges {
-    From(WindowStart),
-    Months,
+pub(crate) struct Edges {
+    pub(crate) start: WindowStart,
+    /// Months start at `Utc` or at a date.
+    pub(crate) is_monthly: bool,
 }
 
 impl Edges {
-    pub(crate) const DEFAULT: Self = Self::From(WindowStart::Creation);
+    pub(crate) const DEFAULT: Self = Self::from(WindowStart::Creation);
+
+    pub(crate) const fn from(start: WindowStart) -> Self {
+        Self { start, is_monthly: false }
+    }
+
+    /// These edges, with no regard for their date.
+    fn undated(self) -> Self {
+        match self.start {
+            WindowStart::Date(_) => Self { start: WindowStart::Utc, ..self },
+            WindowStart::Creation | WindowStart::First | WindowStart::Utc => self,
+        }
+    }
 }
 
 impl Policy {
@@ -167,11 +186,11 @@ impl Policy {
     /// A fixed window whose windows begin as `start` says.
     ///
     /// # Errors
-    /// If a value is zero or [out of range](Policy). `Utc` takes up to 10^8 a second. `First` takes
+    /// If a value is zero or [out of range](Policy). `Utc` and a date take 10^8 a second. `First` takes
     /// a period of whole milliseconds, and a count of at least 2 million: 134 million for a minute,
     /// and 137 billion for a day. The error names the most for a period.
     pub fn fixed_window_from(rate: Rate, start: WindowStart) -> Result<Self, PolicyError> {
-        Self::with_edges(Algorithm::FixedWindow, rate, rate.whole_count(), Edges::From(start))
+        Self::with_edges(Algorithm::FixedWindow, rate, rate.whole_count(), Edges::from(start))
     }
 
     /// A fixed window that admits `count` in each calendar month, in UTC. Its [`rate`](Self::rate)
@@ -180,8 +199,20 @@ impl Policy {
     /// # Errors
     /// If `count` is zero or above 10^12.
     pub fn calendar_month(count: u64) -> Result<Self, PolicyError> {
-        let rate = Rate::new(count, NOMINAL_MONTH);
-        Self::with_edges(Algorithm::FixedWindow, rate, count, Edges::Months)
+        Self::months(Rate::new(count, NOMINAL_MONTH), count, WindowStart::Utc)
+    }
+
+    /// As [`calendar_month`](Self::calendar_month), from the day and time of `date` in each month. In a
+    /// month that is too short, that is its last day.
+    ///
+    /// # Errors
+    /// If `count` is zero or above 10^12.
+    pub fn calendar_month_from(count: u64, date: StartDate) -> Result<Self, PolicyError> {
+        Self::months(Rate::new(count, NOMINAL_MONTH), count, WindowStart::Date(date))
+    }
+
+    fn months(rate: Rate, limit: Units, start: WindowStart) -> Result<Self, PolicyError> {
+        Self::with_edges(Algorithm::FixedWindow, rate, limit, Edges { start, is_monthly: true })
     }
 
     /// Never admits more than the rate's count in *any* span of one period.
@@ -246,19 +277,16 @@ impl Policy {
         self.limit
     }
 
-    /// Where a fixed window's windows begin. Other algorithms have none, and months have `Utc`.
+    /// Where a fixed window's windows begin. Other algorithms have none, and months have `Utc` or a date.
     #[must_use]
     pub fn window_start(&self) -> Option<WindowStart> {
-        (self.algorithm == Algorithm::FixedWindow).then_some(match self.edges {
-            Edges::From(start) => start,
-            Edges::Months => WindowStart::Utc,
-        })
+        (self.algorithm == Algorithm::FixedWindow).then_some(self.edges.start)
     }
 
     /// Whether its windows are [calendar months](Self::calendar_month).
     #[must_use]
     pub fn is_calendar_month(&self) -> bool {
-        self.edges == Edges::Months
+        self.edges.is_monthly
     }
 
     #[inline]
@@ -291,7 +319,7 @@ impl Policy {
             "algorithm"
         } else if self.algorithm.is_window() && old.period() != new.period() {
             "window period"
-        } else if self.edges != next.edges {
+        } else if self.edges.undated() != next.edges.undated() {
             "edges of the windows"
         } else {
             return Ok(());
@@ -341,18 +369,17 @@ impl Policy {
             ));
         }
         let period = Nanos::saturating_from(rate.period());
-        let scale = match (algorithm, edges) {
+        let scale = match (algorithm, edges.start) {
             (Algorithm::TokenBucket | Algorithm::LeakyBucket, _) => Scale::bucket(rate),
             (Algorithm::RollingWindow, _) => Scale::rolling(period),
-            (_, Edges::Months) => Scale::MONTHS,
-            (_, Edges::From(WindowStart::Utc))
+            (_, WindowStart::Utc | WindowStart::Date(_))
                 if units * 1_000_000_000 > nanos * MAX_WALL_UNITS_PER_SECOND =>
             {
                 return fail(format!(
-                    "the rate `{rate}` is too high for `start=utc`: use at most 10^8 a second"
+                    "the rate `{rate}` is too high for the wall clock: use at most 10^8 a second"
                 ));
             }
-            (_, Edges::From(WindowStart::First)) => match Scale::first(period) {
+            (_, WindowStart::First) => match Scale::first(period) {
                 None => {
                     return fail(format!(
                         "`start=first` cannot time `{rate}`: use a period of whole milliseconds"
@@ -366,7 +393,8 @@ impl Policy {
                 }
                 Some(scale) => scale,
             },
-            (_, Edges::From(WindowStart::Creation | WindowStart::Utc)) => Scale::windows(period),
+            (_, WindowStart::Utc | WindowStart::Date(_)) => Scale::wall(period, edges),
+            (_, WindowStart::Creation) => Scale::windows(period),
         };
         Ok(Self { algorithm, rate: Some(rate), limit, edges, scale })
     }

@@ -6,7 +6,7 @@ use super::{
     Algorithm, Edges, NOMINAL_MONTH, Policy, PolicyError, Rate, WindowStart,
     count::{parse_count, parse_decimal},
     rate::Decimal,
-    text::{NAMES, PERIODS, STARTS},
+    text::{NAMES, PERIODS},
 };
 use crate::units::Units;
 
@@ -71,6 +71,10 @@ fn parse_policy(text: &str) -> Result<Policy, PolicyError> {
     }
     let rate = parse_rate(rate)?;
     match (option, algorithm.size_option()) {
+        // A leaky bucket's capacity counts the unit that is leaving, so one more can wait.
+        (None, _) if algorithm == Algorithm::LeakyBucket => {
+            Policy::checked(algorithm, rate, rate.whole_count().max(2))
+        }
         (None, _) => Policy::checked(algorithm, rate, rate.whole_count().max(1)),
         (Some((name, size)), Some(own)) if own.eq_ignore_ascii_case(name) => {
             Policy::checked(algorithm, rate, parse_size(size)?)
@@ -96,22 +100,23 @@ fn parse_fixed_window(rate: &str, option: Option<(&str, &str)>) -> Result<Policy
     let start = match option {
         None => WindowStart::Creation,
         Some((name, value)) if name.eq_ignore_ascii_case("start") => {
-            let known = STARTS.iter().find(|(_, spelling)| spelling.eq_ignore_ascii_case(value));
-            known.ok_or_else(|| bad(value, "is not a start: use `first` or `utc`"))?.0
+            match &*value.to_ascii_lowercase() {
+                "first" => WindowStart::First,
+                "utc" => WindowStart::Utc,
+                _ => WindowStart::Date(value.parse()?),
+            }
         }
         Some((name, _)) => return Err(bad(name, "is not an option of a fixed-window: remove it")),
     };
-    let edges = match (monthly, start) {
-        (None, _) => Edges::From(start),
+    let limit = rate.whole_count().max(1);
+    match (monthly, start) {
+        (None, _) => Policy::with_edges(Algorithm::FixedWindow, rate, limit, Edges::from(start)),
         (Some(_), WindowStart::First) => {
-            return Err(bad(
-                "start=first",
-                "cannot begin a calendar month: use days, such as `30d`",
-            ));
+            Err(bad("start=first", "cannot begin a calendar month: use days, such as `30d`"))
         }
-        (Some(_), WindowStart::Creation | WindowStart::Utc) => Edges::Months,
-    };
-    Policy::with_edges(Algorithm::FixedWindow, rate, rate.whole_count().max(1), edges)
+        (Some(_), WindowStart::Creation) => Policy::months(rate, limit, WindowStart::Utc),
+        (Some(_), WindowStart::Utc | WindowStart::Date(_)) => Policy::months(rate, limit, start),
+    }
 }
 
 fn is_a_month(period: &str) -> bool {
@@ -141,7 +146,9 @@ fn split_algorithm(text: &str) -> Result<(Algorithm, &str), PolicyError> {
 fn has_several_rates(text: &str) -> bool {
     let text = text.replace(" and ", ";").replace([',', '+', '&', '|'], ";");
     let rates_in = |part| split_option(part).map_or(part, |(rate, ..)| rate);
-    text.matches('/').count() > 1
+    // A date, or the name of a zone, may have slashes of its own.
+    let before_start = split_at_any(&text, &["start"]).map_or(&*text, |[before, ..]| before);
+    before_start.matches('/').count() > 1
         || text.split(';').filter(|part| parse_rate(rates_in(part.trim())).is_ok()).count() > 1
 }
 

@@ -1,6 +1,6 @@
 //! The numbers by which a policy's algorithm multiplies, so that no decision has to divide.
 
-use super::Rate;
+use super::{Edges, Rate, StartDate, WindowStart};
 use crate::units::{Nanos, Units};
 
 /// Fractional bits of a bucket's slope. Rounding it up then gains under 0.8 steps in 29 years.
@@ -30,16 +30,13 @@ pub(crate) struct Scale {
     pub(crate) shift: u32,
     /// For `start=first`, an index into [`GRAINS`].
     pub(crate) grain: u32,
-    /// A bucket's slope, a window's reciprocal, or the time until a switch opens.
+    /// A bucket's slope, a window's reciprocal, a calendar's date, or the time until a switch opens.
     pub(crate) factor: u64,
-    /// A bucket's inverse slope, or a window's period.
+    /// A bucket's inverse slope, or a window's period. Months have none.
     pub(crate) span: u64,
 }
 
 impl Scale {
-    /// Months have no one period.
-    pub(crate) const MONTHS: Self = Self { shift: 0, grain: 0, factor: 0, span: 0 };
-
     pub(crate) const fn switch(opens_in: Nanos, window: Nanos) -> Self {
         Self { shift: 0, grain: 0, factor: opens_in.0, span: window.0 }
     }
@@ -57,6 +54,17 @@ impl Scale {
 
     pub(super) fn windows(period: Nanos) -> Self {
         Self::dividing_by(period, period)
+    }
+
+    pub(super) fn wall(period: Nanos, Edges { start, is_monthly }: Edges) -> Self {
+        let factor = if let WindowStart::Date(date) = start { date.bits() } else { 0 };
+        Self { shift: 0, grain: 0, factor, span: if is_monthly { 0 } else { period.0 } }
+    }
+
+    /// The inverse of [`Scale::wall`].
+    pub(crate) fn wall_edges(self) -> Edges {
+        let start = StartDate::from_bits(self.factor).map_or(WindowStart::Utc, WindowStart::Date);
+        Edges { start, is_monthly: self.span == 0 }
     }
 
     pub(super) fn rolling(period: Nanos) -> Self {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Algorithm, Edges, Policy, Rate, WindowStart};
+use super::{Algorithm, Policy, Rate, WindowStart};
 
 /// In the order of the variants, of which `RollingWindow` is the last.
 pub(super) const NAMES: [(Algorithm, &str); Algorithm::RollingWindow as usize + 1] = [
@@ -14,10 +14,6 @@ pub(super) const NAMES: [(Algorithm, &str); Algorithm::RollingWindow as usize + 
     (Algorithm::Closed, "closed"),
     (Algorithm::RollingWindow, "rolling-window"),
 ];
-
-/// The values of `start`. The default has no spelling.
-pub(super) const STARTS: [(WindowStart, &str); 2] =
-    [(WindowStart::First, "first"), (WindowStart::Utc, "utc")];
 
 const MILLI: u128 = 1_000_000;
 
@@ -60,13 +56,17 @@ impl fmt::Display for Rate {
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { algorithm, rate, limit, edges, .. } = self;
-        let start = STARTS.iter().find(|(start, _)| Edges::From(*start) == *edges);
-        f.pad(&match (rate, algorithm.size_option(), start) {
-            _ if *edges == Edges::Months => format!("{algorithm} {limit}/month"),
-            (Some(rate), Some(option), _) => format!("{algorithm} {rate} {option}={limit}"),
-            (Some(rate), None, Some((_, start))) => format!("{algorithm} {rate} start={start}"),
-            (Some(rate), None, None) => format!("{algorithm} {rate}"),
-            (None, ..) => algorithm.to_string(),
+        let start = match edges.start {
+            WindowStart::First => " start=first".into(),
+            WindowStart::Utc if !edges.is_monthly => " start=utc".into(),
+            WindowStart::Date(date) => format!(" start={date}"),
+            WindowStart::Creation | WindowStart::Utc => String::new(),
+        };
+        f.pad(&match (rate, algorithm.size_option()) {
+            _ if edges.is_monthly => format!("{algorithm} {limit}/month{start}"),
+            (Some(rate), Some(option)) => format!("{algorithm} {rate} {option}={limit}"),
+            (Some(rate), None) => format!("{algorithm} {rate}{start}"),
+            (None, _) => algorithm.to_string(),
         })
     }
 }

@@ -99,7 +99,8 @@ impl Fallback {
             let state = &mut limit.look();
             let lacking = share.of(state.in_force().limit()).0.saturating_sub(state.used().0);
             if lacking > 0 && state.switch.is_none() {
-                let _ = limit.run(&LocalOp::Adopt(Owed(lacking)), state);
+                state.adopt(Owed(lacking));
+                let _ = limit.run(&LocalOp::Restore(state), &mut State::blank());
             }
             limit.pause(paused_for);
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{
     algorithm::{Level, Rule, Status},
     denied::Denied,
-    policy::{Algorithm, Edges, Policy, PolicyError, WindowStart},
+    policy::{Algorithm, Policy, PolicyError, WindowStart},
     units::{Nanos, Units},
 };
 
@@ -65,14 +65,12 @@ pub(super) struct Program {
 
 impl Program {
     pub(super) fn new(policy: Policy) -> Result<Self, PolicyError> {
-        let branch = match (policy.algorithm(), policy.edges()) {
+        let branch = match (policy.algorithm(), policy.edges().start) {
             (Algorithm::TokenBucket, _) => Branch::Token,
             (Algorithm::LeakyBucket, _) => Branch::Leaky,
-            (Algorithm::FixedWindow, Edges::Months) => Branch::Month,
-            (Algorithm::FixedWindow, Edges::From(WindowStart::First)) => Branch::First,
-            (Algorithm::FixedWindow, Edges::From(WindowStart::Creation | WindowStart::Utc)) => {
-                Branch::Fixed
-            }
+            (Algorithm::FixedWindow, _) if policy.is_calendar_month() => Branch::Month,
+            (Algorithm::FixedWindow, WindowStart::First) => Branch::First,
+            (Algorithm::FixedWindow, _) => Branch::Fixed,
             (Algorithm::SlidingWindow, _) => Branch::Sliding,
             (Algorithm::RollingWindow, _) => Branch::Rolling,
             (Algorithm::Unlimited | Algorithm::Closed, _) => Branch::Switch,

@@ -23,6 +23,12 @@ impl Claim<'_> {
     fn shares_limit(&self, other: &Self) -> bool {
         self.limit.identity() == other.limit.identity()
     }
+
+    /// Whether the two name one key with different policies. A key has only one at a time.
+    fn contradicts(&self, other: &Self) -> bool {
+        let (own, others) = (self.limit.target.own, other.limit.target.own);
+        own != others && self.shares_limit(other) && self.limit.packed() != other.limit.packed()
+    }
 }
 
 impl fmt::Debug for Claim<'_> {
@@ -67,6 +73,19 @@ pub(crate) enum Asker {
     Retries,
 }
 
+impl Asker {
+    #[inline(always)]
+    pub(crate) fn of(max_wait: Nanos) -> Self {
+        if max_wait == Nanos::ZERO { Self::Leaves } else { Self::Queues }
+    }
+
+    /// Its first try.
+    #[inline(always)]
+    pub(crate) fn op(self, cost: Units) -> Op<'static> {
+        if self == Self::Leaves { Op::Take(cost) } else { Op::Next(cost) }
+    }
+}
+
 /// How many charges are remembered for undoing, on the stack. After a lost race, later ones stay.
 const UNDO_DEPTH: usize = 16;
 
@@ -98,7 +117,7 @@ impl<'a> Claims<'a> {
         }
         let state = &mut State::blank();
         let take = |Claim { limit, cost }: Claim<'_>| {
-            let reply = limit.decide(&Op::Take(cost), state).inspect(|_| taken(state));
+            let reply = limit.decide(&asker.op(cost), state).inspect(|_| taken(state));
             if reply.is_ok() || asker == Asker::Leaves {
                 limit.count(cost, Counted::of(reply.is_ok(), false));
             }
@@ -109,6 +128,12 @@ impl<'a> Claims<'a> {
 
     /// It charges nothing.
     pub(crate) fn longest_refusal(self, asker: Asker) -> Option<Refusal> {
+        for (index, claim) in self.0.iter().enumerate() {
+            if self.0[..index].iter().any(|earlier| claim.contradicts(earlier)) {
+                claim.limit.count(claim.cost, Counted::Refused);
+                return Some((index, Denied::TWO_POLICIES));
+            }
+        }
         let state = &mut State::blank();
         let refusals = self.distinct().filter_map(|(index, Claim { limit, cost })| {
             let denied = limit.decide(&Op::Peek(cost), state).err();

@@ -67,6 +67,8 @@ pub(super) struct Progress {
     /// How often it has given up a place that was ready. A leaky bucket is busy for as long as
     /// others' costs take, so each time it keeps its places twice as long.
     setbacks: u32,
+    /// See [`Waiter::is_task`].
+    pub(super) is_task: bool,
 }
 
 impl Progress {
@@ -83,6 +85,7 @@ impl Progress {
             deadline: claims.0[0].limit.store.now().plus(max_wait),
             has_joined: false,
             setbacks: 0,
+            is_task: true,
         }
     }
 
@@ -247,6 +250,7 @@ impl Progress {
             group,
             is_in_doubt: false,
             is_yielding: false,
+            is_task: self.is_task,
         }
     }
 

@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use crate::{
     algorithm::{LATE, Op, Reply, State, Turn},
+    clock::WALL_READ_EVERY,
     denied::Denied,
     engine::{Limit, Waiter, Waiters},
     queue::{Queued, Ticket},
@@ -213,7 +214,10 @@ impl Locked<'_> {
     fn alarm_for(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
         let Waiters { waiting, called, called_until, due, .. } = &*self.waiters;
         let Some(before) = waiting.before(ticket) else {
-            return if called.is_empty() { *due } else { *due.min(called_until) };
+            let turn = if called.is_empty() { *due } else { *due.min(called_until) };
+            let is_task = waiting.first().is_some_and(|(_, it)| it.entry.is_task);
+            let may_step = is_task && state.rule.follows_wall();
+            return if may_step { turn.min(state.now.plus(WALL_READ_EVERY)) } else { turn };
         };
         let ahead = called.units().saturating_add(waiting.units_before(ticket));
         let turn_of = |cost, ahead| state.now.plus(state.due_behind(ahead, cost)).max(*due);

@@ -65,6 +65,7 @@ impl<'a> Wait<'a> {
 
     /// Sleeps on the first limit's clock.
     pub(crate) fn block(mut self) -> Joint {
+        self.progress.is_task = false;
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
         self.parts.with_claims(|claims| {
             let clock = claims.0[0].limit.store.clock();

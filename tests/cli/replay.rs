@@ -120,7 +120,9 @@ fn a_keyed_replay_agrees_with_a_keyed_limiter() {
 #[test]
 fn a_trace_of_decades_takes_a_period_of_a_millisecond() {
     let trace = "2001-01-01T00:00:00Z\n2001-01-01T00:00:00Z\n2025-01-01T00:00:00Z\n";
-    for policy in ["1/ms", "fixed-window 1/ms", "sliding-window 1/ms", "leaky-bucket 1/ms"] {
+    for policy in
+        ["1/ms", "fixed-window 1/ms", "sliding-window 1/ms", "leaky-bucket 1/ms capacity=1"]
+    {
         assert_eq!(figures(trace, policy, &[])["results"][0]["admitted"], 2, "{policy}");
     }
 }

@@ -20,7 +20,7 @@ fn the_defaults_show_what_each_algorithm_costs() {
 
     // The last request comes just before a tenth of the second window has passed.
     let sliding = result(&json, "edge-burst", "sliding");
-    assert_eq!([&sliding["admitted"], &sliding["exact_log_admitted"]], [109, 100]);
+    assert_eq!([&sliding["admitted"], &sliding["exact_log_admitted"]], [110, 100]);
 
     // A full queue has 99 ahead of the newcomer, 10 ms apart.
     let leaky = result(&json, "steady-overload", "leaky");
@@ -30,7 +30,7 @@ fn the_defaults_show_what_each_algorithm_costs() {
     assert_eq!((refused.len(), refused[0]["key"].as_str()), (1, Some("noisy")));
 
     let ran = run(&["simulate"]);
-    for finding in ["2.00 times its limit", "by up to 990 ms", "admits 100: an error of +9.0%"] {
+    for finding in ["2.00 times its limit", "by up to 990 ms", "admits 100: an error of +10.0%"] {
         assert!(ran.text().contains(finding), "{finding}");
     }
 }

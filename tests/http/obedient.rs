@@ -44,7 +44,7 @@ fn the_quota_over_the_window_is_the_true_rate() {
         ("10G/s burst=3", "q=10000000000;w=1", "r=2"),
         ("leaky-bucket 5/s capacity=2", "q=5;w=1", "r=0"),
         ("fixed-window 5/100ms", "q=50;w=1", "r=4"),
-        ("sliding-window 5/1500ms", "q=10;w=3", "r=4;t=3"),
+        ("sliding-window 5/1500ms", "q=10;w=3", "r=4;t=2"),
     ] {
         let limiter = Limiter::with_clock(policy.parse().unwrap(), ManualClock::new());
         let header = headers_of(&limiter.check(1));

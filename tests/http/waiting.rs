@@ -46,7 +46,7 @@ async fn each_algorithm_paces_a_crowd() {
         ("leaky-bucket 5/s capacity=10", 2_000, (0..10).map(|n| n * 200).collect(), vec![0; 30]),
         ("fixed-window 5/s", 0, vec![0; 5], vec![0; 35]),
         ("fixed-window 2/s", 1_500, vec![0, 0, 1_000, 1_000], vec![0; 36]),
-        ("sliding-window 2/s", 1_600, vec![0, 0, 1_500], vec![0; 37]),
+        ("sliding-window 2/s", 1_600, vec![0, 0, 1_000, 1_500], vec![0; 36]),
     ] {
         let layer = paused(policy, max_wait);
         let delayed = served.iter().filter(|at| **at > 0).count() as u64;

@@ -190,7 +190,8 @@ fn a_refund_does_not_reach_spends_of_the_last_window() {
         passes(CALLS, || limiter.try_acquire());
         clock.advance(secs(1));
         limiter.refund(500);
-        assert_eq!(passes(u64::MAX, || limiter.try_acquire()), LIMIT - CALLS);
+        // One unit of the last window has faded at its end.
+        assert_eq!(passes(u64::MAX, || limiter.try_acquire()), LIMIT - CALLS + 1);
     });
 }
 

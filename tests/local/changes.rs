@@ -35,7 +35,7 @@ fn the_previous_window_fades_on_time_across_a_change() {
         limiter.try_acquire_n(10).unwrap();
         clock.set(millis(1_200));
         owner.set_policy(policy("sliding-window 20/s")).unwrap();
-        for (time, left) in [(1_200, 12), (1_700, 17), (2_000, 20)] {
+        for (time, left) in [(1_200, 13), (1_700, 18), (1_899, 19), (1_900, 20)] {
             clock.set(millis(time));
             assert_eq!(limiter.available(), left);
         }
@@ -121,7 +121,7 @@ fn a_cut_blocks_no_longer_than_all_of_the_new_limit() {
         ("token-bucket", 100),
         ("leaky-bucket", 1_000),
         ("fixed-window", 1_000),
-        ("sliding-window", 1_100),
+        ("sliding-window", 1_000),
     ] {
         on_each_limiter!(&format!("{algorithm} 10000/s"), |limiter, clock, owner| {
             limiter.try_acquire_n(10_000).unwrap();

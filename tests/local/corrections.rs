@@ -11,7 +11,7 @@ fn a_charge_names_the_time_until_the_debt_is_cleared() {
         ("1/s burst=10", 5_000, 6_000),
         ("leaky-bucket 1/s capacity=10", 15_000, 15_000),
         ("fixed-window 10/s", 1_000, 1_000),
-        ("sliding-window 10/3s", 4_000, 4_200),
+        ("sliding-window 10/3s", 3_800, 4_000),
     ] {
         on_each_limiter!(text, |limiter, _| {
             assert_eq!(limiter.charge(0), ZERO);
@@ -71,7 +71,7 @@ fn a_refund_never_lifts_the_level_above_the_limit() {
 
 #[test]
 fn a_refund_credits_only_the_current_window() {
-    for (text, after) in [("fixed-window 10/s", 10), ("sliding-window 10/s", 5)] {
+    for (text, after) in [("fixed-window 10/s", 10), ("sliding-window 10/s", 6)] {
         on_each_limiter!(text, |limiter, clock| {
             limiter.try_acquire_n(10).unwrap();
             clock.set(millis(1_500));
@@ -137,7 +137,7 @@ fn what_was_never_recorded_is_not_given_back() {
 
 #[test]
 fn answers_that_print_alike_are_equal() {
-    let answers = ["1/2s", "sliding-window 1/s"].map(|text| {
+    let answers = ["1/2s", "sliding-window 1/2s"].map(|text| {
         let limiter = Limiter::with_clock(policy(text), ManualClock::new());
         limiter.try_acquire().and_then(|()| limiter.try_acquire())
     });

@@ -102,7 +102,7 @@ fn the_remainder_counts_the_call_itself() {
 fn a_wrapped_window_index_is_told_from_a_backward_step() {
     on_each_limiter!("sliding-window 1_000_000/s", |limiter, clock| {
         clock.set(secs(1));
-        for pause in [60 * DAY, 1 << 23, (1 << 23) + 1, (1 << 23) - 1] {
+        for pause in [60 * DAY, 1 << 21, (1 << 21) + 1, (1 << 21) - 1] {
             limiter.try_acquire_n(1_000_000).unwrap();
             let edge = clock.now();
             clock.set(edge - nanos(1));
@@ -116,14 +116,14 @@ fn a_wrapped_window_index_is_told_from_a_backward_step() {
 #[test]
 fn the_first_admission_after_a_long_pause_is_recorded_and_reported() {
     on_each_limiter!("sliding-window 1/s", |limiter, clock| {
-        for pause in [5, 1 << 23, 1 << 23, 1 << 23, 1 << 24] {
+        for pause in [5, 1 << 21, 1 << 21, 1 << 21, 1 << 22] {
             clock.advance(secs(pause));
             let decision = limiter.check(1);
             assert!(decision.is_admitted() && limiter.try_acquire().is_err());
-            assert_eq!((decision.remaining(), decision.reset_after()), (0, secs(2)));
+            assert_eq!((decision.remaining(), decision.reset_after()), (0, secs(1)));
         }
         clock.advance(secs(5));
-        assert_eq!(limiter.charge(2), millis(1_500));
+        assert_eq!(limiter.charge(2), secs(1));
     });
 }
 
@@ -131,7 +131,7 @@ fn the_first_admission_after_a_long_pause_is_recorded_and_reported() {
 fn a_look_after_a_long_pause_sees_no_old_counts() {
     on_each_limiter!("sliding-window 5/s", |limiter, clock| {
         limiter.try_acquire_n(5).unwrap();
-        clock.advance(secs(1 << 23));
+        clock.advance(secs(1 << 21));
         assert_eq!([0, 6].map(|cost| limiter.check(cost).remaining()), [5, 5]);
     });
 }
@@ -171,9 +171,9 @@ fn a_decision_reports_where_the_limit_stands() {
         ("fixed-window 4/2s", 1, None, 4, 1, 750, 2_000),
         ("fixed-window 4/2s", 3, Some(750), 4, 2, 750, 2_000),
         ("fixed-window 4/s", 0, None, 4, 4, 0, 1_000),
-        ("sliding-window 4/s", 1, None, 4, 1, 1_750, 1_000),
-        ("sliding-window 4/s", 3, Some(250), 4, 2, 750, 1_000),
-        ("sliding-window 4/2s", 3, Some(1_750), 4, 2, 2_750, 2_000),
+        ("sliding-window 4/s", 1, None, 4, 2, 750, 1_000),
+        ("sliding-window 4/s", 4, Some(250), 4, 3, 250, 1_000),
+        ("sliding-window 4/2s", 3, Some(750), 4, 2, 1_750, 2_000),
         ("sliding-window 4/500ms", 0, None, 4, 4, 0, 500),
         ("unlimited", u64::MAX, None, u64::MAX, u64::MAX, 0, 0),
     ] {

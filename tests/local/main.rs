@@ -73,9 +73,11 @@ impl std::ops::Deref for Settling<'_> {
     }
 }
 
+mod calendars;
 mod changes;
 mod combined;
 mod corrections;
+mod edges;
 mod engine;
 mod exact;
 mod exact_changes;

@@ -85,7 +85,7 @@ async fn timeouts_do_not_starve_the_limit() {
     for (text, rounds, gap, crowd, max_wait, expected) in [
         ("10/s", 1_200, 50, 1, 1_000, 619..=619),
         ("fixed-window 10/s", 1_200, 50, 1, 1_000, 610..=610),
-        ("sliding-window 10/s", 1_200, 50, 1, 1_000, 550..=550),
+        ("sliding-window 10/s", 1_200, 50, 1, 1_000, 610..=610),
         ("10000/s burst=1", 2_000, 1, 20, 100, 20_980..=21_000),
     ] {
         on_each_queue!(text, |limiter, _, _| {
@@ -290,8 +290,8 @@ async fn newcomers_are_told_of_those_who_wait() {
         ("1/s", 4_000),
         ("leaky-bucket 1/s capacity=9", 4_000),
         ("fixed-window 1/s", 4_000),
-        ("sliding-window 1/s", 8_000),
-        ("sliding-window 3/3s", 7_500),
+        ("sliding-window 1/s", 4_000),
+        ("sliding-window 3/3s", 6_000),
     ] {
         on_each_queue!(text, |limiter, start, _| {
             limiter.try_acquire_n(if text.contains("3/") { 3 } else { 1 }).unwrap();
@@ -326,15 +326,17 @@ async fn a_leaky_buckets_capacity_bounds_its_queue() {
 
 #[tokio::test(start_paused = true)]
 async fn those_who_do_not_wait_cannot_starve_a_large_cost() {
-    for (algorithm, due) in [("token-bucket", 1), ("fixed-window", 1), ("sliding-window", 2)] {
+    for (algorithm, due) in
+        [("token-bucket", 1_000), ("fixed-window", 1_000), ("sliding-window", 1_990)]
+    {
         on_each_queue!(&format!("{algorithm} 100/s"), |limiter, start, _| {
             drain(|| limiter.try_acquire());
             let large = spawn(start, [limiter.acquire_n(100)]);
-            for _ in 0..1_000 * due - 1 {
+            for _ in 0..due - 1 {
                 sleep(millis(1)).await;
                 assert!(limiter.try_acquire().is_err());
             }
-            assert_eq!(large.await, [Ok(1_000 * due)]);
+            assert_eq!(large.await, [Ok(due)]);
         });
     }
 }

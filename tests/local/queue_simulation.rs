@@ -89,6 +89,7 @@ impl Judge {
             // `at` is rounded up, which would add up over a run of departures.
             self.last_gone = (at - self.lenient.tolerance()).clamp(0, now);
             self.lenient.record(self.last_gone, cost);
+            self.lenient.date_back();
             self.strict.record(now, cost);
         }
     }

@@ -20,7 +20,7 @@ fn restarted(old: &Table, text: &str, max_keys: usize, clock: &ManualClock) -> T
 
 #[test]
 fn use_pauses_and_own_policies_come_back_and_the_time_between_is_earned() {
-    for (shape, retry) in EVERY_KIND.into_iter().zip([60, 600, 900, 600, 600, 1_800 - 720, 600]) {
+    for (shape, retry) in EVERY_KIND.into_iter().zip([60, 600, 900, 600, 600, 990, 600]) {
         let (clock, text) = (ManualClock::new(), shape.replace('#', "5/15min"));
         let text = if shape.contains("leaky") { text + " capacity=5" } else { text };
         let (old, plan) = (table(&text, 100, &clock), policy(&text.replace("5/", "50/")));
@@ -44,7 +44,7 @@ fn a_limiter_has_one_too() {
     let clock = ManualClock::new();
     let limiter = |text| Limiter::with_clock(policy(text), clock.clone());
     let old = limiter("fixed-window 10/min start=utc");
-    old.charge(25);
+    _ = [10, 10, 5].map(|cost| old.reserve(cost, FOREVER).unwrap());
     let snapshot = old.snapshot();
     for (minutes, left) in [(0, 0), (1, 0), (2, 5), (3, 10)] {
         clock.set(secs(60 * minutes + 7));
@@ -108,9 +108,10 @@ fn keys_without_a_slot_or_a_name_stay_limited_through_two_restarts_and_other_siz
             }
         }
         let roomy = restarted(&old, &text, 50_000, &clock);
-        assert!(
-            (1_000..2_000).filter(|key| roomy.try_acquire(&key.to_string()).is_ok()).count() > 450
-        );
+        // A stranger passes if its shared word, one of 400, is unused. Chance moves that by some 16.
+        let unused = 400 - (old.stats().shared() - old.stats().refused()) as usize;
+        let strangers = (1_000..2_000).filter(|key| roomy.try_acquire(&key.to_string()).is_ok());
+        assert!(strangers.count().abs_diff(1_000 * unused / 400) < 90, "{shape}");
         clock.set(secs(7_200));
         assert!(roomy.snapshot().unwrap().is_empty() && roomy.try_acquire("599").is_ok());
     }

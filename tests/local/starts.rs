@@ -12,9 +12,9 @@ const FEBRUARY: u64 = 1_706_745_600;
 
 /// A steady clock, and a wall clock that steps by itself.
 #[derive(Default)]
-struct Clocks {
-    steady: ManualClock,
-    wall: ManualClock,
+pub(crate) struct Clocks {
+    pub(crate) steady: ManualClock,
+    pub(crate) wall: ManualClock,
 }
 
 impl Clock for Clocks {
@@ -27,7 +27,7 @@ impl Clock for Clocks {
     }
 }
 
-fn at_wall(seconds: u64) -> Arc<Clocks> {
+pub(crate) fn at_wall(seconds: u64) -> Arc<Clocks> {
     let clocks = Arc::new(Clocks::default());
     clocks.wall.set(secs(seconds));
     clocks

@@ -30,7 +30,7 @@ fn a_buffer_larger_than_the_burst_goes_whole_and_at_the_rate() {
         ("leaky-bucket 1000/s capacity=1", 9_999),
         ("leaky-bucket 1000/s capacity=500", 9_990),
         ("fixed-window 1000/s", 9_000),
-        ("sliding-window 1000/s", 10_080),
+        ("sliding-window 1000/s", 9_999),
         ("unlimited", 0),
     ] {
         let data = bytes(10_000);

@@ -55,12 +55,12 @@ fn the_longest_wait_is_inclusive_and_a_longer_one_fails_at_once() {
 fn a_sliding_window_asks_again_within_the_longest_wait() {
     on_each_limiter!("sliding-window 4/s", |limiter, clock| {
         limiter.try_acquire_n(4).unwrap();
-        assert_eq!(wait(limiter.reserve(1, FOREVER)), Some(millis(1_250)));
-        assert!(limiter.acquire_within_blocking(1, millis(1_249)).is_err());
+        assert_eq!(wait(limiter.reserve(1, FOREVER)), Some(millis(1_000)));
+        assert!(limiter.acquire_within_blocking(1, millis(999)).is_err());
         assert_eq!(clock.now(), ZERO);
-        limiter.acquire_within_blocking(1, millis(1_250)).unwrap();
+        limiter.acquire_within_blocking(1, millis(1_000)).unwrap();
         limiter.acquire_blocking().unwrap();
-        assert_eq!(clock.now(), millis(1_500));
+        assert_eq!(clock.now(), millis(1_250));
     });
 }
 

@@ -83,10 +83,10 @@ async fn a_waiter_who_keeps_losing_gives_up_within_the_longest_wait() {
     let clock = TokioClock::new();
     let keyed = KeyedLimiter::<str>::with_clock(policy("sliding-window 1/s"), 1, clock).unwrap();
     let start = Instant::now();
-    let waiter = || keyed.key("alice").acquire_within(1, secs(3));
+    let waiter = || keyed.key("alice").acquire_within(1, millis(1_500));
     let (a, b, c) = tokio::join!(waiter(), waiter(), waiter());
     assert_eq!([a, b, c].iter().filter(|verdict| verdict.is_ok()).count(), 2);
-    assert_eq!(start.elapsed(), secs(2));
+    assert_eq!(start.elapsed(), secs(1));
 }
 
 #[tokio::test(start_paused = true)]

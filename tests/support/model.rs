@@ -64,12 +64,15 @@ pub(crate) struct Model {
     used: BTreeMap<i128, Units>,
     /// The windows that a smaller limit has put above it. Their excess ends with them.
     cut: BTreeSet<i128>,
+    /// The windows that had a use within half an interval of their end.
+    late: BTreeSet<i128>,
     paused_until: Nanos,
 }
 
 impl Model {
     pub(crate) fn new(spec: Spec) -> Self {
-        Self { spec, rests_at: 0, used: BTreeMap::new(), cut: BTreeSet::new(), paused_until: 0 }
+        let (used, cut, late) = Default::default();
+        Self { spec, rests_at: 0, used, cut, late, paused_until: 0 }
     }
 
     /// A bucket's debt, in units times the span.
@@ -110,7 +113,9 @@ impl Model {
             Kind::Token | Kind::Leaky => limit + (-self.debt(now)).div_euclid(self.spec.span()),
             Kind::Fixed => limit - self.used_in(window),
             Kind::Sliding => {
-                limit - self.used_in(window) + (-self.before(window) * to_come).div_euclid(period)
+                let faded = if self.late.contains(&(window - 1)) { period / 2 } else { period };
+                let carried = (self.before(window) * to_come - faded).max(0);
+                limit - self.used_in(window) + (-carried).div_euclid(period)
             }
         }
     }
@@ -142,7 +147,11 @@ impl Model {
     /// Records `cost` whether or not it fits.
     pub(crate) fn record(&mut self, now: Nanos, cost: Units) {
         self.rests_at = now * self.spec.count + self.debt(now) + cost * self.spec.span();
-        self.add(now / self.spec.period, cost);
+        let Spec { limit, period, .. } = self.spec;
+        self.add(now / period, cost);
+        self.late.extend(
+            (cost > 0 && 2 * limit * (period - now % period) <= period).then_some(now / period),
+        );
     }
 
     pub(crate) fn refund(&mut self, now: Nanos, units: Units) {
@@ -161,6 +170,11 @@ impl Model {
         } else if self.spec.kind == Kind::Sliding && window + 1 == present {
             self.add(window, actual - charged);
         }
+    }
+
+    /// Takes the uses so far to have been as early in their windows as can be.
+    pub(crate) fn date_back(&mut self) {
+        self.late.clear();
     }
 
     /// Whether the policy says what a charge above the limit does. It leaves that open in a sliding
@@ -206,6 +220,14 @@ impl Model {
 
     /// The model of a key that moves to a table of `spec`, in which it is new.
     pub(crate) fn moved(&self, now: Nanos, spec: Spec) -> Self {
+        if (self.spec.kind, spec.kind) == (Kind::Sliding, Kind::Sliding) {
+            // The counts keep their windows, and what they weigh under the new limit.
+            let (mut moved, window) = (self.clone(), now / spec.period);
+            moved.change(now, spec);
+            moved.used = [window - 1, window].map(|it| (it, moved.before(it + 1))).into();
+            moved.cut.clear();
+            return moved;
+        }
         let (used, mut moved) = (self.spec.limit - self.room(now), Self::new(spec));
         moved.record(now, if spec.is_bucket() { used.min(spec.limit) } else { used });
         moved.cut.extend((used > spec.limit).then_some(now / spec.period));

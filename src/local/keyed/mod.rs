@@ -27,6 +27,7 @@ use crate::{
     table::{KeyHash, prefetch},
     units::{Owed, Units},
     usage::Usage,
+    wait::Asker,
 };
 
 /// Makes a copy of a key, to keep.
@@ -287,9 +288,8 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
 
 fn transfer(from: Limit<'_>, to: Limit<'_>) {
     let state = from.look();
-    let used = Owed::whole(state.used().rounded_up());
     let is_recorded =
-        used == Owed::NOTHING || to.run(&Op::Adopt(used), &mut State::blank()).is_ok();
+        state.used() == Owed::NOTHING || to.run(&Op::Adopt(&state), &mut State::blank()).is_ok();
     to.pause(state.paused_for());
     if is_recorded {
         from.reset();
@@ -327,10 +327,10 @@ impl<'a, C: Clock> Local<'a> for Key<'a, C> {
     }
 
     #[inline(always)]
-    fn take(self, cost: Units) -> Verdict {
+    fn take(self, cost: Units, asker: Asker) -> Verdict {
         let Target { key, own, .. } = self.target;
         let verdict = if own.is_none() { self.store.try_take_key(key, cost) } else { None };
-        verdict.unwrap_or_else(|| self.limit().take_slowly(None, cost))
+        verdict.unwrap_or_else(|| self.limit().take_slowly(None, cost, asker))
     }
 
     #[inline(always)]

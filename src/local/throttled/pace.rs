@@ -14,7 +14,7 @@ use crate::{
     engine::{Limit, Target},
     local::Local,
     units::{Nanos, Units},
-    wait::{Parts, Shared, Wait},
+    wait::{Asker, Parts, Shared, Wait},
 };
 
 /// How much of a limit's time one piece takes when it has to wait. Less would cost more wake-ups,
@@ -75,7 +75,7 @@ impl<'a> Pace<'a> {
     /// Pays for a piece if that needs no wait, and otherwise returns the wait.
     fn start(&mut self, wanted: usize) -> Option<(usize, Wait<'a>)> {
         let piece = self.piece(wanted);
-        if self.limit().take(piece as Units).is_ok() {
+        if self.limit().take(piece as Units, Asker::Queues).is_ok() {
             self.paid = piece;
             return None;
         }
