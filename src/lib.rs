@@ -73,11 +73,11 @@ mod wait;
 pub use crate::clock::TokioClock;
 #[cfg(feature = "redis")]
 pub use crate::{
-    any::{AnyClaim, AnyCombined, AnyKey, AnyLimiter, AnyReservation},
-    redis::{
-        RedisBuilder, RedisClient, RedisClientBuilder, RedisError, RedisErrorKind, RedisKey,
-        RedisLimiter, RedisReservation, TupleKey, WhenDown,
+    any::{
+        AnyClaim, AnyCombined, AnyKey, AnyLimiter, AnyReservation, RedisBuilder, RedisKey,
+        RedisLimiter, RedisReservation,
     },
+    redis::{RedisClient, RedisClientBuilder, RedisError, RedisErrorKind, TupleKey, WhenDown},
 };
 pub use crate::{
     clock::{CachedClock, Clock, ManualClock, OsClock, TscClock},

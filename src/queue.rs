@@ -10,7 +10,7 @@ use crate::units::Units;
 /// A caller's place in the order of arrival. It is the same in every queue of the process, so those
 /// who stand in several never wait for each other in a circle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
+pub(crate) struct Ticket(pub(crate) u64);
 
 impl Ticket {
     pub(crate) fn draw() -> Self {

@@ -325,7 +325,7 @@ impl Rule {
     }
 
     #[inline]
-    pub(super) fn is_bucket(&self) -> bool {
+    pub(crate) fn is_bucket(&self) -> bool {
         matches!(self.kind, Kind::Token | Kind::Leaky)
     }
 
@@ -346,7 +346,7 @@ impl Rule {
 
     /// Whether units may be spent without a look at the clock, and be charged later. The others
     /// need the time of each use: to space it, to log it, or to open a window with it.
-    pub(super) fn allows_leases(&self) -> bool {
+    pub(crate) fn allows_leases(&self) -> bool {
         matches!(self.kind, Kind::Token | Kind::Fixed | Kind::Sliding | Kind::Wall)
     }
 

@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use super::joint::{self, Part};
-use crate::{CombinedDenied, RedisKey, decision::Decision, units::Nanos, wait::Claim};
+use crate::{CombinedDenied, decision::Decision, units::Nanos, wait::Claim};
 
 /// One limit and the cost to take from it, for an [`AnyCombined`]. A key of an
 /// [`AnyLimiter`](crate::AnyLimiter) or in Redis makes one, and a local [`Claim`] converts into one.
@@ -14,13 +14,6 @@ pub struct AnyClaim<'a>(pub(super) Part<'a>);
 impl<'a> From<Claim<'a>> for AnyClaim<'a> {
     fn from(claim: Claim<'a>) -> Self {
         Self(Part::Local(claim))
-    }
-}
-
-impl<'a, K: ?Sized> RedisKey<'a, K> {
-    /// This limit and a cost, as one part of an [`AnyCombined`] request. Nothing is charged yet.
-    pub fn claim(self, cost: u64) -> AnyClaim<'a> {
-        AnyClaim(Part::Redis(self.remote(), cost))
     }
 }
 
@@ -86,7 +79,7 @@ impl<'a> AnyCombined<'a> {
 
     /// Waits until every limit has room at one moment, and takes all the costs then.
     ///
-    /// If one of several limits is in Redis, it holds nothing and asks again, so others can pass it.
+    /// It stands in the queues as a [`Combined`](crate::Combined) does, so a large cost is not starved.
     ///
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.

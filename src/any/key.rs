@@ -1,31 +1,85 @@
 //! The operations on one key, local or in Redis.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use super::AnyClaim;
+use super::{AnyClaim, joint::Part};
 use crate::{
-    RedisError, RedisKey, RedisReservation, Reservation, decision::Decision, denied::Denied,
-    engine::Limit, units::Nanos, wait::Claim,
+    RedisError, Reservation,
+    decision::Decision,
+    denied::Denied,
+    engine::Limit,
+    policy::{Policy, PolicyError},
+    redis::{self, Parts, Receipt, Remote},
+    table::KeyHash,
+    units::{Nanos, Units},
+    usage::Usage,
+    wait::Claim,
 };
 
-/// The limit of one key of an [`AnyLimiter`](crate::AnyLimiter).
+/// The limit of one key of an [`AnyLimiter`](crate::AnyLimiter) or a [`RedisLimiter`](crate::RedisLimiter).
 ///
-/// Each method means what that of a [`RedisKey`] does, and fails as that does.
+/// Its methods mean what those of a [`Limiter`](crate::Limiter) do. For a key in Redis, they panic outside a
+/// Tokio runtime that has I/O and timers, and a call that times out or is dropped may still have been charged.
+///
+/// A method that returns a [`RedisError`] does so if Redis gives no answer. Redis may or may not have
+/// done it then, and this process's limit for outages has.
 #[must_use = "a handle does nothing until a method is called"]
 pub struct AnyKey<'a, K: ?Sized>(pub(super) Inner<'a, K>);
 
+/// The limit of one key in Redis.
+pub type RedisKey<'a, K> = AnyKey<'a, K>;
+
 pub(super) enum Inner<'a, K: ?Sized> {
     Local(Limit<'a>),
-    Redis(RedisKey<'a, K>),
+    Redis(InRedis<'a, K>),
+}
+
+pub(super) struct InRedis<'a, K: ?Sized> {
+    pub(super) limit: &'a Arc<redis::Limit>,
+    /// Its name is written only for a round trip.
+    pub(super) key: (KeyHash, Option<&'a K>, Parts<K>),
+    pub(super) own: Option<Policy>,
+}
+
+impl<K: ?Sized> InRedis<'_, K> {
+    pub(super) fn remote(&self) -> Remote {
+        self.limit.remote(self.key, self.own)
+    }
+
+    #[inline]
+    pub(super) fn at_once(&self, cost: Units, max_wait: Nanos) -> Option<Decision> {
+        self.own.is_none().then(|| self.limit.at_once(self.key.0, cost, max_wait))?
+    }
+}
+
+/// Calls the method of a local limit, or the `async` one of the same name in Redis.
+macro_rules! on_either {
+    ($key:ident.$method:ident($($argument:expr),*)) => {
+        match $key.0 {
+            Inner::Local(limit) => Ok(limit.$method($($argument),*)),
+            Inner::Redis(key) => key.remote().$method($($argument),*).await,
+        }
+    };
 }
 
 impl<'a, K: ?Sized> AnyKey<'a, K> {
-    /// Takes one unit if it is available now.
-    pub async fn try_acquire(self) -> Result<(), Denied> {
-        self.try_acquire_n(1).await
+    pub(super) fn with_policy(self, policy: Policy) -> Result<Self, PolicyError> {
+        Ok(Self(match self.0 {
+            Inner::Local(limit) => Inner::Local(limit.under(&policy)?),
+            Inner::Redis(key) => {
+                key.limit.check_policy(key.key.0, &policy)?;
+                key.limit.tell_waiters(key.key.0, policy);
+                Inner::Redis(InRedis { own: Some(policy), ..key })
+            }
+        }))
     }
 
-    /// Takes `cost` units if all are available now.
+    /// Takes one unit if it is available now.
+    pub async fn try_acquire(self) -> Result<(), Denied> {
+        self.check(1).await.verdict
+    }
+
+    /// Takes `cost` units if all are available now. A cost of 0 always passes.
     pub async fn try_acquire_n(self, cost: u64) -> Result<(), Denied> {
         self.acquire_within(cost, Duration::ZERO).await
     }
@@ -35,35 +89,53 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     pub async fn try_acquire_up_to(self, most: u64) -> u64 {
         match self.0 {
             Inner::Local(limit) => limit.take_up_to(most),
-            Inner::Redis(key) => key.try_acquire_up_to(most).await,
+            Inner::Redis(key) => key.remote().take_up_to(most).await,
         }
     }
 
-    /// [`try_acquire_n`](Self::try_acquire_n), with the status. **It charges** when it passes.
-    pub async fn check(self, cost: u64) -> Decision {
-        self.check_within(cost, Duration::ZERO).await
+    /// [`try_acquire_n`](Self::try_acquire_n), with the status and with [`Decision::is_degraded`].
+    /// **It charges** when it passes. With leases, the status is an estimate.
+    pub fn check(self, cost: u64) -> impl Future<Output = Decision> {
+        self.check_within(cost, Duration::ZERO)
     }
 
     /// The largest cost that would pass now. Charges nothing.
     pub async fn available(self) -> Result<u64, RedisError> {
-        match self.0 {
-            Inner::Local(limit) => Ok(limit.available()),
-            Inner::Redis(key) => key.available().await,
-        }
+        Ok(self.usage().await?.remaining())
     }
 
-    /// Reserves `cost` units for the first time at which they fit, if that is within `max_wait`.
+    /// Where this limit stands. It changes nothing, and is not counted.
+    pub async fn usage(self) -> Result<Usage, RedisError> {
+        on_either!(self.usage())
+    }
+
+    /// As [`Limiter::reserve`](crate::Limiter::reserve).
     pub async fn reserve(
         self,
         cost: u64,
         max_wait: Duration,
     ) -> Result<AnyReservation<'a>, Denied> {
-        Ok(AnyReservation(match self.0 {
+        let max_wait = Nanos::wait(max_wait);
+        let (decision, delay, receipt) = match self.0 {
             Inner::Local(limit) => {
-                Reserved::Local(Reservation::new(limit, cost, Nanos::wait(max_wait))?)
+                let local = Reservation::new(limit, cost, max_wait)?;
+                return Ok(AnyReservation {
+                    delay: local.delay(),
+                    is_degraded: false,
+                    undo: Undo::Local(local),
+                });
             }
-            Inner::Redis(key) => Reserved::Redis(key.reserve(cost, max_wait).await?),
-        }))
+            Inner::Redis(key) => match key.at_once(cost, max_wait) {
+                Some(decision) => (decision, Nanos::ZERO, None),
+                None => {
+                    let remote = key.remote();
+                    let (decision, delay, receipt) = remote.reserve(cost, max_wait).await;
+                    (decision, delay, receipt.map(|receipt| (remote, receipt)))
+                }
+            },
+        };
+        let (delay, is_degraded) = (delay.duration(), decision.degraded);
+        decision.verdict.map(|()| AnyReservation { delay, is_degraded, undo: Undo::Redis(receipt) })
     }
 
     /// Waits for one unit.
@@ -76,22 +148,24 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
         self.acquire_within(cost, Duration::MAX).await
     }
 
-    /// Takes `cost` units, and queues for them for up to `max_wait`.
+    /// Takes `cost` units, and queues for them for up to `max_wait`. Dropping the future leaves the queue.
     pub async fn acquire_within(self, cost: u64, max_wait: Duration) -> Result<(), Denied> {
-        match self.0 {
-            Inner::Local(..) => self.check_within(cost, max_wait).await.verdict,
-            Inner::Redis(key) => key.acquire_within(cost, max_wait).await,
-        }
+        if cost == 0 { Ok(()) } else { self.check_within(cost, max_wait).await.verdict }
     }
 
     /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check).
     pub async fn check_within(self, cost: u64, max_wait: Duration) -> Decision {
+        // Boxed, so that a decision that is ready does not build the whole wait's future.
+        let max_wait = Nanos::wait(max_wait);
         match self.0 {
-            Inner::Local(limit) => match limit.check_or_wait(cost, Nanos::wait(max_wait)) {
+            Inner::Local(limit) => match limit.check_or_wait(cost, max_wait) {
                 Some(decision) => decision,
-                None => limit.wait(cost, Nanos::wait(max_wait)).sleep().await.decisions[0],
+                None => Box::pin(limit.wait(cost, max_wait).sleep()).await.decisions[0],
             },
-            Inner::Redis(key) => key.check_within(cost, max_wait).await,
+            Inner::Redis(key) => match key.at_once(cost, max_wait) {
+                Some(decision) => decision,
+                None => Box::pin(key.remote().decide(cost, max_wait)).await.decision,
+            },
         }
     }
 
@@ -100,69 +174,56 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
     pub fn waiting(self) -> usize {
         match self.0 {
             Inner::Local(limit) => limit.waiting(),
-            Inner::Redis(key) => key.waiting(),
+            Inner::Redis(key) => key.limit.waiting(key.key.0),
         }
     }
 
-    /// Records `cost` units that were already used, and returns how long until the debt is cleared.
+    /// Records `cost` units that were already used, also above the limit, and returns how long until the
+    /// debt is cleared. Under `closed` that is `Duration::MAX`.
     pub async fn charge(self, cost: u64) -> Result<Duration, RedisError> {
-        match self.0 {
-            Inner::Local(limit) => Ok(limit.charge(cost).duration()),
-            Inner::Redis(key) => key.charge(cost).await,
-        }
+        on_either!(self.charge(cost)).map(Nanos::duration)
     }
 
-    /// Gives back up to `units` that were taken and not used.
+    /// As [`Limiter::refund`](crate::Limiter::refund).
     pub async fn refund(self, units: u64) -> Result<(), RedisError> {
-        match self.0 {
-            Inner::Local(limit) => limit.refund(units),
-            Inner::Redis(key) => key.refund(units).await?,
-        }
-        Ok(())
+        on_either!(self.refund(units))
     }
 
-    /// Says that the cost of `decision`, which this limit made, turned out to be `actual`.
+    /// As [`Limiter::correct`](crate::Limiter::correct). A degraded decision is corrected in this process.
     pub async fn correct(self, decision: &Decision, actual: u64) -> Result<(), RedisError> {
-        match self.0 {
-            Inner::Local(limit) => limit.correct(decision, actual),
-            Inner::Redis(key) => key.correct(decision, actual).await?,
-        }
-        Ok(())
+        on_either!(self.correct(decision, actual))
     }
 
-    /// Lets nothing pass for `duration`.
+    /// As [`Limiter::pause`](crate::Limiter::pause), for every process. Their leases and queues see it within 1 s.
+    ///
+    /// A limiter in Redis that has only ever been `unlimited` or `closed` names no key there, so it gives an error.
     pub async fn pause(self, duration: Duration) -> Result<(), RedisError> {
-        match self.0 {
-            Inner::Local(limit) => limit.pause(Nanos::wait(duration)),
-            Inner::Redis(key) => key.pause(duration).await?,
-        }
-        Ok(())
+        on_either!(self.pause(Nanos::wait(duration)))
     }
 
     /// This limit and a cost, as one part of an [`AnyCombined`](crate::AnyCombined) request.
     pub fn claim(self, cost: u64) -> AnyClaim<'a> {
         match self.0 {
             Inner::Local(limit) => Claim { limit, cost }.into(),
-            Inner::Redis(key) => key.claim(cost),
+            Inner::Redis(key) => AnyClaim(Part::Redis(key.remote(), cost)),
         }
     }
 }
 
-impl<K: ?Sized> Clone for Inner<'_, K> {
-    fn clone(&self) -> Self {
-        *self
-    }
+/// A derive would ask for keys that are `Copy`.
+macro_rules! copy {
+    ($($type:ident),+) => {$(
+        impl<K: ?Sized> Copy for $type<'_, K> {}
+
+        impl<K: ?Sized> Clone for $type<'_, K> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+    )+};
 }
 
-impl<K: ?Sized> Copy for Inner<'_, K> {}
-
-impl<K: ?Sized> Clone for AnyKey<'_, K> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<K: ?Sized> Copy for AnyKey<'_, K> {}
+copy!(AnyKey, Inner, InRedis);
 
 impl<K: ?Sized> fmt::Debug for AnyKey<'_, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -170,39 +231,49 @@ impl<K: ?Sized> fmt::Debug for AnyKey<'_, K> {
     }
 }
 
-/// A [`Reservation`] or a [`RedisReservation`], from [`AnyKey::reserve`].
-#[derive(Debug)]
+/// A time at which the caller may go, from [`AnyKey::reserve`]. Dropping it keeps the time taken.
 #[must_use = "wait for the delay before going on"]
-pub struct AnyReservation<'a>(Reserved<'a>);
+pub struct AnyReservation<'a> {
+    delay: Duration,
+    is_degraded: bool,
+    undo: Undo<'a>,
+}
 
-#[derive(Debug)]
-#[allow(clippy::large_enum_variant, reason = "it lives on its caller's stack, for one wait")]
-enum Reserved<'a> {
+/// A time that was reserved in Redis.
+pub type RedisReservation<'a> = AnyReservation<'a>;
+
+enum Undo<'a> {
     Local(Reservation<'a>),
-    Redis(RedisReservation<'a>),
+    /// There is nothing to give back of one that has no delay.
+    Redis(Option<(Remote, Receipt)>),
 }
 
 impl AnyReservation<'_> {
     /// How long to wait, counted from the moment of the reservation.
     #[must_use]
     pub fn delay(&self) -> Duration {
-        match &self.0 {
-            Reserved::Local(it) => it.delay(),
-            Reserved::Redis(it) => it.delay(),
-        }
+        self.delay
     }
 
     /// See [`Decision::is_degraded`].
     #[must_use]
     pub fn is_degraded(&self) -> bool {
-        matches!(&self.0, Reserved::Redis(it) if it.is_degraded())
+        self.is_degraded
     }
 
-    /// Gives the time back if it is the last that was reserved, and not yet due. Returns whether it was.
+    /// Gives the time back if it is the last that was reserved, and not yet due. Returns whether that is
+    /// known to have happened. Either way the caller must not go.
     pub async fn cancel(self) -> bool {
-        match self.0 {
-            Reserved::Local(it) => it.cancel(),
-            Reserved::Redis(it) => it.cancel().await,
+        match self.undo {
+            Undo::Local(local) => local.cancel(),
+            Undo::Redis(Some((remote, receipt))) => remote.cancel(receipt).await,
+            Undo::Redis(None) => false,
         }
+    }
+}
+
+impl fmt::Debug for AnyReservation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnyReservation").field("delay", &self.delay).finish_non_exhaustive()
     }
 }

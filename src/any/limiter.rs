@@ -2,25 +2,30 @@
 
 use std::{
     fmt,
-    hash::{BuildHasher, Hash},
+    hash::{BuildHasher, Hash, RandomState},
     sync::Arc,
 };
 
-use super::{AnyKey, key::Inner as KeyInner};
+use super::{
+    AnyKey,
+    key::{InRedis, Inner as KeyInner},
+};
 use crate::{
-    KeyedLimiter, RedisError, RedisLimiter,
+    KeyedLimiter, RedisError,
     clock::Clock,
     denied::Denied,
     engine::{HasStore, Limit},
-    local::Local,
+    local::{Local, set_policy},
     policy::{Policy, PolicyError},
+    redis::{self, Parts},
     stats::Stats,
+    table::KeyHash,
+    usage::Usage,
 };
 
 /// A limit for each key, in this process or in Redis as it was made. Clones share it.
 ///
-/// Its keys have the operations of a [`RedisKey`](crate::RedisKey). A local one never returns a
-/// [`RedisError`], and is ready at once unless it waits.
+/// A local one never returns a [`RedisError`], and is ready at once unless it waits.
 ///
 /// ```
 /// use tickgate::{AnyLimiter, KeyedLimiter, RedisClient, RedisLimiter};
@@ -40,7 +45,7 @@ pub struct AnyLimiter<K: ?Sized>(pub(super) Inner<K>);
 
 pub(super) enum Inner<K: ?Sized> {
     Local(Arc<dyn Table<K>>),
-    Redis(RedisLimiter<K>),
+    Redis(Arc<redis::Limit>, RandomState, Parts<K>),
 }
 
 /// A `KeyedLimiter` with any clock and hasher.
@@ -56,26 +61,34 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher + Send + Sync> Table<K> for Keye
 
 impl<K: Hash + ?Sized> AnyLimiter<K> {
     /// The limit of one key, with all its operations.
+    #[inline]
     pub fn key<'a>(&'a self, key: &'a K) -> AnyKey<'a, K> {
+        self.plain(Some(key))
+    }
+
+    /// Requests with no key share one limit.
+    #[inline]
+    pub(super) fn plain<'a>(&'a self, key: Option<&'a K>) -> AnyKey<'a, K> {
         AnyKey(match &self.0 {
-            Inner::Local(table) => KeyInner::Local(table.limit_of(Some(key))),
-            Inner::Redis(limiter) => KeyInner::Redis(limiter.key(key)),
+            Inner::Local(table) => KeyInner::Local(table.limit_of(key)),
+            Inner::Redis(limit, hasher, parts) => {
+                let hash = key.map_or(KeyHash::KEYLESS, |key| KeyHash::of(key, hasher));
+                KeyInner::Redis(InRedis { limit, key: (hash, key, *parts), own: None })
+            }
         })
     }
 
-    /// The limit of one key under a `policy` of its own, as in [`KeyedLimiter::key_with`].
+    /// The limit of one key under a `policy` of its own, as in [`KeyedLimiter::key_with`]. In Redis, such
+    /// a key takes no leases.
     ///
     /// # Errors
-    /// If the limiter's own `key_with` refuses the policy.
+    /// If [`set_policy`](Self::set_policy) would refuse the policy.
     pub fn key_with<'a>(
         &'a self,
         key: &'a K,
         policy: Policy,
     ) -> Result<AnyKey<'a, K>, PolicyError> {
-        Ok(AnyKey(match &self.0 {
-            Inner::Local(table) => KeyInner::Local(table.limit_of(Some(key)).with_policy(&policy)?),
-            Inner::Redis(limiter) => KeyInner::Redis(limiter.key_with(key, policy)?),
-        }))
+        self.key(key).with_policy(policy)
     }
 
     /// Short for `self.key(key).try_acquire()`.
@@ -94,24 +107,46 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
         self.key(key).try_acquire_n(cost).await
     }
 
-    /// Forgets what `key` has used, and ends its pause.
+    /// Short for `self.key(key).usage()`.
     ///
     /// # Errors
     /// If Redis gives no answer.
+    pub async fn usage(&self, key: &K) -> Result<Usage, RedisError> {
+        self.key(key).usage().await
+    }
+
+    /// Forgets what `key` has used, and ends its pause. Other processes' leases and queues see it within 1 s.
+    ///
+    /// # Errors
+    /// If Redis gives no answer. The key may or may not have been reset.
     pub async fn reset(&self, key: &K) -> Result<(), RedisError> {
-        match &self.0 {
-            Inner::Local(table) => table.limit_of(Some(key)).reset(),
-            Inner::Redis(limiter) => limiter.reset(key).await?,
+        match self.key(key).0 {
+            KeyInner::Local(limit) => limit.reset(),
+            KeyInner::Redis(key) => key.remote().reset().await?,
         }
         Ok(())
     }
+}
 
+impl<K: ?Sized> AnyLimiter<K> {
     /// The policy in force.
     #[must_use]
     pub fn policy(&self) -> Policy {
         match &self.0 {
             Inner::Local(table) => table.store().policy(),
-            Inner::Redis(limiter) => limiter.policy(),
+            Inner::Redis(limit, ..) => limit.policy(KeyHash::KEYLESS),
+        }
+    }
+
+    /// As [`KeyedLimiter::set_policy`]. For a limit in Redis, it is what this process goes by: call it in
+    /// each. A key there changes when it is next decided on.
+    ///
+    /// # Errors
+    /// If the algorithm or a window's period would change. The old policy stays in force.
+    pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
+        match &self.0 {
+            Inner::Local(table) => set_policy(table.store(), policy),
+            Inner::Redis(limit, ..) => limit.set_policy(policy),
         }
     }
 
@@ -120,7 +155,7 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
     pub fn stats(&self) -> Stats {
         match &self.0 {
             Inner::Local(table) => table.store().stats(),
-            Inner::Redis(limiter) => limiter.stats(),
+            Inner::Redis(limit, ..) => limit.counts.stats(),
         }
     }
 }
@@ -136,7 +171,7 @@ where
     }
 }
 
-/// With an `Arc`, you keep a handle for `set_policy`.
+/// With an `Arc`, you keep a handle for snapshots.
 impl<K, C, S> From<Arc<KeyedLimiter<K, C, S>>> for AnyLimiter<K>
 where
     K: Hash + ?Sized + 'static,
@@ -148,22 +183,18 @@ where
     }
 }
 
-impl<K: ?Sized> From<RedisLimiter<K>> for AnyLimiter<K> {
-    fn from(limiter: RedisLimiter<K>) -> Self {
-        Self(Inner::Redis(limiter))
-    }
-}
-
 impl<K: ?Sized> Clone for AnyLimiter<K> {
     fn clone(&self) -> Self {
         Self(match &self.0 {
             Inner::Local(table) => Inner::Local(Arc::clone(table)),
-            Inner::Redis(limiter) => Inner::Redis(limiter.clone()),
+            Inner::Redis(limit, hasher, parts) => {
+                Inner::Redis(Arc::clone(limit), hasher.clone(), *parts)
+            }
         })
     }
 }
 
-impl<K: Hash + ?Sized> fmt::Debug for AnyLimiter<K> {
+impl<K: ?Sized> fmt::Debug for AnyLimiter<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AnyLimiter").field("policy", &self.policy()).finish_non_exhaustive()
     }

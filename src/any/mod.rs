@@ -16,6 +16,8 @@ mod key;
 mod limiter;
 #[cfg(feature = "redis")]
 mod mixed;
+#[cfg(feature = "redis")]
+mod redis;
 
 #[cfg(feature = "tower")]
 pub(crate) use self::{
@@ -25,8 +27,9 @@ pub(crate) use self::{
 #[cfg(feature = "redis")]
 pub use self::{
     combined::{AnyClaim, AnyCombined},
-    key::{AnyKey, AnyReservation},
+    key::{AnyKey, AnyReservation, RedisKey, RedisReservation},
     limiter::AnyLimiter,
+    redis::{RedisBuilder, RedisLimiter},
 };
 #[cfg(feature = "tower")]
 pub(crate) use crate::wait::{Joint, Outcome};

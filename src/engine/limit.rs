@@ -75,7 +75,11 @@ impl Limit<'_> {
 
     /// The policy that it comes with.
     pub(crate) fn packed(&self) -> Packed {
-        if self.target.own.is_none() { self.store.current().packed } else { self.target.own }
+        match self.store.keys() {
+            Some(_) if self.target.own.is_none() => self.store.current().packed,
+            // Without keys there is none to tell apart.
+            Some(_) | None => self.target.own,
+        }
     }
 
     /// Counts a call. One that costs nothing is a look.

@@ -9,7 +9,7 @@ use crate::{
     denied::Verdict,
     sync::Ordering::Relaxed,
     table::Resident,
-    units::Nanos,
+    units::{Nanos, Word},
 };
 
 /// How a state was stored.
@@ -112,12 +112,15 @@ impl AnyStore<'_> {
         state: &mut State,
     ) -> (Verdict, bool) {
         let (word, extras, had_log) = (state.word, state.extras, state.log.is_some());
-        // A look that names no policy sees the key's own.
-        if (target.own != extras.own || extras.own_switch != 0)
-            && target.gives_rule
-            && !(op.is_look() && target.own.is_none())
-        {
-            self.give_rule(target, packed, state);
+        if target.own != extras.own || extras.own_switch != 0 {
+            // An idle key equals an absent one.
+            if state.is_idle() {
+                self.start_afresh(target, packed, state);
+            }
+            // A look that names no policy sees the key's own.
+            if target.gives_rule && !(op.is_look() && target.own.is_none()) {
+                self.give_rule(target, packed, state);
+            }
             state.has_new_rule &= !op.is_look();
         }
         let verdict = state.apply(op);
@@ -127,6 +130,15 @@ impl AnyStore<'_> {
             || state.extras != extras
             || state.log.as_ref().map_or(had_log, |log| log.is_edited);
         (verdict, has_changed && !op.is_look())
+    }
+
+    /// Makes `state` that of a key which has never called, in a table whose policy is `table`.
+    pub(super) fn start_afresh(&self, target: &Target, table: Packed, state: &mut State) {
+        (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
+        if target.own.switch_bits() == 0 {
+            (state.extras.own, state.extras.own_period) = (target.own, target.period);
+        }
+        self.set_rule(state, table, state.now);
     }
 
     /// Takes a key to its own policy or, with none, to its table's. Even a refusal stores that, or

@@ -193,7 +193,7 @@ impl<'a> Limit<'a> {
     }
 }
 
-pub(super) fn set_policy(store: &AnyStore<'_>, policy: Policy) -> Result<(), PolicyError> {
+pub(crate) fn set_policy(store: &AnyStore<'_>, policy: Policy) -> Result<(), PolicyError> {
     if !store.set_policy(policy)? {
         return Ok(());
     }

@@ -15,6 +15,8 @@ mod throttled;
 #[cfg(any(feature = "tokio", feature = "async"))]
 pub(crate) use self::acquire::Acquire;
 pub(crate) use self::calls::Local;
+#[cfg(feature = "redis")]
+pub(crate) use self::calls::set_policy;
 pub use self::{
     combined::{Combined, CombinedDenied},
     keyed::{CapacityError, Key, KeyParts, KeyedBuilder, KeyedLimiter},

@@ -13,7 +13,7 @@ use super::{
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3_600);
 
-/// A connection to Redis 7 or Valkey, which any number of [limiters](super::RedisLimiter) share.
+/// A connection to Redis 7 or Valkey, which any number of [limiters](crate::RedisLimiter) share.
 ///
 /// It connects on first use, and again by itself after a failure, so Redis may be down when it is
 /// built. Clones share the connection, of which each Tokio runtime has its own.
@@ -42,7 +42,7 @@ impl RedisClient {
         Self::cluster_builder(urls).build()
     }
 
-    /// A client of the primary that the sentinels at `urls` watch. It asks them again when that fails.
+    /// A client of the primary that the sentinels at `urls` watch. It follows a failover at once.
     ///
     /// `primary` is the name that they know it by, or a URL with that name for a host, such as
     /// `rediss://user:password@mymaster/1`.
@@ -79,7 +79,7 @@ impl RedisClient {
     /// trying.
     ///
     /// # Errors
-    /// If a decision would be degraded.
+    /// If a decision would be degraded, or a server says that it evicts keys.
     pub async fn ping(&self) -> Result<(), RedisError> {
         self.link.ping().await
     }

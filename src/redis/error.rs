@@ -5,6 +5,8 @@ use std::{error::Error, fmt, sync::Arc};
 pub struct RedisError {
     kind: RedisErrorKind,
     message: Arc<str>,
+    /// The call did not run, because its keys may lie on different servers.
+    pub(super) is_split: bool,
 }
 
 /// What kind of fault a [`RedisError`] is.
@@ -27,10 +29,10 @@ pub enum RedisErrorKind {
 
 impl RedisError {
     pub(super) fn new(kind: RedisErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string().into() }
+        Self { kind, message: message.to_string().into(), is_split: false }
     }
 
-    pub(super) fn invalid(message: impl fmt::Display) -> Self {
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
         Self::new(RedisErrorKind::InvalidInput, message)
     }
 

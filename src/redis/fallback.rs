@@ -1,24 +1,45 @@
 //! Carries out orders while Redis gives no answer, on a local table that the first outage allocates.
 
-use std::sync::{
-    Mutex, OnceLock,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    mem,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use super::{
-    WhenDown,
-    last_known::LastKnown,
-    lock,
-    order::{Address, Demand, Op, Order, Receipt, Reply},
+    Limit,
+    entries::Last,
+    order::{Address, Op, Receipt, Reply, Request, Way},
 };
 use crate::{
-    algorithm::{Op as LocalOp, State, Turn},
+    algorithm::{Kind, Op as LocalOp, State, Turn, Use},
     clock::{self, Clock},
-    engine::{Limit, Store, Target, WhenFull},
+    engine::{self, Store, Target, WhenFull},
     local::keyed::builder::keys_for,
     policy::Policy,
+    table::KeyHash,
     units::{Nanos, Owed},
 };
+
+/// What decides while Redis gives no answer. Such a decision is
+/// [degraded](crate::Decision::is_degraded), and Redis never hears of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WhenDown {
+    /// The same policy, in each process by itself: `n` processes then admit up to `n` times it. A key
+    /// starts from what this process last heard of it.
+    #[default]
+    Local,
+    /// This policy, in each process by itself, such as one process's share of the limit. A key
+    /// starts with the same part of it used as this process last heard.
+    LocalPolicy(Policy),
+    /// Admit everything that could ever fit.
+    Allow,
+    /// Refuse everything, with a retry time of 1 s.
+    Refuse,
+}
 
 /// The wall clock, from an origin that is set once the table is built. Until then it reads zero, so the
 /// table's windows count from that origin. Relaxed: the `OnceLock` publishes it.
@@ -32,147 +53,153 @@ impl Clock for FromAnEdge {
 
 pub(super) struct Fallback {
     when_down: WhenDown,
-    policy: Policy,
     max_keys: usize,
     keys: OnceLock<Store<FromAnEdge>>,
-    last_known: Mutex<LastKnown>,
 }
 
 impl Fallback {
-    pub(super) fn new(when_down: WhenDown, limiters: Policy, max_keys: usize) -> Self {
-        let policy = match when_down {
-            WhenDown::Local => limiters,
+    pub(super) fn new(when_down: WhenDown, max_keys: usize) -> Self {
+        Self { when_down, max_keys, keys: OnceLock::new() }
+    }
+
+    pub(super) fn reset(&self, key: KeyHash) {
+        self.keys.get().inspect(|keys| keys.any().limit(Target::of(key)).reset());
+    }
+
+    /// The table, under the policy that stands in for the limiter's `usual` one.
+    fn keys(&self, usual: Policy) -> &Store<FromAnEdge> {
+        let policy = match self.when_down {
+            WhenDown::Local => usual,
             WhenDown::LocalPolicy(local) => local,
             WhenDown::Allow => Policy::unlimited(),
             WhenDown::Refuse => Policy::closed(),
         };
-        let last_known = LastKnown::new(max_keys).into();
-        Self { when_down, policy, max_keys, keys: OnceLock::new(), last_known }
-    }
-
-    fn keeps_state(&self) -> bool {
-        match self.when_down {
-            WhenDown::Local | WhenDown::LocalPolicy(_) => true,
-            WhenDown::Allow | WhenDown::Refuse => false,
-        }
-    }
-
-    /// Notes what Redis has answered to `order`.
-    pub(super) fn hear(&self, Order { address, op }: &Order, reply: &Reply) {
-        if self.keeps_state() {
-            lock(&self.last_known).note(address, reply, clock::system_time());
-        }
-        if let (Op::Reset, Some(keys)) = (op, self.keys.get()) {
-            keys.any().limit(Target::of(address.hash)).reset();
-        }
-    }
-
-    fn keys(&self) -> &Store<FromAnEdge> {
-        self.keys.get_or_init(|| {
-            let with = |max_keys| {
-                keys_for(
-                    max_keys,
-                    self.policy,
-                    WhenFull::default(),
-                    false,
-                    FromAnEdge(u64::MAX.into()),
-                )
-            };
-            let wanted = if self.keeps_state() { self.max_keys } else { 1 };
-            let keys = with(wanted).or_else(|_| with(1)).expect("memory for one key");
-            let period =
-                self.policy.rate().map_or(1, |rate| Nanos::saturating_from(rate.period()).0);
-            let edge = clock::system_time().0 / period * period;
-            keys.clock().0.store(edge, Relaxed);
+        let keys = self.keys.get_or_init(|| {
+            let clock = || FromAnEdge(u64::MAX.into());
+            let with = |max_keys| keys_for(max_keys, policy, WhenFull::default(), false, clock());
+            let keys = with(self.max_keys).or_else(|_| with(1)).expect("memory for one key");
+            let period = policy.rate().map_or(1, |rate| Nanos::saturating_from(rate.period()).0);
+            keys.clock().0.store(clock::system_time().0 / period * period, Relaxed);
             keys
-        })
-    }
-
-    /// The key's limit, once it has used at least the share of it that Redis last said.
-    fn caught_up(&self, &Address { hash, program, .. }: &Address) -> Limit<'_> {
-        let plain = self.keys().any().limit(Target::of(hash));
-        let own = (program.is_own && self.when_down == WhenDown::Local).then_some(program.policy);
-        let limit = own.and_then(|own| plain.with_policy(&own).ok()).unwrap_or(plain);
-        // Held throughout, or another caller could find the key in neither place.
-        let mut last_known = lock(&self.last_known);
-        if let Some((share, paused_for)) = last_known.take(hash, &program, clock::system_time()) {
-            let state = &mut limit.look();
-            let lacking = share.of(state.in_force().limit()).0.saturating_sub(state.used().0);
-            if lacking > 0 && state.switch.is_none() {
-                state.adopt(Owed(lacking));
-                let _ = limit.run(&LocalOp::Restore(state), &mut State::blank());
-            }
-            limit.pause(paused_for);
+        });
+        if keys.any().policy() != policy {
+            // By way of a switch, the algorithm can change too.
+            _ = [Policy::closed(), policy].map(|policy| keys.any().set_policy(policy));
         }
-        limit
+        keys
     }
+}
 
+impl Limit {
     #[cold]
-    pub(super) fn run(&self, Order { address, op }: &Order) -> Reply {
-        let (limit, state) = (self.caught_up(address), &mut State::blank());
-        let origin = Nanos(self.keys().clock().0.load(Relaxed));
-        let mut looked = |taken| {
+    pub(super) fn fall_back(&self, address: &Address, op: Op) -> Reply {
+        let (key, program) = (address.hash, &address.program);
+        // Held until the table has caught up, or another caller could find the key in neither place.
+        let mut stripe = self.entries.lock(key);
+        let keys = self.fallback.keys(stripe.program.recording);
+        let mut limit = keys.any().limit(Target::of(key));
+        if program.is_own && self.fallback.when_down == WhenDown::Local {
+            limit = limit.with_any_policy(&program.recording);
+        }
+        if let Some(entry) = stripe.entries.get_mut(&key) {
+            catch_up(limit, mem::take(&mut entry.last), self.now());
+            entry.has_lost_waiters = true;
+        }
+        drop(stripe);
+        if program.rule.is_switch() {
+            limit = limit.with_any_policy(&program.policy);
+        }
+
+        let (origin, state) = (Nanos(keys.clock().0.load(Relaxed)), &mut State::blank());
+        let mut reply = Reply::new(0, Nanos::ZERO, program.idle());
+        match op {
+            Op::Request(request) => reply = ask(limit, request, state),
+            Op::Look(_) | Op::Export | Op::Cancel(Receipt::Redis { .. }) => {}
+            Op::Charge(units) | Op::Excess(units) | Op::UnlimitedExcess(units) => {
+                _ = limit.charge(units)
+            }
+            Op::Refund(units) => limit.refund(units),
+            Op::Surplus(units, stamp) | Op::Undo(units, stamp) => {
+                let stamp =
+                    if limit.look().rule.follows_wall() { stamp } else { stamp.since(origin) };
+                limit.give_back(&LocalOp::Surplus(units, stamp));
+            }
+            Op::Cancel(Receipt::Fallback(receipt)) => {
+                reply.taken = limit.give_back(&LocalOp::Cancel(receipt)).moved_word().into();
+            }
+            Op::Pause(span) => limit.pause(span),
+            Op::Reset => limit.reset(),
+        }
+        if !matches!(op, Op::Request(_)) {
             *state = limit.look();
-            Reply::new(taken, Nanos::ZERO, state.status())
-        };
-        let mut gave = |op| looked(limit.give_back(&op).moved_word().into());
-        let reply = match *op {
-            Op::Take(demand) => ask(limit, demand, true, state),
-            Op::Peek(demand) => ask(limit, demand, false, state),
-            // It reserves nothing, since Redis may be back before that would be due.
-            Op::Turn { cost, late, .. } => {
-                let turn =
-                    Turn { cost, beside: 0, since: limit.store.now().since(late), leaving: 0 };
-                let taken = limit.run(&LocalOp::Turn(turn), state);
-                let (taken, delay) =
-                    taken.map_or_else(|early| (0, early.wait), |_| (cost, Nanos::ZERO));
-                Reply::new(taken, delay, state.status())
-            }
-            Op::Look | Op::Withdraw(Receipt::Redis { .. }) => looked(0),
-            Op::Owe(units) => looked(units),
-            Op::Charge(units) | Op::ChargeMore(units) => {
-                limit.charge(units);
-                looked(0)
-            }
-            Op::Refund(units) => gave(LocalOp::Refund(units)),
-            Op::Surplus { units, stamp } | Op::Undo { units, stamp } => {
-                let is_wall = limit.look().rule.follows_wall();
-                gave(LocalOp::Surplus(units, if is_wall { stamp } else { stamp.since(origin) }))
-            }
-            Op::Withdraw(Receipt::Fallback(receipt)) => gave(LocalOp::Cancel(receipt)),
-            Op::Pause(span) => {
-                limit.pause(if self.keeps_state() { span } else { Nanos::ZERO });
-                looked(0)
-            }
-            Op::Reset => {
-                limit.reset();
-                looked(0)
-            }
-        };
-        let status = reply.status.charged_at(origin.plus(state.now).plus(reply.delay));
+        }
+        let status = state.status().charged_at(origin.plus(state.now));
         Reply { status, paused_for: state.paused_for(), is_degraded: true, ..reply }
     }
 }
 
-/// The waiters that come first are in Redis's queue, which the local table does not know of.
-fn ask(limit: Limit<'_>, demand: Demand, takes: bool, state: &mut State) -> Reply {
-    let Demand { cost, most, max_wait, ahead, .. } = demand;
-    let _ = limit.run(&LocalOp::Peek(0), state);
-    let before = state.status();
+/// Makes `limit` use at least the share of it that Redis `last` said, less what has been earned since.
+fn catch_up(limit: engine::Limit<'_>, last: Last, now: Nanos) {
+    // A pause hides the use, unless that outlasts it.
+    let (state, left) = (&mut limit.look(), last.idle_at.since(now.max(last.paused_until)));
+    if left > Nanos::ZERO && state.switch.is_none() {
+        let (rule, lacks) =
+            (state.rule, |used: u128, state: &State| Owed(used.saturating_sub(state.used().0)));
+        let used = |share: u128| share * u128::from(rule.limit());
+        match rule.kind() {
+            Kind::Token | Kind::Leaky | Kind::Sliding => {
+                let fading = Owed::whole(left.0).0 / u128::from(rule.window().0.max(left.0));
+                state.adopt(lacks(used(last.share.min(fading)), state));
+            }
+            Kind::Fixed | Kind::Wall | Kind::Switch => state.adopt(lacks(used(last.share), state)),
+            Kind::First | Kind::Rolling => {
+                state.recall(&[Use { units: Owed(used(last.share)).rounded_up(), ends_in: left }]);
+            }
+        }
+        let _ = limit.run(&LocalOp::Restore(state), &mut State::blank());
+    }
+    limit.pause(last.paused_until.since(now));
+}
+
+/// The waiters are in this process's queue for Redis, which the local table does not know of.
+fn ask(limit: engine::Limit<'_>, request: Request, state: &mut State) -> Reply {
+    let Request { way, cost, most, max_wait, ahead, late, .. } = request;
+    let _ = limit.run(&LocalOp::Follow, state);
     state.extras.queued = ahead;
-    if takes && state.may_wait(cost, max_wait).is_ok() {
-        // Another caller may take some of what is there meanwhile.
-        for cost in [most.min(state.available()).max(cost), cost] {
-            let reserved = limit.run(&LocalOp::Reserve { cost, max_wait }, state);
-            state.extras.queued = ahead;
-            if let Ok(receipt) = reserved {
-                let delay = receipt.due.since(state.now);
-                let receipt = (delay != Nanos::ZERO).then_some(Receipt::Fallback(receipt));
-                return Reply { receipt, ..Reply::new(cost, delay, state.status()) };
+    let since = if late == Nanos::ZERO || !state.rule.is_bucket() {
+        Nanos::NEVER
+    } else {
+        state.now.since(late)
+    };
+    let most = most.min(state.available()).max(cost);
+    let op = match way {
+        Way::Reserve => Some(LocalOp::Reserve { cost, max_wait }),
+        Way::Take | Way::Join | Way::Turn | Way::Pass => {
+            Some(LocalOp::Turn(Turn { cost: most, beside: ahead, since, leaving: 0 }))
+        }
+        Way::Peek | Way::Stand | Way::Preview => None,
+    };
+    let taken = op.map(|op| limit.run(&op, state));
+    state.extras.queued = ahead;
+    match taken {
+        Some(Ok(receipt)) => {
+            let delay = receipt.due.since(state.now);
+            let receipt = (delay != Nanos::ZERO).then_some(Receipt::Fallback(receipt));
+            Reply { receipt, ..Reply::new(most, delay, state.status()) }
+        }
+        _ => {
+            // Another caller may have taken some of what was there.
+            let delay = state.due_in(cost).max(Nanos(taken.is_some().into()));
+            let room_in = if way == Way::Join && delay != Nanos::NEVER {
+                state.room_in(cost)
+            } else {
+                Nanos::ZERO
+            };
+            Reply {
+                room_in,
+                least: state.due_behind(0, cost),
+                ..Reply::new(0, delay, state.status())
             }
         }
     }
-    let due_in = state.due_in(cost);
-    let room_in = if due_in == Nanos::NEVER { due_in } else { state.room_in(cost) };
-    Reply { room_in, ..Reply::new(0, due_in, before) }
 }

@@ -1,200 +1,192 @@
-//! Units that were paid for in Redis and are spent here, and the last thing that Redis said.
+//! Units that were paid for in Redis and are spent here, and the last refusal.
 
-use std::sync::{Mutex, MutexGuard};
+use std::{mem, sync::Arc};
 
-use super::{RedisError, lock};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Remote,
+    order::{Op, Reply, Request, Way},
+};
 use crate::{
-    algorithm::Status,
-    clock::{Clock, Uptime},
-    denied::Denied,
-    local::keyed::builder::sized_for,
-    table::{KeyHash, Value, Values},
+    algorithm::{Kind, Level, Status},
+    decision::Decision,
     units::{Nanos, Units},
 };
 
-/// How long a lease, and a remembered refusal, lasts at most.
-pub(super) const LIFETIME: Nanos = Nanos(1_000_000_000);
 pub(super) const MAX_BATCH: Units = 1_000_000;
+/// How long a lease, and a remembered refusal, lasts at most. What a lease has left is back within a second.
+pub(super) const LIFETIME: Nanos = Nanos(900_000_000);
 
-const TICK: Nanos = Nanos(1_000_000);
-/// Above any lease, and a power of two.
-const RADIX: Units = 1 << 20;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+/// Times are the limiter's.
+#[derive(Default)]
 pub(super) struct Lease {
     pub(super) units: Units,
-    /// Stored rounded down to a tick.
-    pub(super) ends: Nanos,
+    ends: Nanos,
+    /// When the last call for a lease was sent, what it took, and the status after it.
+    fetched: Option<(Nanos, Units, Status)>,
+    /// When it was heard, and the longest wait that it holds for.
+    pub(super) refusal: Option<(Nanos, Nanos, Decision)>,
+    /// Held while fetching, so that a crowd which finds a lease empty makes one round trip.
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Lease {
+    pub(super) fn lasts(&self, now: Nanos) -> bool {
+        self.recent(now).is_some() || Arc::strong_count(&self.turn) > 1
+    }
+
+    fn recent(&self, now: Nanos) -> Option<(Nanos, Units, Status)> {
+        self.fetched.filter(|(at, ..)| now.since(*at) < LIFETIME)
+    }
+
+    /// Nothing more is spent of it. What it has left still goes back.
+    pub(super) fn end(&mut self) {
+        (self.ends, self.refusal) = (Nanos::ZERO, None);
+    }
+
+    pub(super) fn forget(&mut self) {
+        (self.units, self.refusal) = (0, None);
+    }
+
     #[inline]
-    fn of(value: Value, now: Nanos) -> Self {
-        let lease = Self { units: value % RADIX, ends: Nanos(value / RADIX * TICK.0) };
-        if now < lease.ends { lease } else { Self::default() }
+    fn left(&self, now: Nanos) -> Units {
+        if now < self.ends { self.units } else { 0 }
     }
 
-    /// The end is in the high bits, so a full table drops the lease that ends first.
+    pub(super) fn spend_up_to(&mut self, most: Units, now: Nanos) -> Units {
+        let spent = self.left(now).min(most);
+        self.units -= spent;
+        spent
+    }
+
+    /// Pays `cost`, or repeats the refusal that Redis would.
     #[inline]
-    fn value(self) -> Value {
-        self.ends.0 / TICK.0 * RADIX + self.units
-    }
-}
-
-/// Redis's last answer for a key.
-#[derive(Clone, Copy)]
-pub(super) struct Memo {
-    pub(super) key: KeyHash,
-    /// When the call was sent.
-    pub(super) at: Nanos,
-    pub(super) cost: Units,
-    pub(super) max_wait: Nanos,
-    /// The units taken at once, or the refusal.
-    pub(super) verdict: Result<Units, Denied>,
-    pub(super) status: Status,
-}
-
-/// Keys that hash alike share one. That costs them round trips, and nothing else.
-#[derive(Default)]
-struct Fetching {
-    /// Held while fetching, so that a crowd which finds a lease empty makes one round trip.
-    turn: tokio::sync::Mutex<()>,
-    memo: Mutex<Option<Memo>>,
-}
-
-/// The right to fetch a key's next lease.
-pub(super) struct Turn<'a> {
-    _guard: tokio::sync::MutexGuard<'a, ()>,
-    pub(super) waited: bool,
-}
-
-pub(super) struct Leases<C> {
-    table: Values,
-    uptime: Uptime<C>,
-    fetching: Box<[Fetching]>,
-    pub(super) batch: Units,
-}
-
-impl<C: Clock> Leases<C> {
-    pub(super) fn new(batch: Units, max_keys: usize, clock: C) -> Result<Self, RedisError> {
-        let table = sized_for(max_keys, Values::new).map_err(RedisError::invalid)?;
-        let mut fetching = Vec::new();
-        fetching.try_reserve_exact(max_keys).map_err(RedisError::invalid)?;
-        fetching.resize_with(max_keys, Fetching::default);
-        Ok(Self { table, uptime: Uptime::new(clock), fetching: fetching.into(), batch })
-    }
-
-    pub(super) fn now(&self) -> Nanos {
-        self.uptime.now()
-    }
-
-    /// Replaces the key's lease with what `change` makes of it. One that has ended has no units.
-    #[inline]
-    fn update<T>(&self, key: KeyHash, change: impl Fn(Lease) -> (Lease, T)) -> T {
-        let now = self.now();
-        let lapsed = Lease { units: 0, ends: now.plus(TICK) }.value();
-        self.table.update(key, lapsed, |value| {
-            // One that has ended stays as it is, for `take_ending_at`.
-            let old = Lease::of(value, now);
-            let (new, answer) = change(old);
-            (if new == old { value } else { new.value() }, answer)
-        })
-    }
-
-    /// Pays `cost` from the lease of `key`, and returns what is left. Lock-free.
-    #[inline]
-    pub(super) fn spend(&self, key: KeyHash, cost: Units) -> Option<Units> {
-        self.update(key, |lease| {
-            let left = lease.units.checked_sub(cost);
-            (Lease { units: left.unwrap_or(lease.units), ..lease }, left)
-        })
-    }
-
-    pub(super) fn spend_up_to(&self, key: KeyHash, most: Units) -> Units {
-        self.update(key, |lease| {
-            (Lease { units: lease.units.saturating_sub(most), ..lease }, lease.units.min(most))
-        })
-    }
-
-    /// Takes what is left of the key's lease, if that is the one that `ends` then. It may have ended.
-    pub(super) fn take_ending_at(&self, key: KeyHash, ends: Nanos) -> Units {
-        let spent = Lease { units: 0, ends }.value();
-        self.table.update(key, 0, |value| match value.checked_sub(spent) {
-            Some(units) if units < RADIX => (spent, units),
-            _ => (value, 0),
-        })
-    }
-
-    /// Takes the key's whole lease, unless it has `cost` units or more.
-    pub(super) fn take_below(&self, key: KeyHash, cost: Units) -> Lease {
-        let none = Lease::default();
-        self.update(key, |lease| if lease.units < cost { (none, lease) } else { (lease, none) })
-    }
-
-    /// Keeps the larger of `lease` and the key's own, so a key never holds more than a batch.
-    pub(super) fn deposit(&self, key: KeyHash, lease: Lease) {
-        self.update(key, |own| (if lease.units > own.units { lease } else { own }, ()));
-    }
-
-    pub(super) async fn turn(&self, key: KeyHash) -> Turn<'_> {
-        let turn = &self.fetching(key).turn;
-        match turn.try_lock() {
-            Ok(guard) => Turn { _guard: guard, waited: false },
-            Err(_) => Turn { _guard: turn.lock().await, waited: true },
+    pub(super) fn answer(&mut self, cost: Units, max_wait: Nanos, now: Nanos) -> Option<Decision> {
+        if let Some((at, _, status)) = self.fetched.filter(|_| (1..=self.left(now)).contains(&cost))
+        {
+            self.units -= cost;
+            return Some(Decision::new(
+                cost,
+                Ok(()),
+                self.added_to(status.aged(now.since(at)), now),
+            ));
         }
-    }
-
-    /// Whether the last round trip found nothing to take at once.
-    pub(super) fn was_dry(&self, key: KeyHash) -> bool {
-        self.remembered(key).is_some_and(|(memo, _)| memo.verdict.unwrap_or(0) == 0)
-    }
-
-    /// How many units to fetch for a request of `cost`. It doubles while leases are used up in
-    /// time, so that a quiet key does not pay for a batch that it never uses.
-    pub(super) fn next_batch(&self, key: KeyHash, cost: Units) -> Units {
-        let last = self.remembered(key).and_then(|(memo, _)| memo.verdict.ok()).unwrap_or(0);
-        (2 * last).min(self.batch).max(cost)
-    }
-
-    /// The refusal that Redis would repeat, if it is remembered.
-    pub(super) fn refusal(
-        &self,
-        key: KeyHash,
-        cost: Units,
-        max_wait: Nanos,
-    ) -> Option<(Denied, Status)> {
-        let (memo, age) = self.remembered(key)?;
-        let denied = memo.verdict.err()?;
         // The retry time holds only for the same request.
-        (cost == memo.cost && max_wait == memo.max_wait && age < denied.wait)
-            .then(|| (denied.with_wait(denied.wait.since(age)), memo.status.aged(age)))
+        let (at, _, refused) = self.refusal.filter(|it| (it.1, it.2.cost) == (max_wait, cost))?;
+        let (age, denied) = (now.since(at), refused.verdict.err()?);
+        let wait = if denied.wait == Nanos::NEVER { denied.wait } else { denied.wait.since(age) };
+        (age < LIFETIME.min(denied.wait))
+            .then(|| Decision::new(cost, Err(denied.with_wait(wait)), refused.status.aged(age)))
     }
 
-    /// Where the limit stood in Redis, if that is remembered.
-    pub(super) fn status(&self, key: KeyHash) -> Option<Status> {
-        self.remembered(key).map(|(memo, age)| memo.status.aged(age))
+    pub(super) fn remember(&mut self, refused: Decision, max_wait: Nanos, now: Nanos) {
+        self.refusal = Some((now, max_wait, refused));
     }
 
-    pub(super) fn remember(&self, memo: Memo) {
-        *self.memo(memo.key) = Some(memo);
+    /// The status in Redis, with these units counted as available.
+    #[inline]
+    pub(super) fn added_to(&self, status: Status, now: Nanos) -> Status {
+        let level = status.level();
+        let remaining = level.remaining.saturating_add(self.left(now)).min(status.rule.limit());
+        status.with_level(Level { remaining, ..level })
     }
 
-    pub(super) fn forget(&self, key: KeyHash) {
-        self.memo(key).take_if(|memo| memo.key == key);
+    /// How many units to fetch. It doubles while leases are used up in time, so that a quiet key does not
+    /// pay for a batch that it never uses.
+    pub(super) fn next_batch(&self, now: Nanos) -> Units {
+        2 * self.recent(now).map_or(0, |(_, taken, _)| taken)
     }
 
-    /// The key's memo and its age, while it lasts.
-    fn remembered(&self, key: KeyHash) -> Option<(Memo, Nanos)> {
-        let memo = self.memo(key).filter(|memo| memo.key == key)?;
-        let age = self.now().since(memo.at);
-        (age < LIFETIME).then_some((memo, age))
+    /// Takes in what a call that was sent `at` has `taken`, of which `units` are for later.
+    pub(super) fn deposit(&mut self, (at, taken, status): (Nanos, Units, Status), units: Units) {
+        // The lifetime counts from before the call, so a lease never outlives its window.
+        let has_edges = matches!(status.rule.kind(), Kind::Fixed | Kind::Wall);
+        let lifetime = if has_edges { status.reset_after().min(LIFETIME) } else { LIFETIME };
+        (self.units, self.ends, self.fetched) =
+            (units, at.plus(lifetime), Some((at, taken, status)));
+    }
+}
+
+impl Remote {
+    /// Runs `work` with the key's lease and the time, if the key leases.
+    pub(super) fn with_lease<T>(&self, work: impl FnOnce(&mut Lease, Nanos) -> T) -> Option<T> {
+        self.limit.batch.filter(|_| !self.address.program.is_own)?;
+        let (key, now) = (self.address.hash, self.limit.now());
+        Some(work(self.limit.entries.lock(key).entry(key, now).lease.get_or_insert_default(), now))
     }
 
-    fn memo(&self, key: KeyHash) -> MutexGuard<'_, Option<Memo>> {
-        lock(&self.fetching(key).memo)
+    fn lease<T>(&self, work: impl FnOnce(&mut Lease, Nanos) -> T) -> T {
+        self.with_lease(work).expect("only a key that leases renews")
     }
 
-    fn fetching(&self, key: KeyHash) -> &Fetching {
-        &self.fetching[key.among(self.fetching.len())]
+    /// Fetches what the key's lease lacks for `cost`. The holder of the key's turn fetches a new
+    /// lease with it, which serves those who wait for the turn.
+    pub(super) async fn renew(&self, cost: Units) -> Reply {
+        let program = &self.address.program;
+        let may_lease = program.rule.allows_leases() || program.rule.kind() == Kind::First;
+        let batch = self.limit.batch.filter(|_| may_lease).unwrap_or(1);
+        // Round trips in single file would hold up a crowd that no lease serves. So a caller goes alone
+        // if its cost is a batch, if the turn is slow to come, or if the one before it found nothing.
+        let mut turn = None;
+        if cost < batch {
+            let lock = self.lease(|lease, _| Arc::clone(&lease.turn));
+            turn = Arc::clone(&lock).try_lock_owned().ok();
+            if turn.is_none() {
+                turn = timeout(self.limit.link.timeout() / 4, lock.lock_owned()).await.ok();
+                turn = turn.filter(|_| self.lease(|lease, now| lease.next_batch(now)) > 0);
+            }
+            match self.lease(|lease, now| lease.answer(cost, Nanos::ZERO, now)) {
+                Some(Decision { verdict: Ok(()), status, .. }) => {
+                    return Reply::new(cost, Nanos::ZERO, status);
+                }
+                Some(Decision { verdict: Err(denied), status, .. }) => {
+                    return Reply::new(0, denied.wait, status);
+                }
+                None => {}
+            }
+        }
+
+        let (at, (old, ends), most) = self.lease(|lease, now| {
+            (now, (lease.spend_up_to(cost - 1, now), lease.ends), lease.next_batch(now).min(batch))
+        });
+        let lacking = cost - old;
+        let most = if turn.is_some() { most.max(lacking) } else { lacking };
+        let (request, _) = self.arrive(Request { most, ..Request::new(Way::Take, lacking) });
+        let (mut reply, fault) = self.limit.run(&self.address, Op::Request(request)).await;
+        if fault.is_some() {
+            // The fallback lends nothing.
+            let unused = Op::Undo(reply.taken.saturating_sub(lacking), reply.status.at);
+            reply.status = self.limit.fall_back(&self.address, unused).status;
+        }
+        let units = if fault.is_none() { reply.taken.saturating_sub(lacking) } else { 0 };
+        reply.status = self.lease(|lease, now| {
+            match reply.taken {
+                0 if lease.ends == ends => lease.units += old,
+                taken @ 1.. if turn.is_some() && fault.is_none() => {
+                    lease.deposit((at, taken, reply.status), units)
+                }
+                _ => {}
+            }
+            if reply.taken == 0 {
+                lease.fetched.iter_mut().for_each(|fetched| fetched.1 = 0);
+            }
+            lease.added_to(reply.status, now)
+        });
+        if units > 0 {
+            tokio::spawn(self.clone().return_rest(at, reply.status.at));
+        }
+        Reply { taken: if reply.taken > 0 { cost } else { 0 }, ..reply }
+    }
+
+    /// Corrects the charge with this `stamp` by what is left of the lease that was fetched `at`.
+    async fn return_rest(self, at: Nanos, stamp: Nanos) {
+        sleep(at.plus(LIFETIME).since(self.limit.now()).duration()).await;
+        let rest = self.lease(|lease, _| {
+            lease.fetched.filter(|fetched| fetched.0 == at).map(|_| mem::take(&mut lease.units))
+        });
+        if let Some(units @ 1..) = rest {
+            _ = self.change(Op::Surplus(units, stamp)).await;
+        }
     }
 }

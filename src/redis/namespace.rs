@@ -1,33 +1,35 @@
-//! The names of the keys in Redis: `prefix:v1:name:algorithm:key`. `docs/redis.md` has the format.
+//! The names of the keys in Redis: `prefix:v1:name:algorithm:key`. `docs/internals/formats.md` has the format.
 
 use std::{
     fmt::{Display, Write},
-    sync::Arc,
+    net::{IpAddr, SocketAddr},
 };
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{RedisError, program::Program};
+use super::RedisError;
 
-pub(super) const DEFAULT_PREFIX: &str = "tickgate";
+pub(crate) const DEFAULT_PREFIX: &str = "tickgate";
 /// Changes only when a release cannot read what an earlier one stored under the same name.
-const FORMAT: &str = "v1";
+pub(super) const VERSION: &str = ":v1:";
 /// Everything else is percent-encoded, so a key has no `:` to reach another limiter's keys and no
 /// `{` to choose a cluster slot.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-/// A longer key is stored as its digest, so that strangers cannot choose how much memory it takes.
-const MAX_KEY_BYTES: usize = 128;
+/// A key this long may be a secret, so it is stored as its digest. That also bounds the memory that it takes.
+const DIGEST_FROM: usize = 20;
+/// Format 1 stored keys up to this length as they were.
+const OLD_MAX_BYTES: usize = 128;
 const MAX_NAME_BYTES: usize = 128;
 
 /// Shows each part of a key to a visitor.
-pub(super) type Parts<K> = fn(&K, &mut dyn FnMut(&dyn Display));
+pub(crate) type Parts<K> = fn(&K, &mut dyn FnMut(&dyn Display));
 
 /// A key of two to four parts that are `Display`, for
-/// [`RedisLimiter::tuple_builder`](super::RedisLimiter::tuple_builder). The trait is sealed.
+/// [`RedisLimiter::tuple_builder`](crate::RedisLimiter::tuple_builder). The trait is sealed.
 #[allow(private_bounds, reason = "seals the trait")]
 pub trait TupleKey: HasParts {}
 
-pub(super) trait HasParts {
+pub(crate) trait HasParts {
     fn parts(&self, visit: &mut dyn FnMut(&dyn Display));
 }
 
@@ -48,38 +50,50 @@ tuple_key!(A 0, B 1, C 2);
 tuple_key!(A 0, B 1, C 2, D 3);
 
 /// What the names of one limiter's keys begin with.
-pub(super) struct Namespace(String);
+pub(super) fn namespace(prefix: &str, name: &str) -> Result<String, RedisError> {
+    check("prefix", prefix, "-._:")?;
+    check("name", name, "-._")?;
+    Ok(format!("{prefix}{VERSION}{name}:"))
+}
 
-impl Namespace {
-    pub(super) fn new(prefix: &str, name: &str) -> Result<Self, RedisError> {
-        check("prefix", prefix, "-._:")?;
-        check("name", name, "-._")?;
-        Ok(Self(format!("{prefix}:{FORMAT}:{name}:")))
+/// What a key's name ends with. The marks `!` and `#` cannot begin an escaped part.
+pub(super) struct Name {
+    pub(super) stored: String,
+    /// Its name in format 1, if that is another.
+    pub(super) old: Option<String>,
+}
+
+impl Name {
+    pub(super) fn plain(stored: &str) -> Self {
+        Self { stored: stored.to_owned(), old: None }
     }
 
-    /// The marks `!` and `#` cannot begin an escaped part.
-    pub(super) fn name_of<K: ?Sized>(
-        &self,
-        program: &Program,
-        key: Option<&K>,
-        parts: Parts<K>,
-    ) -> Arc<str> {
-        let mut name = String::with_capacity(self.0.len() + 96);
-        _ = write!(name, "{}{program}", self.0);
-        let Some(key) = key else { return (name + ":!").into() };
-        parts(key, &mut |part| match part.to_string() {
-            text if text.len() > MAX_KEY_BYTES => {
-                _ = write!(name, ":#{}", sha1_smol::Sha1::from(text).digest());
+    /// Requests with no key share one limit.
+    pub(super) fn of<K: ?Sized>(key: Option<&K>, parts: Parts<K>) -> Self {
+        let Some(key) = key else { return Self::plain(":!") };
+        let (mut stored, mut old) = (String::with_capacity(48), None::<String>);
+        parts(key, &mut |part| {
+            let text = part.to_string();
+            let add = |name: &mut String, is_digest| match is_digest {
+                true => _ = write!(name, ":#{}", sha1_smol::Sha1::from(&text).digest()),
+                false => name.extend([":"].into_iter().chain(utf8_percent_encode(&text, ESCAPED))),
+            };
+            let was_digest = text.len() > OLD_MAX_BYTES;
+            let is_digest = was_digest || (text.len() >= DIGEST_FROM && !is_address(&text));
+            if is_digest != was_digest || old.is_some() {
+                add(old.get_or_insert_with(|| stored.clone()), was_digest);
             }
-            text => name.extend([":"].into_iter().chain(utf8_percent_encode(&text, ESCAPED))),
+            add(&mut stored, is_digest);
         });
-        name.into()
+        Self { stored, old }
     }
+}
 
-    /// The key that `ping` writes and deletes.
-    pub(super) fn probe(&self, program: &Program) -> Arc<str> {
-        format!("{}{program}:!ping", self.0).into()
-    }
+/// Also with a port, or as a network.
+fn is_address(text: &str) -> bool {
+    let network = text.split_once('/').filter(|(_, bits)| bits.parse::<u8>().is_ok());
+    network.map_or(text, |(address, _)| address).parse::<IpAddr>().is_ok()
+        || text.parse::<SocketAddr>().is_ok()
 }
 
 fn check(what: &str, text: &str, marks: &str) -> Result<(), RedisError> {

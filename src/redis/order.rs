@@ -2,87 +2,106 @@
 
 use std::sync::Arc;
 
-use super::{link::LAST_RETRY, program::Program};
+use super::{link::LAST_RETRY, namespace::Name, program::Program};
 use crate::{
     algorithm::{self, Status},
     decision::Decision,
-    denied::{Denied, Reason},
+    denied::{Denied, Reason, Verdict},
     table::KeyHash,
     units::{Nanos, Units},
 };
 
 /// A key: its place in this process, its name in Redis, and the policy that it comes with.
 #[derive(Clone)]
-pub(crate) struct Address {
+pub(super) struct Address {
     pub(super) hash: KeyHash,
-    pub(super) name: Arc<str>,
-    pub(super) program: Program,
+    pub(super) name: Arc<Name>,
+    pub(super) program: Arc<Program>,
 }
 
-/// A request for `1 <= cost <= limit`.
-#[derive(Clone, Copy)]
-pub(super) struct Demand {
-    pub(super) cost: Units,
-    /// It takes up to this much if that is there now.
-    pub(super) most: Units,
-    /// It reserves if it fits within this.
-    pub(super) max_wait: Nanos,
-    /// The units of this process's queue, which must fit first.
-    pub(super) ahead: Units,
-    /// So many more were leased before, and are good only in the present window.
-    pub(super) prepaid: Units,
-}
-
-impl Demand {
-    pub(super) fn now(cost: Units) -> Self {
-        Self { cost, most: cost, max_wait: Nanos::ZERO, ahead: 0, prepaid: 0 }
+impl Address {
+    pub(super) fn is_same_key(&self, other: &Self) -> bool {
+        self.name.stored == other.name.stored && self.program.prefix == other.program.prefix
     }
 }
 
-/// A stamp is the wall time of a charge, as in `Status::at`.
+/// What a request does, by the numbers that `apply.lua` has for them.
+///
+/// Those up to `Pass` take the cost if it fits. A newcomer must fit beside all who wait, in any process. A
+/// waiter must fit beside those before it here, and the first of each other process that came before it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Way {
+    #[default]
+    Take = 1,
+    /// Or else, it counts as waiting, if it fits within `max_wait`.
+    Join,
+    /// It comes before those who wait, and takes the cost for any time within `max_wait`.
+    Reserve,
+    /// That of this process's first waiter. If it is refused, others leave room for it.
+    Turn,
+    /// That of a waiter with other limits too.
+    Pass,
+    /// Answers as `Take` would.
+    Peek,
+    /// Answers as `Turn` would, and others leave room for it.
+    Stand,
+    /// Answers as `Pass` would.
+    Preview,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Request {
+    pub(super) way: Way,
+    pub(super) cost: Units,
+    /// It takes up to this much if that is there now.
+    pub(super) most: Units,
+    pub(super) max_wait: Nanos,
+    /// The units before it in this process's queue.
+    pub(super) ahead: Units,
+    /// How long it has waited.
+    pub(super) age: Nanos,
+    /// A bucket dates the charge back by up to this.
+    pub(super) late: Nanos,
+    /// Corrects what Redis takes this process's queue to hold: so much at least, and perhaps at most.
+    pub(super) queued: (Units, Option<Units>),
+}
+
+impl Request {
+    pub(super) fn new(way: Way, cost: Units) -> Self {
+        Self { way, cost, most: cost, ..Self::default() }
+    }
+}
+
+/// As [`algorithm::Op`]. A stamp is the wall time of a charge, as in `Status::at`.
 #[derive(Clone, Copy)]
 pub(super) enum Op {
-    Take(Demand),
-    /// A waiter's [`Op::Take`]. A bucket dates it back by up to `late`.
-    Turn {
-        cost: Units,
-        max_wait: Nanos,
-        late: Nanos,
-    },
-    /// Says what [`Op::Take`] would, and takes nothing.
-    Peek(Demand),
-    Look,
+    Request(Request),
+    /// With the most that this process's queue holds, if Redis may count some who have left.
+    Look(Option<Units>),
     Charge(Units),
-    /// From here on, a key that has been given another policy keeps that.
-    ChargeMore(Units),
+    /// From here on, a key keeps the policy that it has.
+    Excess(Units),
+    /// The same for what passed under `unlimited`. It is not recorded while a switch lasts.
+    UnlimitedExcess(Units),
     Refund(Units),
-    Surplus {
-        units: Units,
-        stamp: Nanos,
-    },
+    Surplus(Units, Nanos),
     /// Gives back as much of an unused charge as is sure to admit nothing extra.
-    Undo {
-        units: Units,
-        stamp: Nanos,
-    },
+    Undo(Units, Nanos),
     Pause(Nanos),
-    /// Gives a reservation back, if it is the last and not yet due.
-    Withdraw(Receipt),
-    /// A waiter has gone late, so a bucket must owe its units as of `LATE` ago.
-    Owe(Units),
+    Cancel(Receipt),
     Reset,
+    /// Answers with the stored bytes.
+    Export,
 }
 
 /// What it takes to give a reservation back.
 #[derive(Clone, Copy)]
-pub(super) enum Receipt {
-    /// Only the script reads the mark.
+pub(crate) enum Receipt {
+    /// Only the script reads the marks.
     Redis {
         units: Units,
         due: Nanos,
-        mark: f64,
-        /// A queue's is given back after a change of rate too, since its waiter asks again.
-        is_for_queue: bool,
+        marks: [f64; 2],
     },
     Fallback(algorithm::Receipt),
 }
@@ -91,73 +110,85 @@ pub(super) enum Receipt {
 pub(super) struct Order {
     pub(super) address: Address,
     pub(super) op: Op,
+    pub(super) origin: Origin,
+}
+
+/// Where the state of a key comes from, if it has none under its name.
+#[derive(Clone)]
+pub(super) enum Origin {
+    None,
+    /// [`Name::old`].
+    OldName,
+    Bytes(Vec<u8>),
 }
 
 /// Orders that run with nothing in between.
 pub(super) struct Call {
     pub(super) orders: Vec<Order>,
-    /// All take, or none does. Otherwise each runs only if the one before it [went](Reply::went).
+    /// All take, or none does. Otherwise each runs only if the one before it has no delay.
     pub(super) is_joint: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Reply {
+#[derive(Clone)]
+pub(super) struct Reply {
     pub(super) taken: Units,
     /// Until the cost fits, whether or not it was taken. After a charge, until the debt is cleared.
     pub(super) delay: Nanos,
+    /// The same, if nobody else waited.
+    pub(super) least: Nanos,
     /// Until a leaky bucket has room for a cost that it refused.
     pub(super) room_in: Nanos,
     pub(super) paused_for: Nanos,
     /// There is one for what was taken with a delay.
     pub(super) receipt: Option<Receipt>,
-    /// A reservation could not be withdrawn, because another rate has taken over.
-    pub(super) is_outdated: bool,
+    /// What was exported, or the text of the key's own policy, if that has answered a look.
+    pub(super) text: Vec<u8>,
     pub(super) is_degraded: bool,
     pub(super) status: Status,
 }
 
 impl Reply {
     pub(super) fn new(taken: Units, delay: Nanos, status: Status) -> Self {
+        let (room_in, paused_for, text) = Default::default();
         Self {
             taken,
             delay,
-            room_in: Nanos::ZERO,
-            paused_for: Nanos::ZERO,
+            least: delay,
+            room_in,
+            paused_for,
             receipt: None,
-            is_outdated: false,
+            text,
             is_degraded: false,
             status,
         }
     }
 
-    pub(super) fn went(&self) -> bool {
-        self.taken > 0 && self.delay == Nanos::ZERO
-    }
-
     /// What a caller is told who would wait for `max_wait`.
-    pub(super) fn verdict(&self, max_wait: Nanos) -> Result<(), Denied> {
-        let retry = match self.delay {
-            _ if self.taken > 0 => Nanos::ZERO,
+    pub(super) fn verdict(&self, max_wait: Nanos) -> Verdict {
+        let (retry, reason) = match self.delay {
+            _ if self.taken > 0 => return Ok(()),
             // The fallback never admits it, but Redis may once it is back.
-            Nanos::NEVER if self.is_degraded => Nanos::saturating_from(LAST_RETRY),
-            Nanos::NEVER => Nanos::NEVER,
-            delay => delay.since(max_wait).max(self.room_in),
-        };
-        let reason = match self.delay {
-            _ if retry == Nanos::ZERO => return Ok(()),
-            Nanos::NEVER if self.is_degraded => Reason::Outage,
-            _ if retry != Nanos::NEVER && self.room_in.min(max_wait) > Nanos::ZERO => {
-                Reason::QueueFull
+            Nanos::NEVER if self.is_degraded => (LAST_RETRY, Reason::Outage),
+            Nanos::NEVER => (Nanos::NEVER, Reason::Limit),
+            delay => {
+                let is_full = self.room_in.min(max_wait) > Nanos::ZERO;
+                (
+                    delay.since(max_wait).max(self.room_in),
+                    if is_full { Reason::QueueFull } else { Reason::Limit },
+                )
             }
-            _ => Reason::Limit,
         };
-        Err(Denied::after(retry).because(reason))
+        if retry == Nanos::ZERO { Ok(()) } else { Err(Denied::after(retry).because(reason)) }
     }
 
-    pub(super) fn decision(&self, cost: Units, verdict: Result<(), Denied>) -> Decision {
-        let is_closed = self.status.rule.limit() == 0;
-        let verdict = verdict.map_err(|denied| denied.explained(is_closed, self.paused_for));
+    pub(super) fn decision(&self, program: &Program, cost: Units, verdict: Verdict) -> Decision {
+        let verdict = verdict.map_err(|denied| denied.explained(false, self.paused_for));
+        let verdict = program.settles(cost).unwrap_or(verdict);
         let verdict = if self.is_degraded { verdict.map_err(Denied::degraded) } else { verdict };
         Decision { verdict, status: self.status, cost, degraded: self.is_degraded }
+    }
+
+    pub(super) fn own_policy(&self) -> Option<crate::Policy> {
+        str::from_utf8(&self.text).ok().filter(|text| !text.is_empty())?.parse().ok()
     }
 }

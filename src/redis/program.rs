@@ -1,178 +1,145 @@
 //! A policy as the script runs it: in whole numbers that Lua holds exactly.
 
-use std::fmt;
+use std::fmt::Write;
 
 use crate::{
-    algorithm::{Level, Rule, Status},
-    denied::Denied,
-    policy::{Algorithm, Policy, PolicyError, WindowStart},
+    algorithm::{Kind, Level, Rule, Status},
+    denied::{Denied, Verdict},
+    policy::{Calendar, Policy, PolicyError},
     units::{Nanos, Units},
 };
 
-/// The server's unit of time.
-pub(super) type Micros = u64;
-
 pub(super) const NANOS_PER_MICRO: u64 = 1_000;
-/// A bucket's debt is at most twice this, so that it stays below 2^53 with one more cost.
-const MAX_BUCKET: u128 = 1 << 51;
-/// A rate is rounded down by less than one part in this.
-const PRECISION: u128 = 1_000_000_000;
+/// The most that `scaled` in `numbers.lua` multiplies or divides by.
+const MAX_TERM: u128 = (1 << 49) - 1;
 
-/// The branches of the script, by the numbers that `open.lua` has for them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Branch {
-    /// `unlimited` and `closed` never go to Redis.
-    Switch = 0,
-    Token,
-    Leaky,
-    Fixed,
-    Month,
-    First,
-    Sliding,
-    Rolling,
-}
+/// Tells a limiter's queue from those of other processes. A double holds it exactly.
+pub(super) type Process = u64;
 
-impl Branch {
-    pub(super) fn is_bucket(self) -> bool {
-        match self {
-            Self::Token | Self::Leaky => true,
-            Self::Switch | Self::Fixed | Self::Month | Self::First => false,
-            Self::Sliding | Self::Rolling => false,
-        }
-    }
-
-    /// How many bytes of a state come before its tail.
-    pub(super) fn size(self) -> u8 {
-        match self {
-            Self::Token | Self::Leaky => 32,
-            Self::Fixed | Self::Month | Self::First => 16,
-            Self::Sliding => 24,
-            Self::Switch | Self::Rolling => 0,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Program {
+pub(crate) struct Program {
     pub(super) policy: Policy,
-    pub(super) branch: Branch,
-    /// The rate is `count` units in `span`. A window's span is its period.
-    pub(super) count: Units,
-    pub(super) span: Micros,
-    /// Whether it is one key's, and not the limiter's.
+    /// What use is recorded by. Under `unlimited` or `closed` it is the limit before, if there was one.
+    pub(super) recording: Policy,
+    pub(super) rule: Rule,
+    /// Whether the policy is one key's, and not the limiter's.
     pub(super) is_own: bool,
+    /// What the names of its keys begin with. It keeps states apart which mean different things.
+    pub(super) prefix: String,
+    /// For `policy_at` in `run.lua`.
+    pub(super) argument: Vec<u8>,
 }
 
 impl Program {
-    pub(super) fn new(policy: Policy) -> Result<Self, PolicyError> {
-        let branch = match (policy.algorithm(), policy.edges().start) {
-            (Algorithm::TokenBucket, _) => Branch::Token,
-            (Algorithm::LeakyBucket, _) => Branch::Leaky,
-            (Algorithm::FixedWindow, _) if policy.is_calendar_month() => Branch::Month,
-            (Algorithm::FixedWindow, WindowStart::First) => Branch::First,
-            (Algorithm::FixedWindow, _) => Branch::Fixed,
-            (Algorithm::SlidingWindow, _) => Branch::Sliding,
-            (Algorithm::RollingWindow, _) => Branch::Rolling,
-            (Algorithm::Unlimited | Algorithm::Closed, _) => Branch::Switch,
-        };
-        let inexact = |fix: &str| {
-            PolicyError::new(format!("the numbers of Redis scripts cannot hold `{policy}`: {fix}"))
-        };
-        let micro = u128::from(NANOS_PER_MICRO);
-        let (count, span) = match policy.rate().map(|rate| rate.fraction()) {
-            None => (0, 0),
-            Some((units, nanos)) if branch.is_bucket() => {
-                bucket_rate(units * micro, nanos, policy.limit())
-                    .ok_or_else(|| inexact("use a rounder rate or a smaller bucket"))?
-            }
-            Some((units, nanos)) if nanos.is_multiple_of(micro) => (units, nanos / micro),
-            Some(_) => return Err(inexact("use a period of whole microseconds")),
-        };
-        Ok(Self { policy, branch, count: count as Units, span: span as Micros, is_own: false })
+    pub(super) fn check(policy: &Policy) -> Result<(), PolicyError> {
+        let period = policy.rate().filter(|_| policy.algorithm().is_window()).map(|it| it.period());
+        if period.is_none_or(|period| period.subsec_nanos().is_multiple_of(1_000)) {
+            return Ok(());
+        }
+        let problem = format!("Redis cannot time `{policy}`: use a period of whole microseconds");
+        Err(PolicyError::new(problem))
     }
 
+    /// `policy` has passed [`Program::check`], and `usual` is the limiter's program until now.
+    pub(super) fn new(
+        (namespace, process): (&str, Process),
+        policy: Policy,
+        usual: Option<&Self>,
+        is_own: bool,
+    ) -> Self {
+        let recording = usual.filter(|_| policy.rate().is_none()).map_or(policy, |it| it.recording);
+        let (units, nanos) = recording.rate().map_or((0, 0), |rate| rate.fraction());
+        let (kind, micro) = (Rule::new(&recording).kind(), u128::from(NANOS_PER_MICRO));
+        let (count, span) = match kind {
+            Kind::Token | Kind::Leaky => fraction_below(units * micro, nanos),
+            _ if recording.is_calendar_month() => (0, 0),
+            _ => (0, nanos / micro),
+        };
+        let mut prefix = format!("{namespace}{}", recording.algorithm());
+        _ = match kind {
+            Kind::Token | Kind::Leaky | Kind::Switch => Ok(()),
+            Kind::First => write!(prefix, "-first-{span}us"),
+            Kind::Wall if span == 0 => write!(prefix, "-month"),
+            Kind::Fixed | Kind::Wall | Kind::Sliding | Kind::Rolling => write!(prefix, "-{span}us"),
+        };
+        let code = match kind {
+            Kind::Token | Kind::Switch => 1,
+            Kind::Leaky => 2,
+            Kind::Fixed => 3,
+            Kind::Wall => 4,
+            Kind::First => 5,
+            Kind::Sliding => 6,
+            Kind::Rolling => 7,
+        };
+        let calendar = (kind == Kind::Wall).then(|| Calendar::of(recording.scale()));
+        let (days, shift) = calendar.map_or((0, 0), |it| (it.days, it.shift / micro as i64));
+        let switch = if policy.rate().is_some() { 0 } else { 1 + u8::from(policy.limit() == 0) };
+        let mut argument =
+            vec![code, switch, is_own.into(), usual.is_some_and(|it| it.rule.is_switch()).into()];
+        let numbers = [recording.limit() as i64, count as i64, span as i64, days, shift];
+        let numbers = numbers.into_iter().chain([process as i64]);
+        argument.extend(numbers.flat_map(|number| (number as f64).to_be_bytes()));
+        if is_own && switch == 0 {
+            let text = policy.to_string();
+            argument.extend(format!("{text:0$}", text.len().next_multiple_of(8)).bytes());
+        }
+        Self { policy, recording, rule: Rule::new(&policy), is_own, prefix, argument }
+    }
+
+    /// A limiter that has never had a limit names no key in Redis.
     #[inline]
-    pub(super) fn rule(&self) -> Rule {
-        Rule::new(&self.policy)
+    pub(super) fn has_keys(&self) -> bool {
+        self.recording.rate().is_some()
     }
 
     /// The verdict on `cost`, if no state can change it.
     #[inline]
-    pub(super) fn settles(&self, cost: Units) -> Option<Result<(), Denied>> {
+    pub(super) fn settles(&self, cost: Units) -> Option<Verdict> {
         if cost > self.policy.limit() {
             return Some(Err(Denied::NEVER.explained(self.policy.limit() == 0, Nanos::ZERO)));
         }
-        (cost == 0 || self.branch == Branch::Switch).then_some(Ok(()))
-    }
-
-    /// `at` is wall time, which is what a correction finds its charge by.
-    #[inline]
-    pub(super) fn status(&self, at: Nanos, level: Level) -> Status {
-        let mut rule = self.rule();
-        if rule.follows_wall() {
-            rule.set_wall(at, at, at);
-        }
-        Status::known(rule, at, level)
+        (cost == 0 || !self.has_keys()).then_some(Ok(()))
     }
 
     #[inline]
     pub(super) fn idle(&self) -> Status {
         let (remaining, none) = (self.policy.limit(), Nanos::ZERO);
-        self.status(none, Level { remaining, more_in: none, reset_after: none })
+        status(self.rule, none, Level { remaining, more_in: none, reset_after: none })
     }
 
     /// The least by which so many `units` ahead in the queue delay a caller.
     pub(super) fn least_time_for(&self, units: Units) -> Nanos {
-        let nanos = |spans: u128| spans * u128::from(self.span * NANOS_PER_MICRO);
-        let nanos = match self.branch {
-            Branch::Switch => 0,
-            Branch::Token | Branch::Leaky => nanos(units.into()) / u128::from(self.count),
-            // February is shorter than the span.
-            Branch::Month => nanos((units / self.count).into()) * 28 / 30,
-            Branch::Fixed | Branch::First | Branch::Sliding | Branch::Rolling => {
-                nanos((units / self.count).into())
-            }
+        let Some((count, nanos)) = self.policy.rate().map(|rate| rate.fraction()) else {
+            return Nanos::ZERO;
         };
-        Nanos(nanos.min((u64::MAX / 2).into()) as u64)
+        let nanos = match u128::from(units) {
+            units if !self.policy.algorithm().is_window() => units.saturating_mul(nanos) / count,
+            // February is shorter than the period.
+            units if self.policy.is_calendar_month() => units / count * nanos / 30 * 28,
+            units => units / count * nanos,
+        };
+        Nanos(nanos.min(Nanos::MAX_UPTIME.0.into()) as u64)
     }
 }
 
-/// The part of a key's name that keeps states apart which mean different things.
-impl fmt::Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (algorithm, span) = (self.policy.algorithm(), self.span);
-        match self.branch {
-            Branch::Switch | Branch::Token | Branch::Leaky => algorithm.fmt(f),
-            Branch::Fixed | Branch::Sliding | Branch::Rolling => write!(f, "{algorithm}-{span}us"),
-            Branch::First => write!(f, "{algorithm}-first-{span}us"),
-            Branch::Month => write!(f, "{algorithm}-month"),
-        }
+/// `at` is wall time, which is what a correction finds its charge by.
+#[inline]
+pub(super) fn status(mut rule: Rule, at: Nanos, level: Level) -> Status {
+    if rule.follows_wall() {
+        rule.set_wall(at, at, at);
     }
+    Status::known(rule, at, level)
 }
 
-/// `units / micros` in terms that fit a bucket of `limit`: exactly, or else just below.
-fn bucket_rate(units: u128, micros: u128, limit: Units) -> Option<(u128, u128)> {
-    let longest = MAX_BUCKET / u128::from(limit);
-    let exact = fraction_below(units, micros, longest);
-    if exact.0 * micros == exact.1 * units {
-        return Some(exact);
-    }
-    // A shorter span leaves more room for debt and reservations.
-    [fraction_below(units, micros, longest >> 10), exact]
-        .into_iter()
-        .find(|&(count, span)| units * span - count * micros < (units * span).div_ceil(PRECISION))
-}
-
-/// The largest fraction up to `above / below` whose denominator is at most `longest` and whose numerator
-/// fits, by continued fractions.
-fn fraction_below(mut above: u128, mut below: u128, longest: u128) -> (u128, u128) {
-    // Each step moves one of two bounds towards the other, and they take turns.
+/// `above / below` in its lowest terms or, if those are too large, the nearest fraction under it that fits.
+fn fraction_below(mut above: u128, mut below: u128) -> (u128, u128) {
+    // By continued fractions: each step moves one of two bounds towards the other, and they take turns.
     let (mut bounds, mut moving) = ([(0, 1), (1, 0)], 0);
     while let Some(steps) = above.checked_div(below) {
         let ((count, span), (more_count, more_span)) = (bounds[moving], bounds[1 - moving]);
-        let room = [(MAX_BUCKET - count, more_count), (longest.saturating_sub(span), more_span)];
-        let fit =
-            room.iter().filter_map(|(room, each)| room.checked_div(*each)).fold(steps, u128::min);
+        let room = [(count, more_count), (span, more_span)].into_iter();
+        let fit = room
+            .filter_map(|(had, each)| (MAX_TERM - had).checked_div(each))
+            .fold(steps, u128::min);
         bounds[moving] = (count + fit * more_count, span + fit * more_span);
         if fit < steps {
             return bounds[0];

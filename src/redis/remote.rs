@@ -1,27 +1,22 @@
-//! One key's limit as an owned value, and requests to several such at once.
+//! The operations on one key in Redis. Each is an order or two, and a count.
 
-use std::{
-    hash::{BuildHasherDefault, DefaultHasher},
-    sync::Arc,
-};
-
-use futures_util::future::join_all;
-use tokio::sync::OwnedMutexGuard;
+use std::sync::Arc;
 
 use super::{
-    limit::Limit,
-    order::{Address, Call, Demand, Op, Order, Reply},
-    script::MAX_ORDERS,
+    Limit, RedisError,
+    order::{Address, Op, Receipt, Reply, Request, Way},
+    queue::Arrival,
 };
 use crate::{
+    algorithm::Status,
     decision::Decision,
     denied::Denied,
-    table::KeyHash,
     units::{Nanos, Units},
-    wait::{Claim, Outcome},
+    usage::Usage,
+    wait::Outcome,
 };
 
-/// It keeps its limiter alive.
+/// One key's limit. It keeps its limiter alive.
 #[derive(Clone)]
 pub(crate) struct Remote {
     pub(super) limit: Arc<Limit>,
@@ -29,181 +24,187 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub(crate) fn shares_limit(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.limit.link, &other.limit.link) && self.address.name == other.address.name
-    }
-
-    /// Decides and counts a request to this limit alone.
+    /// Decides and counts a request, and waits in the queue if it must.
     pub(crate) async fn decide(&self, cost: Units, max_wait: Nanos) -> Outcome {
-        let Self { limit, address } = self;
-        match limit.at_once(address.hash, &address.program, cost, max_wait, true) {
-            Some(decision) => Outcome { decision, delayed: false },
-            None => limit.decide(address, cost, max_wait).await,
-        }
-    }
-
-    /// For a call that `at_once` could not decide. If it may not sleep, it reserves.
-    #[cfg(feature = "tower")]
-    pub(crate) async fn ask(self, cost: Units, max_wait: Nanos, may_sleep: bool) -> Outcome {
-        if may_sleep {
-            return self.limit.decide(&self.address, cost, max_wait).await;
-        }
-        let (decision, reply) = self.limit.reserve(&self.address, cost, max_wait).await;
-        Outcome { decision, delayed: reply.receipt.is_some() }
-    }
-
-    pub(crate) fn count(&self, decision: &Decision, delayed: bool) {
-        self.limit.count(decision, delayed);
-    }
-
-    /// The right to ask again, among those in this process who wait for this limit and for others. Those
-    /// whom a `local` limit holds up have a turn of their own for each.
-    pub(crate) async fn turn(&self, local: Option<&Claim<'_>>) -> OwnedMutexGuard<()> {
-        let of_local = |claim: &Claim<'_>| {
-            let identity = claim.limit.identity();
-            KeyHash::of(identity, &BuildHasherDefault::<DefaultHasher>::new())
+        let way = if max_wait == Nanos::ZERO { Way::Take } else { Way::Join };
+        let (reply, arrival) = self.ask(Request { max_wait, ..Request::new(way, cost) }).await;
+        let outcome = match self.decision(cost, max_wait, &reply) {
+            decision if decision.is_admitted() && reply.taken < cost => {
+                Box::pin(self.wait(arrival, max_wait, &reply)).await
+            }
+            decision => Outcome { decision, delayed: false },
         };
-        self.limit.queues.turn(local.map_or(self.address.hash, of_local)).await
+        self.limit.count(&outcome.decision, outcome.delayed);
+        outcome
     }
 
-    /// Corrects on a task of `runtime`. The client's `last_error` has any failure.
+    /// As [`Remote::decide`], for a caller that has not tried the key's lease.
+    pub(crate) async fn decide_or_spend(&self, cost: Units, max_wait: Nanos) -> Outcome {
+        let is_plain = !self.address.program.is_own;
+        match is_plain.then(|| self.limit.at_once(self.address.hash, cost, max_wait)).flatten() {
+            Some(decision) => Outcome { decision, delayed: false },
+            None => self.decide(cost, max_wait).await,
+        }
+    }
+
+    /// Gives the delay too, and what it takes to cancel.
+    pub(crate) async fn reserve(
+        &self,
+        cost: Units,
+        max_wait: Nanos,
+    ) -> (Decision, Nanos, Option<Receipt>) {
+        let can_reserve = self.address.program.rule.can_reserve();
+        let (way, max_wait) =
+            if can_reserve { (Way::Reserve, max_wait) } else { (Way::Take, Nanos::ZERO) };
+        let (reply, _) = self.ask(Request { max_wait, ..Request::new(way, cost) }).await;
+        let decision = self.decision(cost, max_wait, &reply);
+        self.limit.count(&decision, reply.receipt.is_some());
+        (decision, reply.delay, reply.receipt)
+    }
+
+    pub(crate) async fn take_up_to(&self, most: Units) -> Units {
+        let leased = self.with_lease(|lease, now| lease.spend_up_to(most, now)).unwrap_or(0);
+        let (mut taken, mut is_degraded) = (leased, false);
+        if leased < most {
+            let (request, _) =
+                self.arrive(Request { most: most - leased, ..Request::new(Way::Take, 1) });
+            let (reply, _) = self.limit.run(&self.address, Op::Request(request)).await;
+            (taken, is_degraded) = (leased + reply.taken.min(most - leased), reply.is_degraded);
+        }
+        if most > 0 {
+            self.limit.counts.record(taken > 0, false, is_degraded);
+        }
+        taken
+    }
+
+    /// A newcomer's request. A key that leases asks for a lease first.
+    async fn ask(&self, request: Request) -> (Reply, Arrival<'_>) {
+        if request.cost == 0 {
+            return (self.look().await.0, self.arrive(request).1);
+        } else if self.with_lease(|_, _| ()).is_some() {
+            let reply = Box::pin(self.renew(request.cost)).await;
+            if reply.taken > 0 || request.way == Way::Take {
+                return (reply, self.arrive(Request::new(Way::Take, 0)).1);
+            }
+        }
+        let (request, mut arrival) = self.arrive(request);
+        let (reply, _) = self.limit.run(&self.address, Op::Request(request)).await;
+        arrival.is_in_doubt = false;
+        (reply, arrival)
+    }
+
+    /// A key that leases remembers a refusal.
+    fn decision(&self, cost: Units, max_wait: Nanos, reply: &Reply) -> Decision {
+        let decision = reply.decision(&self.address.program, cost, reply.verdict(max_wait));
+        if !decision.is_admitted() && !decision.is_degraded() {
+            self.with_lease(|lease, now| lease.remember(decision, max_wait, now));
+        }
+        decision
+    }
+
+    async fn look(&self) -> (Reply, Option<RedisError>) {
+        let queued = self.arrive(Request::default()).0.queued;
+        let (reply, fault) = self.limit.run(&self.address, Op::Look(queued.1)).await;
+        let status = self.with_lease(|lease, now| lease.added_to(reply.status, now));
+        (Reply { status: status.unwrap_or(reply.status), ..reply }, fault)
+    }
+
+    pub(crate) async fn usage(&self) -> Result<Usage, RedisError> {
+        let (reply, fault) = self.look().await;
+        let policy = reply.own_policy().unwrap_or(self.address.program.policy);
+        let mut usage = Usage::new(policy, reply.status, reply.paused_for);
+        usage.waiting = self.limit.waiting(self.address.hash);
+        fault.map_or(Ok(usage), Err)
+    }
+
+    /// Returns how long until the debt is cleared.
+    pub(crate) async fn charge(&self, cost: Units) -> Result<Nanos, RedisError> {
+        Ok(self.change(Op::Charge(cost)).await?.delay)
+    }
+
+    pub(crate) async fn refund(&self, units: Units) -> Result<(), RedisError> {
+        self.change(Op::Refund(units)).await.map(drop)
+    }
+
+    pub(crate) async fn pause(&self, span: Nanos) -> Result<(), RedisError> {
+        match &self.address.program {
+            _ if span == Nanos::ZERO => Ok(()),
+            program if program.has_keys() => self.change(Op::Pause(span)).await.map(drop),
+            program => Err(RedisError::invalid(format!(
+                "a limiter that has only been `{}` keeps nothing in Redis, so it has no pause",
+                program.policy
+            ))),
+        }
+    }
+
+    pub(crate) async fn reset(&self) -> Result<(), RedisError> {
+        self.limit.fallback.reset(self.address.hash);
+        self.change(Op::Reset).await.map(drop)
+    }
+
+    /// Returns whether the reservation is known to have been given back.
+    pub(crate) async fn cancel(&self, receipt: Receipt) -> bool {
+        let reply = match receipt {
+            Receipt::Fallback(_) => Ok(self.limit.fall_back(&self.address, Op::Cancel(receipt))),
+            Receipt::Redis { .. } => self.change(Op::Cancel(receipt)).await,
+        };
+        reply.is_ok_and(|reply| reply.taken > 0)
+    }
+
+    pub(crate) async fn correct(
+        &self,
+        decision: &Decision,
+        actual: Units,
+    ) -> Result<(), RedisError> {
+        let Decision { verdict, cost, status: Status { at, rule, .. }, degraded } = *decision;
+        let op = match verdict {
+            Ok(()) if actual > cost && rule.is_switch() => Op::UnlimitedExcess(actual - cost),
+            Ok(()) if actual > cost => Op::Excess(actual - cost),
+            Ok(()) if actual < cost && !rule.is_switch() => Op::Surplus(cost - actual, at),
+            Ok(()) | Err(Denied { .. }) => return Ok(()),
+        };
+        if !degraded {
+            return self.change(op).await.map(drop);
+        }
+        // Redis has never heard of the charge.
+        self.limit.fall_back(&self.address, op);
+        self.tell(op);
+        Ok(())
+    }
+
+    /// Corrects in the background. The client's `last_error` has any failure.
     #[cfg(feature = "tower")]
-    pub(crate) fn correct_on(
+    pub(crate) fn correct_later(
         self,
-        runtime: &tokio::runtime::Handle,
+        runtime: Option<&tokio::runtime::Handle>,
         decision: Decision,
         actual: Units,
     ) {
-        runtime.spawn(async move { self.limit.correct(&self.address, &decision, actual).await });
+        let link = Arc::clone(&self.limit.link);
+        link.finish(runtime, async move { _ = self.correct(&decision, actual).await });
     }
-}
 
-/// A request to several limits in Redis, no two of which are the same. It counts nothing.
-pub(crate) struct Joint<'a> {
-    claims: &'a [(&'a Remote, Units)],
-    /// The claims that one script can take together, by their indexes.
-    groups: Vec<Vec<usize>>,
-    /// One for each claim.
-    replies: Vec<Reply>,
-}
-
-impl<'a> Joint<'a> {
-    pub(crate) fn new(claims: &'a [(&'a Remote, Units)]) -> Self {
-        let (mut groups, mut replies) = (Vec::<Vec<usize>>::new(), Vec::new());
-        for (index, (Remote { limit, address }, cost)) in claims.iter().enumerate() {
-            let program = &address.program;
-            let never = program.settles(*cost).and_then(Result::err).map(|denied| denied.wait);
-            replies.push(Reply::new(0, never.unwrap_or_default(), program.idle()));
-            if program.policy.rate().is_none() {
-                continue;
-            }
-            let has_room = |group: &&mut Vec<usize>| {
-                let is_beside = Arc::ptr_eq(&claims[group[0]].0.limit.link, &limit.link);
-                is_beside && !limit.link.is_sharded() && group.len() < MAX_ORDERS
-            };
-            match groups.iter_mut().find(has_room) {
-                Some(group) => group.push(index),
-                None => groups.push(vec![index]),
-            }
+    /// Runs an order that is no request.
+    pub(super) async fn change(&self, op: Op) -> Result<Reply, RedisError> {
+        if matches!(op, Op::Reset | Op::Pause(_)) {
+            self.tell(op);
         }
-        Self { claims, groups, replies }
+        let (reply, fault) = self.limit.run(&self.address, op).await;
+        // A renewal may have been on its way.
+        self.tell(op);
+        fault.map_or(Ok(reply), Err)
     }
 
-    fn all_fit(&self) -> bool {
-        self.replies.iter().all(|reply| reply.delay == Nanos::ZERO)
-    }
-
-    /// Finds each limit's wait and status, and takes nothing.
-    pub(crate) async fn peek(&mut self) {
-        let replies = join_all(self.groups.iter().map(|group| self.ask(group, false))).await;
-        for (index, reply) in self.groups.iter().flatten().zip(replies.concat()) {
-            self.replies[*index] = reply;
-        }
-    }
-
-    /// Takes every cost or none, and says which.
-    pub(crate) async fn take(&mut self) -> bool {
-        // An undo may give back less than was taken, so a request that is sure to fail must not begin.
-        if self.groups.len() > 1 || !self.all_fit() {
-            self.peek().await;
-        }
-        for group in &self.groups {
-            if self.all_fit() {
-                let replies = self.ask(group, true).await;
-                group.iter().zip(replies).for_each(|(index, reply)| self.replies[*index] = reply);
+    /// Tells the key's lease and its queue of a change.
+    fn tell(&self, op: Op) {
+        self.limit.entries.with(self.address.hash, |entry| {
+            match (&mut entry.lease, op) {
+                (Some(lease), Op::Reset) => lease.forget(),
+                (Some(lease), Op::Pause(_)) => lease.end(),
+                (Some(lease), _) => lease.refusal = None,
+                (None, _) => {}
             }
-        }
-        if !self.all_fit() {
-            self.undo().await;
-        }
-        self.all_fit()
-    }
-
-    /// Gives back what was taken, as far as that is sure to admit nothing extra.
-    pub(crate) async fn undo(&mut self) {
-        let charged =
-            self.claims.iter().zip(&mut self.replies).filter(|(_, reply)| reply.taken > 0);
-        join_all(charged.map(async |((Remote { limit, address }, _), reply)| {
-            let op = Op::Undo { units: reply.taken, stamp: reply.status.at };
-            *reply = match reply.is_degraded {
-                true => limit.fallback.run(&Order { address: address.clone(), op }),
-                false => limit.run(address, op).await.0,
-            };
-            reply.taken = 0;
-        }))
-        .await;
-    }
-
-    /// Each limit's own verdict and status.
-    pub(crate) fn decisions(&self) -> impl Iterator<Item = Decision> {
-        self.claims.iter().zip(&self.replies).map(|((remote, cost), reply)| {
-            let verdict: Result<(), Denied> =
-                remote.address.program.settles(*cost).unwrap_or_else(|| reply.verdict(Nanos::ZERO));
-            reply.decision(*cost, verdict)
-        })
-    }
-
-    async fn ask(&self, group: &[usize], takes: bool) -> Vec<Reply> {
-        let claims = || group.iter().map(|index| self.claims[*index]);
-        let orders = |takes| {
-            let order = move |(Remote { limit, address }, cost): (&Remote, Units)| {
-                let demand = Demand { ahead: limit.queues.ahead(address), ..Demand::now(cost) };
-                let op = match address.program.settles(cost) {
-                    Some(_) => Op::Look,
-                    None if takes => Op::Take(demand),
-                    None => Op::Peek(demand),
-                };
-                Order { address: address.clone(), op }
-            };
-            claims().map(order).collect::<Vec<_>>()
-        };
-        let call = Arc::new(Call { orders: orders(takes), is_joint: true });
-        let fallbacks = || claims().map(|(remote, _)| &remote.limit.fallback);
-        let mut replies = match self.claims[group[0]].0.limit.link.run(&call).await {
-            Ok(replies) => {
-                fallbacks()
-                    .zip(&call.orders)
-                    .zip(&replies)
-                    .for_each(|((it, order), reply)| it.hear(order, reply));
-                replies
-            }
-            Err(_) => {
-                let run = |takes| {
-                    fallbacks().zip(orders(takes)).map(|(it, order)| it.run(&order)).collect()
-                };
-                let trial: Vec<Reply> = run(false);
-                if takes && trial.iter().all(|reply| reply.delay == Nanos::ZERO) {
-                    run(true)
-                } else {
-                    trial
-                }
-            }
-        };
-        for (reply, (remote, cost)) in replies.iter_mut().zip(claims()) {
-            if let Some(Err(denied)) = remote.address.program.settles(cost) {
-                reply.delay = denied.wait;
-            }
-        }
-        replies
+            entry.queue.as_mut().map(|queue| queue.change())
+        });
     }
 }

@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use redis::Cmd;
 
 use super::{
-    order::{Address, Call, Demand, Op, Order, Receipt, Reply},
-    program::{Micros, NANOS_PER_MICRO, Program},
+    order::{Call, Op, Order, Origin, Receipt, Reply, Request},
+    program::{NANOS_PER_MICRO, status},
 };
 use crate::{
-    algorithm::{LATE, Level},
+    algorithm::{Level, Rule},
     units::{Nanos, Units},
 };
 
@@ -17,20 +17,15 @@ use crate::{
 pub(super) const MAX_ORDERS: usize = 64;
 
 const BODY: &str = concat!(
-    include_str!("lua/open.lua"),
-    "if kind <= LEAKY then\n",
+    include_str!("lua/numbers.lua"),
     include_str!("lua/bucket.lua"),
-    "elseif kind <= MONTH then\n",
-    include_str!("lua/edges.lua"),
     include_str!("lua/fixed_window.lua"),
-    "elseif kind == FIRST then\n",
     include_str!("lua/first_window.lua"),
-    "elseif kind == SLIDING then\n",
     include_str!("lua/sliding_window.lua"),
-    "else\n",
     include_str!("lua/rolling_window.lua"),
-    "end\n",
-    include_str!("lua/close.lua"),
+    include_str!("lua/state.lua"),
+    include_str!("lua/apply.lua"),
+    include_str!("lua/run.lua"),
 );
 
 /// Its first line marks it as one that may write, so a replica or a full server refuses it before it runs.
@@ -53,22 +48,39 @@ impl Script {
         Self { sha: sha1_smol::Sha1::from(&source).digest().to_string(), source }
     }
 
-    /// A command that needs the script to be in the server's cache.
-    pub(super) fn by_name(&self, input: &Input<'_>) -> Cmd {
-        input.command("EVALSHA", &self.sha)
-    }
-
-    /// A command that also puts the script there.
-    pub(super) fn in_full(&self, input: &Input<'_>) -> Cmd {
-        input.command("EVAL", &self.source)
+    /// If the script is not taken to be in the server's cache, the command puts it there.
+    pub(super) fn command(&self, input: &Input<'_>, is_cached: bool) -> Cmd {
+        let Input { keys, orders, arguments } = input;
+        let (name, script) =
+            if is_cached { ("EVALSHA", &self.sha) } else { ("EVAL", &self.source) };
+        let size = script.len() + orders.len() + 64 * (keys.len() + arguments.len());
+        let mut command = Cmd::with_capacity(keys.len() + arguments.len() + 4, size);
+        command.arg(name).arg(script).arg(keys.len());
+        let mut name = String::new();
+        for (key, prefix) in keys {
+            name.clear();
+            name.extend([*prefix, key]);
+            command.arg(&name);
+        }
+        command.arg(orders).arg(arguments);
+        command
     }
 }
 
 /// The orders of one run. Numbers are doubles, which Lua reads without parsing and without rounding.
 #[derive(Default)]
 pub(super) struct Input<'a> {
-    keys: Vec<&'a str>,
-    bytes: Vec<u8>,
+    /// The end of each name, and its start.
+    pub(super) keys: Vec<(&'a str, &'a str)>,
+    orders: Vec<u8>,
+    arguments: Vec<&'a [u8]>,
+}
+
+/// Where `item` is in `list`, counted from 1. It is added if it is not there.
+fn number<T: PartialEq>(list: &mut Vec<T>, item: T) -> u8 {
+    let at = list.iter().position(|other| *other == item).unwrap_or(list.len());
+    list.extend((at == list.len()).then_some(item));
+    at as u8 + 1
 }
 
 impl<'a> Input<'a> {
@@ -84,113 +96,114 @@ impl<'a> Input<'a> {
         input
     }
 
-    fn push(&mut self, Order { address, op }: &'a Order, follows: bool, parts: u8) {
-        let Address { name, program: Program { policy, branch, count, span, is_own }, .. } =
-            address;
-        let key = self.keys.iter().position(|key| *key == &**name).unwrap_or_else(|| {
-            self.keys.push(name);
-            self.keys.len() - 1
-        });
-        let (code, cost, rest) = numbers(*op);
-        let (own, follows) = (u8::from(*is_own), u8::from(follows));
-        self.bytes.extend([key as u8 + 1, code, *branch as u8, branch.size(), own, follows, parts]);
-        let head = [cost, policy.limit(), *count, *span].map(|number| number as f64);
-        for number in head.iter().chain(if code == 0 { &[][..] } else { &rest }) {
-            self.bytes.extend(number.to_be_bytes());
+    fn push(&mut self, Order { address, op, origin }: &'a Order, follows: bool, parts: u8) {
+        let (name, program) = (&address.name, &address.program);
+        let key = number(&mut self.keys, (&name.stored, &program.prefix));
+        let policy = 1 + number(&mut self.arguments, &program.argument);
+        let (old, inherited) = match (origin, &name.old) {
+            (Origin::OldName, Some(old)) => (number(&mut self.keys, (old, &program.prefix)), 0),
+            (Origin::Bytes(bytes), _) => (0, 1 + number(&mut self.arguments, bytes)),
+            (Origin::None | Origin::OldName, _) => (0, 0),
+        };
+        let (code, cost, more) = numbers(*op);
+        let head =
+            [key, code, policy, old, inherited, follows.into(), parts, more.is_some().into()];
+        self.orders.extend(head);
+        for number in [cost as f64].iter().chain(more.iter().flatten()) {
+            self.orders.extend(number.to_be_bytes());
         }
-    }
-
-    fn command(&self, name: &str, script: &str) -> Cmd {
-        let text: usize = self.keys.iter().map(|key| key.len()).sum();
-        let mut command =
-            Cmd::with_capacity(self.keys.len() + 4, 16 + script.len() + text + self.bytes.len());
-        command.arg(name).arg(script).arg(self.keys.len()).arg(&self.keys).arg(&self.bytes);
-        command
     }
 }
 
-/// The code, the cost and the further numbers of `op`, as `open.lua` reads them. Code 0 has none of those.
-fn numbers(op: Op) -> (u8, Units, [f64; 7]) {
+/// The code, the cost and any further numbers of `op`, as `run.lua` reads them.
+fn numbers(op: Op) -> (u8, Units, Option<[f64; 7]>) {
     let micros = |span: Nanos| (span.0 / NANOS_PER_MICRO) as f64;
-    let asking = |Demand { most, max_wait, ahead, prepaid, .. }, late| {
-        [most as f64, micros(max_wait), ahead as f64, prepaid as f64, micros(late), 0.0, 0.0]
-    };
-    let finding = |stamp| [0.0, 0.0, 0.0, 0.0, 0.0, micros(stamp), 0.0];
-    let none = [0.0; 7];
+    let finding =
+        |stamp, [mark, other]: [f64; 2]| Some([micros(stamp), mark, other, 0.0, 0.0, 0.0, 0.0]);
     match op {
-        Op::Take(Demand { cost, most, max_wait: Nanos::ZERO, ahead: 0, prepaid: 0 })
-            if most == cost =>
-        {
-            (0, cost, none)
+        Op::Request(it) if it == Request::new(it.way, it.cost) => (it.way as u8, it.cost, None),
+        Op::Request(Request { way, cost, most, max_wait, ahead, age, late, queued }) => {
+            let [most, ahead, least] = [most, ahead, queued.0].map(|units| units as f64);
+            let highest = queued.1.map_or(-1.0, |units| units as f64);
+            (
+                way as u8,
+                cost,
+                Some([most, micros(max_wait), ahead, micros(age), micros(late), least, highest]),
+            )
         }
-        Op::Take(demand) => (1, demand.cost, asking(demand, Nanos::ZERO)),
-        Op::Turn { cost, max_wait, late } => {
-            (1, cost, asking(Demand { max_wait, ..Demand::now(cost) }, late))
-        }
-        Op::Peek(demand) => (2, demand.cost, asking(demand, Nanos::ZERO)),
-        Op::Look | Op::Withdraw(Receipt::Fallback(_)) => (3, 0, none),
-        Op::Charge(units) => (4, units, none),
-        Op::ChargeMore(units) => (5, units, none),
-        Op::Refund(units) => (6, units, none),
-        Op::Surplus { units, stamp } => (7, units, finding(stamp)),
-        Op::Undo { units, stamp } => (8, units, finding(stamp)),
-        Op::Pause(span) => (9, span.0.div_ceil(NANOS_PER_MICRO), none),
-        Op::Withdraw(Receipt::Redis { units, due, mark, is_for_queue }) => {
-            (10, units, [0.0, 0.0, 0.0, u8::from(is_for_queue).into(), 0.0, micros(due), mark])
-        }
-        Op::Owe(units) => (11, units, asking(Demand::now(units), LATE)),
-        Op::Reset => (12, 0, none),
+        Op::Look(queued) => (9, 0, queued.map(|units| [units as f64; 7])),
+        Op::Cancel(Receipt::Fallback(_)) => (9, 0, None),
+        Op::Charge(units) => (10, units, None),
+        Op::Excess(units) => (11, units, None),
+        Op::UnlimitedExcess(units) => (11, units, Some([0.0; 7])),
+        Op::Refund(units) => (12, units, None),
+        Op::Surplus(units, stamp) => (13, units, finding(stamp, [0.0; 2])),
+        Op::Undo(units, stamp) => (14, units, finding(stamp, [0.0; 2])),
+        Op::Pause(span) => (15, span.0.div_ceil(NANOS_PER_MICRO), None),
+        Op::Cancel(Receipt::Redis { units, due, marks }) => (16, units, finding(due, marks)),
+        Op::Reset => (17, 0, None),
+        Op::Export => (18, 0, None),
     }
 }
 
-/// What one run has answered: the time, and seven numbers for each order that ran.
+/// What one run has answered: the time, and a reply to each order that ran.
 pub(super) struct Output<'a> {
-    now: Nanos,
-    numbers: &'a [[u8; 8]],
+    clock: f64,
+    bytes: &'a [u8],
 }
 
 fn nanos(micros: f64) -> Nanos {
-    Nanos(NANOS_PER_MICRO).times(micros as Micros)
+    Nanos(NANOS_PER_MICRO).times(micros as u64)
 }
 
 impl<'a> Output<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Option<Self> {
-        let (now, numbers) = bytes.as_chunks().0.split_first()?;
-        Some(Self { now: nanos(f64::from_be_bytes(*now)), numbers })
+        let (clock, bytes) = bytes.split_first_chunk()?;
+        Some(Self { clock: f64::from_be_bytes(*clock), bytes })
     }
 
     /// The replies to the next call.
     pub(super) fn read(&mut self, call: &Call) -> Option<Vec<Reply>> {
-        let mut replies = Vec::with_capacity(call.orders.len());
+        let mut replies = Vec::<Reply>::with_capacity(call.orders.len());
         for order in &call.orders {
-            if !call.is_joint && replies.last().is_some_and(|last: &Reply| !last.went()) {
-                break;
+            if call.is_joint || replies.last().is_none_or(|last| last.delay == Nanos::ZERO) {
+                replies.push(self.reply(order)?);
             }
-            let (numbers, rest) = self.numbers.split_first_chunk()?;
-            self.numbers = rest;
-            replies.push(self.reply(order, numbers.map(f64::from_be_bytes)));
         }
         Some(replies)
     }
 
-    fn reply(&self, order: &Order, numbers: [f64; 7]) -> Reply {
-        let (program, is_for_queue) = (&order.address.program, matches!(order.op, Op::Turn { .. }));
-        let [taken, wait, remaining, idle_in, more_in, pause, note] = numbers;
-        let (taken, delay, remaining) = (taken as Units, nanos(wait), remaining as Units);
-        let level = Level { remaining, more_in: nanos(more_in), reset_after: nanos(idle_in) };
-        let is_reserved = taken > 0 && delay != Nanos::ZERO;
-        let due = if is_reserved { self.now.plus(delay) } else { self.now };
-        Reply {
-            room_in: if taken == 0 { nanos(note) } else { Nanos::ZERO },
-            paused_for: nanos(pause),
-            receipt: is_reserved.then_some(Receipt::Redis {
-                units: taken,
-                due,
-                mark: note,
-                is_for_queue,
-            }),
-            is_outdated: taken == 0 && note < 0.0,
-            ..Reply::new(taken, delay, program.status(due, level))
+    fn reply(&mut self, order: &Order) -> Option<Reply> {
+        let (numbers, rest) = self.bytes.split_first_chunk::<72>()?;
+        let numbers: [[u8; 8]; 9] = *numbers.as_chunks().0.first_chunk()?;
+        let [taken, due, remaining, more_at, idle_at, paused, mark, other, len] =
+            numbers.map(f64::from_be_bytes);
+        let (text, rest) = rest.split_at_checked(len as usize)?;
+        self.bytes = rest;
+        let until = |time: f64| {
+            if time >= u64::MAX as f64 { Nanos::NEVER } else { nanos(time - self.clock) }
+        };
+        let (taken, delay, program) = (taken as Units, until(due), &order.address.program);
+        let mut reply = Reply {
+            paused_for: until(paused),
+            text: text.to_vec(),
+            ..Reply::new(taken, delay, program.idle())
+        };
+        let level = Level {
+            remaining: remaining as Units,
+            more_in: until(more_at),
+            reset_after: until(idle_at),
+        };
+        let own = reply.own_policy().map(|policy| Rule::new(&policy));
+        reply.status = status(own.unwrap_or(program.rule), nanos(self.clock), level);
+        match (taken, delay) {
+            (0, _) => (reply.room_in, reply.least) = (until(mark), until(other)),
+            (_, Nanos::ZERO) => {}
+            (units, _) => {
+                reply.receipt =
+                    Some(Receipt::Redis { units, due: nanos(due), marks: [mark, other] })
+            }
         }
+        Some(reply)
     }
 }

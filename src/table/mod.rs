@@ -14,8 +14,6 @@ use std::{
     sync::PoisonError,
 };
 
-#[cfg(feature = "redis")]
-pub(crate) use self::values::Value;
 pub(crate) use self::{
     hint::prefetch,
     slot::{Bits, Moved, Resident},

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::{
-    algorithm::{Op, Receipt, Reply, State, Status},
+    algorithm::{Op, Packed, Receipt, Reply, State, Status},
     decision::Decision,
     denied::Denied,
     engine::Limit,
@@ -22,6 +22,15 @@ pub struct Claim<'a> {
 impl Claim<'_> {
     fn shares_limit(&self, other: &Self) -> bool {
         self.limit.identity() == other.limit.identity()
+    }
+
+    /// Where its limit stands. A request goes by a switch, also where a look would see a key's own policy.
+    pub(crate) fn status(&self) -> Status {
+        let mut state = self.limit.look();
+        if self.cost > 0 {
+            state.switch = Packed::switch(self.limit.packed().switch_bits()).or(state.switch);
+        }
+        state.status()
     }
 
     /// Whether the two name one key with different policies. A key has only one at a time.
@@ -130,7 +139,9 @@ impl<'a> Claims<'a> {
     pub(crate) fn longest_refusal(self, asker: Asker) -> Option<Refusal> {
         for (index, claim) in self.0.iter().enumerate() {
             if self.0[..index].iter().any(|earlier| claim.contradicts(earlier)) {
-                claim.limit.count(claim.cost, Counted::Refused);
+                if asker == Asker::Leaves || asker == Asker::Queues {
+                    claim.limit.count(claim.cost, Counted::Refused);
+                }
                 return Some((index, Denied::TWO_POLICIES));
             }
         }
@@ -175,7 +186,7 @@ impl<'a> Claims<'a> {
         let decide = |(index, claim): (usize, &Claim<'_>)| {
             let limit = self.distinct().position(|(_, other)| claim.shares_limit(&other));
             let charged = verdict.as_ref().ok().zip(limit).map(|(all, limit)| all[limit]);
-            let status = charged.unwrap_or_else(|| claim.limit.look().status());
+            let status = charged.unwrap_or_else(|| claim.status());
             let denied = verdict.as_ref().err().filter(|(refused, _)| *refused == index);
             Decision::new(claim.cost, denied.map_or(Ok(()), |(_, denied)| Err(*denied)), status)
         };

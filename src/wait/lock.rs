@@ -10,6 +10,7 @@ use super::queue::{GRACE, Locked};
 use crate::{
     algorithm::{Op, Receipt, Reply, State},
     engine::{AnyStore, Limit, Target, Waiters},
+    policy::{Policy, PolicyError},
     sync::MutexGuard,
     table::KeyHash,
     units::Nanos,
@@ -94,9 +95,19 @@ impl Limit<'_> {
         reply
     }
 
+    /// This key under a `policy` of its own, which reaches its waiters at once.
+    #[inline(always)]
+    pub(crate) fn under(self, policy: &Policy) -> Result<Self, PolicyError> {
+        let limit = self.with_policy(policy)?;
+        if self.store.has_queues() {
+            limit.tell_waiters_of_policy();
+        }
+        Ok(limit)
+    }
+
     /// Gives a key that has waiters this handle's policy, so that they need not wait for a decision on it.
     #[cold]
-    pub(crate) fn tell_waiters_of_policy(&self) {
+    fn tell_waiters_of_policy(&self) {
         let state = &mut State::blank();
         if self.as_it_is().run(&Op::Look, state).is_ok() && state.extras.queued > 0 {
             let _ = self.decide(&Op::Follow, state);

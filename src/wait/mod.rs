@@ -17,6 +17,8 @@ mod timer;
 pub use self::claim::Claim;
 #[cfg(any(feature = "tower", feature = "redis"))]
 pub(crate) use self::claim::Outcome;
+#[cfg(feature = "redis")]
+pub(crate) use self::progress::stands;
 pub(crate) use self::{
     claim::{Asker, Claims, Joint, Refusal},
     lock::review_all,

@@ -17,7 +17,7 @@ use super::{
     queue::{GRACE, Locked},
 };
 use crate::{
-    algorithm::{LATE, Op, State, Status, Turn},
+    algorithm::{LATE, Op, Rule, State, Status, Turn},
     denied::Denied,
     engine::{Group, Waiter},
     queue::Ticket,
@@ -27,6 +27,12 @@ use crate::{
 
 /// Behind this many waiters at most, a newcomer's turn is worked out one waiter at a time.
 const SHORT: usize = 32;
+
+/// Whether a request stands in the queue of a limit that has room for it `early`, before its other limits do.
+pub(crate) fn stands(rule: &Rule, cost: Units, early: Nanos, setbacks: u32) -> bool {
+    let earns_in = rule.earns_in(cost);
+    early <= earns_in.times(1 << setbacks.min(32)).min(rule.window().max(earns_in))
+}
 
 /// What one limit has to say.
 #[derive(Clone, Copy)]
@@ -39,9 +45,7 @@ struct Prospect<'a> {
     least: Nanos,
     /// How long ago the queue called.
     late: Nanos,
-    /// How long the limit takes to earn the cost, and its whole limit.
-    earns_in: Nanos,
-    window: Nanos,
+    rule: Rule,
     /// An earlier request on the same limits has been called here, and has yet to come.
     must_yield: bool,
 }
@@ -56,9 +60,9 @@ enum Next {
 }
 
 pub(super) struct Progress {
-    ticket: Ticket,
+    pub(super) ticket: Ticket,
     /// See [`Waiter::group`].
-    group: Option<Group>,
+    pub(super) group: Option<Group>,
     max_wait: Nanos,
     /// On the first claim's clock.
     deadline: Nanos,
@@ -69,6 +73,10 @@ pub(super) struct Progress {
     setbacks: u32,
     /// See [`Waiter::is_task`].
     pub(super) is_task: bool,
+    /// How long it has to wait for limits that are not local. It goes only once that is zero.
+    pub(super) elsewhere: Nanos,
+    /// How long for these, when it last looked.
+    pub(super) here: Nanos,
 }
 
 impl Progress {
@@ -86,6 +94,8 @@ impl Progress {
             has_joined: false,
             setbacks: 0,
             is_task: true,
+            elsewhere: Nanos::ZERO,
+            here: Nanos::ZERO,
         }
     }
 
@@ -133,13 +143,14 @@ impl Progress {
             let denied = claims.0[index].limit.look().explain(Denied::too_late(wait, left));
             Next::End(Err((index, denied)))
         };
-        if wait != Nanos::ZERO {
+        self.here = wait;
+        if wait.max(self.elsewhere) != Nanos::ZERO {
             // Later on, the estimate may count some who have left.
             let is_hopeless = match self.has_joined {
                 false => wait > self.max_wait,
                 true => left == Nanos::ZERO || prospects.iter().any(|own| own.least > left),
             };
-            return if is_hopeless {
+            return if is_hopeless && wait != Nanos::ZERO {
                 fail(index, wait)
             } else {
                 self.stand(&prospects, left, waker)
@@ -200,8 +211,7 @@ impl Progress {
             wait,
             least: if is_waiting { Nanos::ZERO } else { state.due_behind(0, cost) },
             late: called.map_or(LATE, |own| state.now.since(own.entry.since)),
-            earns_in: state.in_force().earns_in(cost),
-            window: state.in_force().window(),
+            rule: state.in_force(),
             must_yield: self.must_yield(queue),
         })
     }
@@ -279,11 +289,9 @@ impl Progress {
 
     /// Stands in the queues that it must, for as long as the longest of `prospects` takes.
     fn stand(&mut self, prospects: &[Prospect<'_>], left: Nanos, waker: &Waker) -> Next {
-        let (ticket, wait, mut alarm) = (self.ticket, prospects[0].wait, Some(left));
-        for &Prospect { claim: Claim { limit, cost }, wait: own, earns_in, window, .. } in prospects
-        {
-            let worth = Nanos(earns_in.0.saturating_mul(1 << self.setbacks.min(32)));
-            let watches = cost == 0 || wait.since(own) > worth.min(window.max(earns_in));
+        let (ticket, wait, mut alarm) = (self.ticket, self.here.max(self.elsewhere), Some(left));
+        for &Prospect { claim: Claim { limit, cost }, wait: own, rule, .. } in prospects {
+            let watches = cost == 0 || !stands(&rule, cost, wait.since(own), self.setbacks);
             let span = limit.with_queue(!self.has_joined, |queue| {
                 let (now, was_called) = (queue.now(), queue.waiters.called.get(ticket).is_some());
                 let joins = !watches && own != Nanos::ZERO;

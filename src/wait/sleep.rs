@@ -63,6 +63,29 @@ impl<'a> Wait<'a> {
         self.parts.with_claims(|claims| self.progress.poll(claims, waker))
     }
 
+    /// For the local limits of a request that has others too. No queue charges it.
+    #[cfg(feature = "redis")]
+    pub(crate) fn beside_others(
+        claims: Claims<'a>,
+        max_wait: Nanos,
+    ) -> (Self, crate::queue::Ticket) {
+        let mut wait = Self::new(Parts::Many(claims), max_wait);
+        let ticket = wait.progress.ticket;
+        wait.progress.group.get_or_insert(ticket.0);
+        (wait, ticket)
+    }
+
+    /// As [`Wait::poll`], with so long to wait `elsewhere`. It also says how long these limits take.
+    #[cfg(feature = "redis")]
+    pub(crate) fn poll_beside(
+        &mut self,
+        elsewhere: Nanos,
+        waker: &Waker,
+    ) -> Result<Joint, (Nanos, Nanos)> {
+        self.progress.elsewhere = elsewhere;
+        self.poll(waker).map_err(|sleep| (sleep, self.progress.here))
+    }
+
     /// Sleeps on the first limit's clock.
     pub(crate) fn block(mut self) -> Joint {
         self.progress.is_task = false;

@@ -31,32 +31,70 @@ fn tls_without_a_provider_names_the_fix() {
     );
 }
 
+/// A server with a certificate for `name`, its port for TLS, and that certificate and its key.
 #[cfg(feature = "redis-tls")]
-#[tokio::test]
-async fn tls_checks_both_sides() {
+fn with_tls(name: &str, more: impl Fn() -> String) -> (Server, u16, [Vec<u8>; 2]) {
     use std::{fs, process::Command};
 
     let files = tempfile::tempdir().unwrap();
-    let [certificate_file, key_file] =
+    let [certificate, key] =
         ["cert", "key"].map(|name| files.path().join(name).display().to_string());
     let made = Command::new("openssl")
         .args("req -x509 -nodes -newkey rsa:2048 -subj /CN=test".split(' '))
-        .args(["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"])
-        .args(["-out", &certificate_file, "-keyout", &key_file])
+        .args([
+            "-addext",
+            &format!("subjectAltName={name}"),
+            "-addext",
+            "basicConstraints=CA:FALSE",
+        ])
+        .args(["-out", &certificate, "-keyout", &key])
         .output();
     assert!(made.expect("this test needs `openssl`").status.success());
-    let [certificate, key] = [&certificate_file, &key_file].map(|file| fs::read(file).unwrap());
     let mut port = 0;
-    let _server = Server::with(|| {
+    let server = Server::with(|| {
         port = redis_server::free_port();
         let options = [
             ["--tls-port", &port.to_string()],
-            ["--tls-cert-file", &certificate_file],
-            ["--tls-key-file", &key_file],
-            ["--tls-ca-cert-file", &certificate_file],
+            ["--tls-cert-file", &certificate],
+            ["--tls-key-file", &key],
+            ["--tls-ca-cert-file", &certificate],
         ];
-        options.as_flattened().iter().map(ToString::to_string).collect()
+        options
+            .as_flattened()
+            .iter()
+            .copied()
+            .chain(more().split_whitespace())
+            .map(String::from)
+            .collect()
     });
+    (server, port, [certificate, key].map(|file| fs::read(file).unwrap()))
+}
+
+#[cfg(feature = "redis-tls")]
+#[tokio::test]
+async fn a_node_that_announces_an_address_may_have_the_seeds_name_in_its_certificate() {
+    let (node, port, [certificate, key]) = with_tls("DNS:localhost", || {
+        let bus = redis_server::free_port();
+        format!(
+            "--cluster-enabled yes --tls-cluster yes --cluster-port {bus} --cluster-announce-ip 127.0.0.1"
+        )
+    });
+    node.tell("CLUSTER ADDSLOTSRANGE 0 16383");
+    redis_server::eventually(|| node.ask::<String>("CLUSTER INFO").contains("state:ok"));
+    let client =
+        RedisClient::cluster_builder([format!("rediss://localhost:{port}")]).timeout(PATIENCE);
+    let client = client
+        .root_certificates(&*certificate)
+        .client_certificate(certificate, key)
+        .build()
+        .unwrap();
+    assert_eq!((client.ping().await, passes(&limiter(&client, "2/d"), "k", 3).await), (Ok(()), 2));
+}
+
+#[cfg(feature = "redis-tls")]
+#[tokio::test]
+async fn tls_checks_both_sides() {
+    let (_server, port, [certificate, key]) = with_tls("IP:127.0.0.1", String::new);
     let stranger = || RedisClient::builder(&format!("rediss://127.0.0.1:{port}")).timeout(PATIENCE);
     let trusting = || stranger().root_certificates(&*certificate);
 
@@ -80,6 +118,8 @@ async fn the_rights_in_the_manual_are_enough_and_ping_misses_each_of_them() {
         (client().ping().await, passes(&limiter(&client(), "2/d"), "k", 3).await),
         (Ok(()), 2)
     );
+
+    assert_eq!(server.ask::<Vec<redis::Value>>("ACL LOG"), []);
 
     let other_prefix = client();
     _ = builder(&other_prefix, "2/d").prefix("app").build().unwrap();

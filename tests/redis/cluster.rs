@@ -135,3 +135,52 @@ async fn limits_in_different_slots_are_charged_all_or_none() {
     assert_eq!(client.ping().await, Ok(()));
     combined::a_crowd_gets_the_smallest_limit([&client; 2]).await;
 }
+
+#[tokio::test]
+async fn long_keys_move_between_nodes() {
+    let nodes = cluster();
+    let client = RedisClient::cluster_builder([nodes[0].url()]).timeout(PATIENCE).build().unwrap();
+    deployed::long_keys_move_to_their_digests(&client, &nodes).await;
+}
+
+#[tokio::test]
+async fn nodes_that_have_left_the_cluster_are_not_believed() {
+    let nodes = cluster();
+    let options = || format!("--cluster-enabled yes --cluster-port {}", free_port());
+    let left = [(); 3].map(|()| Server::with(|| options().split(' ').map(String::from).collect()));
+    let seeds = left.iter().chain(&nodes[..1]).map(Server::url);
+    let client = RedisClient::cluster_builder(seeds).timeout(PATIENCE).build().unwrap();
+    let limiter = limiter(&client, "1000/300d");
+    // Those answer first.
+    nodes[0].tell("CLIENT PAUSE 200");
+    assert_eq!(passes(&limiter, "k", 1).await, 1);
+    // A failed call has the slots read again.
+    nodes.iter().for_each(|it| {
+        _ = redis::cmd("LPUSH")
+            .arg("tickgate:v1:test:token-bucket:list")
+            .arg(1)
+            .exec(&mut it.connection())
+    });
+    for _ in 0..12 {
+        assert!(limiter.key("list").check(1).await.is_degraded());
+        sleep(ms(100)).await;
+        assert_eq!(passes(&limiter, "k", 1).await, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_node_that_announces_no_address_is_reached_at_the_seeds() {
+    let node = Server::with(|| {
+        let options = format!(
+            "--cluster-enabled yes --cluster-port {} --cluster-announce-ip 0.0.0.0",
+            free_port()
+        );
+        options.split(' ').map(String::from).collect()
+    });
+    node.tell("CLUSTER ADDSLOTSRANGE 0 16383");
+    eventually(|| node.ask::<String>("CLUSTER INFO").contains("state:ok"));
+    node.tell("LPUSH tickgate:v1:test:token-bucket:list x");
+    let client = RedisClient::cluster_builder([node.url()]).timeout(PATIENCE).build().unwrap();
+    _ = limiter(&client, "1/d").try_acquire("list").await;
+    assert!(client.last_error().unwrap().to_string().starts_with("Redis at 127.0.0.1:"));
+}

@@ -4,7 +4,7 @@ use tickgate::{AnyCombined, AnyLimiter, KeyedLimiter, Limiter};
 
 use crate::*;
 
-fn named(client: &RedisClient, name: &str, policy: &str) -> RedisLimiter<str> {
+pub(crate) fn named(client: &RedisClient, name: &str, policy: &str) -> RedisLimiter<str> {
     RedisLimiter::new(client, name, policy.parse().unwrap()).unwrap()
 }
 
@@ -81,7 +81,7 @@ async fn local_limits_and_an_outage_are_charged_all_or_none_too() {
 }
 
 #[tokio::test]
-async fn combined_waiters_ask_again_one_at_a_time() {
+async fn combined_waiters_take_a_few_round_trips_each() {
     let server = Server::start();
     let client = server.client();
     let (slow, wide) =

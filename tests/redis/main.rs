@@ -9,12 +9,14 @@ mod redis_server;
 mod access;
 mod cluster;
 mod combined;
+mod deployed;
 mod leases;
 mod outages;
 mod processes;
 mod queue;
 mod sentinel;
 mod single;
+mod turns;
 
 use std::{
     pin::pin,

@@ -241,12 +241,12 @@ async fn windows_keep_their_edges_in_an_outage() {
     server.kill();
     let period = Duration::from_secs(300 * 86_400);
     for (algorithm, windows) in [("fixed-window", 1), ("sliding-window", 2)] {
-        let limiter = limiter(&server.client(), &format!("{algorithm} 2/300d"));
-        let rests_at = limiter.key("k").check(1).await.reset_after()
-            + std::time::UNIX_EPOCH.elapsed().unwrap();
-        let edge = (std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / period.as_secs()) as u32
-            + windows;
-        assert!(rests_at.abs_diff(period * edge) < PATIENCE);
+        let limiter = limiter(&server.client(), &format!("{algorithm} 1000000/300d"));
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap();
+        let idle_at = now + limiter.key("k").check(1_000_000).await.reset_after();
+        let edge = (now.as_secs() / period.as_secs()) as u32 + windows;
+        // A sliding count has faded one unit early, which is 26 s.
+        assert!(idle_at.abs_diff(period * edge) < 2 * PATIENCE);
     }
 }
 

@@ -4,10 +4,10 @@ use std::fs;
 
 use crate::{redis_server::eventually, *};
 
-#[tokio::test]
-async fn a_limit_follows_a_real_failover() {
+/// They are a primary, its replica and a sentinel, which needs its file.
+fn watched() -> ([Server; 3], tempfile::NamedTempFile) {
     let options = |text: String| move || text.split(' ').map(String::from).collect();
-    let mut primary = Server::with(options("--repl-diskless-sync-delay 0".into()));
+    let primary = Server::with(options("--repl-diskless-sync-delay 0".into()));
     let replica = Server::with(options(format!("--replicaof 127.0.0.1 {}", primary.port)));
     eventually(|| primary.ask::<String>("INFO replication").contains("state=online"));
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -22,7 +22,42 @@ async fn a_limit_follows_a_real_failover() {
     eventually(|| {
         format!("{:?}", sentinel.ask::<redis::Value>("SENTINEL REPLICAS Main")).contains("\"ok\"")
     });
+    ([primary, replica, sentinel], file)
+}
 
+#[tokio::test]
+async fn a_planned_failover_is_followed_before_the_old_primary_stops_taking_writes() {
+    let ([primary, replica, sentinel], _file) = watched();
+    let client =
+        RedisClient::sentinel_builder([sentinel.url()], "Main").timeout(PATIENCE).build().unwrap();
+    let limiter = limiter(&client, "100/300d");
+    assert_eq!(passes(&limiter, "k", 20).await, 20);
+    eventually(|| replica.keys().len() == 1);
+    sentinel.tell("SENTINEL FAILOVER Main");
+    let mut passed = 20;
+    for _ in 0..150 {
+        passed += usize::from(limiter.try_acquire("k").await.is_ok());
+        sleep(ms(20)).await;
+    }
+    // Only what the old primary admits while the sentinel's word is on its way can be lost.
+    assert!((100..=110).contains(&passed), "{passed}");
+    assert!(replica.calls("evalsha") > 50 && primary.calls("evalsha") < 120);
+}
+
+#[tokio::test]
+async fn a_sentinel_that_hangs_is_passed_over_or_named() {
+    let (([_primary, _replica, sentinel], _file), hung) = (watched(), Server::start());
+    hung.signal("STOP");
+    let both =
+        RedisClient::sentinel_builder([hung.url(), sentinel.url()], "Main").timeout(PATIENCE);
+    assert_eq!(both.build().unwrap().ping().await, Ok(()));
+    let error = RedisClient::sentinel([hung.url()], "Main").unwrap().ping().await.unwrap_err();
+    assert_eq!(error.to_string(), format!("the sentinel at 127.0.0.1:{}: no answer", hung.port));
+}
+
+#[tokio::test]
+async fn a_limit_follows_a_real_failover() {
+    let ([mut primary, replica, sentinel], _file) = watched();
     let mut gone = Server::start();
     gone.kill();
     let sentinels = [gone.url(), sentinel.url()];

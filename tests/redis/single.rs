@@ -137,7 +137,6 @@ fn bad_options_are_named() {
         (named("a").lease(0), "a lease of 0 units"),
         (named("a").lease(1_000_001), "a lease of 1000001 units"),
         (named("a").max_keys(usize::MAX), "max_keys="),
-        (builder(&client, "1_000_003/s burst=1T"), "cannot hold `token-bucket 1000003/s"),
         (builder(&client, "fixed-window 1/1.0005ms"), "whole microseconds"),
     ] {
         let error = builder.build().unwrap_err();

@@ -92,7 +92,7 @@ pub(super) fn own<L: HasStore + ?Sized>(
 ) -> Result<Owned, PolicyError> {
     let limit = match policy {
         None => limit,
-        Some(policy) if limit.store.keys().is_some() => limit.with_policy(&policy)?,
+        Some(policy) if limit.store.keys().is_some() => limit.under(&policy)?,
         Some(policy) => Err(PolicyError::new(format!(
             "a limiter without keys cannot take `{policy}` for one request: use a `KeyedLimiter`"
         )))?,

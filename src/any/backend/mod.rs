@@ -46,11 +46,8 @@ impl Owned {
             Self::Local(limiter, target) => limiter.store().limit(target).correct(decision, actual),
             #[cfg(feature = "redis")]
             Self::Redis(remote, runtime) => {
-                if let Some(runtime) =
-                    runtime.or_else(|| tokio::runtime::Handle::try_current().ok())
-                {
-                    remote.correct_on(&runtime, *decision, actual);
-                }
+                let runtime = runtime.or_else(|| tokio::runtime::Handle::try_current().ok());
+                remote.correct_later(runtime.as_ref(), *decision, actual);
             }
         }
     }

@@ -5,39 +5,16 @@ use std::hash::Hash;
 use super::{Answer, Backend, Handle, Outcome, Owned, Question, local};
 use crate::{
     AnyLimiter, RedisLimiter,
-    any::limiter::Inner,
+    any::{key::Inner as Key, limiter::Inner},
     policy::{Policy, PolicyError},
     stats::Stats,
 };
-
-fn ask<K: Hash + ?Sized>(
-    limiter: &RedisLimiter<K>,
-    key: Option<&K>,
-    &Question { cost, max_wait, may_sleep, wants_status }: &Question,
-) -> Answer {
-    let key = limiter.plain(key);
-    match key.at_once(cost, max_wait, wants_status) {
-        Some(decision) => Answer::Now(Outcome { decision, delayed: false }),
-        None => Answer::Later(Box::pin(key.remote().ask(cost, max_wait, may_sleep))),
-    }
-}
-
-fn own<K: Hash + ?Sized>(
-    limiter: &RedisLimiter<K>,
-    key: Option<&K>,
-    policy: Option<Policy>,
-) -> Result<Owned, PolicyError> {
-    Ok(Owned::Redis(
-        limiter.find(key, policy)?.remote(),
-        tokio::runtime::Handle::try_current().ok(),
-    ))
-}
 
 impl<K: Hash + ?Sized + 'static> Backend for RedisLimiter<K> {
     type Key = K;
 
     fn ask(this: &impl Handle<Self>, key: Option<&K>, question: &Question, answer: &mut Answer) {
-        *answer = ask(this, key, question);
+        ask(this, key, question, answer);
     }
 
     fn own(
@@ -53,10 +30,7 @@ impl<K: Hash + ?Sized + 'static> Backend for AnyLimiter<K> {
     type Key = K;
 
     fn ask(this: &impl Handle<Self>, key: Option<&K>, question: &Question, answer: &mut Answer) {
-        match &this.0 {
-            Inner::Local(table) => local::decide(table, table.limit_of(key), question, answer),
-            Inner::Redis(limiter) => *answer = ask(limiter, key, question),
-        }
+        ask(this, key, question, answer);
     }
 
     fn own(
@@ -64,13 +38,53 @@ impl<K: Hash + ?Sized + 'static> Backend for AnyLimiter<K> {
         key: Option<&K>,
         policy: Option<Policy>,
     ) -> Result<Owned, PolicyError> {
-        match &this.0 {
-            Inner::Local(table) => local::own(table, table.limit_of(key), policy),
-            Inner::Redis(limiter) => own(limiter, key, policy),
-        }
+        own(this, key, policy)
     }
 
     fn table_stats(&self) -> Stats {
         self.stats()
+    }
+}
+
+fn ask<K: Hash + ?Sized + 'static>(
+    this: &AnyLimiter<K>,
+    key: Option<&K>,
+    question: &Question,
+    answer: &mut Answer,
+) {
+    let Question { cost, max_wait, may_sleep, .. } = *question;
+    match (&this.0, this.plain(key).0) {
+        (Inner::Local(table), Key::Local(limit)) => local::decide(table, limit, question, answer),
+        (_, Key::Redis(key)) => {
+            *answer = match key.at_once(cost, max_wait) {
+                Some(decision) => Answer::Now(Outcome { decision, delayed: false }),
+                None => {
+                    let remote = key.remote();
+                    Answer::Later(Box::pin(async move {
+                        if may_sleep {
+                            return remote.decide(cost, max_wait).await;
+                        }
+                        let (decision, _, receipt) = remote.reserve(cost, max_wait).await;
+                        Outcome { decision, delayed: receipt.is_some() }
+                    }))
+                }
+            }
+        }
+        _ => unreachable!(),
+    }
+}
+
+fn own<K: Hash + ?Sized + 'static>(
+    this: &AnyLimiter<K>,
+    key: Option<&K>,
+    policy: Option<Policy>,
+) -> Result<Owned, PolicyError> {
+    let key = this.plain(key);
+    match (&this.0, policy.map_or(Ok(key), |policy| key.with_policy(policy))?.0) {
+        (Inner::Local(table), Key::Local(limit)) => local::own(table, limit, None),
+        (_, Key::Redis(key)) => {
+            Ok(Owned::Redis(key.remote(), tokio::runtime::Handle::try_current().ok()))
+        }
+        _ => unreachable!(),
     }
 }

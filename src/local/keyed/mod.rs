@@ -116,11 +116,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// ```
     #[inline(always)]
     pub fn key_with(&self, key: &K, policy: Policy) -> Result<Key<'_, C>, PolicyError> {
-        let limit = self.key(key).limit().with_policy(&policy)?;
-        if limit.store.has_queues() {
-            limit.tell_waiters_of_policy();
-        }
-        Ok(Key { store: &self.store, target: limit.target })
+        Ok(Key { store: &self.store, target: self.key(key).limit().under(&policy)?.target })
     }
 
     /// [`key`](Self::key), for a tuple whose parts are only borrowed. It allocates nothing.

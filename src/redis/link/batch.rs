@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use redis::{Cmd, RedisResult, Value, aio::MultiplexedConnection};
 use tokio::{sync::oneshot, task::yield_now};
 
-use super::node::{Failure, Node};
+use super::node::{Failure, Node, SPLIT};
 use crate::redis::{
     RedisError, RedisErrorKind, lock,
     order::{Call, Reply},
@@ -90,7 +90,8 @@ impl Node {
         let (mut full, mut open) = (Vec::new(), BTreeMap::<_, (usize, Vec<Queued>)>::new());
         for queued in calls {
             let orders = &queued.call.orders;
-            let key = is_sharded.then(|| Arc::clone(&orders[0].address.name));
+            let key = is_sharded.then_some(&orders[0].address);
+            let key = key.map(|it| (it.name.stored.clone(), it.program.prefix.clone()));
             let (size, batch) = open.entry(key).or_default();
             if *size + orders.len() > MAX_ORDERS {
                 *size = 0;
@@ -122,7 +123,7 @@ impl Node {
 
     /// `is_asking` is for a slot that is on its way to this node.
     pub(super) async fn run_alone(self: &Arc<Self>, call: &Call, is_asking: bool) -> Answer {
-        Ok(self.eval(&[call], is_asking).await?.concat())
+        Ok(self.eval(&[call], is_asking).await?.swap_remove(0))
     }
 
     async fn eval(
@@ -134,8 +135,12 @@ impl Node {
         let talk = |mut connection| async move {
             let (mut script, mut is_full, mut is_cached) = (&*USUAL, false, true);
             loop {
-                let command = if is_cached { script.by_name(input) } else { script.in_full(input) };
-                let result = send(&mut connection, command, is_asking).await;
+                // A proxy would send all the keys to the server of the first.
+                if input.keys.len() > 1 && self.common.is_sharded.load(Relaxed) {
+                    return Err((SPLIT, "the keys may lie on different servers").into());
+                }
+                let result =
+                    send(&mut connection, script.command(input, is_cached), is_asking).await;
                 match result.as_ref().err().and_then(redis::RedisError::code) {
                     Some("NOSCRIPT") if is_cached => is_cached = false,
                     Some("OOM") if !is_full => {
@@ -176,7 +181,8 @@ async fn send(
 /// Whether the script was refused, or failed before it wrote, for a reason that may lie in one key.
 fn is_one_keys_fault(said: &redis::RedisError) -> bool {
     match said.code() {
-        Some("WRONGTYPE" | "NOPERM" | "OOM" | "CROSSSLOT") => true,
+        _ if said.kind() == SPLIT => true,
+        Some("WRONGTYPE" | "NOPERM" | "OOM") => true,
         Some("ERR") => said.detail().is_some_and(|detail| detail.contains("user_script")),
         _ => false,
     }

@@ -1,7 +1,4 @@
 //! Finds the node that has a key. Each node has its own connection, and so its own outages.
-//!
-//! The `redis` crate's cluster client is not used: it asks for the slots after every failed call, and one
-//! node that hangs holds up its calls to all.
 
 use std::{
     collections::BTreeMap,
@@ -9,14 +6,14 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{select_ok, try_join_all};
-use redis::{ConnectionInfo, FromRedisValue, Value};
+use futures_util::future::select_ok;
+use redis::{FromRedisValue, Value};
 use tokio::time::Instant;
 
 use super::{
     Common,
-    endpoint::{Server, host_and_port, moved_to},
-    node::Node,
+    endpoint::{HostAndPort, Server},
+    node::{Node, Role},
 };
 use crate::redis::{
     RedisError, RedisErrorKind, lock,
@@ -24,7 +21,6 @@ use crate::redis::{
 };
 
 type Slot = u16;
-type HostAndPort = (String, u16);
 
 const SLOTS: Slot = 16_384;
 /// However many calls fail, the slots are read no more often.
@@ -42,7 +38,7 @@ struct Map {
 
 pub(super) struct Cluster {
     /// The user's URLs. Other nodes are reached with the first one's login.
-    seeds: Vec<ConnectionInfo>,
+    seeds: Vec<Server>,
     common: Arc<Common>,
     map: Mutex<Map>,
     /// When the last refresh ended, and how. It is held during one.
@@ -56,7 +52,7 @@ fn is_recent(refreshed: &Refreshed) -> bool {
 }
 
 impl Cluster {
-    pub(super) fn new(seeds: &[ConnectionInfo], common: &Arc<Common>) -> Arc<Self> {
+    pub(super) fn new(seeds: &[Server], common: &Arc<Common>) -> Arc<Self> {
         let (seeds, common) = (seeds.to_vec(), Arc::clone(common));
         let cluster = Self { seeds, common, map: Mutex::default(), refreshed: Arc::default() };
         cluster.seed_addresses().for_each(|address| _ = cluster.node(address));
@@ -64,13 +60,13 @@ impl Cluster {
     }
 
     fn seed_addresses(&self) -> impl Iterator<Item = HostAndPort> {
-        let addresses = self.seeds.iter().filter_map(|seed| host_and_port(seed.addr()).ok());
-        addresses.map(|(host, port)| (host.to_owned(), port))
+        self.seeds.iter().filter_map(Server::address)
     }
 
     fn node(&self, address: HostAndPort) -> Arc<Node> {
-        let new = |(host, port): &HostAndPort| {
-            Node::new(Server::InCluster(moved_to(&self.seeds[0], host, *port).into()), &self.common)
+        let new = |address: &HostAndPort| {
+            let alias = self.seed_addresses().next().map(|(host, _)| host);
+            Node::new(self.seeds[0].moved_to(address, alias), Role::InCluster, &self.common)
         };
         Arc::clone(lock(&self.map).nodes.entry(address).or_insert_with_key(new))
     }
@@ -78,8 +74,11 @@ impl Cluster {
     /// Follows redirections, which say that the call did not run.
     pub(super) async fn run(self: &Arc<Self>, call: &Arc<Call>) -> Result<Vec<Reply>, RedisError> {
         // No name has a hash tag.
-        let name = call.orders[0].address.name.as_bytes();
-        let mut node = self.owner(crc16::State::<crc16::XMODEM>::calculate(name) % SLOTS).await?;
+        let (address, mut crc) = (&call.orders[0].address, crc16::State::<crc16::XMODEM>::new());
+        [&address.program.prefix, &address.name.stored]
+            .iter()
+            .for_each(|it| crc.update(it.as_bytes()));
+        let mut node = self.owner(crc.get() % SLOTS).await?;
         let (mut result, mut redirections) = (node.run(call).await, 0..MAX_REDIRECTIONS);
         loop {
             let failure = match result {
@@ -89,7 +88,8 @@ impl Cluster {
             self.refresh_soon();
             let said = failure.said.as_ref();
             let next = said.and_then(|said| said.redirect_node()?.0.rsplit_once(':'));
-            let next = next.and_then(|(host, port)| address_from(&node, host, port.parse().ok()?));
+            let next =
+                next.and_then(|(host, port)| node.server.announced(host, port.parse().ok()?));
             let Some((address, _)) = next.zip(redirections.next()) else {
                 return Err(failure.error);
             };
@@ -98,14 +98,10 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn ping(&self) -> Result<(), RedisError> {
-        self.owner(0).await?;
-        let primaries: Vec<_> = {
-            let Map { nodes, ranges } = &*lock(&self.map);
-            let owns = |node: &&Arc<Node>| ranges.values().any(|(_, it)| Arc::ptr_eq(it, node));
-            nodes.values().filter(owns).cloned().collect()
-        };
-        try_join_all(primaries.iter().map(Node::ping)).await.map(drop)
+    pub(super) fn primaries(&self) -> Vec<Arc<Node>> {
+        let Map { nodes, ranges } = &*lock(&self.map);
+        let owns = |node: &&Arc<Node>| ranges.values().any(|(_, it)| Arc::ptr_eq(it, node));
+        nodes.values().filter(owns).cloned().collect()
     }
 
     async fn owner(&self, slot: Slot) -> Result<Arc<Node>, RedisError> {
@@ -140,25 +136,35 @@ impl Cluster {
 
     async fn refresh(&self, refreshed: &mut Refreshed) {
         let mut nodes: Vec<_> = lock(&self.map).nodes.values().cloned().collect();
-        nodes.sort_by_cached_key(|node| node.outage().is_some());
-        let asked = if refreshed.is_none() { nodes.len() } else { ASKED_AT_ONCE };
-        let command = &redis::cmd("CLUSTER").arg("SLOTS").take();
-        let asks = nodes.iter().take(asked).map(|node| {
-            Box::pin(async move { node.send(command).await.map(|slots| (node, slots)) })
+        // One that has no slots may have left the cluster.
+        let primaries = self.primaries();
+        nodes.sort_by_cached_key(|node| {
+            (node.outage().is_some(), !primaries.iter().any(|it| Arc::ptr_eq(it, node)))
         });
-        let result = select_ok(asks).await.map(|((node, slots), _)| self.learn(node, slots));
+        let asked =
+            if matches!(refreshed, Some((_, Ok(())))) { ASKED_AT_ONCE } else { nodes.len() };
+        let command = &redis::cmd("CLUSTER").arg("SLOTS").take();
+        let ask = async |node: &Arc<Node>| match node.send(command).await? {
+            Value::Array(slots) if !slots.is_empty() => Ok((Arc::clone(node), slots)),
+            _ => Err(RedisError::new(
+                RedisErrorKind::Server,
+                format!("Redis at {} knows of no slots", node.server.info.addr()),
+            )),
+        };
+        let asks: Vec<_> = nodes.iter().take(asked).map(|node| Box::pin(ask(node))).collect();
+        let result = select_ok(asks).await.map(|((node, slots), _)| self.learn(&node, &slots));
         *refreshed = Some((Instant::now(), result));
     }
 
     /// Takes in the answer of `teller`: for each range, its two ends, its primary and its replicas.
-    fn learn(&self, teller: &Node, slots: Value) {
+    fn learn(&self, teller: &Node, slots: &[Value]) {
         let (mut ranges, mut wanted) = (BTreeMap::new(), Vec::from_iter(self.seed_addresses()));
         let read = |server: &Value| {
             let [host, port, ..] = server.as_sequence()? else { return None };
             let host = Option::<String>::from_redis_value_ref(host).ok()?.unwrap_or_default();
-            address_from(teller, &host, u16::from_redis_value_ref(port).ok()?)
+            teller.server.announced(&host, u16::from_redis_value_ref(port).ok()?)
         };
-        for range in slots.as_sequence().unwrap_or_default() {
+        for range in slots {
             if let Some([Value::Int(first), Value::Int(last), primary, ..]) = range.as_sequence()
                 && let Some(address) = read(primary)
             {
@@ -167,7 +173,7 @@ impl Cluster {
             }
         }
         // A cluster of one primary has only its replicas to say who has replaced it.
-        let lists = slots.as_sequence().unwrap_or_default().iter().filter_map(Value::as_sequence);
+        let lists = slots.iter().filter_map(Value::as_sequence);
         for replica in lists.flat_map(|range| range.iter().skip(3)).filter_map(read) {
             self.node(replica.clone());
             wanted.push(replica);
@@ -176,16 +182,5 @@ impl Cluster {
         let mut map = lock(&self.map);
         map.nodes.retain(|address, _| wanted.binary_search(address).is_ok());
         map.ranges = ranges;
-    }
-}
-
-/// The address that `teller` means. No host stands for its own, and `?` for one that it does not know.
-fn address_from(teller: &Node, host: &str, port: u16) -> Option<HostAndPort> {
-    match (&teller.server, host) {
-        (_, "?") => None,
-        (Server::InCluster(info), "") => {
-            Some((host_and_port(info.addr()).ok()?.0.to_owned(), port))
-        }
-        _ => Some((host.trim_matches(['[', ']']).to_owned(), port)),
     }
 }

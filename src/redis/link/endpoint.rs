@@ -1,43 +1,35 @@
 //! From URLs to a connection.
 
-use std::sync::Arc;
+use std::net::{IpAddr, SocketAddr};
 
 use redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo,
-    RedisResult, TlsCertificates, TlsMode,
+    RedisFuture, RedisResult, TlsCertificates,
     aio::MultiplexedConnection,
-    io::tcp::TcpSettings,
-    sentinel::{SentinelClient, SentinelClientBuilder, SentinelServerType},
+    io::{AsyncDNSResolver, tcp::TcpSettings},
 };
 use rustls::crypto::CryptoProvider;
 
-/// Fails on a replica, as the real script would.
-const PROBE: &str = "#!lua flags=allow-oom\nreturn 1";
+pub(super) type HostAndPort = (String, u16);
 
 pub(in crate::redis) enum Endpoint {
     One(Server),
     /// The nodes to begin with. There is at least one.
-    Cluster(Vec<ConnectionInfo>),
+    Cluster(Vec<Server>),
+    /// The sentinels, and the primary with their name for it as its host.
+    Sentinel(Vec<Server>, Server),
 }
 
 #[derive(Clone)]
-pub(in crate::redis) enum Server {
-    Alone(Arc<ConnectionInfo>),
-    InCluster(Arc<ConnectionInfo>),
-    /// Whichever the sentinels name as the primary.
-    Watched(Arc<Watched>),
-}
-
-pub(in crate::redis) struct Watched {
-    sentinels: Vec<ConnectionInfo>,
-    /// Its host is the name that the sentinels know it by.
-    primary: ConnectionInfo,
-    tls: Option<TlsCertificates>,
+pub(in crate::redis) struct Server {
+    pub(super) info: ConnectionInfo,
+    /// For one that was announced, the host of the URL that led to it. Its certificate may have that name.
+    alias: Option<String>,
 }
 
 impl Endpoint {
     pub(in crate::redis) fn single(url: &str, tls: Option<&TlsCertificates>) -> RedisResult<Self> {
-        Ok(Self::One(Server::Alone(read(url, tls)?.into())))
+        read(url, tls).map(Self::One)
     }
 
     pub(in crate::redis) fn cluster(
@@ -53,62 +45,98 @@ impl Endpoint {
         tls: Option<&TlsCertificates>,
     ) -> RedisResult<Self> {
         let scheme = if primary.contains("://") { "" } else { "redis://" };
-        let (sentinels, primary) =
-            (read_alike(urls, None)?, read(&[scheme, primary].concat(), None)?);
-        let watched = Watched { sentinels, primary, tls: tls.cloned() };
-        watched.client()?;
-        Ok(Self::One(Server::Watched(watched.into())))
+        let primary = read_alike(&[[scheme, primary].concat()], tls)?.remove(0);
+        let is_secure = urls.first().is_some_and(|url| url.starts_with("rediss"));
+        Ok(Self::Sentinel(read_alike(urls, tls.filter(|_| is_secure))?, primary))
     }
 }
 
 impl Server {
+    /// A socket's path has none.
+    pub(super) fn address(&self) -> Option<HostAndPort> {
+        match self.info.addr() {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                Some((host.clone(), *port))
+            }
+            _ => None,
+        }
+    }
+
+    fn uses_tls(&self) -> bool {
+        matches!(self.info.addr(), ConnectionAddr::TcpTls { .. })
+    }
+
+    /// The same login at another address.
+    pub(super) fn moved_to(
+        &self,
+        (new_host, new_port): &HostAndPort,
+        alias: Option<String>,
+    ) -> Self {
+        let mut address = self.info.addr().clone();
+        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
+            &mut address
+        {
+            (*host, *port) = (new_host.clone(), *new_port);
+        }
+        Self { info: self.info.clone().set_addr(address), alias }
+    }
+
+    /// The address that this server means. It has its own host for one that names none, and `?` is unknown.
+    pub(super) fn announced(&self, host: &str, port: u16) -> Option<HostAndPort> {
+        let host = host.trim_matches(['[', ']']);
+        if host.is_empty() || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified()) {
+            return Some((self.address()?.0, port));
+        }
+        (host != "?").then(|| (host.to_owned(), port))
+    }
+
     /// The caller sets the deadline.
-    pub(super) async fn connect(&self) -> RedisResult<MultiplexedConnection> {
-        let takes_writes = || redis::cmd("EVAL").arg(PROBE).arg(0).take();
-        let open = |info: &ConnectionInfo| Client::open(info.clone());
-        let (client, probe) = match self {
-            Self::Alone(info) => (open(info)?, takes_writes()),
-            // A replica can still say where the slots are.
-            Self::InCluster(info) => (open(info)?, redis::cmd("PING")),
-            Self::Watched(watched) => (watched.client()?.async_get_client().await?, takes_writes()),
+    pub(super) async fn connect(
+        &self,
+        config: AsyncConnectionConfig,
+    ) -> RedisResult<MultiplexedConnection> {
+        let config = config.set_connection_timeout(None).set_response_timeout(None);
+        let open = async |info: &ConnectionInfo, config| {
+            Client::open(info.clone())?.get_multiplexed_async_connection_with_config(&config).await
         };
-        let config =
-            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
-        probe.exec_async(&mut connection).await?;
-        Ok(connection)
+        let opened = open(&self.info, config.clone()).await;
+        if opened
+            .as_ref()
+            .is_err_and(|error| self.uses_tls() && error.to_string().contains("certificate"))
+            && let Some((alias, (host, port))) = self.alias.clone().zip(self.address())
+            && let Ok(ip) = host.parse()
+        {
+            let named = self.moved_to(&(alias, port), None);
+            return open(&named.info, config.set_dns_resolver(Resolved(ip))).await;
+        }
+        opened
+    }
+
+    /// What the server said, without a key or the password. Some errors repeat a command's arguments.
+    pub(super) fn without_secrets(&self, error: &redis::RedisError) -> String {
+        let text = error.to_string();
+        let text = text.split(", with args").next().unwrap_or_default();
+        let password = self.info.redis_settings().password().filter(|it| !it.is_empty());
+        let text = password.map_or(text.to_owned(), |password| text.replace(password, "<hidden>"));
+        let shown = |word| match word {
+            _ if str::contains(word, crate::redis::namespace::VERSION) => "<key>",
+            _ if str::contains(word, char::is_control) => "<bytes>",
+            word => word,
+        };
+        text.split_ascii_whitespace().map(shown).collect::<Vec<_>>().join(" ")
     }
 }
 
-impl Watched {
-    fn client(&self) -> RedisResult<SentinelClient> {
-        let Self { sentinels, primary, tls } = self;
-        let (name, _) = host_and_port(primary.addr())?;
-        let addresses = sentinels.iter().map(|sentinel| sentinel.addr().clone());
-        let mut builder = SentinelClientBuilder::new(addresses, name, SentinelServerType::Master)?
-            .set_client_to_redis_db(primary.redis_settings().db())
-            .set_client_to_redis_tcp_settings(tcp_settings());
-        type Set = fn(SentinelClientBuilder, &str) -> SentinelClientBuilder;
-        let (ours, theirs) = (primary.redis_settings(), sentinels[0].redis_settings());
-        let logins: [(_, Set); 4] = [
-            (ours.username(), |it, text| it.set_client_to_redis_username(text)),
-            (ours.password(), |it, text| it.set_client_to_redis_password(text)),
-            (theirs.username(), |it, text| it.set_client_to_sentinel_username(text)),
-            (theirs.password(), |it, text| it.set_client_to_sentinel_password(text)),
-        ];
-        for (text, set) in logins.into_iter().filter_map(|(text, set)| Some((text?, set))) {
-            builder = set(builder, text);
-        }
-        if uses_tls(primary) {
-            builder = builder.set_client_to_redis_tls_mode(TlsMode::Secure);
-        }
-        if let Some(tls) = tls {
-            builder = builder.set_client_to_redis_certificates(tls.clone());
-            if uses_tls(&sentinels[0]) {
-                builder = builder.set_client_to_sentinel_certificates(tls.clone());
-            }
-        }
-        builder.build()
+/// Gives one address for any name.
+struct Resolved(IpAddr);
+
+impl AsyncDNSResolver for Resolved {
+    fn resolve<'a, 'b: 'a>(
+        &'a self,
+        _: &'b str,
+        port: u16,
+    ) -> RedisFuture<'a, Box<dyn Iterator<Item = SocketAddr> + Send + 'a>> {
+        Box::pin(async move { Ok(Box::new([SocketAddr::new(self.0, port)].into_iter()) as _) })
     }
 }
 
@@ -116,44 +144,23 @@ fn invalid<T>(fix: &'static str) -> RedisResult<T> {
     Err((ErrorKind::InvalidClientConfig, fix).into())
 }
 
-fn uses_tls(info: &ConnectionInfo) -> bool {
-    matches!(info.addr(), ConnectionAddr::TcpTls { .. })
-}
-
-pub(super) fn host_and_port(address: &ConnectionAddr) -> RedisResult<(&str, u16)> {
-    match address {
-        ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
-            Ok((host, *port))
-        }
-        _ => invalid("a cluster or a sentinel needs a host, not a socket's path"),
-    }
-}
-
-/// `like`, at another address.
-pub(super) fn moved_to(like: &ConnectionInfo, new_host: &str, new_port: u16) -> ConnectionInfo {
-    let mut address = like.addr().clone();
-    if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
-        &mut address
-    {
-        (*host, *port) = (new_host.to_owned(), new_port);
-    }
-    like.clone().set_addr(address)
-}
-
-fn read_alike(urls: &[String], tls: Option<&TlsCertificates>) -> RedisResult<Vec<ConnectionInfo>> {
+fn read_alike(urls: &[String], tls: Option<&TlsCertificates>) -> RedisResult<Vec<Server>> {
     let all = urls.iter().map(|url| read(url, tls)).collect::<RedisResult<Vec<_>>>()?;
-    all.iter().try_for_each(|info| host_and_port(info.addr()).map(drop))?;
-    fn login(info: &ConnectionInfo) -> (bool, Option<&str>, Option<&str>) {
-        (uses_tls(info), info.redis_settings().username(), info.redis_settings().password())
+    fn login(server: &Server) -> (bool, Option<&str>, Option<&str>) {
+        let settings = server.info.redis_settings();
+        (server.uses_tls(), settings.username(), settings.password())
     }
     match all.first() {
         None => invalid("the list of URLs is empty"),
+        _ if all.iter().any(|server| server.address().is_none()) => {
+            invalid("a cluster or a sentinel needs a host, not a socket's path")
+        }
         Some(first) if all.iter().all(|other| login(other) == login(first)) => Ok(all),
         Some(_) => invalid("the URLs differ in their scheme, user or password"),
     }
 }
 
-fn read(url: &str, tls: Option<&TlsCertificates>) -> RedisResult<ConnectionInfo> {
+fn read(url: &str, tls: Option<&TlsCertificates>) -> RedisResult<Server> {
     // Otherwise the start of the password would be taken for a port, and the user for a host.
     let after_scheme = url.split_once("://").map_or("", |(_, rest)| rest);
     if let Some((host, rest)) = after_scheme.split_once(['?', '#', '/'])
@@ -162,8 +169,13 @@ fn read(url: &str, tls: Option<&TlsCertificates>) -> RedisResult<ConnectionInfo>
     {
         return invalid("escape the password: write `?` as %3F, `#` as %23 and `/` as %2F");
     }
-    let info = url.into_connection_info()?.set_tcp_settings(tcp_settings());
-    if uses_tls(&info) {
+    // By default, a call would wait in the kernel until the one before it is acknowledged.
+    let info =
+        url.into_connection_info()?.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+    // `CLIENT SETINFO` needs a right, and some proxies hang up on it.
+    let settings = info.redis_settings().clone().set_skip_set_lib_name();
+    let mut server = Server { info: info.set_redis_settings(settings), alias: None };
+    if server.uses_tls() {
         // An error means that the process has a provider already.
         #[cfg(feature = "redis-tls")]
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
@@ -174,13 +186,9 @@ fn read(url: &str, tls: Option<&TlsCertificates>) -> RedisResult<ConnectionInfo>
             );
         }
     }
-    match tls {
-        Some(tls) => Ok(Client::build_with_tls(info, tls.clone())?.get_connection_info().clone()),
-        None => Ok(info),
+    if let Some(tls) = tls {
+        server.info =
+            Client::build_with_tls(server.info, tls.clone())?.get_connection_info().clone();
     }
-}
-
-/// By default, a call would wait in the kernel until the one before it is acknowledged.
-fn tcp_settings() -> TcpSettings {
-    TcpSettings::default().set_nodelay(true)
+    Ok(server)
 }

@@ -1,11 +1,17 @@
 //! The way to Redis: connections, their outages, and calls that travel together.
 //!
 //! A connection works only while the runtime that made it runs, so each runtime has its own.
+//!
+//! The `redis` crate's clients for clusters and sentinels are not used. The first sends a call again after a
+//! lost connection, which could charge it twice, or else follows no redirection. The second stays with an
+//! old primary for as long as that answers.
 
+mod background;
 mod batch;
 mod cluster;
 mod endpoint;
 mod node;
+mod sentinel;
 
 use std::{
     collections::BTreeSet,
@@ -17,14 +23,20 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::try_join_all;
 use tokio::{runtime, sync::oneshot, time::timeout};
 
-use self::{cluster::Cluster, node::Node};
+use self::{
+    background::Background,
+    cluster::Cluster,
+    node::{Node, Role},
+    sentinel::Sentinels,
+};
 pub(super) use self::{endpoint::Endpoint, node::LAST_RETRY};
 use super::{
-    RedisError, RedisErrorKind, lock,
-    namespace::{DEFAULT_PREFIX, Namespace},
-    order::{Address, Call, Op, Order, Reply},
+    DEFAULT_PREFIX, RedisError, RedisErrorKind, lock,
+    namespace::{Name, namespace},
+    order::{Address, Call, Op, Order, Origin, Reply},
     program::Program,
 };
 use crate::{
@@ -47,6 +59,7 @@ struct Common {
 enum Route {
     Node(Arc<Node>),
     Cluster(Arc<Cluster>),
+    Sentinels(Arc<Sentinels>),
 }
 
 struct Home {
@@ -60,7 +73,9 @@ pub(super) struct Link {
     endpoint: Endpoint,
     common: Arc<Common>,
     homes: Mutex<Vec<Home>>,
-    probes: Mutex<BTreeSet<Arc<str>>>,
+    /// The namespaces of limiters.
+    probes: Mutex<BTreeSet<String>>,
+    background: Background,
 }
 
 /// `Drop` owes the link the removal of a runtime that has shut down.
@@ -80,7 +95,8 @@ impl Link {
     pub(super) fn new(endpoint: Endpoint, timeout: Duration) -> Self {
         let is_sharded = matches!(endpoint, Endpoint::Cluster(_)).into();
         let common = Arc::new(Common { timeout, last_error: Mutex::default(), is_sharded });
-        Self { endpoint, common, homes: Mutex::default(), probes: Mutex::default() }
+        let (homes, probes, background) = Default::default();
+        Self { endpoint, common, homes, probes, background }
     }
 
     pub(super) fn timeout(&self) -> Duration {
@@ -102,8 +118,13 @@ impl Link {
             return home.route.clone();
         }
         let route = match &self.endpoint {
-            Endpoint::One(server) => Route::Node(Node::new(server.clone(), &self.common)),
+            Endpoint::One(server) => {
+                Route::Node(Node::new(server.clone(), Role::Alone, &self.common))
+            }
             Endpoint::Cluster(seeds) => Route::Cluster(Cluster::new(seeds, &self.common)),
+            Endpoint::Sentinel(all, login) => {
+                Route::Sentinels(Sentinels::new(all, login, &self.common))
+            }
         };
         let (_is_wanted, unwanted) = oneshot::channel();
         homes.push(Home { runtime, route: route.clone(), _is_wanted });
@@ -114,61 +135,118 @@ impl Link {
         route
     }
 
-    /// Runs `call` once at most.
-    pub(super) async fn run(self: &Arc<Self>, call: &Arc<Call>) -> Result<Vec<Reply>, RedisError> {
-        let replies = match self.route() {
-            Route::Node(node) => node.run(call).await.map_err(|failure| failure.error),
-            // Boxed, so that a single server's calls do not carry the larger future.
-            Route::Cluster(cluster) => Box::pin(cluster.run(call)).await,
-        };
-        replies.inspect_err(|error| self.common.note(error))
+    /// Runs `orders` once at most. If they are not joint, they are for one key.
+    pub(super) async fn run(
+        self: &Arc<Self>,
+        orders: Vec<Order>,
+        is_joint: bool,
+    ) -> Result<Vec<Reply>, RedisError> {
+        let moves = !is_joint && matches!(orders[0].origin, Origin::OldName);
+        let call = Arc::new(Call { orders, is_joint });
+        if !(moves && self.is_sharded()) {
+            match self.send(&call).await {
+                Err(error) if moves && error.is_split => {}
+                result => return result,
+            }
+        }
+        Box::pin(self.move_and_run(call.orders.clone())).await
     }
 
-    /// Makes `ping` try the key called `name`.
-    pub(super) fn add_probe(&self, name: Arc<str>) {
+    /// For a key whose old name may lie on another server. The old one goes last, so whoever does not find
+    /// it finds the new one.
+    async fn move_and_run(
+        self: &Arc<Self>,
+        mut orders: Vec<Order>,
+    ) -> Result<Vec<Reply>, RedisError> {
+        let Address { name, .. } = &orders[0].address;
+        let old = Address {
+            name: Name::plain(name.old.as_deref().unwrap_or_default()).into(),
+            ..orders[0].address.clone()
+        };
+        let bytes = self.send_one(&old, Op::Export).await?.text;
+        let origin = if bytes.is_empty() { Origin::None } else { Origin::Bytes(bytes) };
+        orders.iter_mut().for_each(|order| order.origin = origin.clone());
+        let replies = self.send(&Arc::new(Call { orders, is_joint: false })).await?;
+        if matches!(origin, Origin::Bytes(_)) {
+            _ = self.send_one(&old, Op::Reset).await;
+        }
+        Ok(replies)
+    }
+
+    async fn send_one(self: &Arc<Self>, address: &Address, op: Op) -> Result<Reply, RedisError> {
+        let orders = vec![Order { address: address.clone(), op, origin: Origin::None }];
+        Ok(self.send(&Arc::new(Call { orders, is_joint: false })).await?.swap_remove(0))
+    }
+
+    async fn send(self: &Arc<Self>, call: &Arc<Call>) -> Result<Vec<Reply>, RedisError> {
+        // Boxed, so that a single server's calls do not carry the larger futures.
+        let replies = async {
+            let node = match self.route() {
+                Route::Node(node) => node,
+                Route::Sentinels(sentinels) => Box::pin(sentinels.primary()).await?,
+                Route::Cluster(cluster) => return Box::pin(cluster.run(call)).await,
+            };
+            node.run(call).await.map_err(|failure| failure.error)
+        };
+        replies.await.inspect_err(|error| self.common.note(error))
+    }
+
+    /// Runs `work` in the background. The `caller`'s runtime does not end before it has.
+    #[cfg(feature = "tower")]
+    pub(super) fn finish(
+        &self,
+        caller: Option<&runtime::Handle>,
+        work: impl Future + Send + 'static,
+    ) {
+        // Moving a key takes three round trips.
+        self.background.finish(caller, 3 * self.timeout(), work);
+    }
+
+    /// Makes `ping` try a key in `namespace`.
+    pub(super) fn add_probe(&self, namespace: &str) {
         let mut probes = lock(&self.probes);
         if probes.len() < MAX_PROBES {
-            probes.insert(name);
+            probes.insert(namespace.to_owned());
         }
     }
 
-    /// Asks every server, and then does to a key of each limiter what decisions do.
+    /// Does to a key of each limiter what decisions do, and asks every server whether it evicts.
     pub(super) async fn ping(self: &Arc<Self>) -> Result<(), RedisError> {
-        let answered = match self.route() {
-            Route::Node(node) => node.ping().await,
-            Route::Cluster(cluster) => cluster.ping().await,
-        };
-        answered.inspect_err(|error| self.common.note(error))?;
         let policy = Policy::token_bucket(Rate::per_second(1), 1).map_err(RedisError::invalid)?;
-        let program = Program::new(policy).map_err(RedisError::invalid)?;
-        let probe = async |name: Arc<str>| {
-            let address = Address { hash: KeyHash::KEYLESS, name, program };
+        let (known, usual) = (lock(&self.probes).clone(), namespace(DEFAULT_PREFIX, "ping")?);
+        let mut key = String::new();
+        for namespace in known.iter().chain(known.is_empty().then_some(&usual)) {
+            let program = Arc::new(Program::new((namespace, 0), policy, None, false));
+            let address =
+                Address { hash: KeyHash::KEYLESS, name: Name::plain(":!ping").into(), program };
+            key = [&*address.program.prefix, &address.name.stored].concat();
             for op in [Op::Charge(1), Op::Reset] {
-                let orders = vec![Order { address: address.clone(), op }];
-                self.run(&Arc::new(Call { orders, is_joint: false })).await?;
+                match self.send_one(&address, op).await {
+                    // The limiters to come may have another prefix, and rights for that alone.
+                    Err(error) if known.is_empty() && is_about_keys(&error) => break,
+                    result => _ = result?,
+                }
             }
-            Ok::<_, RedisError>(())
+        }
+        let primaries = match self.route() {
+            Route::Node(node) => vec![node],
+            Route::Sentinels(sentinels) => vec![sentinels.primary().await?],
+            Route::Cluster(cluster) => cluster.primaries(),
         };
-        let names = lock(&self.probes).clone();
-        if names.is_empty() {
-            // The limiters to come may have another prefix, and rights for that alone.
-            let is_about_keys = |error: &RedisError| {
-                error.kind() == RedisErrorKind::PermissionDenied
-                    && error.to_string().contains("key")
-            };
-            let tried = probe(Namespace::new(DEFAULT_PREFIX, "ping")?.probe(&program)).await;
-            return tried.or_else(|error| if is_about_keys(&error) { Ok(()) } else { Err(error) });
-        }
-        for name in names {
-            probe(name).await?;
-        }
-        Ok(())
+        let inspected = try_join_all(primaries.iter().map(|node| node.inspect(&key))).await;
+        inspected.map(drop).inspect_err(|error| self.common.note(error))
     }
+}
+
+fn is_about_keys(error: &RedisError) -> bool {
+    error.kind() == RedisErrorKind::PermissionDenied && error.to_string().contains("key")
 }
 
 impl Common {
     fn note(&self, error: &RedisError) {
-        *lock(&self.last_error) = Some(error.clone());
+        if !error.is_split {
+            *lock(&self.last_error) = Some(error.clone());
+        }
     }
 }
 

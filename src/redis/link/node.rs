@@ -4,25 +4,48 @@
 //! handshake short, and an outage costs one attempt at a time however many callers there are.
 
 use std::{
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, Weak, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
-use redis::{Cmd, ErrorKind, RedisResult, Value, aio::MultiplexedConnection};
+use redis::{
+    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, InfoDict, RedisResult, Value,
+    aio::MultiplexedConnection,
+};
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
 };
 
 use super::{Common, batch::Outbox, endpoint::Server, within};
-use crate::redis::{RedisError, RedisErrorKind};
+use crate::{
+    redis::{RedisError, RedisErrorKind},
+    units::Nanos,
+};
 
 const FIRST_RETRY: Duration = Duration::from_millis(25);
 /// The longest pause between two attempts to connect.
-pub(in crate::redis) const LAST_RETRY: Duration = Duration::from_secs(1);
+pub(in crate::redis) const LAST_RETRY: Nanos = Nanos(1_000_000_000);
 /// An attempt to connect gets at least this long: it takes several round trips.
-const MIN_CONNECT_TIME: Duration = Duration::from_secs(2);
-const HEARTBEAT: Duration = Duration::from_secs(1);
+pub(super) const MIN_CONNECT_TIME: Duration = Duration::from_secs(2);
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
+
+pub(super) const SPLIT: ErrorKind = ErrorKind::Server(redis::ServerErrorKind::CrossSlot);
+
+/// Fails on a replica, as the real script would.
+const TAKES_WRITES: &str = "#!lua flags=allow-oom\nreturn 1";
+/// It asks first, so that a user without the right leaves no denial in the server's log.
+const MEMORY: &str = "#!lua flags=no-writes\nlocal _, may = pcall(redis.acl_check_cmd, 'INFO')\n\
+    return may == true and redis.call('INFO', 'memory') or ''";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// The user's one URL, behind which a proxy may have several servers.
+    Alone,
+    /// The one that sentinels name.
+    Primary,
+    InCluster,
+}
 
 enum Status {
     /// No connection, and no task that is making one.
@@ -51,15 +74,22 @@ impl From<RedisError> for Failure {
 
 pub(super) struct Node {
     pub(super) server: Server,
+    role: Role,
     pub(super) common: Arc<Common>,
     pub(super) outbox: Mutex<Outbox>,
     status: watch::Sender<Status>,
 }
 
 impl Node {
-    pub(super) fn new(server: Server, common: &Arc<Common>) -> Arc<Self> {
+    pub(super) fn new(server: Server, role: Role, common: &Arc<Common>) -> Arc<Self> {
         let status = watch::Sender::new(Status::Idle);
-        Arc::new(Self { server, common: Arc::clone(common), outbox: Mutex::default(), status })
+        Arc::new(Self {
+            server,
+            role,
+            common: Arc::clone(common),
+            outbox: Mutex::default(),
+            status,
+        })
     }
 
     /// The reason for which it is down, if it is.
@@ -67,8 +97,51 @@ impl Node {
         if let Status::Down(error) = &*self.status.borrow() { Some(error.clone()) } else { None }
     }
 
-    pub(super) async fn ping(self: &Arc<Self>) -> Result<(), RedisError> {
-        self.send(&redis::cmd("PING")).await.map(drop)
+    /// Fails if the server says that it evicts keys. Only a proxy needs the `key`.
+    pub(super) async fn inspect(self: &Arc<Self>, key: &str) -> Result<(), RedisError> {
+        self.send(&redis::cmd("PING")).await?;
+        let key = (self.role == Role::Alone && self.common.is_sharded.load(Relaxed)).then_some(key);
+        let memory = self.send(redis::cmd("EVAL").arg(MEMORY).arg(key.iter().len()).arg(key)).await;
+        let memory = memory.ok().and_then(|info| InfoDict::from_redis_value(info).ok());
+        match memory.and_then(|info| {
+            Some((info.get("maxmemory")?, info.get::<String>("maxmemory_policy")?))
+        }) {
+            Some((1..=u64::MAX, policy)) if policy != "noeviction" => Err(RedisError::new(
+                RedisErrorKind::Server,
+                format!(
+                    "{} has the `maxmemory-policy` {policy:?}, so it evicts keys when it is full, which \
+                     refills limits and ends pauses: set it to `noeviction`",
+                    self.name()
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Connects, and finds out whether that is to one server which takes writes.
+    async fn open(&self) -> RedisResult<MultiplexedConnection> {
+        let mut connection = self.server.connect(AsyncConnectionConfig::new()).await?;
+        // A replica can still say where the slots are.
+        if self.role != Role::InCluster {
+            let probe =
+                redis::cmd("EVAL").arg(TAKES_WRITES).arg(0).exec_async(&mut connection).await;
+            // A proxy cannot route a script that has no key. It says so, or hangs up.
+            let is_proxy = probe.as_ref().is_err_and(|error| {
+                let is_plain = matches!(error.code(), None | Some("ERR")) && !is_too_old(error);
+                self.role == Role::Alone
+                    && is_plain
+                    && kind_of(error) != RedisErrorKind::PermissionDenied
+            });
+            if !is_proxy {
+                probe?;
+                self.common.is_sharded.store(false, Relaxed);
+                return Ok(connection);
+            }
+            connection = self.server.connect(AsyncConnectionConfig::new()).await?;
+        }
+        redis::cmd("PING").exec_async(&mut connection).await?;
+        self.common.is_sharded.store(true, Relaxed);
+        Ok(connection)
     }
 
     pub(super) async fn send(self: &Arc<Self>, command: &Cmd) -> Result<Value, RedisError> {
@@ -139,19 +212,25 @@ impl Node {
     }
 
     fn name(&self) -> String {
-        match &self.server {
-            Server::InCluster(info) => format!("Redis at {}", info.addr()),
-            Server::Alone(_) | Server::Watched(_) => "Redis".to_owned(),
+        match self.role {
+            Role::Alone => "Redis".to_owned(),
+            Role::Primary | Role::InCluster => format!("Redis at {}", self.server.info.addr()),
         }
     }
 
     fn failed(&self, error: &redis::RedisError) -> RedisError {
-        let hint = match (&self.server, error.code()) {
-            (Server::Alone(_), Some("MOVED")) => "; for a cluster, use `RedisClient::cluster`",
+        let hint = match (self.role, error.code()) {
+            (Role::Alone, Some("MOVED")) => "; for a cluster, use `RedisClient::cluster`",
+            _ if is_too_old(error) => {
+                "; its version is 6.2 or older, and tickgate needs Redis 7.0 or Valkey"
+            }
             _ => "",
         };
-        let message = format!("{} failed: {error}{hint}", self.name());
-        RedisError::new(kind_of(error), message)
+        let message =
+            format!("{} failed: {}{hint}", self.name(), self.server.without_secrets(error));
+        let mut failure = RedisError::new(kind_of(error), message);
+        failure.is_split = error.kind() == SPLIT;
+        failure
     }
 
     fn timed_out(&self) -> RedisError {
@@ -166,7 +245,7 @@ fn connect(weak: Weak<Node>) {
         let mut pause = FIRST_RETRY;
         let connection = loop {
             let node = weak.upgrade()?;
-            let attempt = within(node.common.timeout.max(MIN_CONNECT_TIME), node.server.connect());
+            let attempt = within(node.common.timeout.max(MIN_CONNECT_TIME), node.open());
             let error = match attempt.await {
                 Some(Ok(connection)) => {
                     let connection = Arc::new(connection);
@@ -180,16 +259,21 @@ fn connect(weak: Weak<Node>) {
             node.status.send_replace(Status::Down(error));
             drop(node);
             sleep(pause).await;
-            pause = (pause * 2).min(LAST_RETRY);
+            pause = (pause * 2).min(LAST_RETRY.duration());
         };
         // This keeps an idle connection from being closed, and finds one that was before a decision
         // does. A decision could not be sent again.
         while connection.strong_count() > 0 {
             sleep(HEARTBEAT).await;
-            _ = weak.upgrade()?.ping().await;
+            _ = weak.upgrade()?.send(&redis::cmd("PING")).await;
         }
         Some(())
     });
+}
+
+/// Before 7.0, a script cannot begin with its flags.
+fn is_too_old(error: &redis::RedisError) -> bool {
+    error.detail().is_some_and(|detail| detail.contains("unexpected symbol near '#'"))
 }
 
 /// Whether the fault is the connection's or the server's, and not this one call's.

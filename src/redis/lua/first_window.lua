@@ -1,31 +1,49 @@
--- The state: when the open window ends, and its use. What is above the limit ends with it.
-local ends, used = 0, 0
-if before then
-  ends, used = unpack('>dd', before)
-end
-local is_open = now < ends
-if not is_open then
-  ends, used = now + span, 0
-end
-
-if op <= PEEK then
-  local later = rounds + (used + need > limit and 1 or 0)
-  wait = later > 0 and ends + (later - 1) * span - now or 0
-  if wait <= patience then
-    taken = min(most, limit - used - ahead)
-    used, is_open, changed = used + taken, true, true
+-- The open window `ends` then, and has `used` so much. What is above the limit ends with it.
+local function first_window()
+  -- The end and the use of the window that is open at `time`, or that a request would open.
+  local function present(s, time)
+    if time < s.ends and s.used > 0 then
+      return s.ends, s.used
+    end
+    return time + s.span, 0
   end
-elseif op == CHARGE then
-  used, is_open, changed = min(2 ^ 52, used + cost), true, true
-  wait = used > limit and ends - now or 0
-elseif used > 0 and (op == REFUND or ((op == SURPLUS or op == UNDO) and stamp >= ends - span)) then
-  used, changed = max(0, used - cost), true
+
+  local function take(s, time, cost)
+    local ends, used = present(s, time)
+    s.ends, s.used = ends, min(MAX_USE, used + cost)
+  end
+
+  return {
+    take = take,
+    start = function(s)
+      s.ends, s.used = 0, 0
+    end,
+    read = function(s, bytes, ends)
+      s.ends, s.used = unpack('>dd', bytes)
+      s.paused = ends > 16 and unpack('>d', bytes, 17) or 0
+      if s.ends > far_ahead + s.span then
+        s.ends, s.has_changed = clock + s.span, true
+      end
+    end,
+    write = function(s)
+      return pack('>dddd', s.ends, s.used, s.paused, 0), 0
+    end,
+    due = function(s, time, ahead, cost)
+      local ends, used = present(s, time)
+      local later = floor((min(used, cost > 0 and s.limit or s.limit + 1) + ahead + cost - 1) / s.limit)
+      return later > 0 and ends + (later - 1) * s.span or time
+    end,
+    available = function(s, ahead)
+      return max(0, s.limit - select(2, present(s, clock)) - ahead)
+    end,
+    charge = function(s, cost)
+      take(s, clock, cost)
+    end,
+    refund = function(s, units, stamp)
+      if not stamp or stamp >= s.ends - s.span then
+        s.used = max(0, s.used - units)
+      end
+    end,
+  }
 end
 
-if changed then
-  after, lasts = pack('>dd', is_open and ends or 0, used), is_open and ends - now or 0
-end
-remaining = max(0, limit - used)
-if used > 0 then
-  rests_in, more_in = ends - now, ends - now
-end

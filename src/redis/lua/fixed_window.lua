@@ -1,73 +1,142 @@
--- The state: the last window that has any use, and that use. Earlier ones admit no more. With `under`,
--- what lies beyond the present window was charged, not reserved. Use above the limit is what a
--- smaller limit has left there, and ends with its window.
-local MAX_USE, LAST_TIME = 2 ^ 52, 8e15
-local present, window, used = holding(clock), 0, 0
-if before then
-  window, used = unpack('>dd', before)
-end
-if window < present then
-  window, used = present, 0
+-- `window` is the last that has any use, and earlier ones admit no more. With `is_debt`, what lies beyond
+-- the `present` one was charged, not reserved. Use above the limit ends with its window.
+--
+-- The edges are as in `policy/calendar.rs`: a `span` of 0 stands for months, which open `days` into the month.
+local function fixed_window(is_calendar)
+  local DAY, LAST_TIME = 86400000000, 8.9e15
+
+  local function first_day(month)
+    local year = 1969 + floor(month / 12) + (month % 12 >= 2 and 1 or 0)
+    local leap_days = floor(year / 4) - floor(year / 100) + floor(year / 400) - 477
+    local before = select(month % 12 + 1, 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
+    return 365 * floor(month / 12) + before + leap_days
+  end
+
+  local function opening(s, window)
+    if s.span > 0 then
+      return window * s.span + s.shift
+    end
+    return min(first_day(window) + s.days, first_day(window + 1) - 1) * DAY + s.shift
+  end
+
+  local function holding(s, time)
+    if s.span > 0 then
+      return floor((time - s.shift) / s.span)
+    end
+    local day = floor((time - s.shift) / DAY)
+    local month = floor((day + 3) * 4800 / 146097)
+    month = first_day(month) > day and month - 1 or month
+    return opening(s, month) > time and month - 1 or month
+  end
+
+  -- The last window with any use, and that use, for a request at `time`.
+  local function last_use(s, time)
+    local window = time > clock and holding(s, time) or s.present
+    if window > s.window then
+      return window, 0
+    end
+    return s.window, s.used
+  end
+
+  local function owed(s)
+    return min(MAX_USE, (s.window - s.present) * s.limit + s.used)
+  end
+
+  -- Spreads `used` over `window` and those after it.
+  local function spill(s, window, used)
+    local later = max(0, min(floor((used - 1) / s.limit), holding(s, LAST_TIME) - window))
+    s.window, s.used = window + later, min(s.limit, used - later * s.limit)
+    s.is_debt = s.is_debt and s.window > s.present
+  end
+
+  local function take(s, time, cost)
+    local window, used = last_use(s, time)
+    s.window, s.used, s.is_debt = window, used + cost, false
+  end
+
+  return {
+    take = take,
+    start = function(s)
+      s.present = holding(s, clock)
+      s.window, s.used = s.present, 0
+    end,
+    read = function(s, bytes, ends, written_at, days, shift)
+      local window, used = unpack('>dd', bytes)
+      local under = 0
+      if ends > 16 then
+        s.paused, under = unpack('>dd', bytes, 17)
+      end
+      s.limit, s.days, s.shift = under > 0 and under or s.limit, days or 0, shift or 0
+      local present = holding(s, clock)
+      if written_at and written_at > clock then
+        local ahead = holding(s, written_at) - present
+        if ahead > 1 and (is_calendar or written_at > far_ahead) then
+          window, s.has_changed = window - ahead, true
+        else
+          present = present + ahead
+        end
+      end
+      s.present, s.window, s.used = present, max(window, present), window < present and 0 or used
+      s.is_debt = under > 0 and window > present
+      if s.is_debt and is_calendar then
+        s.window, s.used, s.is_debt, s.has_changed = present, owed(s), false, true
+      end
+    end,
+    write = function(s)
+      local bytes = pack('>dddd', s.window, s.used, s.paused, s.is_debt and s.limit or 0)
+      return bytes, max(clock, opening(s, s.present)), s.days, s.shift
+    end,
+    convert = function(s, policy)
+      local used, is_lower = owed(s), policy.limit < s.limit
+      local has_moved = s.days ~= policy.days or s.shift ~= policy.shift
+      s.limit, s.days, s.shift = policy.limit, policy.days, policy.shift
+      if has_moved or (s.is_debt and is_lower) then
+        s.present = has_moved and holding(s, clock) or s.present
+        s.window, s.used, s.is_debt = s.present, used, false
+      elseif s.is_debt then
+        spill(s, s.present, used)
+      end
+    end,
+    due = function(s, time, ahead, cost)
+      local window, used = last_use(s, time)
+      local most = cost > 0 and s.limit or s.limit + 1
+      used = (used < most and used or most) + ahead + cost
+      window = used > s.limit and window + floor((used - 1) / s.limit) or window
+      return window > s.present and max(time, opening(s, window)) or time
+    end,
+    available = function(s, ahead)
+      return s.window == s.present and max(0, s.limit - s.used - ahead) or 0
+    end,
+    charge = function(s, cost)
+      if is_calendar or s.used > s.limit then
+        s.used = min(MAX_USE, s.used + cost)
+      else
+        s.is_debt = s.is_debt or s.window == s.present
+        spill(s, s.window, min(MAX_USE, s.used + cost))
+      end
+    end,
+    refund = function(s, units, stamp)
+      if stamp and holding(s, stamp) ~= s.present then
+        return
+      elseif s.is_debt then
+        spill(s, s.present, max(0, owed(s) - units))
+      elseif s.window == s.present then
+        s.used = max(0, s.used - units)
+      end
+    end,
+    -- The marks are the window and the use before it. A debt's use is given below zero.
+    reserve = function(s, _, due, cost)
+      local window, used = s.window, s.is_debt and -s.used or s.used
+      take(s, due, cost)
+      return window, used
+    end,
+    cancel = function(s, due, cost, window, used)
+      local is_last = holding(s, due) == s.window and s.used == cost + (window == s.window and math.abs(used) or 0)
+      if is_last then
+        s.window, s.used, s.is_debt = max(window, s.present), window < s.present and 0 or math.abs(used), used < 0
+      end
+      return is_last
+    end,
+  }
 end
 
--- A debt is one number while it is worked on.
-local is_debt = under > 0 and window > present
-if is_debt then
-  window, used = present, min(MAX_USE, (window - present) * under + used)
-  if keeps_policy then
-    limit = under
-  elseif limit ~= under then
-    is_debt, changed = limit > under, op ~= LOOK
-  end
-end
-local spills = is_debt
-if op == CHARGE then
-  spills = is_debt or used <= limit
-  is_debt, used, changed = spills and window == present, min(MAX_USE, used + cost), true
-elseif op == REFUND or ((op == SURPLUS or op == UNDO) and holding(stamp) == present) then
-  if window == present and used > 0 then
-    used, changed = max(0, used - cost), true
-  end
-elseif op == WITHDRAW and clock < stamp and holding(stamp) == window then
-  -- The mark is the use before the reservation. Below 0, that is of the window which it has closed. A
-  -- half more says that it was a debt.
-  local earlier = floor(mark)
-  if used == max(0, earlier) + cost then
-    taken, changed, is_debt = cost, true, mark > earlier
-    window, used = earlier < 0 and window - 1 or window, earlier < 0 and -1 - earlier or earlier
-  end
-end
-if spills and used > limit then
-  local later = max(0, min(floor((used - 1) / limit), holding(LAST_TIME) - window))
-  window, used = window + later, min(limit, used - later * limit)
-end
-
-if changed then
-  after, under = pack('>dd', window, used), is_debt and window > present and limit or 0
-end
-if now > clock then
-  present = holding(now)
-  window, used = max(window, present), window >= present and used or 0
-end
-
-if op <= PEEK then
-  if window > present or used + need > limit then
-    cost, need = cost + prepaid, need + prepaid
-  end
-  local target = used + need > limit and window + 1 or window
-  wait = max(0, opening(target + rounds) - now)
-  if wait <= patience then
-    taken, changed = wait == 0 and min(most, limit - used - ahead) or cost, true
-    note = (target > window and -1 - used or used) + (is_debt and 0.5 or 0)
-    window, used = target, target > window and taken or used + taken
-    after, under = pack('>dd', window, used), 0
-  end
-elseif op == CHARGE then
-  wait = max(0, opening(window) - now)
-end
-
-remaining = window == present and max(0, limit - used) or 0
-if used > 0 or window > present then
-  rests_in = opening(window + 1) - now
-  more_in = window > present and used < limit and opening(window) - now or rests_in
-end

@@ -1,79 +1,108 @@
--- floor(units * micros / divisor), for units below 2^21 and the others below 2^45.
-local function share(units, micros, divisor)
-  if units * micros < 2 ^ 53 then
-    return floor(units * micros / divisor)
+-- The counts of `window` and of the one before it. Time never goes before that window. A count has lost 2
+-- half units when its window ends, or 1 if it is late: those are `start` and `previous_start`. With `is_cut`,
+-- a count that a smaller limit has put above it weighs as the limit once its window has ended.
+local function sliding_window()
+  local MAX_COUNT = 1048574
+
+  -- The state at `time`. It is `s` itself, unless that is in a later window.
+  local function rolled(s, time)
+    local window = floor(time / s.span)
+    if window <= s.window then
+      return s
+    end
+    local previous = window == s.window + 1 and s.current or 0
+    return {
+      window = window, previous = previous, current = 0, previous_start = s.start, start = 2,
+      is_cut = s.is_cut and previous > s.limit, limit = s.limit, span = s.span,
+    }
   end
-  -- Long multiplication in base 2^7, dividing as it goes, so that no sum reaches 2^53.
-  local quotient, left = 0, 0
-  for place = 2, 0, -1 do
-    left = left * 128 + floor(units / 128 ^ place) % 128 * micros
-    quotient, left = quotient * 128 + floor(left / divisor), math.fmod(left, divisor)
+
+  local function roll(s, time)
+    local c = rolled(s, time)
+    s.window, s.previous, s.current, s.previous_start, s.start = c.window, c.previous, c.current, c.previous_start, c.start
+    s.is_cut = c.is_cut and (c.previous > s.limit or c.current > s.limit)
   end
-  return quotient
+
+  local function weight(s, count)
+    return s.is_cut and count > s.limit and s.limit or count
+  end
+
+  -- When a `count` that has faded by the end of `window` weighs no more than `room`.
+  local function fades(s, window, count, start, room)
+    local early = 2 * count > 2 * room + start and scaled(2 * room + start, s.span, 2 * count) or s.span
+    return (window + 1) * s.span - early
+  end
+
+  local function is_late(s, time)
+    return ((s.window + 1) * s.span - time) * 2 * s.limit <= s.span
+  end
+
+  local function take(s, time, cost)
+    s.current, s.start = min(MAX_COUNT, s.current + cost), is_late(s, time) and 1 or s.start
+  end
+
+  local function due(s, time, ahead, cost)
+    s = rolled(s, time)
+    local limit, room = s.limit, s.limit - s.current
+    local units, previous = ahead + cost, weight(s, s.previous)
+    local function fits(units)
+      local at = fades(s, s.window, previous, s.previous_start, room - units)
+      return at > time and at > s.window * s.span and at or time
+    end
+    if units <= room then
+      return fits(units)
+    elseif units == 0 then
+      return fades(s, s.window + 1, weight(s, s.current), s.start, limit)
+    end
+    -- A lone cost goes whole, and a queue fills this window first. If that is late, so is each that follows.
+    room = ahead > 0 and max(0, room) or 0
+    local start = room > 0 and is_late(s, fits(room)) and 1 or s.start
+    local later = floor((units - room - 1) / limit)
+    local full = later == 0 and weight(s, s.current + room) or limit
+    return fades(s, s.window + 1 + later, full, start, limit - (units - room - later * limit))
+  end
+
+  return {
+    take = take, due = due,
+    start = function(s)
+      s.window, s.previous, s.current, s.previous_start, s.start = floor(clock / s.span), 0, 0, 2, 2
+    end,
+    read = function(s, bytes, ends, _, was_late, is_late)
+      local under = 0
+      s.window, s.previous, s.current = unpack('>ddd', bytes)
+      if ends > 24 then
+        s.paused, under = unpack('>dd', bytes, 25)
+      end
+      s.limit, s.is_cut = under > 0 and under or s.limit, under == 0
+      s.previous_start, s.start = 2 - (was_late or 1), 2 - (is_late or 1)
+      if s.window * s.span > far_ahead + s.span then
+        s.window, s.has_changed = floor(clock / s.span), true
+      end
+      roll(s, clock)
+    end,
+    write = function(s)
+      local under = not s.is_cut and (s.previous > s.limit or s.current > s.limit) and s.limit or 0
+      return pack('>ddddd', s.window, s.previous, s.current, s.paused, under), 0, 2 - s.previous_start, 2 - s.start
+    end,
+    convert = function(s, policy)
+      s.is_cut, s.limit = s.is_cut or policy.limit < s.limit, policy.limit
+      roll(s, clock)
+    end,
+    available = function(s, ahead)
+      local previous = weight(s, s.previous)
+      local halves = scaled(2 * previous, max(0, clock - s.window * s.span), s.span) + s.previous_start
+      return max(0, s.limit - s.current - ahead - max(0, previous - floor(halves / 2)))
+    end,
+    charge = function(s, cost)
+      take(s, clock, cost)
+    end,
+    refund = function(s, units, stamp)
+      local count = ({ 'current', 'previous' })[stamp and s.window - floor(stamp / s.span) + 1 or 1]
+      if count then
+        s[count] = max(0, s[count] - units)
+        roll(s, clock)
+      end
+    end,
+  }
 end
 
--- The state: a window, the use of the one before it, and its own. Time never goes before it.
-local MAX_COUNT, last, previous, current = 1048574, 0, 0, 0
-if before then
-  last, previous, current = unpack('>ddd', before)
-end
-local window = max(floor(now / span), last)
-if window > last then
-  previous, current = window == last + 1 and current or 0, 0
-end
--- A count that a smaller limit has put above it weighs as the limit once its window has ended. With
--- `under`, it was charged above that limit, and weighs in full.
-if keeps_policy and under > 0 then
-  limit = under
-end
-local is_cut = (previous > limit or current > limit) and (under == 0 or limit < under)
-local heaviest = is_cut and limit or MAX_COUNT
-changed = changed or (under > 0 and under ~= limit and op ~= LOOK)
-
-if op == CHARGE then
-  current, changed = min(MAX_COUNT, current + cost), true
-elseif op == REFUND or op == SURPLUS or op == UNDO then
-  local age = op == REFUND and 0 or window - floor(stamp / span)
-  if age == 0 and current > 0 then
-    current, changed = max(0, current - cost), true
-  elseif age == 1 and previous > 0 then
-    previous, changed = max(0, previous - cost), true
-  end
-end
-local weight = min(previous, heaviest)
-local carried = weight - share(weight, max(0, now - window * span), span)
-
--- How long until `units` fit.
-local function fits_in(units)
-  if current + carried + units <= limit then
-    return 0
-  elseif current + units <= limit then
-    return (window + 1) * span - share(limit - current - units, span, weight) - now
-  end
-  return (window + 2) * span - share(limit - units, span, min(current, heaviest)) - now
-end
-
-if op <= PEEK then
-  wait = fits_in(need) + rounds * span
-  if wait <= patience then
-    taken = min(most, limit - current - carried - ahead)
-    current, changed = current + taken, true
-  end
-elseif op == CHARGE then
-  wait = fits_in(0)
-end
-
-if changed and now > clock then
-  -- Another limit has taken over in a pause. The counts above are those at its end.
-  after, under = before:sub(1, size), limit > under and limit or 0
-elseif changed then
-  after = pack('>ddd', window, previous, current)
-  under = not is_cut and (previous > limit or current > limit) and limit or 0
-end
-remaining = max(0, limit - current - carried)
-if current + previous > 0 then
-  rests_in = (window + (current > 0 and 2 or 1)) * span - now
-end
-if remaining < limit then
-  more_in = fits_in(remaining + 1)
-end

@@ -1,26 +1,25 @@
 //! The task that moves one queue on.
 //!
-//! Each round trip withdraws the queue's reservation, takes for as many at the front as fit now, and reserves
-//! for the next. So it is also how the queue learns of a change.
+//! Each round trip takes for as many at the front as fit now, and renews the queue's place in Redis. So it
+//! is also how the queue learns of a change.
 
-use std::{collections::HashMap, mem, sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use tokio::{
-    sync::Notify,
+    sync::{Notify, oneshot},
     time::{Instant, timeout_at},
 };
 
-use super::KeyQueue;
+use super::{KeyQueue, Role, between};
 use crate::{
     algorithm::LATE,
     decision::Decision,
-    denied::Denied,
+    denied::{Denied, Verdict},
     queue::Ticket,
     redis::{
-        limit::Limit,
-        lock,
-        order::{Address, Op, Order, Receipt, Reply},
-        program::Branch,
+        Limit,
+        entries::Entry,
+        order::{Op, Reply, Request, Way},
         script::MAX_ORDERS,
     },
     table::KeyHash,
@@ -29,21 +28,8 @@ use crate::{
 
 /// It asks at least this often, to hear of what other processes have changed.
 pub(super) const LOOK_AGAIN: Duration = Duration::from_secs(1);
-/// A reservation in the next window closes this one, to refunds too. So it is made no earlier than this.
-const BEFORE_THE_EDGE: Nanos = Nanos(50_000_000);
-/// How many waiters one round trip can let go.
-const MAX_REACH: usize = MAX_ORDERS - 2;
-
-/// A reservation in Redis.
-pub(super) struct Place {
-    pub(super) units: Units,
-    pub(super) due: Instant,
-    address: Address,
-    receipt: Receipt,
-    reply: Reply,
-    /// Another process has reserved behind it, so it cannot be withdrawn.
-    is_stuck: bool,
-}
+/// And this often while only other waiters stand in the way, since those may go or leave at any time.
+const HELD_UP: Duration = Duration::from_millis(50);
 
 /// `Drop` owes the limiter the removal of the queue, whose waiters then join again.
 pub(super) struct Driver {
@@ -52,41 +38,38 @@ pub(super) struct Driver {
     bell: Arc<Notify>,
     /// How many to ask for. It follows how many went last time.
     reach: usize,
-    /// When to ask next, unless the queue's front or the limit changes.
+    /// When to ask next, unless the bell rings.
     next: Instant,
     /// The limit has changed, and not all waiters have been judged by that yet.
     must_review: bool,
+    was_paused: bool,
     /// What is to be sent when the lock has been released.
-    answers: Vec<(tokio::sync::oneshot::Sender<Decision>, Decision)>,
-    unused: Vec<Op>,
-}
-
-fn between(earlier: Instant, later: Instant) -> Nanos {
-    Nanos::saturating_from(later.saturating_duration_since(earlier))
+    answers: Vec<(oneshot::Sender<Decision>, Decision)>,
 }
 
 impl Driver {
     pub(super) fn new(limit: &Arc<Limit>, key: KeyHash, bell: Arc<Notify>) -> Self {
-        let (limit, next) = (Arc::clone(limit), Instant::now());
-        Self {
-            limit,
-            key,
-            bell,
-            reach: 2,
-            next,
-            must_review: false,
-            answers: Vec::new(),
-            unused: Vec::new(),
-        }
+        let (limit, next, answers) = (Arc::clone(limit), Instant::now(), Vec::new());
+        Self { limit, key, bell, reach: 2, next, must_review: false, was_paused: false, answers }
     }
 
     pub(super) async fn run(mut self) -> Option<()> {
         loop {
-            let (orders, tickets) = self.with_queue(Self::plan)?;
-            if !orders.is_empty() {
-                let ops: Vec<_> = orders.iter().map(|order| order.op).collect();
-                let replies = self.limit.run_in_turn(orders).await;
-                self.with_queue(|driver, queue| driver.apply(queue, &ops, &tickets, &replies))?;
+            // The plan answers any ring so far.
+            _ = std::pin::pin!(self.bell.notified()).enable();
+            let (address, (ops, first)) = self.with_queue(|driver, queue, entry| {
+                (queue.address.clone(), driver.plan(queue, entry))
+            })?;
+            let (replies, _) = self.limit.run_in_turn(&address, &ops).await;
+            let unused =
+                self.with_queue(|driver, queue, entry| driver.apply(queue, entry, first, &replies));
+            let (taken, last) =
+                (replies.iter().map(|it| it.taken).sum(), &replies[replies.len() - 1]);
+            if let units @ 1.. = unused.unwrap_or(taken) {
+                match Op::Undo(units, last.status.at) {
+                    op if last.is_degraded => _ = self.limit.fall_back(&address, op),
+                    op => _ = self.limit.run(&address, op).await,
+                }
             }
             if self.next > Instant::now() {
                 _ = timeout_at(self.next, self.bell.notified()).await;
@@ -94,229 +77,186 @@ impl Driver {
         }
     }
 
-    /// There is no queue once it has emptied, or has another driver.
-    fn with_queue<T>(&mut self, work: impl FnOnce(&mut Self, &mut KeyQueue) -> T) -> Option<T> {
-        let limit = Arc::clone(&self.limit);
-        let mut open = lock(&limit.queues.open);
-        let queue = open.get_mut(&self.key).filter(|queue| Arc::ptr_eq(&queue.bell, &self.bell))?;
-        queue.tended_at = Instant::now();
-        let (output, address) = (work(self, queue), queue.address.clone());
-        if queue.waiting.is_empty() && queue.place.is_none() {
-            open.remove(&self.key);
-            if open.is_empty() {
-                *open = HashMap::new();
+    /// There is no queue once it has another driver, or has emptied and Redis knows that.
+    fn with_queue<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self, &mut KeyQueue, &mut Entry) -> T,
+    ) -> Option<T> {
+        let output = Arc::clone(&self.limit).entries.with(self.key, |entry| {
+            let mut queue = entry.queue.take_if(|queue| Arc::ptr_eq(&queue.bell, &self.bell))?;
+            if queue.waiting.is_empty() && !entry.has_lost_waiters {
+                return None;
             }
-            self.next = Instant::now();
-        }
-        drop(open);
-        // A waiter that asks again at once must find these on their way.
-        self.unused.drain(..).for_each(|op| limit.change_later(address.clone(), op));
+            queue.tended_at = Instant::now();
+            let output = work(self, &mut queue, entry);
+            entry.queue = Some(queue);
+            Some(output)
+        });
         self.answers.drain(..).for_each(|(to, decision)| _ = to.send(decision));
-        Some(output)
+        output.flatten()
     }
 
-    /// The orders of the next round trip, if one is needed, and the waiters that its turns are for.
-    fn plan(&mut self, queue: &mut KeyQueue) -> (Vec<Order>, Vec<Ticket>) {
-        let (now, program, mut orders) = (Instant::now(), queue.address.program, Vec::new());
-        while let Some((ticket, first)) = queue.waiting.first()
-            && let Some(verdict) = program.settles(first.cost)
-        {
-            self.end(queue, ticket, &Reply::new(0, Nanos::ZERO, program.idle()), verdict);
+    /// The orders of the next round trip, and the waiter that each is for. One with other limits too is
+    /// passed over, and those behind it leave room for it.
+    fn plan(&mut self, queue: &mut KeyQueue, entry: &mut Entry) -> (Vec<Op>, Vec<Ticket>) {
+        let (now, units, mut ahead) = (Instant::now(), queue.waiting.units(), 0);
+        let is_neglected =
+            |role: &Role| matches!(role, Role::Combined { alarm, .. } if *alarm + LOOK_AGAIN < now);
+        let front =
+            queue.waiting.iter().take(MAX_ORDERS).filter(|(_, it)| is_neglected(&it.entry.role));
+        for ticket in front.map(|(ticket, _)| ticket).collect::<Vec<_>>() {
+            // It stands there again if it is ever polled.
+            entry.has_lost_waiters = queue.waiting.remove(ticket).is_some();
         }
-        // After a stall, the window that a place was in may be over.
-        queue.place.take_if(|place| {
-            let lasts = place.reply.status.level().reset_after.since(place.reply.delay);
-            !program.branch.is_bucket() && between(place.due, now) >= lasts
-        });
-        if let Some(place) = queue.place.take_if(|place| place.due <= now) {
-            let status = place.reply.status.aged(place.reply.delay);
-            let left =
-                self.hand_out(queue, place.units, &Reply { status, ..place.reply }, place.is_stuck);
-            self.give_back(left, &place.reply);
-            if program.branch.is_bucket() && left < place.units && between(place.due, now) > LATE {
-                let op = Op::Owe(place.units - left);
-                match queue.waiting.is_empty() {
-                    true => self.unused.push(op),
-                    false => orders.push(Order { address: place.address, op }),
-                }
-            }
-        }
-        let head = queue.waiting.first().map(|(_, head)| (head.cost, head.entry.latest()));
-        if let Some(place) = &queue.place {
-            let suits =
-                head.is_some_and(|(cost, deadline)| cost == place.units && place.due <= deadline);
-            if suits && !queue.has_changed && now < self.next {
-                return (orders, Vec::new());
-            }
-            orders.push(Order { address: place.address.clone(), op: Op::Withdraw(place.receipt) });
-        }
-        let horizon = match program.rule().can_reserve() {
-            true if program.branch.is_bucket() => Nanos::MAX_WAIT,
-            true => BEFORE_THE_EDGE,
-            false => Nanos::ZERO,
+        let request = |way, cost, since| {
+            let age = between(since, now);
+            Request { age, late: age.min(LATE), ..Request::new(way, cost) }
         };
-        let front = queue.waiting.iter().take_while(|(_, it)| program.settles(it.cost).is_none());
-        let turns = front.take(self.reach).map(|(ticket, queued)| {
-            let max_wait = between(now, queued.entry.latest()).min(horizon);
-            let late = between(queued.entry.since, now).min(LATE);
-            let op = Op::Turn { cost: queued.cost, max_wait, late };
-            orders.push(Order { address: queue.address.clone(), op });
-            ticket
-        });
-        let tickets = turns.collect();
+        let (mut requests, mut tickets) = (Vec::new(), Vec::new());
+        for (ticket, queued) in queue.waiting.iter().take(MAX_ORDERS) {
+            match queued.entry.role {
+                Role::Combined { .. } => ahead = queued.cost.saturating_add(ahead),
+                Role::Alone { .. } if requests.len() < self.reach => {
+                    requests.push(Request {
+                        ahead,
+                        ..request(Way::Turn, queued.cost, queued.entry.since)
+                    });
+                    tickets.push(ticket);
+                }
+                Role::Alone { .. } => break,
+            }
+        }
+        if requests.is_empty() {
+            let first = queue.waiting.first().map(|(_, it)| (it.cost, it.entry.since));
+            requests.push(
+                first.map_or(Request::new(Way::Stand, 0), |it| request(Way::Stand, it.0, it.1)),
+            );
+        }
+        let most =
+            mem::take(&mut entry.has_lost_waiters).then(|| units.saturating_add(entry.arriving));
+        requests[0].queued = (queue.waiting.units(), most);
         // A change that comes during the round trip sets it again, and rings.
         self.must_review |= mem::take(&mut queue.has_changed);
-        (orders, tickets)
+        (requests.into_iter().map(Op::Request).collect(), tickets)
     }
 
-    fn apply(&mut self, queue: &mut KeyQueue, ops: &[Op], tickets: &[Ticket], replies: &[Reply]) {
-        let (now, mut tickets, mut left) = (Instant::now(), tickets.iter(), 0);
-        let Some(last) = replies.last() else { return };
-        (self.next, self.reach) = (now, (2 * replies.len()).min(MAX_REACH));
-        let mut head_due = None;
-        for (op, reply) in ops.iter().zip(replies) {
-            let due = now + reply.delay.min(Nanos::MAX_UPTIME).duration();
-            match (*op, reply.receipt) {
-                (Op::Withdraw(_), _) => {
-                    let paused_until = now + reply.paused_for.duration();
-                    let is_over = reply.went() || reply.is_outdated || reply.is_degraded;
-                    queue.place.take_if(|place| {
-                        is_over || (reply.paused_for != Nanos::ZERO && place.due < paused_until)
-                    });
-                    queue
-                        .place
-                        .iter_mut()
-                        .for_each(|place| place.is_stuck = place.due > now + LATE.duration());
-                }
-                (Op::Turn { .. }, Some(receipt)) => {
-                    let (units, address) = (reply.taken, queue.address.clone());
-                    queue.place = Some(Place {
-                        units,
-                        due,
-                        address,
-                        receipt,
-                        reply: *reply,
-                        is_stuck: false,
-                    });
-                }
-                (Op::Turn { .. }, None) if reply.went() => {
-                    tickets.next();
-                    left = self.hand_out(queue, left + reply.taken, reply, false);
-                }
-                (Op::Turn { max_wait, .. }, None) => {
-                    let is_still_first =
-                        queue.waiting.first().map(|(first, _)| first) == tickets.next().copied();
-                    // If that waiter has left, the next may fit sooner.
-                    if is_still_first {
-                        // The fallback reserves nothing.
-                        let max_wait = if reply.is_degraded { Nanos::ZERO } else { max_wait };
-                        let retry = reply.verdict(max_wait).err().map_or(Nanos::ZERO, |it| it.wait);
-                        (self.next, head_due) = (now + retry.duration().min(LOOK_AGAIN), Some(due));
-                    }
-                }
-                _ => {}
+    /// Returns the units that were taken for waiters who have left meanwhile, and that no other needs.
+    fn apply(
+        &mut self,
+        queue: &mut KeyQueue,
+        entry: &mut Entry,
+        tickets: Vec<Ticket>,
+        replies: &[Reply],
+    ) -> Units {
+        let (now, last, mut unused) = (Instant::now(), &replies[replies.len() - 1], 0);
+        (self.next, self.reach) = (now, (2 * replies.len()).min(MAX_ORDERS));
+        for (ticket, reply) in tickets.iter().zip(replies).filter(|(_, reply)| reply.taken > 0) {
+            entry.behind_until = self.limit.now().plus(LATE);
+            if !self.end(queue, *ticket, reply, Ok(())) {
+                unused += reply.taken;
             }
         }
-        self.give_back(left, last);
-        if let Some(place) = &queue.place {
-            (self.next, head_due) = (place.due.min(now + LOOK_AGAIN), Some(place.due));
+        while let Some((ticket, first)) = queue.waiting.first()
+            && first.cost <= unused
+            && matches!(first.entry.role, Role::Alone { .. })
+        {
+            (unused, entry.has_lost_waiters) = (unused - first.cost, true);
+            self.end(queue, ticket, last, Ok(()));
         }
-        if let Some(due) = head_due {
-            self.fail_the_hopeless(queue, due, last, now);
+        // An outage has nobody to tell.
+        entry.has_lost_waiters &= !(last.is_degraded && queue.waiting.is_empty());
+        let is_paused = last.paused_for != Nanos::ZERO;
+        self.must_review |= is_paused && !self.was_paused;
+        self.was_paused = is_paused;
+        if last.taken == 0 {
+            let retry = match last.least.min(Nanos::MAX_WAIT).duration() {
+                least if tickets.is_empty() => least + HELD_UP,
+                Duration::ZERO => last.delay.duration().min(HELD_UP),
+                least => least,
+            };
+            self.next = now + retry.min(LOOK_AGAIN);
+            let refused = tickets.get(replies.len() - 1).copied();
+            entry.has_lost_waiters |= self.review(queue, refused, last, now);
         }
+        unused
     }
 
-    /// Lets go those at the front whose costs fit in `units`, and returns what is left. A place that
-    /// `is_stuck` would be lost, so it also goes to later ones whom it fits.
-    fn hand_out(
+    /// Fails those who cannot make it, and wakes those with other limits who would look too late. `reply` was
+    /// for the waiter that it has `refused`, or else for the first. Returns whether any has failed.
+    fn review(
         &mut self,
         queue: &mut KeyQueue,
-        mut units: Units,
-        reply: &Reply,
-        is_stuck: bool,
-    ) -> Units {
-        loop {
-            let front = queue.waiting.iter().take(if is_stuck { MAX_REACH } else { 1 });
-            let fitting =
-                { front }.find(|(_, it)| it.cost <= units).map(|(ticket, it)| (ticket, it.cost));
-            let Some((ticket, cost)) = fitting else { return units };
-            self.end(queue, ticket, reply, Ok(()));
-            units -= cost;
-        }
-    }
-
-    fn give_back(&mut self, units: Units, reply: &Reply) {
-        if units > 0 && !reply.is_degraded {
-            self.unused.push(Op::Undo { units, stamp: reply.status.at });
-        }
-    }
-
-    /// The first waiter can go when it is `due`. After a change, this looks at all the others too.
-    fn fail_the_hopeless(
-        &mut self,
-        queue: &mut KeyQueue,
-        due: Instant,
+        refused: Option<Ticket>,
         reply: &Reply,
         now: Instant,
-    ) {
-        let program = queue.address.program;
-        let reviews_all = self.must_review || reply.paused_for != Nanos::ZERO;
-        let Some(due_for) = queue.waiting.first().map(|(_, head)| head.cost) else { return };
-        let (mut ahead, mut hopeless): (Units, _) = (0, Vec::new());
-        for (ticket, queued) in queue.waiting.iter() {
-            // One who comes up with a smaller cost may fit sooner than the first would have.
-            if ahead == 0 && queued.cost < due_for {
-                self.next = now;
+    ) -> bool {
+        let (program, reviews_all) =
+            (Arc::clone(&queue.address.program), mem::take(&mut self.must_review));
+        let (mut behind, mut hopeless): (Units, _) = (0, Vec::new());
+        for (index, (ticket, queued)) in queue.waiting.iter().enumerate() {
+            let is_told = refused.map_or(index == 0, |refused| refused == ticket);
+            let is_behind = !is_told && refused.is_none_or(|refused| refused < ticket);
+            if is_behind && !reviews_all {
                 break;
             }
-            let more = match program.branch {
-                Branch::Token => ahead.saturating_add(queued.cost).saturating_sub(due_for),
-                _ => ahead,
+            // Only the one that Redis has answered for has a known time, and it may fail.
+            let turn = if is_told {
+                reply.delay
+            } else {
+                reply.paused_for.plus(program.least_time_for(behind))
             };
-            let turn = due + program.least_time_for(more).min(Nanos::MAX_UPTIME).duration();
-            let late = between(queued.entry.deadline, turn);
-            let verdict = match program.settles(queued.cost) {
-                Some(verdict) => verdict,
-                None if reply.delay == Nanos::NEVER => reply.verdict(Nanos::ZERO),
-                None if late > LATE => Err(Denied::after(late)),
-                None => Ok(()),
-            };
-            match verdict {
-                Err(denied) => {
-                    hopeless.push((ticket, denied));
-                    if ahead == 0 {
-                        self.next = now;
+            match &queued.entry.role {
+                Role::Combined { due, bell, .. } => {
+                    let room_in = if is_behind { Nanos::NEVER } else { reply.delay };
+                    if reviews_all || between(now, *due) > room_in.plus(LATE) {
+                        bell.notify_one();
                     }
                 }
-                Ok(()) if reviews_all => ahead = queued.cost.saturating_add(ahead),
-                Ok(()) => break,
+                Role::Alone { deadline, .. } => {
+                    let late = turn.since(between(now, *deadline));
+                    match program.settles(queued.cost).unwrap_or(Ok(())) {
+                        Ok(()) if turn == Nanos::NEVER => {
+                            hopeless.push((ticket, reply.verdict(Nanos::ZERO)))
+                        }
+                        Ok(()) if late > LATE => hopeless.push((ticket, Err(Denied::after(late)))),
+                        Ok(()) if is_behind => behind = queued.cost.saturating_add(behind),
+                        Ok(()) => {}
+                        refusal => hopeless.push((ticket, refusal)),
+                    }
+                }
             }
         }
-        self.must_review &= self.next == now;
-        hopeless
-            .into_iter()
-            .for_each(|(ticket, denied)| self.end(queue, ticket, reply, Err(denied)));
+        for (ticket, verdict) in &hopeless {
+            self.end(queue, *ticket, reply, *verdict);
+            self.next = now;
+        }
+        !hopeless.is_empty()
     }
 
+    /// Returns whether the waiter was still there.
     fn end(
         &mut self,
         queue: &mut KeyQueue,
         ticket: Ticket,
         reply: &Reply,
-        verdict: Result<(), Denied>,
-    ) {
-        if let Some(queued) = queue.waiting.remove(ticket) {
-            self.answers.push((queued.entry.answer, reply.decision(queued.cost, verdict)));
+        verdict: Verdict,
+    ) -> bool {
+        let Some(queued) = queue.waiting.remove(ticket) else { return false };
+        if let Role::Alone { answer, .. } = queued.entry.role {
+            let decision = reply.decision(&queue.address.program, queued.cost, verdict);
+            // What was taken under the policy before a change stands.
+            let verdict = verdict.or(decision.verdict);
+            self.answers.push((answer, Decision { verdict, ..decision }));
         }
+        true
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        let mut open = lock(&self.limit.queues.open);
-        let is_own = open.get(&self.key).is_some_and(|queue| Arc::ptr_eq(&queue.bell, &self.bell));
-        let queue = is_own.then(|| open.remove(&self.key));
         // Dropping the queue wakes its waiters.
-        drop((open, queue));
+        let _ended = self.limit.entries.with(self.key, |entry| {
+            entry.queue.take_if(|queue| Arc::ptr_eq(&queue.bell, &self.bell))
+        });
     }
 }

@@ -28,13 +28,10 @@ fn the_scripts_agree_with_the_exact_model() {
     let outcome = TestRunner::new(seeded(600)).run(&(specs(), steps), |(spec, steps)| {
         let spec = Spec { period: spec.period / 1_000 * 1_000, ..spec };
         let Ok(policy) = spec.text().parse() else { return Ok(()) };
-        let Ok(limiter) = RedisLimiter::<str>::new(&rig.client, "test", policy) else {
-            prop_assert!(spec.is_bucket());
-            return Ok(());
-        };
-        let (program, (units, nanos)) = (limiter.limit.program, policy.rate().unwrap().fraction());
-        if u128::from(program.count) * nanos != units * u128::from(program.span) * 1_000 {
-            // Its rate is rounded, which has a test of its own.
+        let limiter = RedisLimiter::<str>::new(&rig.client, "test", policy).unwrap();
+        let (units, nanos) = policy.rate().unwrap().fraction();
+        if spec.places > 0 && (units * 1_000).max(nanos) >= 1 << 49 {
+            // Its rate may be rounded, which has a test of its own.
             return Ok(());
         }
         ran[spec.kind as usize].update(|count| count + 1);
@@ -156,30 +153,51 @@ fn a_backward_step_creates_nothing_and_the_retry_time_stays_true() {
 }
 
 #[test]
-fn a_queue_stops_where_the_numbers_would_stop_being_exact() {
+fn large_odd_counts_are_exact_and_a_long_decimal_is_lower_by_under_a_ten_millionth() {
     let rig = Rig::new();
-    // Each unit is 1,000,000 steps, so a full bucket is 2 * 10^15 of them.
-    let limiter = rig.limiter("999_999_937/s burst=2_000_000_000");
-    let reserve = || rig.run(limiter.key("k").reserve(2_000_000_000, Duration::MAX));
-    assert_eq!([(); 2].map(|()| reserve().unwrap().delay().as_micros()), [0, 2_000_001]);
-    let wait = reserve().unwrap_err().retry_after().unwrap();
-    rig.set_time(EPOCH + wait.as_micros() as u64);
-    assert_eq!(wait + reserve().unwrap().delay(), Duration::from_micros(4_000_001));
+    let month = Duration::from_secs(30 * 86_400);
+    for count in [26_063, 1_000_003, 999_999_999, 123_456_789_013, 999_999_999_999] {
+        let limiter = rig.limiter(&format!("{count}/30d"));
+        rig.set_time(EPOCH);
+        rig.run(limiter.reset("k")).unwrap();
+        assert_eq!(rig.run(limiter.key("k").check(count)).reset_after(), month);
+        let reserved = rig.run(limiter.key("k").reserve(count, Duration::MAX)).unwrap();
+        assert!(reserved.delay() == month && rig.run(reserved.cancel()));
+        rig.set_time(EPOCH + 10 * 86_400 * SECOND);
+        assert_eq!(rig.available(&limiter), count / 3);
+    }
+    let limiter = rig.limiter("0.999999999/s burst=1000000");
+    let fills_in = rig.run(limiter.key("long").check(1_000_000)).reset_after().as_secs_f64();
+    assert!((1e6 + 1e-3..1e6 + 0.1).contains(&fills_in), "{fills_in}");
 }
 
 #[test]
-fn a_rate_that_must_be_rounded_is_lower_by_under_a_billionth() {
+fn a_server_whose_date_was_wrong_shuts_nothing_for_longer_than_the_policy_would() {
     let rig = Rig::new();
-    for (count, period) in
-        [(26_063, "d"), (123_457, "d"), (1_000_003, "d"), (1_234_567, "h"), (123_456_789, "d")]
-    {
-        let limiter = rig.limiter(&format!("{count}/{period}"));
-        let exact = limiter.policy().rate().unwrap().period();
+    let windows = ["fixed", "sliding", "rolling"].map(|kind| format!("{kind}-window 10/d"));
+    let others =
+        ["10/d", "fixed-window 10/d start=first", "fixed-window 10/d start=2020-02-02T02:02Z"];
+    for policy in windows.iter().map(String::as_str).chain(others) {
+        let limiter = rig.limiter(policy);
+        rig.set_time(EPOCH + 365 * 86_400 * SECOND);
+        rig.take(&limiter, 10).unwrap();
+        rig.set_time(EPOCH);
+        assert!(rig.take(&limiter, 1).unwrap_err().unwrap().as_secs() <= 86_400, "{policy}");
+        rig.set_time(EPOCH + 2 * 86_400 * SECOND);
+        assert_eq!(rig.take(&limiter, 10), Ok(()), "{policy}");
         rig.run(limiter.reset("k")).unwrap();
-        let fills_in = rig.run(limiter.key("k").check(count)).reset_after();
-        assert!(
-            (exact..=exact + exact / 1_000_000_000 + Duration::from_micros(1)).contains(&fills_in),
-            "{count}"
-        );
+    }
+}
+
+#[test]
+fn a_sliding_window_never_refuses_a_caller_who_keeps_to_its_rate() {
+    let rig = Rig::new();
+    for (policy, gap) in [("1/10s", 10_500_000), ("1/10s", 10 * SECOND), ("8/s", 125_000)] {
+        let limiter = rig.limiter(&format!("sliding-window {policy}"));
+        for call in 0..60 {
+            rig.set_time(EPOCH + call * gap);
+            assert_eq!(rig.take(&limiter, 1), Ok(()), "{policy}: {call}");
+        }
+        rig.run(limiter.reset("k")).unwrap();
     }
 }

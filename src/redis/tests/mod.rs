@@ -9,8 +9,9 @@ use std::{cell::RefCell, time::Duration};
 
 use tokio::runtime::{Builder, Runtime};
 
-use super::program::Micros;
 use crate::{RedisClient, RedisLimiter, support::redis_server::Server};
+
+type Micros = u64;
 
 /// Keys expire in real time, so they get an hour's grace here.
 const GRACE_MS: u64 = 3_600_000;
@@ -22,7 +23,7 @@ pub(super) fn substitute_time(source: String) -> String {
     assert_eq!(source.matches("redis.call('TIME')").count(), 1);
     source
         .replace("redis.call('TIME')", "redis.call('MGET', 'seconds', 'micros')")
-        .replace("GRACE_MS = 1000", &format!("GRACE_MS = {GRACE_MS}"))
+        .replace("LONGEST_MS = 1000,", &format!("LONGEST_MS = {GRACE_MS},"))
 }
 
 struct Rig {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The limiter's policy, and then others that a key may have.
-const FAMILIES: [[&str; 3]; 9] = [
+const FAMILIES: [[&str; 3]; 11] = [
     ["10/s burst=20", "2/s burst=5", "10/s burst=40"],
     ["7/3s burst=9", "1/3s burst=30", "199/3s burst=4"],
     [
@@ -26,6 +26,16 @@ const FAMILIES: [[&str; 3]; 9] = [
         "fixed-window 45/2s start=first",
     ],
     ["fixed-window 20/month", "fixed-window 6/month", "fixed-window 45/month"],
+    [
+        "fixed-window 20/month",
+        "fixed-window 6/month start=2026-01-31T22:00-05:00",
+        "fixed-window 45/month start=2026-01-09",
+    ],
+    [
+        "fixed-window 20/week start=utc",
+        "fixed-window 6/week start=utc",
+        "fixed-window 45/week start=2026-01-01T00:00+01:00",
+    ],
     ["sliding-window 20/2s", "sliding-window 6/2s", "sliding-window 45/2s"],
     ["rolling-window 20/2s", "rolling-window 6/2s", "rolling-window 32/2s"],
     ["rolling-window 40/4s", "rolling-window 33/4s", "rolling-window 70/4s"],
@@ -44,7 +54,10 @@ enum Call {
     Reserve(u64, u32, bool),
     Both(u64, u64),
     Reset,
+    /// To one of the family, to `closed` or `unlimited`, or back to the limiter's.
     Change(usize),
+    /// The limiter's own policy, to `closed` or `unlimited` or back.
+    Switch(usize),
     Wait(u32),
 }
 
@@ -60,7 +73,8 @@ fn calls() -> impl Strategy<Value = Vec<Call>> {
         1 => (cost(), 0..60u32, any::<bool>()).prop_map(|(cost, wait, cancels)| Call::Reserve(cost, wait, cancels)),
         2 => (cost(), cost()).prop_map(|(own, other)| Call::Both(own, other)),
         1 => Just(Call::Reset),
-        2 => (0..3usize).prop_map(Call::Change),
+        3 => (0..6usize).prop_map(Call::Change),
+        1 => prop_oneof![Just(0), 3..5usize].prop_map(Call::Switch),
         6 => prop_oneof![3 => 0..8u32, 1 => 0..60u32].prop_map(Call::Wait),
     ];
     vec(call, 1..40)
@@ -133,9 +147,12 @@ async fn make(
             limiter.reset("k").await.unwrap();
         }
         Call::Change(_) => shown.0.push(key.try_acquire().await.is_ok().into()),
-        Call::Correct(..) | Call::Wait(_) => {}
+        Call::Correct(..) | Call::Wait(_) | Call::Switch(_) => {}
     }
     shown.0.push(key.available().await.unwrap());
+    let usage = limiter.usage("k").await.unwrap();
+    shown.1.extend([usage.paused_for(), Some(usage.reset_after())]);
+    shown.0.extend([usage.policy().limit(), usage.remaining()]);
     shown
 }
 
@@ -143,13 +160,12 @@ async fn make(
 fn a_local_table_and_redis_give_the_same_answers() {
     let rig = Rig::new();
     let outcome =
-        TestRunner::new(seeded(600)).run(&(select(&FAMILIES[..]), calls()), |(family, calls)| {
-            let policies: [Policy; 3] = family.map(|text| text.parse().unwrap());
-            // A local key dates what it sets aside in steps of 2^20 ns, so a bucket's ticks are whole steps.
+        TestRunner::new(seeded(7000)).run(&(select(&FAMILIES[..]), calls()), |(family, calls)| {
+            let texts = family.iter().chain(&["closed", "unlimited"]);
+            let policies: Vec<Policy> = texts.map(|text| text.parse().unwrap()).collect();
             let tick = Duration::from_micros(match family[0] {
-                text if text.ends_with("month") => 100_000_000_000,
-                text if text.contains("window") => 100_000,
-                _ => 131_072,
+                text if text.contains("month") || text.contains("week") => 100_000_000_000,
+                _ => 100_000,
             });
             let clock = ManualClock::new();
             clock.set(Duration::from_micros(EPOCH));
@@ -163,18 +179,28 @@ fn a_local_table_and_redis_give_the_same_answers() {
                     .collect::<futures::future::JoinAll<_>>()
                     .await
             });
-            let mut policy = policies[0];
+            let mut policy = None;
             for (step, call) in calls.into_iter().enumerate() {
                 match call {
                     Call::Wait(ticks) => clock.advance(tick * ticks),
-                    Call::Change(which) => policy = policies[which],
+                    Call::Change(which) => {
+                        policy = policies.get(which).copied().filter(|_| which > 0)
+                    }
+                    Call::Switch(which) => {
+                        sides.iter().for_each(|it| it.0.set_policy(policies[which]).unwrap())
+                    }
                     _ => {}
                 }
                 rig.set_time(clock.now().as_micros() as u64);
                 let [here, there] = sides.each_mut().map(|(limiter, decisions)| {
                     rig.run(make(
                         call,
-                        (limiter, limiter.key_with("k", policy).unwrap()),
+                        (
+                            limiter,
+                            policy.map_or(limiter.key("k"), |own| {
+                                limiter.key_with("k", own).unwrap()
+                            }),
+                        ),
                         tick,
                         decisions,
                     ))

@@ -1,0 +1,157 @@
+//! The limiter whose keys are in Redis, and its options.
+
+use std::{
+    fmt::{self, Display},
+    hash::{Hash, RandomState},
+    ops::Deref,
+};
+
+use super::{AnyLimiter, limiter::Inner};
+use crate::{
+    policy::Policy,
+    redis::{DEFAULT_PREFIX, Limit, Options, Parts, RedisClient, RedisError, TupleKey, WhenDown},
+};
+
+const DEFAULT_MAX_KEYS: usize = 10_000;
+
+/// A limit for each key, shared by every process that uses the same Redis and the same name.
+///
+/// A decision is one round trip, in exact integers on the server's clock. Windows
+/// count from the Unix epoch. A key is stored by its `Display` text, so keys that print alike
+/// share a limit. If Redis gives no answer in time, [`WhenDown`] decides. Clones share everything.
+///
+/// It has the methods of an [`AnyLimiter`], and converts into one.
+///
+/// ```no_run
+/// use tickgate::{RedisClient, RedisLimiter};
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let redis = RedisClient::new("redis://127.0.0.1:6379")?;
+/// let logins = RedisLimiter::<str>::new(&redis, "logins", "5/min".parse()?)?;
+/// if let Err(denied) = logins.try_acquire("alice").await {
+///     println!("{denied}");
+/// }
+/// # Ok(()) }
+/// ```
+pub struct RedisLimiter<K: ?Sized>(AnyLimiter<K>);
+
+impl<K: Hash + Display + ?Sized> RedisLimiter<K> {
+    /// The limit called `name`. This makes no call to Redis.
+    ///
+    /// Limiters with the same name may have different policies. Within one algorithm and one
+    /// window period, what was used under one stays used under the other.
+    ///
+    /// # Errors
+    /// If `name` has anything but ASCII letters, digits, `-`, `.` and `_`, or a window's period is
+    /// not whole microseconds.
+    pub fn new(client: &RedisClient, name: &str, policy: Policy) -> Result<Self, RedisError> {
+        Self::builder(client, name, policy).build()
+    }
+
+    /// Starts a limiter with options.
+    pub fn builder(client: &RedisClient, name: &str, policy: Policy) -> RedisBuilder<K> {
+        RedisBuilder::new(client, name, policy, |key, visit| visit(&key))
+    }
+}
+
+impl<K: Hash + TupleKey> RedisLimiter<K> {
+    /// Starts a limiter whose keys are tuples, such as a tenant and a route. Each part is stored by its
+    /// `Display` text, and no two tuples run together.
+    ///
+    /// ```no_run
+    /// # async fn run(redis: tickgate::RedisClient) -> Result<(), Box<dyn std::error::Error>> {
+    /// let routes = tickgate::RedisLimiter::tuple_builder(&redis, "routes", "5/s".parse()?).build()?;
+    /// routes.try_acquire(&(42, "/search")).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn tuple_builder(client: &RedisClient, name: &str, policy: Policy) -> RedisBuilder<K> {
+        RedisBuilder::new(client, name, policy, K::parts)
+    }
+}
+
+impl<K: ?Sized> Deref for RedisLimiter<K> {
+    type Target = AnyLimiter<K>;
+
+    #[inline]
+    fn deref(&self) -> &AnyLimiter<K> {
+        &self.0
+    }
+}
+
+impl<K: ?Sized> From<RedisLimiter<K>> for AnyLimiter<K> {
+    fn from(limiter: RedisLimiter<K>) -> Self {
+        limiter.0
+    }
+}
+
+impl<K: ?Sized> Clone for RedisLimiter<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: ?Sized> fmt::Debug for RedisLimiter<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisLimiter").field("policy", &self.policy()).finish_non_exhaustive()
+    }
+}
+
+/// The options of a [`RedisLimiter`].
+#[must_use = "call `build`"]
+pub struct RedisBuilder<K: ?Sized>(Options, Parts<K>);
+
+impl<K: ?Sized> RedisBuilder<K> {
+    fn new(client: &RedisClient, name: &str, policy: Policy, parts: Parts<K>) -> Self {
+        let (client, name, prefix) = (client.clone(), name.to_owned(), DEFAULT_PREFIX.to_owned());
+        let (when_down, max_keys) = (WhenDown::default(), DEFAULT_MAX_KEYS);
+        Self(Options { client, name, policy, prefix, when_down, batch: None, max_keys }, parts)
+    }
+
+    /// What the names of the keys in Redis begin with. The default is `tickgate`.
+    pub fn prefix(self, prefix: &str) -> Self {
+        Self(Options { prefix: prefix.to_owned(), ..self.0 }, self.1)
+    }
+
+    /// Chooses what an outage means.
+    pub fn when_down(self, when_down: WhenDown) -> Self {
+        Self(Options { when_down, ..self.0 }, self.1)
+    }
+
+    /// Fetches up to `batch` units at a time for a busy key, and spends them in this process.
+    /// It also remembers a refusal until its retry time, for 1 s at most.
+    ///
+    /// A lease is paid for first, and ends within 1 s or with its fixed window. What it has left then
+    /// goes back. So each process holds fewer than `batch` units of a key, which bounds how far admissions
+    /// can run ahead of the policy in any span of time. A leaky bucket and a rolling window allow none of
+    /// that, so they only remember refusals.
+    pub fn lease(self, batch: u64) -> Self {
+        Self(Options { batch: Some(batch), ..self.0 }, self.1)
+    }
+
+    /// How many keys this process tracks for outages and leases. It does not limit the keys in
+    /// Redis. The default is 10,000. See [memory](crate::guide::redis#memory).
+    pub fn max_keys(self, max_keys: usize) -> Self {
+        Self(Options { max_keys, ..self.0 }, self.1)
+    }
+
+    /// Builds the limiter, without a call to Redis.
+    ///
+    /// # Errors
+    /// As [`RedisLimiter::new`], or if the batch is not from 1 to 1,000,000, or `max_keys` is out
+    /// of range.
+    pub fn build(self) -> Result<RedisLimiter<K>, RedisError> {
+        Ok(RedisLimiter(AnyLimiter(Inner::Redis(Limit::new(self.0)?, RandomState::new(), self.1))))
+    }
+}
+
+impl<K: ?Sized> Clone for RedisBuilder<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), self.1)
+    }
+}
+
+impl<K: ?Sized> fmt::Debug for RedisBuilder<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RedisBuilder").field(&self.0).finish()
+    }
+}

@@ -1,0 +1,216 @@
+//! Secrets, proxies, eviction and old servers.
+
+use std::{fs, process::Command};
+
+use tickgate::AnyCombined;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, copy},
+    net::{TcpListener, TcpStream},
+};
+
+use crate::{
+    redis_server::{eventually, free_port},
+    *,
+};
+
+const SECRET: &str = "sk-live-0123456789abcdef";
+
+/// `servers` hold the keys between them. Each key has used 7 of 10 under its old name, and one is paused.
+pub(crate) async fn long_keys_move_to_their_digests(client: &RedisClient, servers: &[Server]) {
+    let limiter = limiter(client, "10/300d");
+    let stored = || Vec::from_iter(servers.iter().flat_map(Server::keys));
+    let ask = |command: &redis::Cmd| {
+        servers
+            .iter()
+            .find_map(|it| command.query::<Option<Vec<u8>>>(&mut it.connection()).ok().flatten())
+    };
+    let keys: Vec<_> = (0..12).map(|index| format!("{SECRET}{index}")).collect();
+    for (index, key) in keys.iter().enumerate() {
+        limiter.try_acquire_n("short", 7).await.unwrap();
+        limiter
+            .key("short")
+            .pause(Duration::from_secs(if index == 0 { 3_600 } else { 0 }))
+            .await
+            .unwrap();
+        let name = |key| format!("tickgate:v1:test:token-bucket:{key}");
+        let bytes = ask(redis::cmd("GETDEL").arg(name("short"))).unwrap();
+        let mut connection = match servers {
+            [one] => one.connection(),
+            all => (all.iter().map(Server::connection))
+                .find_map(|mut it| redis::cmd("GET").arg(name(key)).exec(&mut it).ok().map(|()| it))
+                .unwrap(),
+        };
+        redis::cmd("SET").arg(name(key)).arg(bytes).exec(&mut connection).unwrap();
+    }
+    let calls = keys.iter().flat_map(|key| [key; 5]).map(|key| limiter.key(key).check(1));
+    let decisions = join_all(calls).await;
+    assert!(!decisions.iter().any(Decision::is_degraded), "{:?}", client.last_error());
+    let passed = decisions.chunks(5).map(|each| each.iter().filter(|it| it.is_admitted()).count());
+    assert_eq!(Vec::from_iter(passed), [0, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3]);
+    assert!(
+        stored().len() == 12 && stored().iter().all(|name| name.contains(":#")),
+        "{:?}",
+        stored()
+    );
+}
+
+#[tokio::test]
+async fn a_long_key_is_stored_by_its_digest_unless_it_is_an_address() {
+    let server = Server::start();
+    long_keys_move_to_their_digests(&server.client(), std::slice::from_ref(&server)).await;
+    server.tell("FLUSHALL");
+    let limiter = limiter(&server.client(), "1/d");
+    for key in ["nineteen-bytes-long", "2001:db8:1111:2222::/64", SECRET] {
+        limiter.try_acquire(key).await.unwrap();
+    }
+    let ends = [
+        // As `printf %s "$key" | sha1sum` prints it.
+        "#df89aade0bd710181c73cda7c9a70a5a795c46aa",
+        "2001%3Adb8%3A1111%3A2222%3A%3A%2F64",
+        "nineteen-bytes-long",
+    ];
+    assert_eq!(server.keys(), ends.map(|end| format!("tickgate:v1:test:token-bucket:{end}")));
+}
+
+#[tokio::test]
+async fn no_error_repeats_a_key_or_a_password() {
+    let without =
+        |command: &str| Server::with(|| ["--rename-command", command, ""].map(String::from).into());
+    for (server, login) in [(without("EVALSHA"), ""), (without("AUTH"), ":hunter2@")] {
+        let url = format!("redis://{login}127.0.0.1:{}", server.port);
+        let client = RedisClient::builder(&url).timeout(PATIENCE).build().unwrap();
+        assert!(limiter(&client, "1/d").key("alice").check(1).await.is_degraded());
+        let message = client.last_error().unwrap().to_string();
+        assert!(!message.contains("alice") && !message.contains("hunter2"), "{message}");
+    }
+    let url =
+        answering("EVALSHA", "-ERR no such thing as tickgate:v1:test:x:alice \x1b[2J\r\n").await;
+    let client = RedisClient::builder(&url.0).timeout(PATIENCE).build().unwrap();
+    _ = limiter(&client, "1/d").try_acquire("alice").await;
+    assert!(client.last_error().unwrap().to_string().ends_with("no such thing as <key> <bytes>"));
+}
+
+/// The URL of a relay to a new server. It gives `answer` to each command that has `words` in it.
+async fn answering(words: &'static str, answer: &'static str) -> (String, Server) {
+    let (listener, server) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Server::start());
+    let (url, port) = (format!("redis://{}", listener.local_addr().unwrap()), server.port);
+    let relay = move |mut client: TcpStream| async move {
+        let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
+        let (mut call, mut reply) = (Vec::new(), Vec::new());
+        loop {
+            tokio::select! {
+                read = client.read_buf(&mut call) => match read? {
+                    0 => return copy(&mut server, &mut client).await,
+                    _ if String::from_utf8_lossy(&call).contains(words) => client.write_all(answer.as_bytes()).await?,
+                    _ => server.write_all(&call).await?,
+                },
+                _ = server.read_buf(&mut reply) => client.write_all(&std::mem::take(&mut reply)).await?,
+            }
+            call.clear();
+        }
+    };
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(relay(client));
+        }
+    });
+    (url, server)
+}
+
+#[tokio::test]
+async fn a_service_that_refuses_a_script_with_no_key_works() {
+    let (url, server) = answering("return 1\r\n$1\r\n0", "-ERR a script needs a key\r\n").await;
+    let client = RedisClient::builder(&url).timeout(PATIENCE).build().unwrap();
+    assert_eq!((client.ping().await, passes(&limiter(&client, "2/d"), "k", 3).await), (Ok(()), 2));
+    assert_eq!(server.keys().len(), 1);
+}
+
+#[tokio::test]
+async fn a_server_that_is_too_old_is_named() {
+    // This is what Redis 6.2.6 answers.
+    let said =
+        "-ERR Error compiling script (new function): user_script:1: unexpected symbol near '#'\r\n";
+    let (url, _server) = answering("#!lua", said).await;
+    let error =
+        RedisClient::builder(&url).timeout(PATIENCE).build().unwrap().ping().await.unwrap_err();
+    assert!(error.to_string().contains("6.2 or older, and tickgate needs Redis 7.0"), "{error}");
+}
+
+struct Killed(std::process::Child);
+
+impl Drop for Killed {
+    fn drop(&mut self) {
+        _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs twemproxy, as `nutcracker`"]
+async fn behind_twemproxy_each_key_goes_to_its_own_server() {
+    let (servers, port, file) =
+        ([(); 2].map(|()| Server::start()), free_port(), tempfile::NamedTempFile::new().unwrap());
+    let list = servers.each_ref().map(|it| format!("    - 127.0.0.1:{}:1\n", it.port)).concat();
+    fs::write(
+        &file,
+        format!(
+            "all:\n  listen: 127.0.0.1:{port}\n  redis: true\n  hash: murmur\n  servers:\n{list}"
+        ),
+    )
+    .unwrap();
+    let mut proxy = Command::new("nutcracker");
+    proxy.arg("-c").arg(file.path()).args(["-a", "127.0.0.1", "-s", &free_port().to_string()]);
+    let _proxy = Killed(proxy.spawn().unwrap());
+    eventually(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let client = || {
+        RedisClient::builder(&format!("redis://127.0.0.1:{port}"))
+            .timeout(PATIENCE)
+            .build()
+            .unwrap()
+    };
+
+    // Each client's first calls are gathered before it knows of the proxy.
+    let keys: Vec<_> = (0..40).map(|key| format!("{key:0key$}")).collect();
+    let (crowd, joint) = (limiter(&client(), "3/300d"), limiter(&client(), "3/300d"));
+    join_all(keys.iter().map(|key| passes(&crowd, key, 1))).await;
+    AnyCombined::new(keys.iter().map(|key| joint.key(key).claim(1))).try_acquire().await.unwrap();
+    for key in &keys {
+        assert_eq!(passes(&crowd, key, 2).await, 1);
+    }
+    assert!(servers.iter().all(|it| it.keys().len() > 5) && client().ping().await.is_ok());
+    assert_eq!(servers.iter().flat_map(Server::keys).count(), 40);
+}
+
+#[tokio::test]
+async fn ping_fails_on_a_server_that_evicts() {
+    let server = Server::start();
+    server.tell("CONFIG SET maxmemory-policy volatile-lru");
+    assert_eq!(server.client().ping().await, Ok(()));
+    server.tell("CONFIG SET maxmemory 100mb");
+    let error = server.client().ping().await.unwrap_err().to_string();
+    assert!(error.contains("volatile-lru") && error.contains("`noeviction`"), "{error}");
+}
+
+#[cfg(feature = "tower")]
+#[test]
+fn corrections_are_not_lost_when_the_runtime_ends() {
+    use tickgate::http::{Charge, KeyBy, RateLimitLayer};
+    use tower::{Layer, ServiceExt, service_fn};
+
+    let server = Server::start();
+    let tokens = || limiter(&server.client(), "1000/300d");
+    let layer = RateLimitLayer::keyed(tokens(), KeyBy::header("x-key".parse().unwrap()))
+        .expose_charge(true);
+    let service = layer.layer(service_fn(async |request: http::Request<()>| {
+        let mut response = http::Response::new(String::new());
+        response.extensions_mut().insert(request.extensions().get::<Charge>().unwrap().clone());
+        Ok::<_, std::convert::Infallible>(response)
+    }));
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime().block_on(async move {
+        let request = || http::Request::builder().header("x-key", "k").body(()).unwrap();
+        for response in join_all((0..20).map(|_| service.clone().oneshot(request()))).await {
+            response.unwrap().extensions().get::<Charge>().unwrap().correct(11);
+        }
+    });
+    assert_eq!(runtime().block_on(tokens().key("k").available()), Ok(1_000 - 20 * 11));
+}
