@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub(super) const NANOS_PER_MICRO: u64 = 1_000;
-/// The most that `scaled` in `numbers.lua` multiplies or divides by.
+/// The most that `scaled` in `steps.lua` multiplies or divides by.
 const MAX_TERM: u128 = (1 << 49) - 1;
 
 /// Tells a limiter's queue from those of other processes. A double holds it exactly.
@@ -27,6 +27,8 @@ pub(crate) struct Program {
     pub(super) prefix: String,
     /// For `policy_at` in `run.lua`.
     pub(super) argument: Vec<u8>,
+    /// If `plain.lua` can decide by it: the parts of a unit that are earned in a microsecond, and that make one.
+    pub(super) plain: Option<(u64, u64)>,
 }
 
 impl Program {
@@ -82,7 +84,10 @@ impl Program {
             let text = policy.to_string();
             argument.extend(format!("{text:0$}", text.len().next_multiple_of(8)).bytes());
         }
-        Self { policy, recording, rule: Rule::new(&policy), is_own, prefix, argument }
+        let is_plain = kind == Kind::Token && switch == 0 && !is_own;
+        let is_small = u128::from(policy.limit()) * span < 1 << 52;
+        let plain = (is_plain && is_small).then_some((count as u64, span as u64));
+        Self { policy, recording, rule: Rule::new(&policy), is_own, prefix, argument, plain }
     }
 
     /// A limiter that has never had a limit names no key in Redis.

@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use redis::Cmd;
+use redis::{Cmd, Value};
 
 use super::{
-    order::{Call, Op, Order, Origin, Receipt, Reply, Request},
+    order::{Call, Op, Order, Origin, Receipt, Reply, Request, Way},
     program::{NANOS_PER_MICRO, status},
 };
 use crate::{
@@ -17,7 +17,9 @@ use crate::{
 pub(super) const MAX_ORDERS: usize = 64;
 
 const BODY: &str = concat!(
-    include_str!("lua/numbers.lua"),
+    include_str!("lua/start.lua"),
+    include_str!("lua/plain.lua"),
+    include_str!("lua/steps.lua"),
     include_str!("lua/bucket.lua"),
     include_str!("lua/fixed_window.lua"),
     include_str!("lua/first_window.lua"),
@@ -86,7 +88,8 @@ fn number<T: PartialEq>(list: &mut Vec<T>, item: T) -> u8 {
 impl<'a> Input<'a> {
     /// The calls have [`MAX_ORDERS`] at most.
     pub(super) fn new(calls: impl IntoIterator<Item = &'a Call>) -> Self {
-        let mut input = Self::default();
+        // The first byte says whether all are plain calls.
+        let mut input = Self { orders: vec![1], ..Self::default() };
         for Call { orders, is_joint } in calls {
             for (index, order) in orders.iter().enumerate() {
                 let parts = if *is_joint && index == 0 { orders.len() as u8 } else { 0 };
@@ -108,6 +111,9 @@ impl<'a> Input<'a> {
         let (code, cost, more) = numbers(*op);
         let head =
             [key, code, policy, old, inherited, follows.into(), parts, more.is_some().into()];
+        let is_plain = code == Way::Take as u8 && head[2..] == [2, 0, 0, 0, 0, 0];
+        self.orders[0] &=
+            u8::from(is_plain && program.plain.is_some() && cost <= program.policy.limit());
         self.orders.extend(head);
         for number in [cost as f64].iter().chain(more.iter().flatten()) {
             self.orders.extend(number.to_be_bytes());
@@ -146,8 +152,53 @@ fn numbers(op: Op) -> (u8, Units, Option<[f64; 7]>) {
     }
 }
 
-/// What one run has answered: the time, and a reply to each order that ran.
-pub(super) struct Output<'a> {
+/// The replies to each of `calls`, from what their run has answered.
+pub(super) fn replies(answer: Value, calls: &[&Call]) -> Option<Vec<Vec<Reply>>> {
+    match answer {
+        Value::BulkString(bytes) => {
+            let (clock, bytes) = bytes.split_first_chunk()?;
+            let mut output = Output { clock: f64::from_be_bytes(*clock), bytes };
+            calls.iter().map(|call| output.read(call)).collect()
+        }
+        Value::Array(numbers) => {
+            let mut numbers = numbers
+                .iter()
+                .map(|it| if let Value::Int(number) = it { *number as u64 } else { 0 });
+            let at = Nanos(NANOS_PER_MICRO).times(numbers.next()?);
+            calls
+                .iter()
+                .map(|call| Some(vec![plain_reply(&call.orders[0], at, numbers.next()?)?]))
+                .collect()
+        }
+        _ => None,
+    }
+}
+
+/// `debt` is what the order has found owed, in parts of a unit.
+fn plain_reply(Order { address, op, .. }: &Order, at: Nanos, debt: u64) -> Option<Reply> {
+    let (Op::Request(Request { cost, .. }), Some((count, span))) = (*op, address.program.plain)
+    else {
+        return None;
+    };
+    let (rule, time_for) =
+        (address.program.rule, |parts: u64| Nanos(NANOS_PER_MICRO).times(parts.div_ceil(count)));
+    let until_room = |debt: u64, units: Units| {
+        time_for((debt + units * span).saturating_sub(rule.limit() * span))
+    };
+    let delay = until_room(debt, cost);
+    let taken = if delay == Nanos::ZERO { cost } else { 0 };
+    let debt = debt + taken * span;
+    let remaining = rule.limit().saturating_sub(debt.div_ceil(span));
+    let more_in = until_room(debt, (remaining + 1).min(rule.limit()));
+    Some(Reply::new(
+        taken,
+        delay,
+        status(rule, at, Level { remaining, more_in, reset_after: time_for(debt) }),
+    ))
+}
+
+/// The time of a run, and the replies that are still to be read.
+struct Output<'a> {
     clock: f64,
     bytes: &'a [u8],
 }
@@ -156,14 +207,9 @@ fn nanos(micros: f64) -> Nanos {
     Nanos(NANOS_PER_MICRO).times(micros as u64)
 }
 
-impl<'a> Output<'a> {
-    pub(super) fn new(bytes: &'a [u8]) -> Option<Self> {
-        let (clock, bytes) = bytes.split_first_chunk()?;
-        Some(Self { clock: f64::from_be_bytes(*clock), bytes })
-    }
-
+impl Output<'_> {
     /// The replies to the next call.
-    pub(super) fn read(&mut self, call: &Call) -> Option<Vec<Reply>> {
+    fn read(&mut self, call: &Call) -> Option<Vec<Reply>> {
         let mut replies = Vec::<Reply>::with_capacity(call.orders.len());
         for order in &call.orders {
             if call.is_joint || replies.last().is_none_or(|last| last.delay == Nanos::ZERO) {

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use redis::{Cmd, RedisResult, Value, aio::MultiplexedConnection};
 use tokio::{sync::oneshot, task::yield_now};
 
@@ -16,8 +16,11 @@ use super::node::{Failure, Node, SPLIT};
 use crate::redis::{
     RedisError, RedisErrorKind, lock,
     order::{Call, Reply},
-    script::{Input, MAX_ORDERS, Output, USUAL, WHEN_FULL},
+    script::{self, Input, MAX_ORDERS, USUAL, WHEN_FULL},
 };
+
+/// So many calls on different keys go in two halves, so that the server works on one while we do on the other.
+const HALVED_FROM: usize = 24;
 
 type Answer = Result<Vec<Reply>, Failure>;
 
@@ -71,36 +74,28 @@ impl Node {
             yield_now().await;
         }
         let Some(node) = collection.0.take() else { return };
-        let mut calls = {
+        let (mut calls, is_alone) = {
             let mut outbox = lock(&node.outbox);
             (outbox.was_busy, outbox.in_flight) = (outbox.calls.len() > 1, outbox.in_flight + 1);
-            mem::take(&mut outbox.calls)
+            (mem::take(&mut outbox.calls), outbox.in_flight == 1)
         };
         calls.retain(|queued| !queued.answer.is_closed());
-        if calls.len() == 1 {
+        let (is_sharded, key) =
+            (node.common.is_sharded.load(Relaxed), |it: &Queued| it.call.orders[0].address.hash);
+        let is_one_script =
+            !is_sharded && calls.iter().map(|it| it.call.orders.len()).sum::<usize>() <= MAX_ORDERS;
+        if calls.len() > 1 && !is_one_script {
+            join_all(batches(calls, is_sharded).map(|batch| node.send_batch(batch))).await;
+        } else if is_alone && calls.len() >= HALVED_FROM && key(&calls[0]) != key(&calls[1]) {
+            let later = calls.split_off(calls.len() / 2);
+            // The connection's task writes the first half meanwhile.
+            let later =
+                async { (yield_now().await, yield_now().await, node.send_batch(later).await) };
+            join(node.send_batch(calls), later).await;
+        } else if !calls.is_empty() {
             node.send_batch(calls).await;
-        } else {
-            join_all(node.batches(calls).map(|batch| node.send_batch(batch))).await;
         }
         lock(&node.outbox).in_flight -= 1;
-    }
-
-    fn batches(&self, calls: Vec<Queued>) -> impl Iterator<Item = Vec<Queued>> {
-        let is_sharded = self.common.is_sharded.load(Relaxed);
-        let (mut full, mut open) = (Vec::new(), BTreeMap::<_, (usize, Vec<Queued>)>::new());
-        for queued in calls {
-            let orders = &queued.call.orders;
-            let key = is_sharded.then_some(&orders[0].address);
-            let key = key.map(|it| (it.name.stored.clone(), it.program.prefix.clone()));
-            let (size, batch) = open.entry(key).or_default();
-            if *size + orders.len() > MAX_ORDERS {
-                *size = 0;
-                full.push(mem::take(batch));
-            }
-            *size += orders.len();
-            batch.push(queued);
-        }
-        full.into_iter().chain(open.into_values().map(|(_, batch)| batch))
     }
 
     async fn send_batch(self: &Arc<Self>, batch: Vec<Queued>) {
@@ -155,14 +150,27 @@ impl Node {
                 }
             }
         };
-        let replies = match self.exchange(talk).await? {
-            Value::BulkString(bytes) => Output::new(&bytes)
-                .and_then(|mut output| calls.iter().map(|call| output.read(call)).collect()),
-            _ => None,
-        };
+        let replies = script::replies(self.exchange(talk).await?, calls);
         let problem = "Redis gave a reply that is not the script's";
         replies.ok_or_else(|| RedisError::new(RedisErrorKind::Server, problem).into())
     }
+}
+
+fn batches(calls: Vec<Queued>, is_sharded: bool) -> impl Iterator<Item = Vec<Queued>> {
+    let (mut full, mut open) = (Vec::new(), BTreeMap::<_, (usize, Vec<Queued>)>::new());
+    for queued in calls {
+        let orders = &queued.call.orders;
+        let key = is_sharded.then_some(&orders[0].address);
+        let key = key.map(|it| (it.name.stored.clone(), it.program.prefix.clone()));
+        let (size, batch) = open.entry(key).or_default();
+        if *size + orders.len() > MAX_ORDERS {
+            *size = 0;
+            full.push(mem::take(batch));
+        }
+        *size += orders.len();
+        batch.push(queued);
+    }
+    full.into_iter().chain(open.into_values().map(|(_, batch)| batch))
 }
 
 async fn send(

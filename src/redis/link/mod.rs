@@ -192,7 +192,6 @@ impl Link {
     }
 
     /// Runs `work` in the background. The `caller`'s runtime does not end before it has.
-    #[cfg(feature = "tower")]
     pub(super) fn finish(
         &self,
         caller: Option<&runtime::Handle>,

@@ -61,11 +61,8 @@ local function fixed_window(is_calendar)
       s.window, s.used = s.present, 0
     end,
     read = function(s, bytes, ends, written_at, days, shift)
-      local window, used = unpack('>dd', bytes)
-      local under = 0
-      if ends > 16 then
-        s.paused, under = unpack('>dd', bytes, 17)
-      end
+      local window, used, paused, under = unpack('>dddd', ends > 16 and bytes or bytes .. pack('>dd', 0, 0))
+      s.paused = paused
       s.limit, s.days, s.shift = under > 0 and under or s.limit, days or 0, shift or 0
       local present = holding(s, clock)
       if written_at and written_at > clock then
@@ -76,7 +73,7 @@ local function fixed_window(is_calendar)
           present = present + ahead
         end
       end
-      s.present, s.window, s.used = present, max(window, present), window < present and 0 or used
+      s.present, s.window, s.used = present, window < present and present or window, window < present and 0 or used
       s.is_debt = under > 0 and window > present
       if s.is_debt and is_calendar then
         s.window, s.used, s.is_debt, s.has_changed = present, owed(s), false, true
@@ -102,10 +99,11 @@ local function fixed_window(is_calendar)
       local most = cost > 0 and s.limit or s.limit + 1
       used = (used < most and used or most) + ahead + cost
       window = used > s.limit and window + floor((used - 1) / s.limit) or window
-      return window > s.present and max(time, opening(s, window)) or time
+      local opens = window > s.present and opening(s, window) or time
+      return opens > time and opens or time
     end,
     available = function(s, ahead)
-      return s.window == s.present and max(0, s.limit - s.used - ahead) or 0
+      return s.window == s.present and s.used + ahead < s.limit and s.limit - s.used - ahead or 0
     end,
     charge = function(s, cost)
       if is_calendar or s.used > s.limit then

@@ -1,6 +1,6 @@
 -- ARGV[1] has the orders, and the rest their policies and the bytes that keys inherit. Nothing is written
 -- before the end, so an order that fails has changed nothing, for any key.
-local input, position, replies, replied = ARGV[1], 1, { pack('>d', clock) }, 1
+local input, position, replies, replied = ARGV[1], 2, { pack('>d', clock) }, 1
 local policies, states, moved = {}, {}, {}
 
 local function policy_at(index)
@@ -111,28 +111,20 @@ while position <= #input do
   end
 end
 
--- An idle key equals an absent one. The grace covers rounding and a small backward step.
-local GRACE_MS, LONGEST_MS = 1000, 30 * 366 * 86400000
-local values, lifetimes = {}, {}
+local writes = {}
 for key, s in pairs(states) do
   if s.has_changed then
-    local bytes, lasts = write(s)
-    if IS_FULL and s.is_new and lasts > clock then
+    s.bytes, s.lasts = write(s)
+    if IS_FULL and s.is_new and s.lasts > clock then
       return redis.error_reply('OOM the server is at its maxmemory, and has no room for a new key')
     end
-    values[key], lifetimes[key] = lasts > clock and bytes, min((lasts - clock) / 1000, LONGEST_MS)
+    writes[key] = (s.lasts > clock or not s.is_new) and s or nil
   end
 end
-for key, bytes in pairs(values) do
-  local saved
-  if bytes then
-    saved = redis.pcall('SET', KEYS[key], bytes, 'PX', string.format('%d', lifetimes[key] + GRACE_MS))
-  elseif not states[key].is_new then
-    saved = redis.pcall('DEL', KEYS[key])
-  end
-  -- Other keys may have been written, so this has a code after which nothing is sent again.
-  if type(saved) == 'table' and saved.err then
-    return redis.error_reply('UNSAVED ' .. saved.err)
+for key, s in pairs(writes) do
+  local failure = save(KEYS[key], s.bytes, s.lasts - clock)
+  if failure then
+    return failure
   end
 end
 for _, name in ipairs(moved) do

@@ -5,7 +5,7 @@ local PLACE, MAX_PLACES = 40, 255
 local function read(bytes, policy)
   local s = {
     steps = policy.steps, limit = policy.limit, count = policy.count, span = policy.span, days = policy.days,
-    shift = policy.shift, own = '', paused = 0, has_changed = false, idle_at = false, at = 0, whole = 0, part = 0,
+    shift = policy.shift, own = '', paused = 0, has_changed = false, idle_at = false,
   }
   if not bytes then
     s.own, s.is_new = policy.own, true
@@ -33,9 +33,10 @@ end
 -- The bytes of `s`, and until when they say anything.
 local function write(s)
   local bytes, a, b, c = s.steps.write(s)
-  local lasts = max(s.idle_at or s.steps.due(s, max(clock, s.paused), 0, s.limit), s.lasts or 0)
-  if not (a or s.places or s.own ~= '') then
-    return bytes, lasts
+  local lasts = s.idle_at or s.steps.due(s, max(clock, s.paused), 0, s.limit)
+  lasts = s.lasts and max(s.lasts, lasts) or lasts
+  if not s.places and s.own == '' then
+    return a and bytes .. pack('>ddddxx', s.limit, a, b or 0, c or 0) or bytes, lasts
   end
   local places, count = '', 0
   for _, place in ipairs(s.places or {}) do

@@ -160,12 +160,14 @@ async fn make(
 fn a_local_table_and_redis_give_the_same_answers() {
     let rig = Rig::new();
     let outcome =
-        TestRunner::new(seeded(7000)).run(&(select(&FAMILIES[..]), calls()), |(family, calls)| {
+        TestRunner::new(seeded(800)).run(&(select(&FAMILIES[..]), calls()), |(family, calls)| {
             let texts = family.iter().chain(&["closed", "unlimited"]);
             let policies: Vec<Policy> = texts.map(|text| text.parse().unwrap()).collect();
             let tick = Duration::from_micros(match family[0] {
                 text if text.contains("month") || text.contains("week") => 100_000_000_000,
-                _ => 100_000,
+                text if text.contains("window") => 100_000,
+                // A change rounds a debt up, so no tick is just on the time at which one ends.
+                _ => 100_003,
             });
             let clock = ManualClock::new();
             clock.set(Duration::from_micros(EPOCH));

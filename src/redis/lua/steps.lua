@@ -1,17 +1,3 @@
--- The script is the files of this folder, which `script.rs` joins. Each algorithm mirrors its file in
--- `algorithm/`, and is a function that makes its steps, so a run builds only those that it uses.
---
--- Lua's numbers are doubles. All that are stored are whole and below 2^53, where sums and products are
--- exact, and so are the floor and the ceiling of a quotient. Times are microseconds since the Unix epoch.
-local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
-local pack, unpack = struct.pack, struct.unpack
-local MAX_USE, NEVER = 2 ^ 52, 2 ^ 64
-
-local time = redis.call('TIME')
-local clock = time[1] * 1000000 + time[2]
--- What was written after this was written by a clock that was wrong, and is moved to the present.
-local far_ahead = clock + 3600000000
-
 -- The quotient and the remainder of a * b / c, for b and c below 2^49.
 local function scaled(a, b, c)
   local product = a * b
