@@ -35,7 +35,7 @@ struct Options {
 }
 
 /// Where the limits live.
-enum Store {
+pub(crate) enum Store {
     Local,
     #[cfg(feature = "redis")]
     Redis(tickgate::RedisClient),
@@ -82,7 +82,7 @@ impl Store {
     }
 }
 
-fn routes(store: &Store) -> Fallible<Router> {
+pub(crate) fn routes(store: &Store) -> Fallible<Router> {
     let hello = store.global("hello", "token-bucket 10/s burst=20".parse()?)?;
     let test = store.global("test", "fixed-window 5/s".parse()?)?;
     let leaky = store.global("leaky", "leaky-bucket 5/s capacity=10".parse()?)?;
@@ -104,7 +104,9 @@ async fn serve(Options { listen, redis }: Options) -> Fallible<()> {
     let listener = TcpListener::bind(listen).await;
     let listener = listener.map_err(|error| format!("cannot listen on {listen}: {error}"))?;
     println!("listening on http://{}", listener.local_addr()?);
-    Ok(axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await?)
+    let server = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>());
+    // Requests that are being held get their answers before it ends.
+    Ok(server.with_graceful_shutdown(async { _ = tokio::signal::ctrl_c().await }).await?)
 }
 
 #[tokio::main]

@@ -18,8 +18,9 @@
 //! | [`KeyedLimiter`] | A limit for each client, in memory that has a ceiling |
 //! | `RedisLimiter` | A limit for each client, across processes |
 //! | `AnyLimiter` | Either of the last two, chosen at run time |
+//! | [`InFlight`], `RedisInFlight` | A cap on the calls that each client has under way |
 //!
-//! They are `Send + Sync`, their methods take `&self`, and none starts a thread of its own. [`Combined`] puts
+//! They are `Send + Sync` and their methods take `&self`. No local one starts a thread. [`Combined`] puts
 //! several local limits on one request, [`Throttled`] paces a stream or a socket, and
 //! [`ManualClock`] lets tests move time.
 //!
@@ -29,13 +30,14 @@
 //! | `async` | `acquire().await` on any executor, such as smol |
 //! | `http` | Response headers and client addresses, for any framework |
 //! | `tower` | `http::RateLimitLayer`, for axum, hyper and tonic; implies `http` |
-//! | `redis` | `RedisLimiter`, `AnyLimiter` and `AnyCombined`; implies `tokio` |
+//! | `reqwest` | `http::HostLimits`, for outgoing calls; implies `tokio` and `tower` |
+//! | `redis` | `RedisLimiter`, `RedisInFlight`, `AnyLimiter` and `AnyCombined`; implies `tokio` |
 //! | `redis-tls` | A `rustls` provider for `rediss://`, if the program installs none |
 //! | `serde` | A [`Policy`] as its text, a [`Snapshot`] to store, and answers as data |
 //! | `metrics` | `Stats::publish_metrics` |
 //! | `cli` | The `tickgate` command |
 //!
-//! The manual is the [`guide`]; start with [`guide::choosing`].
+//! The manual is the [`guide`]; start with the [`guide::tutorial`].
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -74,8 +76,8 @@ pub use crate::clock::TokioClock;
 #[cfg(feature = "redis")]
 pub use crate::{
     any::{
-        AnyClaim, AnyCombined, AnyKey, AnyLimiter, AnyReservation, RedisBuilder, RedisKey,
-        RedisLimiter, RedisReservation,
+        AnyClaim, AnyCombined, AnyKey, AnyLimiter, AnyReservation, RedisBuilder, RedisInFlight,
+        RedisInFlightBuilder, RedisInFlightKey, RedisLimiter, RedisReservation,
     },
     redis::{RedisClient, RedisClientBuilder, RedisError, RedisErrorKind, TupleKey, WhenDown},
 };
@@ -85,9 +87,9 @@ pub use crate::{
     denied::{Denied, Reason},
     engine::WhenFull,
     local::{
-        CapacityError, Combined, CombinedDenied, Key, KeyParts, KeyedBuilder, KeyedLimiter,
-        Limiter, LimiterBuilder, PrivateShard, Reservation, ShardedBuilder, ShardedLimiter,
-        Snapshot, SnapshotError, ThrottleLimit, Throttled,
+        CapacityError, Combined, CombinedDenied, InFlight, InFlightKey, Key, KeyParts,
+        KeyedBuilder, KeyedLimiter, Limiter, LimiterBuilder, Permit, PrivateShard, Reservation,
+        ShardedBuilder, ShardedLimiter, Snapshot, SnapshotError, ThrottleLimit, Throttled,
     },
     policy::{Algorithm, Policy, PolicyError, Rate, StartDate, WindowStart},
     stats::Stats,

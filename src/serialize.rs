@@ -46,6 +46,7 @@ serialize! {
     Stats |it| {
         admitted: it.admitted(),
         refused: it.refused(),
+        would_refuse: it.would_refuse(),
         delayed: it.delayed(),
         degraded: it.degraded(),
         shared: it.shared(),

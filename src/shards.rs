@@ -184,8 +184,8 @@ impl Shards {
 
     #[cfg(any(feature = "tower", feature = "redis"))]
     #[inline]
-    pub(crate) fn record(&self, admitted: bool, delayed: bool, degraded: bool) {
-        self.count(Counted::of(admitted, delayed));
+    pub(crate) fn record(&self, counted: Counted, degraded: bool) {
+        self.count(counted);
         if degraded {
             self.count(Counted::Degraded);
         }
@@ -204,6 +204,7 @@ pub(crate) fn merge<'a>(shards: impl Iterator<Item = &'a Shard> + Clone) -> Stat
     Stats {
         admitted: (sum(Counted::Admitted) + delayed).saturating_sub(sum(Counted::Undone)),
         refused: sum(Counted::Refused),
+        would_refuse: sum(Counted::WouldRefuse),
         delayed,
         degraded: sum(Counted::Degraded),
         shared: sum(Counted::Shared),

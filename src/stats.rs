@@ -7,6 +7,7 @@
 pub struct Stats {
     pub(crate) admitted: u64,
     pub(crate) refused: u64,
+    pub(crate) would_refuse: u64,
     pub(crate) delayed: u64,
     pub(crate) degraded: u64,
     pub(crate) shared: u64,
@@ -41,6 +42,12 @@ impl Stats {
     #[must_use]
     pub fn refused(&self) -> u64 {
         self.refused
+    }
+
+    /// Requests that a layer let pass only because of a dry run. They count as neither admitted nor refused.
+    #[must_use]
+    pub fn would_refuse(&self) -> u64 {
+        self.would_refuse
     }
 
     /// Admitted calls that had to wait.
@@ -82,12 +89,14 @@ impl Stats {
     }
 
     /// Sets the counters `tickgate_<count>_total` and the gauge `tickgate_table_fill` of the `metrics`
-    /// recorder, with `name` as their only label, `limit`. Call it on a timer or before a scrape; decisions never touch a recorder.
+    /// recorder, with `name` as their only label, `limit`. Call it on a timer or before a scrape; decisions never
+    /// touch a recorder. Versions 0.24 and 0.25 of `metrics` each have their own, and it reaches both.
     #[cfg(feature = "metrics")]
     pub fn publish_metrics(&self, name: &str) {
         for (counter, value) in [
             ("tickgate_admitted_total", self.admitted),
             ("tickgate_refused_total", self.refused),
+            ("tickgate_would_refuse_total", self.would_refuse),
             ("tickgate_delayed_total", self.delayed),
             ("tickgate_degraded_total", self.degraded),
             ("tickgate_shared_total", self.shared),
@@ -95,8 +104,11 @@ impl Stats {
             ("tickgate_keys_refused_total", self.keys_refused),
         ] {
             metrics::counter!(counter, "limit" => name.to_owned()).absolute(value);
+            metrics_024::counter!(counter, "limit" => name.to_owned()).absolute(value);
         }
         metrics::gauge!("tickgate_table_fill", "limit" => name.to_owned()).set(self.table_fill());
+        metrics_024::gauge!("tickgate_table_fill", "limit" => name.to_owned())
+            .set(self.table_fill());
     }
 }
 
@@ -109,6 +121,7 @@ pub(crate) enum Counted {
     Refused,
     /// It was counted as admitted, and then another of its limits refused it.
     Undone,
+    WouldRefuse,
     /// The rest are counted beside how the call ended.
     Degraded,
     Shared,

@@ -12,7 +12,7 @@ pub(crate) use std::{
 /// limiter's own would touch that very line.
 #[inline]
 pub(crate) fn spin_for(span: std::time::Duration) {
-    let start = std::time::Instant::now();
+    let start = crate::clock::time::Instant::now();
     while start.elapsed() < span {
         std::hint::spin_loop();
     }

@@ -27,7 +27,9 @@ const ARGUMENTS: &str = "GATEWAY_ARGUMENTS";
 #[ignore = "the other tests start it as their server"]
 async fn process() {
     if let Ok(arguments) = env::var(ARGUMENTS) {
-        example::serve(example::Options::parse_from(arguments.lines())).await.unwrap();
+        example::setup::serve(example::setup::Options::parse_from(arguments.lines()))
+            .await
+            .unwrap();
     }
 }
 
@@ -88,8 +90,8 @@ impl Answer {
 }
 
 /// The buckets are so slow that nothing refills during a test.
-const PLANS: &str = "a | acme | 5/300d | 1000/300d | fixed-window 5000/month
-                     b | beta | 9/300d | 1000/300d | fixed-window 100/month";
+const PLANS: &str = "a | acme | 5/300d | 1000/300d | fixed-window 5000/month | 9
+                     b | beta | 9/300d | 1000/300d | fixed-window 100/month | 9";
 
 #[test]
 fn each_tenant_is_charged_its_true_tokens_under_all_its_limits_or_none() {
@@ -122,6 +124,19 @@ fn a_new_plan_applies_to_what_was_used_and_a_faulty_file_changes_nothing() {
 }
 
 #[test]
+fn a_tenant_has_so_many_streams_at_once() {
+    // The second call is held for a second at the model's limit, and so stays open.
+    let gateway = Gateway::start(&PLANS.replacen("| 9\n", "| 1\n", 1), &["--model-limit", "1/s"]);
+    assert!(gateway.call("a", 1).0.contains(r#""streams";q=1;qu="concurrent-requests""#));
+    let mut statuses = thread::scope(|scope| {
+        [(); 2].map(|()| scope.spawn(|| gateway.call("a", 1))).map(|it| it.join().unwrap().status())
+    });
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 429]);
+    assert_eq!(gateway.call("a", 1).remaining()[0], 2);
+}
+
+#[test]
 fn five_bad_keys_lock_an_address_out_for_an_hour() {
     let gateway = Gateway::start(PLANS, &[]);
     assert_eq!([(); 4].map(|()| gateway.call("guess", 1).status()), [401; 4]);
@@ -150,7 +165,7 @@ fn the_models_retry_after_holds_a_call_or_turns_it_away_uncharged() {
 #[test]
 fn two_gateways_on_one_redis_share_a_quota_and_a_lockout() {
     let server = redis_server::Server::start();
-    let plans = "a | acme | 500/300d | 90000/300d | fixed-window 800/month";
+    let plans = "a | acme | 500/300d | 90000/300d | fixed-window 800/month | 99";
     let gateways = [(); 2].map(|()| Gateway::start(plans, &["--redis", &server.url()]));
     assert_eq!(gateways[0].call("a", 700).remaining()[2], 100);
     // A cost that can never fit shows the figures, and charges nothing.

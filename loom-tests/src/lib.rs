@@ -1,4 +1,4 @@
-//! Runs tickgate's source files under loom. `docs/concurrency.md` says what the models check.
+//! Runs tickgate's source files under loom. `docs/internals/concurrency.md` says what the models check.
 //!
 //! A test root includes the source and imports [`sync`] and [`threads`] in place of the crate's own.
 

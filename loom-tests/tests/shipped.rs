@@ -72,6 +72,12 @@ mod model {
             the_head_leaves_against_closing[TOKEN, FIXED, SLIDING],
             nobody_overtakes_during_a_hand_over[TOKEN, FIXED, SLIDING],
         }
+        permits {
+            the_last_permit_goes_to_one_caller,
+            giving_back_against_taking,
+            giving_back_against_a_new_limit,
+            taking_against_a_lower_limit,
+        }
         changes {
             a_stalled_acquire_fails_after_a_change,
             a_decision_sees_one_whole_rule[TOKEN, FIXED],

@@ -111,6 +111,14 @@ impl State {
         if delay == Nanos::NEVER {
             return Err(self.explain(Denied::NEVER));
         }
+        if self.in_force().counts_permits() && delay.min(max_wait) != Nanos::ZERO {
+            let has_room = self.extras.queued.saturating_add(cost) <= self.rule.max_waiting();
+            return if has_room {
+                Ok(())
+            } else {
+                Err(Denied::after(delay).because(Reason::QueueFull))
+            };
+        }
         let room_in = self.room_in(cost);
         match Denied::after(room_in.max(delay.since(max_wait))) {
             Denied { wait: Nanos::ZERO, .. } => Ok(()),
@@ -191,8 +199,11 @@ impl State {
         Ok(due)
     }
 
+    /// Says that the word has a reservation, if that would look like a wrong date.
     pub(super) fn reserve_until(&mut self, due: Nanos) {
-        if self.rule.follows_wall() {
+        if self.rule.follows_wall()
+            && self.rule.fixed().brought_back(self.word, self.now) != self.word
+        {
             self.extras.reserved_until = self.extras.reserved_until.max(due);
         }
     }

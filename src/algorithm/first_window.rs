@@ -42,11 +42,11 @@ impl FirstWindow {
         self.grains.start(open.opening / 2)
     }
 
-    /// The window that is open at `now`. One whose use was all given back is not.
+    /// The window that is open at `now`.
     #[inline]
     fn open(&self, word: Word, now: Nanos) -> Option<Open> {
         let open = Open { opening: word.0 >> self.count_bits(), count: word.0 & self.max_count() };
-        (open.count > 0 && now < self.end(open)).then_some(open)
+        (open.opening != 0 && now < self.end(open)).then_some(open)
     }
 
     /// That, or the one that a request would open.
@@ -136,6 +136,7 @@ impl FirstWindow {
 
     #[inline]
     pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
-        self.open(word, now).map_or(Nanos::ZERO, |open| self.end(open).since(now))
+        let in_use = self.open(word, now).filter(|open| open.count > 0);
+        in_use.map_or(Nanos::ZERO, |open| self.end(open).since(now))
     }
 }

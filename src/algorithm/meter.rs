@@ -29,6 +29,7 @@ macro_rules! by_kind {
             Kind::Fixed | Kind::Wall => rule.fixed().$method(word, now, $($arg),*),
             Kind::Sliding => rule.sliding().$method(word, now, $($arg),*),
             Kind::First => rule.first().$method(word, now, $($arg),*),
+            Kind::Count => rule.count().$method(word, now, $($arg),*),
             $($kind => $other,)+
         }
     }};
@@ -73,7 +74,7 @@ impl<'a> Meter<'a> {
         let word = match rule.kind() {
             _ if cost == 0 => return Nanos::ZERO,
             _ if ahead == 0 || cost > rule.limit() => word,
-            Kind::Token | Kind::Leaky | Kind::Fixed | Kind::Wall | Kind::Switch => {
+            Kind::Token | Kind::Leaky | Kind::Fixed | Kind::Wall | Kind::Count | Kind::Switch => {
                 self.serve(ahead)
             }
             Kind::Sliding => return rule.sliding().all_fit_in(word, now, all()),

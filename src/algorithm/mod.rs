@@ -7,6 +7,7 @@
 mod ahead;
 mod bucket;
 mod change;
+mod count;
 mod first_window;
 mod fixed_window;
 mod lease;
@@ -21,8 +22,6 @@ mod state;
 mod status;
 mod windows;
 
-#[cfg(feature = "redis")]
-pub(crate) use self::status::Level;
 pub(crate) use self::{
     ahead::{LATE, Turn},
     lease::{Lease, MAX_LEASE, Slack, Wish},
@@ -34,6 +33,8 @@ pub(crate) use self::{
     state::{Extras, State},
     status::Status,
 };
+#[cfg(feature = "redis")]
+pub(crate) use self::{count::RETRY, status::Level};
 use crate::units::Units;
 
 /// What a request asks of a word. `1 <= cost` and `cost + held <= limit`.

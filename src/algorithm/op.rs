@@ -179,6 +179,7 @@ impl State {
     /// out units which somebody else has used.
     fn withdraw(&mut self, receipt: Receipt) {
         match self.rule.kind() {
+            Kind::Count if receipt.rule != Packed::NONE => self.refund(receipt.units),
             _ if self.rule.is_switch() || receipt.rule != self.rule.pack() => {}
             Kind::Rolling => self.correct(receipt.units, receipt.due),
             // Only the last may leave. Closing a gap further up would give the next caller the

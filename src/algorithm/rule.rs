@@ -3,6 +3,7 @@
 use super::{
     State,
     bucket::Bucket,
+    count::{Count, RETRY},
     first_window::FirstWindow,
     fixed_window::FixedWindow,
     rolling_window::RollingWindow,
@@ -30,6 +31,8 @@ pub(crate) enum Kind {
     /// A fixed window on the wall clock.
     Wall,
     Rolling,
+    /// Permits that are out.
+    Count,
     /// `unlimited` or `closed`, which record nothing.
     Switch,
 }
@@ -46,7 +49,8 @@ impl Kind {
             4 => Self::First,
             5 => Self::Wall,
             6 => Self::Rolling,
-            7.. => Self::Switch,
+            7 => Self::Count,
+            8.. => Self::Switch,
         }
     }
 
@@ -60,6 +64,7 @@ impl Kind {
             (Algorithm::FixedWindow, WindowStart::Utc | WindowStart::Date(_)) => Self::Wall,
             (Algorithm::SlidingWindow, _) => Self::Sliding,
             (Algorithm::RollingWindow, _) => Self::Rolling,
+            (Algorithm::InFlight, _) => Self::Count,
             (Algorithm::Unlimited | Algorithm::Closed, _) => Self::Switch,
         }
     }
@@ -67,7 +72,7 @@ impl Kind {
 
 /// A policy as it lies in atomics. The factor and the span are those of its [`Scale`].
 ///
-/// From its lowest bit, the head has 3 bits of kind and 2 of switch, then a byte each for the shift
+/// From its lowest bit, the head has 4 bits of kind and 2 of switch, then a byte each for the shift
 /// and the grain, and 40 bits of limit. A switch keeps the numbers of the limit before it, because
 /// they give the recorded use its meaning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,9 +85,9 @@ pub(crate) struct Packed {
 impl Packed {
     /// No policy packs to this.
     pub(crate) const NONE: Self = Self { head: 0, factor: 0, span: 0 };
-    const KIND: u64 = 0b111;
-    const UNLIMITED: u64 = 1 << 3;
-    const CLOSED: u64 = 1 << 4;
+    const KIND: u64 = 0b1111;
+    const UNLIMITED: u64 = 1 << 4;
+    const CLOSED: u64 = 1 << 5;
     const SWITCH: u64 = Self::UNLIMITED | Self::CLOSED;
 
     #[inline]
@@ -162,6 +167,7 @@ impl Packed {
             Kind::First => from(WindowStart::First),
             Kind::Wall => (Algorithm::FixedWindow, rule.scale.wall_edges()),
             Kind::Rolling => (Algorithm::RollingWindow, Edges::DEFAULT),
+            Kind::Count => (Algorithm::InFlight, Edges::DEFAULT),
             Kind::Switch if self.switch_bits() == Self::CLOSED => return Policy::closed(),
             Kind::Switch => return Policy::unlimited(),
         };
@@ -329,6 +335,27 @@ impl Rule {
         matches!(self.kind, Kind::Token | Kind::Leaky)
     }
 
+    /// Whether a wait that it names is only a suggestion.
+    #[inline]
+    pub(crate) fn counts_permits(&self) -> bool {
+        self.kind == Kind::Count
+    }
+
+    /// The least that a `wait` which it has named can be.
+    pub(crate) fn least_of(&self, wait: Nanos) -> Nanos {
+        if self.counts_permits() && wait != Nanos::NEVER { Nanos::ZERO } else { wait }
+    }
+
+    /// How many permits may be waited for.
+    pub(crate) fn max_waiting(&self) -> Units {
+        if self.counts_permits() { self.scale.span } else { Units::MAX }
+    }
+
+    #[inline(always)]
+    pub(super) fn count(&self) -> Count {
+        Count { limit: self.limit }
+    }
+
     #[inline(always)]
     pub(crate) fn follows_wall(&self) -> bool {
         self.kind == Kind::Wall
@@ -426,6 +453,7 @@ impl Rule {
             Kind::Token | Kind::Leaky => self.bucket().time_for(cost.min(self.limit)),
             Kind::Fixed | Kind::First | Kind::Wall | Kind::Rolling => self.window(),
             Kind::Sliding => self.window().times(2),
+            Kind::Count => RETRY,
             Kind::Switch => Nanos::ZERO,
         }
     }
@@ -433,6 +461,10 @@ impl Rule {
     /// The time in which the policy yields its limit.
     #[inline]
     pub(crate) fn window(&self) -> Nanos {
-        if self.is_bucket() { self.bucket().time_for(self.limit) } else { self.windows().length() }
+        match self.kind {
+            Kind::Token | Kind::Leaky => self.bucket().time_for(self.limit),
+            Kind::Count => Nanos::ZERO,
+            _ => self.windows().length(),
+        }
     }
 }

@@ -27,7 +27,7 @@ impl State {
                 let most = all.ends_in.0.div_ceil(rule.window().0).saturating_mul(rule.limit());
                 vec![Use { units: all.units.min(most), ..all }]
             }
-            Kind::Token | Kind::Leaky | Kind::First | Kind::Switch => vec![all],
+            Kind::Token | Kind::Leaky | Kind::First | Kind::Count | Kind::Switch => vec![all],
         };
         uses.retain(|it| it.units > 0 && it.ends_in > Nanos::ZERO);
         uses
@@ -82,7 +82,7 @@ impl State {
             }
             Kind::Sliding => self.set_word(rule.sliding().recall(uses, now)),
             Kind::Rolling => self.log = Some(rule.rolling().recall(uses, now)),
-            Kind::Switch => {}
+            Kind::Count | Kind::Switch => {}
         }
     }
 

@@ -54,6 +54,15 @@ impl<'a> AnyCombined<'a> {
         Self(claims.into_iter().map(|claim| claim.0).collect())
     }
 
+    /// A request may be kept, so it looks up its limiters' policies each time.
+    async fn decide(&self, max_wait: Duration) -> crate::wait::Joint {
+        let current = |part: &Part<'a>| match part {
+            Part::Local(claim) => Part::Local(*claim),
+            Part::Redis(remote, cost) => Part::Redis(remote.current(), *cost),
+        };
+        joint::decide(&Vec::from_iter(self.0.iter().map(current)), Nanos::wait(max_wait)).await
+    }
+
     /// Takes every cost if all are available now.
     ///
     /// # Errors
@@ -84,12 +93,12 @@ impl<'a> AnyCombined<'a> {
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.
     pub async fn acquire_within(&self, max_wait: Duration) -> Result<(), CombinedDenied> {
-        joint::decide(&self.0, Nanos::wait(max_wait)).await.verdict().map_err(CombinedDenied::new)
+        self.decide(max_wait).await.verdict().map_err(CombinedDenied::new)
     }
 
     /// [`acquire_within`](Self::acquire_within), with the decisions of [`check`](Self::check).
     pub async fn check_within(&self, max_wait: Duration) -> Vec<Decision> {
-        let decisions = joint::decide(&self.0, Nanos::wait(max_wait)).await.decisions;
+        let decisions = self.decide(max_wait).await.decisions;
         let verdict = decisions.iter().try_for_each(Decision::verdict);
         decisions.into_iter().map(|decision| Decision { verdict, ..decision }).collect()
     }

@@ -23,6 +23,26 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// Reserves the cost, and does not wait for it.
+    #[cfg(feature = "tower")]
+    pub(crate) async fn reserve(&self, max_wait: Nanos) -> Joint {
+        let (decision, delay) = match *self {
+            Self::Local(claim @ Claim { limit, cost }) => {
+                let delay = limit.reserve(cost, max_wait).map(|(_, delay)| delay);
+                (
+                    crate::Decision::new(cost, delay.map(drop), claim.status()),
+                    delay.unwrap_or_default(),
+                )
+            }
+            #[cfg(feature = "redis")]
+            Self::Redis(ref remote, cost) => {
+                let (decision, delay, _) = remote.reserve(cost, max_wait).await;
+                (decision, delay)
+            }
+        };
+        Joint { decisions: vec![decision], delayed: decision.is_admitted() && delay != Nanos::ZERO }
+    }
+
     #[cfg(feature = "redis")]
     pub(super) fn cost(&self) -> crate::units::Units {
         match self {

@@ -26,9 +26,6 @@ use crate::{
 #[must_use = "a handle does nothing until a method is called"]
 pub struct AnyKey<'a, K: ?Sized>(pub(super) Inner<'a, K>);
 
-/// The limit of one key in Redis.
-pub type RedisKey<'a, K> = AnyKey<'a, K>;
-
 pub(super) enum Inner<'a, K: ?Sized> {
     Local(Limit<'a>),
     Redis(InRedis<'a, K>),
@@ -223,6 +220,7 @@ macro_rules! copy {
     )+};
 }
 
+pub(super) use copy;
 copy!(AnyKey, Inner, InRedis);
 
 impl<K: ?Sized> fmt::Debug for AnyKey<'_, K> {

@@ -37,8 +37,7 @@ enum Place {
 /// Takes all of `parts` within `max_wait`, or none.
 pub(super) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
     if let [Part::Redis(remote, cost)] = parts {
-        let outcome = remote.decide_or_spend(*cost, max_wait).await;
-        return Joint { decisions: vec![outcome.decision], delayed: outcome.delayed };
+        return remote.decide_or_spend(*cost, max_wait).await.into();
     }
     let (claims, remotes, places, contradiction) = sort(parts);
     let (locals, mut joint, since) = (Claims(&claims), redis::Joint::new(&remotes), Instant::now());
@@ -86,11 +85,11 @@ pub(super) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
     Joint { decisions, delayed: waits && refusal.is_none() }
 }
 
+type Sorted<'a> = (Vec<Claim<'a>>, Vec<(&'a Remote, Units)>, Vec<Place>, Option<usize>);
+
 /// Parts on the same limit in Redis become one, with the sum of their costs. It also names any that has another
 /// policy than an earlier one on its limit.
-fn sort<'a>(
-    parts: &'a [Part<'a>],
-) -> (Vec<Claim<'a>>, Vec<(&'a Remote, Units)>, Vec<Place>, Option<usize>) {
+fn sort<'a>(parts: &'a [Part<'a>]) -> Sorted<'a> {
     let (mut locals, mut remotes, mut contradiction) =
         (Vec::new(), Vec::<(&Remote, Units)>::new(), None);
     let place = |(index, part): (usize, &'a Part<'a>)| match part {
@@ -168,8 +167,9 @@ async fn wait(
             if !ended.as_ref().is_ok_and(|all| all.iter().all(Decision::is_admitted)) {
                 joint.undo().await;
             }
-            if let Ok(decisions) = ended {
-                return (decisions, true);
+            match ended {
+                Ok(decisions) => return (decisions, true),
+                Err((sleep, _)) => _ = timeout(sleep.min(left()).duration(), bell.notified()).await,
             }
         }
     }

@@ -9,6 +9,8 @@
 mod backend;
 #[cfg(feature = "redis")]
 mod combined;
+#[cfg(feature = "redis")]
+mod in_flight;
 mod joint;
 #[cfg(feature = "redis")]
 mod key;
@@ -21,15 +23,14 @@ mod redis;
 
 #[cfg(feature = "tower")]
 pub(crate) use self::{
-    backend::{Answer, Backend, Owned, Pending, Question},
-    joint::decide,
+    backend::{Backend, Found},
+    joint::{Part, decide},
 };
 #[cfg(feature = "redis")]
 pub use self::{
     combined::{AnyClaim, AnyCombined},
-    key::{AnyKey, AnyReservation, RedisKey, RedisReservation},
+    in_flight::{RedisInFlight, RedisInFlightBuilder, RedisInFlightKey},
+    key::{AnyKey, AnyReservation, RedisReservation},
     limiter::AnyLimiter,
     redis::{RedisBuilder, RedisLimiter},
 };
-#[cfg(feature = "tower")]
-pub(crate) use crate::wait::{Joint, Outcome};

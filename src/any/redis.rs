@@ -9,10 +9,8 @@ use std::{
 use super::{AnyLimiter, limiter::Inner};
 use crate::{
     policy::Policy,
-    redis::{DEFAULT_PREFIX, Limit, Options, Parts, RedisClient, RedisError, TupleKey, WhenDown},
+    redis::{Limit, Options, Parts, RedisClient, RedisError, TupleKey, WhenDown},
 };
-
-const DEFAULT_MAX_KEYS: usize = 10_000;
 
 /// A limit for each key, shared by every process that uses the same Redis and the same name.
 ///
@@ -50,7 +48,7 @@ impl<K: Hash + Display + ?Sized> RedisLimiter<K> {
 
     /// Starts a limiter with options.
     pub fn builder(client: &RedisClient, name: &str, policy: Policy) -> RedisBuilder<K> {
-        RedisBuilder::new(client, name, policy, |key, visit| visit(&key))
+        RedisBuilder(Options::new(client, name, policy), |key, visit| visit(&key))
     }
 }
 
@@ -65,7 +63,7 @@ impl<K: Hash + TupleKey> RedisLimiter<K> {
     /// # Ok(()) }
     /// ```
     pub fn tuple_builder(client: &RedisClient, name: &str, policy: Policy) -> RedisBuilder<K> {
-        RedisBuilder::new(client, name, policy, K::parts)
+        RedisBuilder(Options::new(client, name, policy), K::parts)
     }
 }
 
@@ -101,12 +99,6 @@ impl<K: ?Sized> fmt::Debug for RedisLimiter<K> {
 pub struct RedisBuilder<K: ?Sized>(Options, Parts<K>);
 
 impl<K: ?Sized> RedisBuilder<K> {
-    fn new(client: &RedisClient, name: &str, policy: Policy, parts: Parts<K>) -> Self {
-        let (client, name, prefix) = (client.clone(), name.to_owned(), DEFAULT_PREFIX.to_owned());
-        let (when_down, max_keys) = (WhenDown::default(), DEFAULT_MAX_KEYS);
-        Self(Options { client, name, policy, prefix, when_down, batch: None, max_keys }, parts)
-    }
-
     /// What the names of the keys in Redis begin with. The default is `tickgate`.
     pub fn prefix(self, prefix: &str) -> Self {
         Self(Options { prefix: prefix.to_owned(), ..self.0 }, self.1)
@@ -129,7 +121,7 @@ impl<K: ?Sized> RedisBuilder<K> {
     }
 
     /// How many keys this process tracks for outages and leases. It does not limit the keys in
-    /// Redis. The default is 10,000. See [memory](crate::guide::redis#memory).
+    /// Redis. The default is 10,000.
     pub fn max_keys(self, max_keys: usize) -> Self {
         Self(Options { max_keys, ..self.0 }, self.1)
     }

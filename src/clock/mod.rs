@@ -9,12 +9,13 @@ mod tsc;
 mod uptime;
 mod watch;
 
-use std::{
-    cell::Cell,
-    sync::Arc,
-    thread,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{cell::Cell, sync::Arc, thread, time::Duration};
+
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
+pub(crate) use std::time;
+
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+pub(crate) use web_time as time;
 
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
@@ -74,7 +75,7 @@ pub trait Clock: Send + Sync {
 }
 
 pub(crate) fn system_time() -> Nanos {
-    UNIX_EPOCH.elapsed().map_or(Nanos::ZERO, Nanos::saturating_from)
+    time::UNIX_EPOCH.elapsed().map_or(Nanos::ZERO, Nanos::saturating_from)
 }
 
 thread_local! {

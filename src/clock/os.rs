@@ -1,9 +1,8 @@
-use std::time::Instant;
-
-use super::Clock;
+use super::{Clock, time::Instant};
 use crate::units::Nanos;
 
-/// The operating system's monotonic clock, [`Instant`].
+/// The operating system's monotonic clock, [`Instant`](std::time::Instant). In a browser or under Node, it is
+/// `performance.now()`.
 #[derive(Clone, Copy, Debug)]
 pub struct OsClock {
     origin: Instant,

@@ -15,7 +15,9 @@ const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_
 static COUNTER: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
 static SCALE: LazyLock<Option<NonZeroU64>> = LazyLock::new(|| {
     // Ticks of exactly 1 ns mean that `quanta` found no counter.
-    let is_sound = kernel_trusts_counter() && COUNTER.delta_as_nanos(0, 1 << 32) != 1 << 32;
+    let has_counter =
+        cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) && kernel_trusts_counter();
+    let is_sound = has_counter && COUNTER.delta_as_nanos(0, 1 << 32) != 1 << 32;
     is_sound.then(|| calibrate(ticks, || Nanos(OS.now_nanos())))?
 });
 static OS: LazyLock<OsClock> = LazyLock::new(OsClock::new);

@@ -178,6 +178,7 @@ impl AnyStore<'_> {
                     Some(work(rule))
                 }
             }
+            Kind::Count => Some(work(&mut self.rule_of(plain, Kind::Count, now))),
             Kind::Rolling | Kind::Switch => None,
         }
     }
@@ -228,6 +229,30 @@ impl AnyStore<'_> {
     pub(crate) fn take_further(&self, key: KeyHash, cost: Units) -> Option<Verdict> {
         let (resident, stored) = self.keys().filter(|_| cost > 0)?.table.find(key, load)?;
         stored.is_usual().then(|| self.take_any_kind(Some(resident), stored, self.now(), cost))?
+    }
+
+    /// The plain call of a store without keys, on any clock. It counts an admission.
+    #[inline]
+    pub(crate) fn take_keyless(&self, shard: Option<&Shard>, cost: Units) -> Option<Verdict> {
+        if shard.is_some_and(|shard| shard.spend(cost)) {
+            return Some(Ok(()));
+        }
+        let stored = self.cell(None).load().filter(|stored| stored.is_usual() && cost > 0)?;
+        Some(self.take_any_kind(None, stored, self.now(), cost)?.inspect(|()| {
+            self.count(Counted::Admitted);
+            self.heat_up(shard, cost);
+        }))
+    }
+
+    /// Gives permits back to a plain word, and says whether it has. While anybody waits, the word is a record.
+    pub(crate) fn give_back_plain(&self, key: KeyHash, units: Units) -> bool {
+        let guess = self.keys().map(|keys| keys.table.guess(key));
+        while let Some(Plain { cell, stored, mask, .. }) = self.see(guess) {
+            if cell.swap(stored, mask.store(Word(mask.open(stored).0 - units))) {
+                return true;
+            }
+        }
+        false
     }
 
     /// The plain call, with the status afterwards. It takes no lease, because the status needs the word

@@ -8,12 +8,12 @@ use super::{
     word::{Cell, Stored},
 };
 use crate::{
-    algorithm::{Kind, Op, State},
+    algorithm::{Extras, Kind, Op, State},
     denied::Verdict,
     stats::Counted,
     sync::{AtomicU64, Ordering::Relaxed},
     table::{Bits, KeyHash, Moved, Place, Table, Values, Worth},
-    units::{Nanos, Owed},
+    units::{Nanos, Owed, Word},
 };
 
 /// What happens to a new key when all the slots that it may use belong to keys in debt.
@@ -157,7 +157,11 @@ impl AnyStore<'_> {
         state.tidy();
         let is_shared = seen.stored != Stored::NOBODYS && !state.is_idle();
         if !is_shared {
-            self.start_afresh(target, seen.packed, state);
+            (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
+            if !target.own.is_none() && target.own.switch_bits() == 0 {
+                (state.extras.own, state.extras.own_period) = (target.own, target.period);
+                self.set_rule(state, seen.packed, state.now);
+            }
         }
         (Seen { stored: Stored::NOBODYS, ..seen }, is_shared)
     }

@@ -1,4 +1,4 @@
-//! Where limits are stored, and how threads change them. `docs/concurrency.md` has the argument.
+//! Where limits are stored, and how threads change them. `docs/internals/concurrency.md` has the argument.
 //!
 //! A limit is one atomic word: a plain state, or the handle of an immutable record. `decide.rs` is
 //! the plain call. Everything else is an [`Op`](crate::algorithm::Op) that `update.rs` applies.
@@ -201,7 +201,7 @@ impl AnyStore<'_> {
             // If there is no memory now, the first decision asks again.
             let rare = self.rare.get_or_init(|| Rare::new(*policy, None, leasing));
             rare.records.prepare(&rule, 1);
-            if rare.leasing.is_at_once() {
+            if rare.leasing.is_at_once() || rule.follows_wall() {
                 rare.records.prepare_for_leases();
             }
         }

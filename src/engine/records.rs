@@ -90,7 +90,7 @@ impl Records {
     }
 
     /// Allocates what a word with leases needs: a header, the word, two fields, and two more for a
-    /// sliding window.
+    /// sliding window. A calendar's reservations need less.
     pub(super) fn prepare_for_leases(&self) {
         self.pool(class_for(6)).allocate_for(1);
     }

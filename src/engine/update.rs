@@ -9,7 +9,7 @@ use crate::{
     denied::Verdict,
     sync::Ordering::Relaxed,
     table::Resident,
-    units::{Nanos, Word},
+    units::Nanos,
 };
 
 /// How a state was stored.
@@ -113,9 +113,8 @@ impl AnyStore<'_> {
     ) -> (Verdict, bool) {
         let (word, extras, had_log) = (state.word, state.extras, state.log.is_some());
         if target.own != extras.own || extras.own_switch != 0 {
-            // An idle key equals an absent one.
             if state.is_idle() {
-                self.start_afresh(target, packed, state);
+                self.forget_rule(target, packed, state);
             }
             // A look that names no policy sees the key's own.
             if target.gives_rule && !(op.is_look() && target.own.is_none()) {
@@ -132,13 +131,14 @@ impl AnyStore<'_> {
         (verdict, has_changed && !op.is_look())
     }
 
-    /// Makes `state` that of a key which has never called, in a table whose policy is `table`.
-    pub(super) fn start_afresh(&self, target: &Target, table: Packed, state: &mut State) {
-        (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
-        if target.own.switch_bits() == 0 {
-            (state.extras.own, state.extras.own_period) = (target.own, target.period);
-        }
-        self.set_rule(state, table, state.now);
+    /// An idle key equals an absent one, which has the policy that it comes with, or else its `table`'s.
+    fn forget_rule(&self, target: &Target, table: Packed, state: &mut State) {
+        let Target { own, period, .. } =
+            if target.own.switch_bits() == 0 { *target } else { Target::KEYLESS };
+        let next = self.prepare_for(if own.is_none() { table } else { own }, state);
+        state.convert(next);
+        (state.extras.own, state.extras.own_period, state.extras.own_switch) = (own, period, 0);
+        state.switch = Packed::switch(table.switch_bits()).filter(|_| own.is_none());
     }
 
     /// Takes a key to its own policy or, with none, to its table's. Even a refusal stores that, or

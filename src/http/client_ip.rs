@@ -149,10 +149,14 @@ impl ClientIp {
                     client = hop.to_canonical();
                 }
             }
-            Some(Header::Single(_)) if is_proxy(client) => {
+            Some(Header::Single(ref name)) if is_proxy(client) => {
                 let only =
                     lines.next().filter(|line| !line.contains(&b',') && lines.next().is_none());
-                client = only.and_then(|line| address(line.trim_ascii())).unwrap_or(client);
+                // That one always ends with a port, which could pass for a group of an IPv6 address.
+                let parts = if name == "cloudfront-viewer-address" { 2 } else { 1 };
+                let only = only
+                    .and_then(|line| line.trim_ascii().rsplitn(parts, |byte| *byte == b':').last());
+                client = only.and_then(address).unwrap_or(client);
             }
             Some(Header::Single(_)) | None => {}
         }

@@ -67,6 +67,6 @@ pub(super) fn address(node: &[u8]) -> Option<IpAddr> {
     let node = str::from_utf8(node).ok()?.trim_matches('"');
     match node.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']')?.0.parse().ok(),
-        None => node.parse().ok().or_else(|| node.split_once(':')?.0.parse().ok()),
+        None => node.parse().ok().or_else(|| node.rsplit_once(':')?.0.parse().ok()),
     }
 }

@@ -97,6 +97,9 @@ impl ResponseHeaders {
     }
 
     pub(super) fn policy(&self, rule: &Rule) -> String {
+        if rule.counts_permits() {
+            return format!("{};q={};qu=\"{CONCURRENT}\"", self.quoted_name, rule.limit());
+        }
         let (quota, window) = quota_and_window(rule);
         self.item([";q=", ";w="], quota, Some(window))
     }
@@ -117,6 +120,8 @@ impl ResponseHeaders {
     }
 }
 
+/// The draft's unit for a limit on requests in flight.
+pub(super) const CONCURRENT: &str = "concurrent-requests";
 pub(super) const POLICY: &str = "ratelimit-policy";
 pub(super) const STATE: &str = "ratelimit";
 /// In the order of [`Numbers::legacy`].
@@ -152,7 +157,7 @@ impl Numbers {
     #[inline]
     pub(super) fn of(decision: &Decision) -> Option<Self> {
         let (limit, remaining) = (decision.limit(), decision.remaining());
-        let more_in = decision.status.more_in(remaining);
+        let more_in = decision.status.rule.least_of(decision.status.more_in(remaining));
         let more = (SECOND.0 / 2..Nanos::NEVER.0).contains(&more_in.0).then(|| seconds(more_in));
         (limit != u64::MAX).then(|| Self {
             limit,

@@ -1,8 +1,11 @@
-//! Limits for HTTP and gRPC servers.
+//! Limits for HTTP and gRPC.
 //!
 //! [`ResponseHeaders`] and [`ClientIp`] (feature `http`) depend on no framework. `RateLimitLayer`
-//! (feature `tower`) puts them, and any limiter, in front of axum, hyper or tonic.
+//! (feature `tower`) puts them, and any limiter, in front of axum, hyper or tonic. `HostLimits` (feature
+//! `reqwest`) limits outgoing calls.
 
+#[cfg(feature = "reqwest")]
+mod client;
 mod client_ip;
 mod forwarded;
 mod headers;
@@ -10,10 +13,12 @@ mod headers;
 mod layer;
 mod quota;
 
+#[cfg(feature = "reqwest")]
+pub use self::client::HostLimits;
 #[cfg(feature = "tower")]
 pub use self::layer::{
-    Charge, GlobalLimit, KeyBy, KeyedLimit, RateLimit, RateLimitLayer, RequestHead, ResponseBody,
-    ResponseFuture,
+    Charge, GlobalLimit, KeyBy, KeyedLimit, Mode, Observation, RateLimit, RateLimitLayer,
+    RefusalBody, RequestHead, ResponseBody, ResponseFuture,
 };
 pub use self::{
     client_ip::{ClientIp, ClientIpError},

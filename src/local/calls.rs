@@ -4,7 +4,7 @@ use crate::{
     algorithm::{Op, Receipt, Reply, State, Status},
     decision::Decision,
     denied::{Denied, Verdict},
-    engine::{AnyStore, Limit},
+    engine::{AnyStore, Limit, Target},
     policy::{Policy, PolicyError},
     shards::Shard,
     stats::Counted,
@@ -37,11 +37,17 @@ impl<'a> Local<'a> for Limit<'a> {
         self
     }
 
+    #[inline]
     fn take(self, cost: Units, asker: Asker) -> Verdict {
-        let is_plain_key = self.target.own.is_none() && self.store.keys().is_some();
-        let plain = is_plain_key.then(|| self.store.take_further(self.target.key, cost)).flatten();
-        let plain = plain.map(|verdict| verdict.inspect(|()| self.store.count(Counted::Admitted)));
-        plain.unwrap_or_else(|| self.take_slowly(self.store.own_shard(), cost, asker))
+        let (store, Target { key, own, .. }) = (self.store, self.target);
+        let plain = match store.keys() {
+            None => store.take_keyless(store.own_shard(), cost),
+            Some(_) if own.is_none() => store
+                .take_further(key, cost)
+                .map(|it| it.inspect(|()| store.count(Counted::Admitted))),
+            Some(_) => None,
+        };
+        plain.unwrap_or_else(|| self.take_slowly(store.own_shard(), cost, asker))
     }
 
     fn count_refusal(self) {
@@ -85,7 +91,7 @@ impl<'a> Limit<'a> {
 
     /// [`Local::take`], with the status afterwards.
     #[inline(always)]
-    fn take_and_look(&self, cost: Units, asker: Asker) -> Decision {
+    pub(crate) fn take_and_look(&self, cost: Units, asker: Asker) -> Decision {
         let slowly = || self.take_and_look_slowly(cost, asker);
         if self.target.own.is_none() {
             self.store.take_and_look(self.target.key, cost, &slowly)

@@ -4,6 +4,7 @@
 mod acquire;
 mod calls;
 mod combined;
+mod in_flight;
 pub(crate) mod keyed;
 mod limiter;
 mod operations;
@@ -16,9 +17,13 @@ mod throttled;
 pub(crate) use self::acquire::Acquire;
 pub(crate) use self::calls::Local;
 #[cfg(feature = "redis")]
-pub(crate) use self::calls::set_policy;
+pub(crate) use self::{
+    calls::set_policy,
+    in_flight::{Bounds, Lender},
+};
 pub use self::{
     combined::{Combined, CombinedDenied},
+    in_flight::{InFlight, InFlightKey, Permit},
     keyed::{CapacityError, Key, KeyParts, KeyedBuilder, KeyedLimiter},
     limiter::{Limiter, LimiterBuilder},
     reservation::Reservation,

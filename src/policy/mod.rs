@@ -53,6 +53,9 @@ pub enum Algorithm {
     Closed,
     /// See [`Policy::rolling_window`].
     RollingWindow,
+    /// That of an [`InFlight`](crate::InFlight). No policy of the user's has it.
+    #[doc(hidden)]
+    InFlight,
 }
 
 /// Where the windows of a [fixed window](Policy::fixed_window_from) begin.
@@ -79,7 +82,7 @@ impl Algorithm {
             Self::TokenBucket => Some("burst"),
             Self::LeakyBucket => Some("capacity"),
             Self::FixedWindow | Self::SlidingWindow | Self::RollingWindow => None,
-            Self::Unlimited | Self::Closed => None,
+            Self::Unlimited | Self::Closed | Self::InFlight => None,
         }
     }
 
@@ -87,6 +90,7 @@ impl Algorithm {
         match self {
             Self::FixedWindow | Self::SlidingWindow | Self::RollingWindow => true,
             Self::TokenBucket | Self::LeakyBucket | Self::Unlimited | Self::Closed => false,
+            Self::InFlight => false,
         }
     }
 
@@ -96,6 +100,7 @@ impl Algorithm {
             Self::TokenBucket | Self::LeakyBucket | Self::FixedWindow | Self::RollingWindow => {
                 MAX_LIMIT
             }
+            Self::InFlight => MAX_LIMIT,
             Self::Unlimited => Units::MAX,
             Self::Closed => 0,
         }
@@ -117,7 +122,7 @@ impl Algorithm {
 /// `unlimited`, or `closed`, in any letter case. A period is `ms`, `s`, `min`, `h` or `d`, spelled
 /// out or not, with an optional count (`7/30s`). A fixed window's may be `month`.
 /// A bucket's count may be a decimal, and is read exactly. Common
-/// spellings such as `100 rps`, `10MB/s` and `70/week` are [read too](crate::guide::algorithms).
+/// spellings such as `100 rps`, `10MB/s` and `70/week` are [read too](crate::guide::policies).
 ///
 /// Periods run from 1 ms to 366 days, rates to 10^10 a second, and limits to 10^12 (10^6 for a
 /// sliding window). A bucket may take up to 10 years to fill. A [`WindowStart`] has
@@ -245,6 +250,18 @@ impl Policy {
     #[must_use]
     pub const fn closed() -> Self {
         Self::switch(Algorithm::Closed, 0, Nanos::NEVER)
+    }
+
+    /// So many permits at once, and so many that may be waited for.
+    pub(crate) fn in_flight(limit: Units, max_waiting: Units) -> Self {
+        let (limit, scale) =
+            (limit.min(MAX_LIMIT), Scale { shift: 0, grain: 0, factor: 0, span: max_waiting });
+        let rate = Rate::per_second(limit).into();
+        if limit == 0 {
+            Self::closed()
+        } else {
+            Self::from_parts(Algorithm::InFlight, rate, limit, Edges::DEFAULT, scale)
+        }
     }
 
     const fn switch(algorithm: Algorithm, limit: Units, opens_in: Nanos) -> Self {

@@ -32,7 +32,7 @@ pub(crate) struct Scale {
     pub(crate) grain: u32,
     /// A bucket's slope, a window's reciprocal, a calendar's date, or the time until a switch opens.
     pub(crate) factor: u64,
-    /// A bucket's inverse slope, or a window's period. Months have none.
+    /// A bucket's inverse slope, a window's period, or how many permits may be waited for. Months have none.
     pub(crate) span: u64,
 }
 

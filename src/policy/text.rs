@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Algorithm, Policy, Rate, WindowStart};
 
-/// In the order of the variants, of which `RollingWindow` is the last.
+/// In the order of the variants, up to the last that can be written.
 pub(super) const NAMES: [(Algorithm, &str); Algorithm::RollingWindow as usize + 1] = [
     (Algorithm::TokenBucket, "token-bucket"),
     (Algorithm::LeakyBucket, "leaky-bucket"),
@@ -36,7 +36,7 @@ fn decimal_text(digits: u128, places: u32) -> String {
 impl fmt::Display for Algorithm {
     /// The name in a policy's text, such as `token-bucket`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(NAMES[*self as usize].1)
+        f.pad(NAMES.get(*self as usize).map_or("in-flight", |(_, name)| name))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Enough that threads seldom meet on one lock.
-const MAX_STRIPES: usize = 32;
+const STRIPES_A_CORE: usize = 4;
 
 /// What Redis last said, so that an outage does not start from nothing. Times are the limiter's.
 #[derive(Clone, Copy, Default)]
@@ -46,8 +46,10 @@ pub(super) struct Entry {
     /// The rest are about waiting. It has a queue for as long as that has a driver.
     pub(super) queue: Option<Box<KeyQueue>>,
     /// The costs of those who are asking whether they may wait.
-    pub(super) arriving: Units,
-    /// Whether Redis may count some who have left.
+    pub(super) arriving: u128,
+    /// The permits that are out.
+    pub(super) held: Units,
+    /// Whether Redis may count some who have left, or permits that are back.
     pub(super) has_lost_waiters: bool,
     /// As [`Extras::behind_until`](crate::algorithm::Extras::behind_until).
     pub(super) behind_until: Nanos,
@@ -56,11 +58,12 @@ pub(super) struct Entry {
 impl Entry {
     /// The costs of all who wait or are about to.
     pub(super) fn queued(&self) -> Units {
-        self.queue.as_ref().map_or(0, |queue| queue.waiting.units()).saturating_add(self.arriving)
+        let waiting = self.queue.as_ref().map_or(0, |queue| queue.waiting.units());
+        (u128::from(waiting) + self.arriving).try_into().unwrap_or(Units::MAX)
     }
 
     fn has_waiters(&self) -> bool {
-        self.queue.is_some() || self.arriving > 0
+        self.queue.is_some() || self.arriving > 0 || self.held > 0
     }
 }
 
@@ -73,6 +76,11 @@ pub(super) struct Stripe {
 }
 
 impl Stripe {
+    /// What a key goes by now that has come with `program`.
+    pub(super) fn current(&self, program: &Arc<Program>) -> Arc<Program> {
+        Arc::clone(if program.is_own { program } else { &self.program })
+    }
+
     pub(super) fn entry(&mut self, key: KeyHash, now: Nanos) -> &mut Entry {
         let is_full = self.entries.len() >= self.max_keys.min(self.entries.capacity());
         if is_full && !self.entries.contains_key(&key) {
@@ -110,7 +118,10 @@ pub(super) struct Entries(Box<[Mutex<Stripe>]>);
 
 impl Entries {
     pub(super) fn new(program: Program, max_keys: usize) -> Self {
-        let (program, stripes) = (Arc::new(program), (max_keys / 128).clamp(1, MAX_STRIPES));
+        let (program, stripes) = (
+            Arc::new(program),
+            (max_keys / 128).clamp(1, STRIPES_A_CORE * crate::threads::cores()),
+        );
         let stripe = |_| {
             let (program, max_keys) = (Arc::clone(&program), max_keys.div_ceil(stripes));
             Mutex::new(Stripe { program, entries: HashMap::new(), max_keys })

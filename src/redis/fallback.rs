@@ -52,7 +52,7 @@ impl Clock for FromAnEdge {
 }
 
 pub(super) struct Fallback {
-    when_down: WhenDown,
+    pub(super) when_down: WhenDown,
     max_keys: usize,
     keys: OnceLock<Store<FromAnEdge>>,
 }
@@ -94,6 +94,9 @@ impl Limit {
     #[cold]
     pub(super) fn fall_back(&self, address: &Address, op: Op) -> Reply {
         let (key, program) = (address.hash, &address.program);
+        if let (Op::Request(request), true) = (op, program.counts_permits()) {
+            return self.count_alone(address, request);
+        }
         // Held until the table has caught up, or another caller could find the key in neither place.
         let mut stripe = self.entries.lock(key);
         let keys = self.fallback.keys(stripe.program.recording);
@@ -151,7 +154,9 @@ fn catch_up(limit: engine::Limit<'_>, last: Last, now: Nanos) {
                 let fading = Owed::whole(left.0).0 / u128::from(rule.window().0.max(left.0));
                 state.adopt(lacks(used(last.share.min(fading)), state));
             }
-            Kind::Fixed | Kind::Wall | Kind::Switch => state.adopt(lacks(used(last.share), state)),
+            Kind::Fixed | Kind::Wall | Kind::Count | Kind::Switch => {
+                state.adopt(lacks(used(last.share), state))
+            }
             Kind::First | Kind::Rolling => {
                 state.recall(&[Use { units: Owed(used(last.share)).rounded_up(), ends_in: left }]);
             }

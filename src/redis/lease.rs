@@ -23,6 +23,8 @@ pub(super) const LIFETIME: Nanos = Nanos(900_000_000);
 pub(super) struct Lease {
     pub(super) units: Units,
     ends: Nanos,
+    /// When it was last ended. A call from before then brings nothing that can be spent.
+    ended_at: Option<Nanos>,
     /// When the last call for a lease was sent, what it took, and the status after it.
     fetched: Option<(Nanos, Units, Status)>,
     /// When it was heard, and the longest wait that it holds for.
@@ -41,12 +43,13 @@ impl Lease {
     }
 
     /// Nothing more is spent of it. What it has left still goes back.
-    pub(super) fn end(&mut self) {
-        (self.ends, self.refusal) = (Nanos::ZERO, None);
+    pub(super) fn end(&mut self, now: Nanos) {
+        (self.ends, self.ended_at, self.refusal) = (Nanos::ZERO, Some(now), None);
     }
 
-    pub(super) fn forget(&mut self) {
-        (self.units, self.refusal) = (0, None);
+    pub(super) fn forget(&mut self, now: Nanos) {
+        self.end(now);
+        self.units = 0;
     }
 
     #[inline]
@@ -101,8 +104,9 @@ impl Lease {
     /// Takes in what a call that was sent `at` has `taken`, of which `units` are for later.
     pub(super) fn deposit(&mut self, (at, taken, status): (Nanos, Units, Status), units: Units) {
         // The lifetime counts from before the call, so a lease never outlives its window.
-        let has_edges = matches!(status.rule.kind(), Kind::Fixed | Kind::Wall);
+        let has_edges = matches!(status.rule.kind(), Kind::Fixed | Kind::Wall | Kind::First);
         let lifetime = if has_edges { status.reset_after().min(LIFETIME) } else { LIFETIME };
+        let lifetime = if self.ended_at >= Some(at) { Nanos::ZERO } else { lifetime };
         (self.units, self.ends, self.fetched) =
             (units, at.plus(lifetime), Some((at, taken, status)));
     }

@@ -11,8 +11,8 @@ use super::{
     fallback::Fallback,
     lease::MAX_BATCH,
     link::Link,
-    namespace::{Name, Parts, namespace},
-    order::{Address, Op, Order, Origin, Reply},
+    namespace::{DEFAULT_PREFIX, Name, Parts, namespace},
+    order::{Address, Op, Order, Origin, Reply, Way},
     program::{Process, Program},
 };
 use crate::{
@@ -21,6 +21,7 @@ use crate::{
     local::keyed::builder::sized_for,
     policy::{Policy, PolicyError},
     shards::Shards,
+    stats::Counted,
     table::KeyHash,
     units::{Nanos, Units},
 };
@@ -35,6 +36,21 @@ pub(crate) struct Options {
     pub(crate) when_down: WhenDown,
     pub(crate) batch: Option<Units>,
     pub(crate) max_keys: usize,
+}
+
+impl Options {
+    pub(crate) fn new(client: &RedisClient, name: &str, policy: Policy) -> Self {
+        let (client, name, prefix) = (client.clone(), name.to_owned(), DEFAULT_PREFIX.to_owned());
+        Self {
+            client,
+            name,
+            policy,
+            prefix,
+            when_down: WhenDown::default(),
+            batch: None,
+            max_keys: 10_000,
+        }
+    }
 }
 
 pub(crate) struct Limit {
@@ -100,7 +116,7 @@ impl Limit {
         for stripe in stripes.iter_mut().filter(|_| policy != old.policy) {
             stripe.program = Arc::clone(&program);
             for entry in stripe.entries.values_mut() {
-                entry.lease.iter_mut().for_each(|lease| lease.end());
+                entry.lease.iter_mut().for_each(|lease| lease.end(self.now()));
                 let queue = entry.queue.as_mut().filter(|queue| !queue.address.program.is_own);
                 queue.into_iter().for_each(|queue| queue.follow(&program));
             }
@@ -159,7 +175,8 @@ impl Limit {
     #[inline]
     pub(super) fn count(&self, decision: &Decision, delayed: bool) {
         if decision.cost > 0 {
-            self.counts.record(decision.is_admitted(), delayed, decision.is_degraded());
+            self.counts
+                .record(Counted::of(decision.is_admitted(), delayed), decision.is_degraded());
         }
     }
 
@@ -189,7 +206,9 @@ impl Limit {
     ) -> (Vec<Reply>, Option<RedisError>) {
         if !address.program.has_keys() {
             let (taken, delay) = match (ops[0], address.program.settles(1)) {
-                (Op::Request(request), Some(Ok(()))) => (request.most, Nanos::ZERO),
+                (Op::Request(request), Some(Ok(()))) if request.way <= Way::Pass => {
+                    (request.most, Nanos::ZERO)
+                }
                 (_, verdict) => {
                     (0, verdict.and_then(Result::err).map_or(Nanos::ZERO, |it| it.wait))
                 }

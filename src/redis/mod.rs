@@ -13,6 +13,7 @@ mod limit;
 mod link;
 mod namespace;
 mod order;
+mod permits;
 mod program;
 mod queue;
 mod remote;
@@ -31,7 +32,7 @@ pub use self::{
 pub(crate) use self::{
     joint::Joint,
     limit::{Limit, Options},
-    namespace::{DEFAULT_PREFIX, Parts},
+    namespace::Parts,
     order::Receipt,
     remote::Remote,
 };

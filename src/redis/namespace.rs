@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::RedisError;
 
-pub(crate) const DEFAULT_PREFIX: &str = "tickgate";
+pub(super) const DEFAULT_PREFIX: &str = "tickgate";
 /// Changes only when a release cannot read what an earlier one stored under the same name.
 pub(super) const VERSION: &str = ":v1:";
 /// Everything else is percent-encoded, so a key has no `:` to reach another limiter's keys and no

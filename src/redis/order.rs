@@ -29,7 +29,7 @@ impl Address {
 ///
 /// Those up to `Pass` take the cost if it fits. A newcomer must fit beside all who wait, in any process. A
 /// waiter must fit beside those before it here, and the first of each other process that came before it.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd)]
 pub(super) enum Way {
     #[default]
     Take = 1,
@@ -62,6 +62,8 @@ pub(super) struct Request {
     pub(super) age: Nanos,
     /// A bucket dates the charge back by up to this.
     pub(super) late: Nanos,
+    /// How many permits this process has, if the limit counts those.
+    pub(super) held: Units,
     /// Corrects what Redis takes this process's queue to hold: so much at least, and perhaps at most.
     pub(super) queued: (Units, Option<Units>),
 }

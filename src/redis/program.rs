@@ -53,12 +53,12 @@ impl Program {
         let (kind, micro) = (Rule::new(&recording).kind(), u128::from(NANOS_PER_MICRO));
         let (count, span) = match kind {
             Kind::Token | Kind::Leaky => fraction_below(units * micro, nanos),
-            _ if recording.is_calendar_month() => (0, 0),
+            _ if kind == Kind::Count || recording.is_calendar_month() => (0, 0),
             _ => (0, nanos / micro),
         };
         let mut prefix = format!("{namespace}{}", recording.algorithm());
         _ = match kind {
-            Kind::Token | Kind::Leaky | Kind::Switch => Ok(()),
+            Kind::Token | Kind::Leaky | Kind::Count | Kind::Switch => Ok(()),
             Kind::First => write!(prefix, "-first-{span}us"),
             Kind::Wall if span == 0 => write!(prefix, "-month"),
             Kind::Fixed | Kind::Wall | Kind::Sliding | Kind::Rolling => write!(prefix, "-{span}us"),
@@ -71,6 +71,7 @@ impl Program {
             Kind::First => 5,
             Kind::Sliding => 6,
             Kind::Rolling => 7,
+            Kind::Count => 8,
         };
         let calendar = (kind == Kind::Wall).then(|| Calendar::of(recording.scale()));
         let (days, shift) = calendar.map_or((0, 0), |it| (it.days, it.shift / micro as i64));
@@ -80,7 +81,7 @@ impl Program {
         let numbers = [recording.limit() as i64, count as i64, span as i64, days, shift];
         let numbers = numbers.into_iter().chain([process as i64]);
         argument.extend(numbers.flat_map(|number| (number as f64).to_be_bytes()));
-        if is_own && switch == 0 {
+        if is_own && switch == 0 && kind != Kind::Count {
             let text = policy.to_string();
             argument.extend(format!("{text:0$}", text.len().next_multiple_of(8)).bytes());
         }
@@ -94,6 +95,10 @@ impl Program {
     #[inline]
     pub(super) fn has_keys(&self) -> bool {
         self.recording.rate().is_some()
+    }
+
+    pub(super) fn counts_permits(&self) -> bool {
+        self.recording.algorithm() == crate::Algorithm::InFlight
     }
 
     /// The verdict on `cost`, if no state can change it.

@@ -11,6 +11,7 @@ use crate::{
     algorithm::Status,
     decision::Decision,
     denied::Denied,
+    stats::Counted,
     units::{Nanos, Units},
     usage::Usage,
     wait::Outcome,
@@ -29,13 +30,22 @@ impl Remote {
         let way = if max_wait == Nanos::ZERO { Way::Take } else { Way::Join };
         let (reply, arrival) = self.ask(Request { max_wait, ..Request::new(way, cost) }).await;
         let outcome = match self.decision(cost, max_wait, &reply) {
-            decision if decision.is_admitted() && reply.taken < cost => {
+            decision if decision.is_admitted() && reply.taken == 0 && cost > 0 => {
                 Box::pin(self.wait(arrival, max_wait, &reply)).await
             }
             decision => Outcome { decision, delayed: false },
         };
         self.limit.count(&outcome.decision, outcome.delayed);
         outcome
+    }
+
+    /// This limit under the policy that its limiter has now, unless it has its own.
+    pub(crate) fn current(&self) -> Self {
+        let program = self.limit.entries.lock(self.address.hash).current(&self.address.program);
+        Self {
+            limit: Arc::clone(&self.limit),
+            address: Address { program, ..self.address.clone() },
+        }
     }
 
     /// As [`Remote::decide`], for a caller that has not tried the key's lease.
@@ -69,10 +79,17 @@ impl Remote {
             let (request, _) =
                 self.arrive(Request { most: most - leased, ..Request::new(Way::Take, 1) });
             let (reply, _) = self.limit.run(&self.address, Op::Request(request)).await;
-            (taken, is_degraded) = (leased + reply.taken.min(most - leased), reply.is_degraded);
+            (taken, is_degraded) = (
+                if reply.taken > 0 && reply.status.rule.is_switch() {
+                    most
+                } else {
+                    leased + reply.taken
+                },
+                reply.is_degraded,
+            );
         }
         if most > 0 {
-            self.limit.counts.record(taken > 0, false, is_degraded);
+            self.limit.counts.record(Counted::of(taken > 0, false), is_degraded);
         }
         taken
     }
@@ -81,7 +98,9 @@ impl Remote {
     async fn ask(&self, request: Request) -> (Reply, Arrival<'_>) {
         if request.cost == 0 {
             return (self.look().await.0, self.arrive(request).1);
-        } else if self.with_lease(|_, _| ()).is_some() {
+        } else if self.address.program.settles(request.cost).is_none()
+            && self.with_lease(|_, _| ()).is_some()
+        {
             let reply = Box::pin(self.renew(request.cost)).await;
             if reply.taken > 0 || request.way == Way::Take {
                 return (reply, self.arrive(Request::new(Way::Take, 0)).1);
@@ -172,6 +191,16 @@ impl Remote {
         Ok(())
     }
 
+    #[cfg(feature = "tower")]
+    pub(crate) fn counts_permits(&self) -> bool {
+        self.address.program.counts_permits()
+    }
+
+    #[cfg(feature = "tower")]
+    pub(crate) fn waiting(&self) -> usize {
+        self.limit.waiting(self.address.hash)
+    }
+
     /// Corrects in the background. The client's `last_error` has any failure.
     #[cfg(feature = "tower")]
     pub(crate) fn correct_later(
@@ -199,8 +228,8 @@ impl Remote {
     fn tell(&self, op: Op) {
         self.limit.entries.with(self.address.hash, |entry| {
             match (&mut entry.lease, op) {
-                (Some(lease), Op::Reset) => lease.forget(),
-                (Some(lease), Op::Pause(_)) => lease.end(),
+                (Some(lease), Op::Reset) => lease.forget(self.limit.now()),
+                (Some(lease), Op::Pause(_)) => lease.end(self.limit.now()),
                 (Some(lease), _) => lease.refusal = None,
                 (None, _) => {}
             }

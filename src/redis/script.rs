@@ -25,6 +25,7 @@ const BODY: &str = concat!(
     include_str!("lua/first_window.lua"),
     include_str!("lua/sliding_window.lua"),
     include_str!("lua/rolling_window.lua"),
+    include_str!("lua/count.lua"),
     include_str!("lua/state.lua"),
     include_str!("lua/apply.lua"),
     include_str!("lua/run.lua"),
@@ -122,26 +123,37 @@ impl<'a> Input<'a> {
 }
 
 /// The code, the cost and any further numbers of `op`, as `run.lua` reads them.
-fn numbers(op: Op) -> (u8, Units, Option<[f64; 7]>) {
+fn numbers(op: Op) -> (u8, Units, Option<[f64; 8]>) {
     let micros = |span: Nanos| (span.0 / NANOS_PER_MICRO) as f64;
-    let finding =
-        |stamp, [mark, other]: [f64; 2]| Some([micros(stamp), mark, other, 0.0, 0.0, 0.0, 0.0]);
+    let finding = |stamp, [mark, other]: [f64; 2]| {
+        Some([micros(stamp), mark, other, 0.0, 0.0, 0.0, 0.0, 0.0])
+    };
     match op {
         Op::Request(it) if it == Request::new(it.way, it.cost) => (it.way as u8, it.cost, None),
-        Op::Request(Request { way, cost, most, max_wait, ahead, age, late, queued }) => {
-            let [most, ahead, least] = [most, ahead, queued.0].map(|units| units as f64);
+        Op::Request(Request { way, cost, most, max_wait, ahead, age, late, held, queued }) => {
+            let [most, ahead, least, held] =
+                [most, ahead, queued.0, held].map(|units| units as f64);
             let highest = queued.1.map_or(-1.0, |units| units as f64);
             (
                 way as u8,
                 cost,
-                Some([most, micros(max_wait), ahead, micros(age), micros(late), least, highest]),
+                Some([
+                    most,
+                    micros(max_wait),
+                    ahead,
+                    micros(age),
+                    micros(late),
+                    least,
+                    highest,
+                    held,
+                ]),
             )
         }
-        Op::Look(queued) => (9, 0, queued.map(|units| [units as f64; 7])),
+        Op::Look(queued) => (9, 0, queued.map(|units| [units as f64; 8])),
         Op::Cancel(Receipt::Fallback(_)) => (9, 0, None),
         Op::Charge(units) => (10, units, None),
         Op::Excess(units) => (11, units, None),
-        Op::UnlimitedExcess(units) => (11, units, Some([0.0; 7])),
+        Op::UnlimitedExcess(units) => (11, units, Some([0.0; 8])),
         Op::Refund(units) => (12, units, None),
         Op::Surplus(units, stamp) => (13, units, finding(stamp, [0.0; 2])),
         Op::Undo(units, stamp) => (14, units, finding(stamp, [0.0; 2])),

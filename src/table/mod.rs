@@ -29,7 +29,7 @@ use crate::sync::{
 };
 
 /// How many slots of the last level a key may live in. At the load of [`slots_for`], all of them are
-/// in use with a probability below 10^-9: see `docs/keys.md`.
+/// in use with a probability below 10^-9: see `docs/internals/memory.md`.
 const PROBES: usize = 96;
 /// The same in the levels before it. A key finds them all in use once about 40% of the slots are, and
 /// then the table grows. So few keys stay in old levels, where they take longer to find.

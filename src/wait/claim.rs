@@ -58,10 +58,17 @@ pub(crate) struct Joint {
 }
 
 /// The same for a request to one limit.
-#[cfg(any(feature = "tower", feature = "redis"))]
+#[cfg(feature = "redis")]
 pub(crate) struct Outcome {
     pub(crate) decision: Decision,
     pub(crate) delayed: bool,
+}
+
+#[cfg(feature = "redis")]
+impl From<Outcome> for Joint {
+    fn from(Outcome { decision, delayed }: Outcome) -> Self {
+        Self { decisions: vec![decision], delayed }
+    }
 }
 
 impl Joint {

@@ -1,4 +1,4 @@
-//! Waiting. `docs/concurrency.md` gives the design as a whole.
+//! Waiting. `docs/internals/concurrency.md` gives the design as a whole.
 //!
 //! A waiter holds nothing in the word. It is charged when its turn comes, so one who leaves has
 //! nothing to give back, and a change reaches all who wait. There is one kind of [`Wait`]: it is for
@@ -15,7 +15,7 @@ mod sleep;
 mod timer;
 
 pub use self::claim::Claim;
-#[cfg(any(feature = "tower", feature = "redis"))]
+#[cfg(feature = "redis")]
 pub(crate) use self::claim::Outcome;
 #[cfg(feature = "redis")]
 pub(crate) use self::progress::stands;

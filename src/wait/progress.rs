@@ -147,7 +147,7 @@ impl Progress {
         if wait.max(self.elsewhere) != Nanos::ZERO {
             // Later on, the estimate may count some who have left.
             let is_hopeless = match self.has_joined {
-                false => wait > self.max_wait,
+                false => prospects.iter().any(|own| own.rule.least_of(own.wait) > self.max_wait),
                 true => left == Nanos::ZERO || prospects.iter().any(|own| own.least > left),
             };
             return if is_hopeless && wait != Nanos::ZERO {
@@ -168,7 +168,7 @@ impl Progress {
         match self.go(claims, late.unwrap_or(Nanos::ZERO)) {
             // It has lost a race, and no queue will wake it. So it looks again soon,
             // and then less and less often.
-            Err((_, lost)) if lost.wait <= left => {
+            Err((_, lost)) if prospects[0].rule.least_of(lost.wait) <= left => {
                 self.setbacks += 1;
                 Next::Sleep(lost.wait.min(Nanos(50_000 << self.setbacks.min(14))))
             }
@@ -209,7 +209,11 @@ impl Progress {
             index,
             claim,
             wait,
-            least: if is_waiting { Nanos::ZERO } else { state.due_behind(0, cost) },
+            least: if is_waiting {
+                Nanos::ZERO
+            } else {
+                state.in_force().least_of(state.due_behind(0, cost))
+            },
             late: called.map_or(LATE, |own| state.now.since(own.entry.since)),
             rule: state.in_force(),
             must_yield: self.must_yield(queue),

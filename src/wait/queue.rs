@@ -23,6 +23,11 @@ fn is_silent(waiter: &Waiter, now: Nanos) -> bool {
     waiter.alarm.plus(GRACE) <= now
 }
 
+/// Whether a turn that is expected when it is `due` cannot come by the `deadline`.
+fn is_hopeless(state: &State, due: Nanos, deadline: Nanos) -> bool {
+    state.in_force().least_of(due).max(state.now.plus(Nanos(1)).min(due)) > deadline
+}
+
 /// A queue whose lock is held.
 pub(super) struct Locked<'a> {
     pub(super) limit: Limit<'a>,
@@ -130,7 +135,7 @@ impl Locked<'_> {
                         self.ask_the_silent(state.now);
                     }
                 }
-                Err(due) if due > deadline => self.fail(ticket, due, state),
+                Err(due) if is_hopeless(state, due, deadline) => self.fail(ticket, due, state),
                 Err(due) => {
                     self.waiters.due = due;
                     return self.alert_the_front(state);
@@ -264,7 +269,7 @@ impl Locked<'_> {
         let (mut state, mut hopeless, mut late) = (self.look(0), Vec::new(), Vec::new());
         let now = state.now;
         self.turns(|ticket, waiter, due| {
-            if due > waiter.deadline.max(now) {
+            if is_hopeless(&state, due, waiter.deadline.max(now)) {
                 hopeless.push((ticket, due));
             } else if waiter.alarm > due.plus(GRACE) {
                 late.push(ticket);

@@ -71,7 +71,8 @@ impl<'a> Wait<'a> {
     ) -> (Self, crate::queue::Ticket) {
         let mut wait = Self::new(Parts::Many(claims), max_wait);
         let ticket = wait.progress.ticket;
-        wait.progress.group.get_or_insert(ticket.0);
+        // Its other limits are its own, so it keeps no order with requests on the same local ones.
+        wait.progress.group = Some(ticket.0);
         (wait, ticket)
     }
 

@@ -41,6 +41,10 @@ async fn a_refusal_is_resource_exhausted_whatever_http_clients_get() {
     let status = results[2].as_ref().unwrap_err();
     assert_eq!((status.code(), status.message()), (Code::ResourceExhausted, "Too many requests"));
     assert_eq!(status.metadata().get("retry-after").unwrap(), "30");
+    assert_eq!(status.metadata().get("grpc-retry-pushback-ms").unwrap(), "30000");
+
+    let never = calls(self::layer("2/min").cost(|_| 3)).await.remove(0).unwrap_err();
+    assert_eq!(never.metadata().get("grpc-retry-pushback-ms").unwrap(), "-1");
 }
 
 #[tokio::test]

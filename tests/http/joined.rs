@@ -67,7 +67,7 @@ async fn each_joined_limit_keeps_its_options_and_later_ones_apply_to_all() {
     )
     .await;
     let first = site.get().await;
-    assert_eq!((first.body().as_str(), header(&first, "x-ratelimit-limit")), ("false", "1".into()));
+    assert_eq!((first.body().as_str(), header(&first, "x-ratelimit-limit")), ("false", "2".into()));
     assert_eq!(
         (site.get().await.body().as_str(), site.get().await.status().as_u16()),
         ("true", 429)

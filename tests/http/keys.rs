@@ -74,7 +74,9 @@ async fn a_server_that_forgot_the_peer_is_told_the_fix() {
         let response = site.get().await;
         assert_eq!(response.status(), status);
         assert_eq!(response.body().contains("into_make_service_with_connect_info"), !dry_run);
-        assert_eq!((layer.stats().admitted(), layer.stats().refused()), (0, 1));
+        let counts =
+            (layer.stats().admitted(), layer.stats().refused(), layer.stats().would_refuse());
+        assert_eq!(counts, (0, u64::from(!dry_run), u64::from(dry_run)));
     }
 }
 
@@ -84,4 +86,31 @@ async fn the_layer_reads_a_header_of_one_address() {
     let by = KeyBy::peer::<axum::extract::ConnectInfo<SocketAddr>>(client_ip);
     let site = Site::behind(RateLimitLayer::keyed(table("1/h"), by)).await;
     assert_eq!(site.passes("x-real-ip", ["1.1.1.1", "2.2.2.2", "1.1.1.1"]).await, 2);
+}
+
+#[tokio::test]
+async fn a_bare_port_after_an_ipv6_address_is_no_part_of_it() {
+    let client_ip = ClientIp::new().behind_header("cloudfront-viewer-address", ["127.0.0.1"]);
+    let clients = std::sync::Arc::new(table("9/min"));
+    let by = KeyBy::peer::<ConnectInfo<SocketAddr>>(client_ip.unwrap());
+    let site = Site::behind(RateLimitLayer::keyed(clients.clone(), by)).await;
+    let values = ["2001:db8:1:2:3:4:5:6:46532", "2001:db8:1:2::9:443", "2001:db8:1:2::7:46532"];
+    assert_eq!(site.passes("cloudfront-viewer-address", values).await, 3);
+    assert_eq!(clients.key(&"2001:db8:1:2::".parse().unwrap()).available(), 6);
+}
+
+#[tokio::test]
+async fn one_credential_is_one_key_however_its_scheme_is_spelled() {
+    let layer = RateLimitLayer::keyed(table("1/min"), KeyBy::header(http::header::AUTHORIZATION));
+    let values = ["Bearer x", "bearer x", "Bearer  x", "BEARER\tx", "Bearer X"];
+    assert_eq!(Site::behind(layer).await.passes("authorization", values).await, 2);
+}
+
+#[tokio::test]
+async fn a_test_without_a_socket_gives_the_peer_as_an_extension() {
+    use tower::ServiceExt;
+
+    let peer = axum::Extension(ConnectInfo(SocketAddr::from(([192, 0, 2, 1], 1))));
+    let app = app().layer(by_address(ClientIp::new())).layer(peer);
+    assert_eq!(app.oneshot(Request::new(Body::empty())).await.unwrap().status(), 200);
 }

@@ -4,17 +4,22 @@
 
 mod client_ip;
 mod grpc;
+#[cfg(feature = "tokio")]
+mod in_flight;
 mod joined;
 mod keys;
 mod obedient;
 #[cfg(feature = "metrics")]
 mod observing;
+#[cfg(feature = "reqwest")]
+mod outgoing;
 #[cfg(feature = "redis")]
 #[path = "../support/redis_server.rs"]
 mod redis_server;
 mod responses;
 #[cfg(feature = "redis")]
 mod shared;
+mod steering;
 #[cfg(feature = "tokio")]
 mod waiting;
 

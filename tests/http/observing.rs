@@ -30,6 +30,7 @@ async fn counts_are_published_on_request_under_the_limits_name_alone() {
         [
             "tickgate_admitted_total Counter(5)",
             "tickgate_refused_total Counter(2)",
+            "tickgate_would_refuse_total Counter(0)",
             "tickgate_delayed_total Counter(0)",
             "tickgate_degraded_total Counter(0)",
             "tickgate_shared_total Counter(1)",
@@ -38,4 +39,16 @@ async fn counts_are_published_on_request_under_the_limits_name_alone() {
             "tickgate_table_fill Gauge(4.0)",
         ]
     );
+}
+
+#[test]
+fn an_exporter_on_the_older_metrics_sees_the_counts_too() {
+    use metrics_util_020::debugging::{DebugValue, DebuggingRecorder};
+
+    let (recorder, limiter) =
+        (DebuggingRecorder::new(), tickgate::ShardedLimiter::new("1/d".parse().unwrap()));
+    limiter.try_acquire().unwrap();
+    metrics_024::with_local_recorder(&recorder, || limiter.stats().publish_metrics("api"));
+    let (key, _, _, value) = recorder.snapshotter().snapshot().into_vec().remove(0);
+    assert_eq!((key.key().name(), value), ("tickgate_admitted_total", DebugValue::Counter(1)));
 }

@@ -165,10 +165,10 @@ async fn a_dry_run_counts_and_reports_and_lets_everything_pass() {
     for expected in ["false", "true", "true"] {
         let response = site.get().await;
         assert_eq!((response.status().as_u16(), &**response.body()), (200, expected));
-        assert_eq!(header(&response, "ratelimit"), "\"default\";r=0;t=60");
-        assert_eq!(header(&response, "retry-after"), "");
+        assert_eq!(["ratelimit", "retry-after"].map(|name| header(&response, name)), ["", ""]);
     }
-    assert_eq!((layer.stats().admitted(), layer.stats().refused()), (1, 2));
+    let stats = layer.stats();
+    assert_eq!((stats.admitted(), stats.refused(), stats.would_refuse()), (1, 0, 2));
 }
 
 #[tokio::test]

@@ -53,3 +53,38 @@ async fn the_layer_takes_a_limiter_that_is_either() {
         assert_eq!((limiter.stats().admitted(), limiter.stats().refused()), (6, 4));
     }
 }
+
+#[tokio::test]
+async fn a_limit_in_redis_keeps_the_back_pressure_of_what_is_behind_it() {
+    use tower::{Service, ServiceBuilder, ServiceExt};
+
+    let server = Server::start();
+    let limit = RateLimitLayer::new(limiter(&server, "100/d"));
+    let never = |_| std::future::pending::<Result<Response<Body>, std::convert::Infallible>>();
+    let mut service =
+        ServiceBuilder::new().load_shed().layer(limit).concurrency_limit(2).service_fn(never);
+    let mut calls = Vec::new();
+    for _ in 0..5 {
+        calls.push(service.ready().await.unwrap().call(Request::new(())));
+    }
+    let ends = calls.into_iter().map(|call| tokio::time::timeout(millis(200), call));
+    let shed = futures::future::join_all(ends).await.iter().map(Result::is_ok).collect::<Vec<_>>();
+    assert_eq!(shed, [false, false, true, true, true]);
+}
+
+#[tokio::test]
+async fn two_servers_share_a_cap_on_open_requests() {
+    use tower::ServiceExt;
+
+    let server = Server::start();
+    let [one, two] = [(); 2].map(|()| {
+        let calls = tickgate::RedisInFlight::<str>::new(&server.client(), "open", 1).unwrap();
+        app().layer(RateLimitLayer::new(calls).and(layer("9/d")))
+    });
+    let open = async |app: &Router| app.clone().oneshot(Request::new(Body::empty())).await.unwrap();
+    let first = open(&one).await;
+    assert_eq!([first.status(), open(&two).await.status()], [200, 429]);
+    drop(first);
+    crate::redis_server::eventually(|| server.keys().is_empty());
+    assert_eq!(open(&two).await.status(), 200);
+}

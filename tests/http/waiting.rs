@@ -73,7 +73,7 @@ async fn clients_that_hang_up_do_not_starve_the_others() {
 async fn a_dry_run_holds_nobody() {
     let layer = paused("1/s", 2_000).dry_run(true);
     assert_eq!(crowd(&layer, 5).await, (vec![0; 5], Vec::new()));
-    assert_eq!((layer.stats().delayed(), layer.stats().refused()), (2, 2));
+    assert_eq!((layer.stats().delayed(), layer.stats().would_refuse()), (2, 2));
 }
 
 #[tokio::test(start_paused = true)]

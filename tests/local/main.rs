@@ -83,6 +83,7 @@ mod exact;
 mod exact_changes;
 mod fast_paths;
 mod floods;
+mod in_flight;
 mod keys;
 mod logged;
 mod own_policies;

@@ -193,7 +193,7 @@ fn answers_are_data() {
     );
     assert_eq!(
         to_value(table.stats()).unwrap(),
-        json!({"admitted": 1, "refused": 1, "delayed": 0, "degraded": 0, "shared": 0,
+        json!({"admitted": 1, "refused": 1, "would_refuse": 0, "delayed": 0, "degraded": 0, "shared": 0,
             "keys_forgotten": 0, "keys_refused": 0, "table_fill": 0.001})
     );
 }

@@ -7,9 +7,11 @@
 mod redis_server;
 
 mod access;
+mod changes;
 mod cluster;
 mod combined;
 mod deployed;
+mod in_flight;
 mod leases;
 mod outages;
 mod processes;

@@ -7,6 +7,7 @@ pub mod lease_changes;
 pub mod leases;
 pub mod numbers;
 pub mod own_rules;
+pub mod permits;
 pub mod queue;
 pub mod records;
 pub mod reservations;

@@ -3,10 +3,14 @@
 use std::{
     fmt,
     iter::successors,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
-use crate::{any::Owned, decision::Decision};
+use super::limit::Limit;
+use crate::{any::Found, decision::Decision};
 
 /// A request's charge to one limit. A layer with
 /// [`expose_charge`](super::RateLimitLayer::expose_charge) puts it in the request's extensions.
@@ -31,20 +35,32 @@ use crate::{any::Owned, decision::Decision};
 pub struct Charge(Arc<Inner>);
 
 struct Inner {
-    name: String,
+    limit: Arc<Limit>,
+    found: Found,
     decision: Decision,
-    /// The correction takes it.
-    limit: Mutex<Option<Owned>>,
+    /// Relaxed: it only chooses one of the callers.
+    is_corrected: AtomicBool,
+    /// The request's, since a correction may come from any thread.
+    #[cfg(feature = "redis")]
+    runtime: Option<tokio::runtime::Handle>,
     /// The charge that the request carried before this one.
     earlier: Option<Charge>,
 }
 
 impl Charge {
-    pub(super) fn new(name: &str, decision: Decision, limit: Owned, earlier: Option<Self>) -> Self {
+    pub(super) fn new(
+        limit: &Arc<Limit>,
+        found: Found,
+        decision: Decision,
+        earlier: Option<Self>,
+    ) -> Self {
         Self(Arc::new(Inner {
-            name: name.to_owned(),
+            limit: Arc::clone(limit),
+            found,
             decision,
-            limit: Some(limit).into(),
+            is_corrected: false.into(),
+            #[cfg(feature = "redis")]
+            runtime: tokio::runtime::Handle::try_current().ok(),
             earlier,
         }))
     }
@@ -56,11 +72,21 @@ impl Charge {
 
     /// Says that the cost turned out to be `actual`, as [`Limiter::correct`](crate::Limiter::correct)
     /// does. Only the first call counts, of this charge and its clones. With no call, the estimate
-    /// stands. For a limit in Redis it starts a task, and the client's `last_error` has any failure.
+    /// stands.
+    ///
+    /// For a limit in Redis, a thread of the client sends it, and the client's `last_error` has any failure. The
+    /// request's runtime waits for that before it shuts down.
     pub fn correct(&self, actual: u64) {
-        let limit = self.0.limit.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(limit) = limit {
-            limit.correct(&self.0.decision, actual);
+        let Inner { limit, found, decision, is_corrected, .. } = &*self.0;
+        match found {
+            _ if is_corrected.swap(true, Relaxed) => {}
+            Found::Local(target) => {
+                _ = limit.gate.store().map(|it| it.limit(*target).correct(decision, actual))
+            }
+            #[cfg(feature = "redis")]
+            Found::Redis(remote) => {
+                remote.clone().correct_later(self.0.runtime.as_ref(), *decision, actual)
+            }
         }
     }
 
@@ -69,13 +95,13 @@ impl Charge {
     #[must_use]
     pub fn named(&self, name: &str) -> Option<&Self> {
         successors(Some(self), |charge| charge.0.earlier.as_ref())
-            .find(|charge| charge.0.name == name)
+            .find(|charge| charge.0.limit.name == name)
     }
 }
 
 impl fmt::Debug for Charge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Inner { name, decision, .. } = &*self.0;
-        f.debug_struct("Charge").field("name", name).field("decision", decision).finish()
+        let Inner { limit, decision, .. } = &*self.0;
+        f.debug_struct("Charge").field("name", &limit.name).field("decision", decision).finish()
     }
 }

@@ -3,19 +3,24 @@
 use std::{
     fmt, mem,
     pin::Pin,
-    task::{Context, Poll, ready},
+    sync::Arc,
+    task::{Context, Poll, Waker, ready},
 };
 
-use bytes::Bytes;
 use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::{RateLimit, ResponseBody, joined::Decided, service::Course, stamp::Stamp};
-use crate::any::Pending;
+use super::{
+    ResponseBody,
+    asking::{Asking, Course, Decided},
+    reply::Reply,
+    stamp::Stamp,
+};
+use crate::Permit;
 
 pin_project! {
-    /// The future of [`RateLimit`]. Dropping it while it waits leaves the queue.
+    /// The future of [`RateLimit`](super::RateLimit). Dropping it while it waits leaves the queue.
     pub struct ResponseFuture<S: Service<Request<In>>, In> {
         #[pin]
         stage: Stage<S, In, S::Future>,
@@ -27,85 +32,103 @@ pin_project! {
     enum Stage<S, In, F> {
         Waiting { waiter: Box<Waiter<S, In>> },
         Passing { #[pin] future: F },
-        Forwarding { #[pin] future: F, stamp: Stamp },
-        Answering { response: Box<Response<Bytes>> },
+        Forwarding { #[pin] future: F, stamp: Stamp, permits: Vec<Permit> },
+        Answering { reply: Box<Reply> },
     }
 }
 
 type Next<S, In> =
     Result<Stage<S, In, <S as Service<Request<In>>>::Future>, <S as Service<Request<In>>>::Error>;
+type Deciding = Pin<Box<dyn Future<Output = [Decided; 2]> + Send>>;
 
 /// A request whose decision takes time.
-pub(super) struct Waiter<S, In> {
-    service: RateLimit<S>,
+struct Waiter<S, In> {
+    inner: S,
+    /// Makes a service that is not ready. It is taken once that has replaced `inner`.
+    unready: Option<fn(&S) -> S>,
     /// It is taken when it is forwarded.
     request: Option<Request<In>>,
-    progress: Progress,
-}
-
-/// The future of the decision, and then the headers that it came to.
-pub(super) enum Progress {
-    Plain(Pending),
-    Joined(Pin<Box<dyn Future<Output = Decided> + Send>>),
-    Decided(Stamp),
+    asking: Arc<Asking>,
+    /// The future of the decision, and then what that has come to.
+    progress: Result<(Stamp, Vec<Permit>), Deciding>,
 }
 
 impl<S: Service<Request<In>>, In> Waiter<S, In> {
-    pub(super) fn new(
-        service: RateLimit<S>,
-        request: Request<In>,
-        progress: Progress,
-    ) -> Box<Self> {
-        Box::new(Self { service, request: Some(request), progress })
+    /// The inner service stays ready for a round trip, as it does for a local decision. A request that is
+    /// held must not keep what that has reserved, such as a concurrency limit's permit.
+    fn let_go_if_held(&mut self) {
+        if let Some(unready) = self.unready.take_if(|_| self.asking.is_held()) {
+            self.inner = unready(&self.inner);
+        }
     }
 
     #[cold]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Next<S, In>> {
-        let RateLimit { inner, settings } = &mut self.service;
-        let course = match (&mut self.progress, &mut self.request) {
-            (Progress::Plain(it), Some(request)) => {
-                Some(settings.conclude(request, &ready!(it.as_mut().poll(cx))))
+        if let (Err(deciding), Some(request)) = (&mut self.progress, &mut self.request) {
+            let Poll::Ready(decided) = deciding.as_mut().poll(cx) else {
+                self.let_go_if_held();
+                return Poll::Pending;
+            };
+            match self.asking.conclude(request, decided) {
+                Course::Forward(stamp, permits) => self.progress = Ok((stamp, permits)),
+                Course::Answer(reply) => {
+                    return Poll::Ready(Ok(Stage::Answering { reply: reply.into() }));
+                }
             }
-            (Progress::Joined(it), Some(request)) => {
-                Some(settings.conclude_all(request, ready!(it.as_mut().poll(cx))))
-            }
-            (Progress::Decided(_), _) | (_, None) => None,
-        };
-        match course {
-            Some(Course::Forward(stamp)) => self.progress = Progress::Decided(stamp),
-            Some(Course::Answer(response)) => {
-                return Poll::Ready(Ok(Stage::Answering { response }));
-            }
-            None => {}
         }
-        ready!(inner.poll_ready(cx))?;
-        let (Progress::Decided(stamp), Some(request)) = (&mut self.progress, self.request.take())
-        else {
+        ready!(self.inner.poll_ready(cx))?;
+        let (Ok(passed), Some(request)) = (&mut self.progress, self.request.take()) else {
             unreachable!("a waiter is replaced when it forwards its request");
         };
-        let future = inner.call(request);
-        Poll::Ready(Ok(Stage::Forwarding { future, stamp: mem::take(stamp) }))
+        let (stamp, permits) = mem::take(passed);
+        Poll::Ready(Ok(Stage::Forwarding { future: self.inner.call(request), stamp, permits }))
     }
 }
 
-impl<S: Service<Request<In>>, In> ResponseFuture<S, In> {
-    pub(super) fn waiting(waiter: Box<Waiter<S, In>>) -> Self {
-        Self { stage: Stage::Waiting { waiter } }
+impl<S: Service<Request<In>> + Clone, In> ResponseFuture<S, In> {
+    /// `inner` is ready. If it is not called now, a clone takes its place.
+    #[inline(never)]
+    pub(super) fn asking(inner: &mut S, mut request: Request<In>, asking: Asking) -> Self {
+        let asking = Arc::new(asking);
+        let mut deciding: Deciding = Box::pin(Arc::clone(&asking).decide());
+        // So local requests join their queues in the order of their calls.
+        let first = asking
+            .is_local()
+            .then(|| deciding.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+        let Some(Poll::Ready(decided)) = first else {
+            let (inner, unready) = (mem::replace(inner, inner.clone()), Some(S::clone as _));
+            let mut waiter = Box::new(Waiter {
+                inner,
+                unready,
+                request: Some(request),
+                asking,
+                progress: Err(deciding),
+            });
+            first.inspect(|_| waiter.let_go_if_held());
+            return Self { stage: Stage::Waiting { waiter } };
+        };
+        match asking.conclude(&mut request, decided) {
+            Course::Forward(stamp, permits) => {
+                Self { stage: Stage::Forwarding { future: inner.call(request), stamp, permits } }
+            }
+            Course::Answer(reply) => Self::answering(inner, reply),
+        }
     }
 
-    #[inline]
-    pub(super) fn forwarding(future: S::Future, stamp: Stamp) -> Self {
-        Self { stage: Stage::Forwarding { future, stamp } }
+    #[inline(always)]
+    pub(super) fn forwarding(future: S::Future, stamp: Option<Stamp>) -> Self {
+        Self {
+            stage: match stamp {
+                None => Stage::Passing { future },
+                Some(stamp) => Stage::Forwarding { future, stamp, permits: Vec::new() },
+            },
+        }
     }
 
-    /// As `forwarding`, with no headers to add.
-    #[inline]
-    pub(super) fn passing(future: S::Future) -> Self {
-        Self { stage: Stage::Passing { future } }
-    }
-
-    pub(super) fn answering(response: Box<Response<Bytes>>) -> Self {
-        Self { stage: Stage::Answering { response } }
+    /// `inner` is ready and will not be called, so it is dropped for a clone.
+    pub(super) fn answering(inner: &mut S, reply: Reply) -> Self {
+        *inner = inner.clone();
+        Self { stage: Stage::Answering { reply: reply.into() } }
     }
 }
 
@@ -123,15 +146,20 @@ where
                 StageView::Passing { future } => {
                     return future.poll(cx).map_ok(|ok| ok.map(ResponseBody::passing));
                 }
-                StageView::Forwarding { future, stamp } => {
+                StageView::Forwarding { future, stamp, permits } => {
                     let mut polled = future.poll(cx).map_ok(|ok| ok.map(ResponseBody::passing));
-                    if let Poll::Ready(Ok(response)) = &mut polled {
-                        stamp.apply(response.headers_mut());
+                    match &mut polled {
+                        Poll::Ready(Ok(response)) => {
+                            stamp.apply(response.headers_mut());
+                            response.body_mut().hold(permits);
+                        }
+                        Poll::Ready(Err(_)) => permits.clear(),
+                        Poll::Pending => {}
                     }
                     return polled;
                 }
-                StageView::Answering { response } => {
-                    return Poll::Ready(Ok(mem::take(&mut **response).map(ResponseBody::text)));
+                StageView::Answering { reply } => {
+                    return reply.poll(cx).map(|response| Ok(response.map(ResponseBody::text)));
                 }
                 StageView::Waiting { waiter } => {
                     let next = ready!(waiter.poll(cx))?;

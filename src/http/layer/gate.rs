@@ -7,11 +7,11 @@ use super::{
     key::{KeyBy, NoPeer},
 };
 use crate::{
-    KeyedLimiter, Limiter, ShardedLimiter,
-    any::{Answer, Backend, Owned, Question},
+    InFlight, InFlightKey, KeyedLimiter, Limiter, ShardedLimiter,
+    any::{Backend, Found},
     clock::Clock,
+    engine::{AnyStore, Target},
     policy::{Policy, PolicyError},
-    stats::Stats,
 };
 
 /// Why a request has no limit to go by.
@@ -20,15 +20,16 @@ pub(super) enum Fault {
     Policy(PolicyError),
 }
 
+/// A [`Backend`], for any type of key.
 pub(super) trait Gate: Send + Sync {
-    fn ask(
-        &self,
-        request: &RequestHead<'_>,
-        question: &Question,
-        answer: &mut Answer,
-    ) -> Result<(), NoPeer>;
-    fn own(&self, request: &RequestHead<'_>, policy: Option<Policy>) -> Result<Owned, Fault>;
-    fn table_stats(&self) -> Stats;
+    fn find(&self, request: &RequestHead<'_>, own: Option<&Policy>) -> Result<Found, Fault>;
+    fn store(&self) -> Option<&AnyStore<'_>>;
+    fn permits(&self, target: Target) -> Option<InFlightKey<'_>>;
+
+    /// The store, if it is a rate's.
+    fn rate_store(&self) -> Option<&AnyStore<'_>> {
+        self.store().filter(|_| self.permits(Target::KEYLESS).is_none())
+    }
 }
 
 /// A limiter for [`RateLimitLayer::new`](super::RateLimitLayer::new). The trait is sealed.
@@ -41,6 +42,9 @@ impl<C: Clock + 'static> GlobalLimit for ShardedLimiter<C> {}
 impl<K: ?Sized> GlobalLimit for crate::RedisLimiter<K> where Self: Backend {}
 #[cfg(feature = "redis")]
 impl<K: ?Sized> GlobalLimit for crate::AnyLimiter<K> where Self: Backend {}
+#[cfg(feature = "redis")]
+impl<K: ?Sized> GlobalLimit for crate::RedisInFlight<K> where Self: Backend {}
+impl GlobalLimit for InFlight<()> {}
 impl<L: GlobalLimit> GlobalLimit for Arc<L> {}
 impl<L: GlobalLimit> GlobalLimit for &'static L {}
 
@@ -53,61 +57,43 @@ impl<K: ?Sized, C, S> KeyedLimit<K> for KeyedLimiter<K, C, S> where Self: Backen
 impl<K: ?Sized> KeyedLimit<K> for crate::RedisLimiter<K> where Self: Backend<Key = K> {}
 #[cfg(feature = "redis")]
 impl<K: ?Sized> KeyedLimit<K> for crate::AnyLimiter<K> where Self: Backend<Key = K> {}
+#[cfg(feature = "redis")]
+impl<K: ?Sized> KeyedLimit<K> for crate::RedisInFlight<K> where Self: Backend<Key = K> {}
+impl<K: ?Sized> KeyedLimit<K> for InFlight<K> where Self: Backend<Key = K> {}
 impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for Arc<L> {}
 impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for &'static L {}
 
-struct Global<L>(Arc<L>);
+/// A limiter, and what finds a request's limit in it.
+struct Finding<L, F>(L, F);
 
-impl<L: Backend> Gate for Global<L> {
-    fn ask(
-        &self,
-        _: &RequestHead<'_>,
-        question: &Question,
-        answer: &mut Answer,
-    ) -> Result<(), NoPeer> {
-        L::ask(&self.0, None, question, answer);
-        Ok(())
+impl<L: Backend, F> Gate for Finding<L, F>
+where
+    F: Fn(&L, &RequestHead<'_>, Option<&Policy>) -> Result<Found, Fault> + Send + Sync,
+{
+    fn find(&self, request: &RequestHead<'_>, own: Option<&Policy>) -> Result<Found, Fault> {
+        self.1(&self.0, request, own)
     }
 
-    fn own(&self, _: &RequestHead<'_>, policy: Option<Policy>) -> Result<Owned, Fault> {
-        L::own(&self.0, None, policy).map_err(Fault::Policy)
+    fn store(&self) -> Option<&AnyStore<'_>> {
+        self.0.store()
     }
 
-    fn table_stats(&self) -> Stats {
-        self.0.table_stats()
+    fn permits(&self, target: Target) -> Option<InFlightKey<'_>> {
+        self.0.permits(target)
     }
 }
 
-struct Keyed<L, K: ToOwned + ?Sized + 'static>(Arc<L>, KeyBy<K>);
-
-impl<L: Backend<Key = K>, K: ToOwned + ?Sized> Gate for Keyed<L, K> {
-    fn ask(
-        &self,
-        request: &RequestHead<'_>,
-        question: &Question,
-        answer: &mut Answer,
-    ) -> Result<(), NoPeer> {
-        L::ask(&self.0, (self.1.find)(request)?.as_deref(), question, answer);
-        Ok(())
-    }
-
-    fn own(&self, request: &RequestHead<'_>, policy: Option<Policy>) -> Result<Owned, Fault> {
-        let key = (self.1.find)(request).map_err(Fault::NoPeer)?;
-        L::own(&self.0, key.as_deref(), policy).map_err(Fault::Policy)
-    }
-
-    fn table_stats(&self) -> Stats {
-        self.0.table_stats()
-    }
+pub(super) fn global<L: Backend>(limiter: L) -> Arc<dyn Gate> {
+    let find = |limiter: &L, _: &RequestHead<'_>, own: Option<&Policy>| {
+        limiter.find(None, own).map_err(Fault::Policy)
+    };
+    Arc::new(Finding(limiter, find))
 }
 
-pub(super) fn global(limiter: impl Backend) -> Arc<dyn Gate> {
-    Arc::new(Global(Arc::new(limiter)))
-}
-
-pub(super) fn keyed<K: ToOwned + ?Sized>(
-    limiter: impl Backend<Key = K>,
-    by: KeyBy<K>,
-) -> Arc<dyn Gate> {
-    Arc::new(Keyed(Arc::new(limiter), by))
+pub(super) fn keyed<L: Backend<Key: ToOwned>>(limiter: L, by: KeyBy<L::Key>) -> Arc<dyn Gate> {
+    let find = move |limiter: &L, request: &RequestHead<'_>, own: Option<&Policy>| {
+        let key = (by.find)(request).map_err(Fault::NoPeer)?;
+        limiter.find(key.as_deref(), own).map_err(Fault::Policy)
+    };
+    Arc::new(Finding(limiter, find))
 }

@@ -60,3 +60,17 @@ impl<'a, B> From<&'a Request<B>> for RequestHead<'a> {
         }
     }
 }
+
+/// One limit's decision on one request, for [`observe`](super::RateLimitLayer::observe).
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Observation<'a> {
+    /// The request.
+    pub request: RequestHead<'a>,
+    /// The limit's [name](super::RateLimitLayer::name).
+    pub name: &'a str,
+    /// In a dry run, a refusal is what would have happened.
+    pub decision: crate::Decision,
+    /// The limit's mode at the time.
+    pub mode: super::Mode,
+}

@@ -9,7 +9,10 @@ use std::{
     str,
 };
 
-use http::HeaderName;
+use http::{
+    HeaderName,
+    header::{AUTHORIZATION, PROXY_AUTHORIZATION},
+};
 
 use super::RequestHead;
 use crate::http::ClientIp;
@@ -41,17 +44,29 @@ impl<K: ToOwned + ?Sized> KeyBy<K> {
 }
 
 impl KeyBy<str> {
-    /// The value of a header. One that is absent, empty, repeated or not UTF-8 is no key.
+    /// The value of a header. One that is absent, empty, repeated or not UTF-8 is no key. In `Authorization`,
+    /// neither the scheme's letter case nor the space after it makes another key.
     #[must_use]
     pub fn header(name: HeaderName) -> Self {
+        let has_scheme = [AUTHORIZATION, PROXY_AUTHORIZATION].contains(&name);
         let find: Find<str> = Box::new(move |request| {
             // Of two values, the application might believe the one that is not limited.
             let mut values = request.headers().get_all(&name).into_iter();
-            let only = values.next().filter(|value| !value.is_empty() && values.next().is_none());
-            Ok(only.and_then(|value| str::from_utf8(value.as_bytes()).ok()).map(Cow::Borrowed))
+            let only = values.next().filter(|_| values.next().is_none());
+            let text = only.and_then(|value| str::from_utf8(value.as_bytes().trim_ascii()).ok());
+            let text = text.filter(|text| !text.is_empty());
+            Ok(text.map(|text| if has_scheme { credentials(text) } else { text.into() }))
         });
         Self { find }
     }
+}
+
+/// As they are usually spelled: `Bearer`, one space, and the rest (RFC 9110, 11.4).
+fn credentials(text: &str) -> Cow<'_, str> {
+    let Some((scheme, rest)) = text.split_once([' ', '\t']) else { return text.into() };
+    let mut usual = scheme.to_ascii_lowercase();
+    usual.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    (usual + " " + rest.trim_ascii_start()).into()
 }
 
 impl KeyBy<IpAddr> {

@@ -1,19 +1,22 @@
 //! The tower layer and its options.
 
+mod asking;
 mod body;
 mod charge;
 mod future;
 mod gate;
 mod head;
-mod joined;
 mod key;
+mod limit;
 mod reply;
 mod service;
 mod stamp;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
-use bytes::Bytes;
 use http::Response;
 
 pub use self::{
@@ -21,48 +24,34 @@ pub use self::{
     charge::Charge,
     future::ResponseFuture,
     gate::{GlobalLimit, KeyedLimit},
-    head::RequestHead,
+    head::{Observation, RequestHead},
     key::KeyBy,
+    limit::Mode,
+    reply::RefusalBody,
     service::RateLimit,
 };
-use self::{gate::Gate, stamp::Stamper};
-use super::HeaderStyle;
-use crate::{
-    decision::Decision,
-    policy::Policy,
-    shards::Shards,
-    stats::Stats,
-    units::{Nanos, Units},
+use self::{
+    gate::Gate,
+    limit::{Ask, Limit, Observer},
+    reply::Hook,
+    stamp::Stamper,
 };
-
-const DEFAULT_NAME: &str = "default";
-
-type Ask<T> = Arc<dyn Fn(&RequestHead<'_>) -> T + Send + Sync>;
-type Refusal = Arc<dyn Fn(&RequestHead<'_>, &Decision) -> Response<Bytes> + Send + Sync>;
+use super::HeaderStyle;
+use crate::{decision::Decision, policy::Policy, shards::Shards, stats::Stats, units::Units};
 
 #[derive(Clone)]
-struct Settings {
-    gate: Arc<dyn Gate>,
-    counts: Arc<Shards>,
-    name: String,
-    stamper: Stamper,
-    max_wait: Nanos,
-    dry_run: bool,
-    cost: Option<Ask<Units>>,
-    exempt: Option<Ask<bool>>,
-    refusal: Option<Refusal>,
-    policy: Option<Ask<Option<Policy>>>,
-    exposes_charge: bool,
-    /// The limits that `and` has joined to this one. They have none joined to them.
-    joined: Vec<Settings>,
-    /// With those, the counts of whole requests.
+struct Limits {
+    /// At least one.
+    all: Vec<Arc<Limit>>,
+    /// With several, the counts of whole requests.
     requests: Option<Arc<Shards>>,
 }
 
 /// Puts a limiter in front of an HTTP or gRPC service.
 ///
 /// A refusal is a 429 with `Retry-After`, or `RESOURCE_EXHAUSTED` for gRPC. All clones of the
-/// layer, and of the services that it makes, share one limit and one set of counts.
+/// layer, and of the services that it makes, share one limit and one set of counts. A request that
+/// meets the same layer twice is charged once.
 ///
 /// ```
 /// use axum::{Router, extract::ConnectInfo, routing::get};
@@ -80,7 +69,7 @@ struct Settings {
 #[derive(Clone)]
 #[must_use = "a layer does nothing until it wraps a service"]
 pub struct RateLimitLayer {
-    settings: Arc<Settings>,
+    limits: Arc<Limits>,
 }
 
 impl RateLimitLayer {
@@ -95,41 +84,27 @@ impl RateLimitLayer {
     }
 
     fn with_gate(gate: Arc<dyn Gate>) -> Self {
-        let settings = Settings {
-            gate,
-            counts: Arc::default(),
-            name: DEFAULT_NAME.to_owned(),
-            stamper: Stamper::new(DEFAULT_NAME, HeaderStyle::default()),
-            max_wait: Nanos::ZERO,
-            dry_run: false,
-            cost: None,
-            exempt: None,
-            refusal: None,
-            policy: None,
-            exposes_charge: false,
-            joined: Vec::new(),
-            requests: None,
-        };
-        Self { settings: Arc::new(settings) }
+        Self { limits: Arc::new(Limits { all: vec![Arc::new(Limit::new(gate))], requests: None }) }
     }
 
-    fn with_first(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(Arc::make_mut(&mut self.settings));
+    fn with_first(mut self, change: impl FnOnce(&mut Limit)) -> Self {
+        change(Arc::make_mut(&mut Arc::make_mut(&mut self.limits).all[0]));
         self
     }
 
-    fn with(self, change: impl Fn(&mut Settings)) -> Self {
-        self.with_first(|first| {
-            first.joined.iter_mut().for_each(&change);
-            change(first);
-        })
+    fn with(mut self, change: impl Fn(&mut Limit)) -> Self {
+        Arc::make_mut(&mut self.limits)
+            .all
+            .iter_mut()
+            .for_each(|limit| change(Arc::make_mut(limit)));
+        self
     }
 
     /// Joins the limits of `other` to this layer's. A request is charged to all of them, or to none,
     /// and waits for the longest `max_wait` among them.
     ///
     /// Each limit keeps the options that it has, and its own headers. An option that is set
-    /// afterwards applies to all, except that `name` and `policy` are the first limit's. A name that
+    /// afterwards applies to all, except that `name`, `policy` and `in_flight_limit` are the first limit's. A name that
     /// is taken gets a number: `default`, `default-2`.
     ///
     /// ```
@@ -140,20 +115,18 @@ impl RateLimitLayer {
     /// let layer = burst.and(RateLimitLayer::new(quota).name("daily"));
     /// # Ok::<(), tickgate::PolicyError>(())
     /// ```
-    pub fn and(self, other: Self) -> Self {
-        let alone =
-            |limit: &Settings| Settings { joined: Vec::new(), requests: None, ..limit.clone() };
-        self.with_first(|first| {
-            for mut limit in other.settings.limits().map(alone) {
-                let (given, mut number) = (limit.name.clone(), 1);
-                while first.limits().any(|earlier| earlier.name == limit.name) {
-                    number += 1;
-                    limit.rename(&format!("{given}-{number}"));
-                }
-                first.joined.push(limit);
+    pub fn and(mut self, other: Self) -> Self {
+        let Limits { all, requests } = Arc::make_mut(&mut self.limits);
+        for mut limit in other.limits.all.iter().cloned() {
+            let (given, mut number) = (limit.name.clone(), 1);
+            while all.iter().any(|earlier| earlier.name == limit.name) {
+                number += 1;
+                Arc::make_mut(&mut limit).rename(&format!("{given}-{number}"));
             }
-            first.requests = Some(Arc::default());
-        })
+            all.push(limit);
+        }
+        *requests = Some(Arc::default());
+        self
     }
 
     /// Gives each request's key a policy of its own, as [`key_with`](crate::KeyedLimiter::key_with)
@@ -162,64 +135,92 @@ impl RateLimitLayer {
         self,
         policy: impl Fn(&RequestHead<'_>) -> Option<Policy> + Send + Sync + 'static,
     ) -> Self {
-        self.with_first(|settings| settings.policy = Some(Arc::new(policy)))
+        self.with_first(|limit| limit.policy = Some(Arc::new(policy)))
+    }
+
+    /// As [`policy`](Self::policy), for a layer over an [`InFlight`](crate::InFlight): how many requests the
+    /// key may have at once.
+    pub fn in_flight_limit(
+        self,
+        limit: impl Fn(&RequestHead<'_>) -> Option<u64> + Send + Sync + 'static,
+    ) -> Self {
+        self.policy(move |request| limit(request).map(|limit| Policy::in_flight(limit, Units::MAX)))
+    }
+
+    /// Shows `observer` each limit's decision on each request, for logs and traces. Of a request that is
+    /// refused, it sees only the limit that has refused it.
+    pub fn observe(self, observer: impl Fn(&Observation<'_>) + Send + Sync + 'static) -> Self {
+        let observer: Observer = Arc::new(observer);
+        self.with(|limit| limit.observer = Some(Arc::clone(&observer)))
     }
 
     /// Puts a [`Charge`] in the extensions of each request that passes and is not exempt, so that the
     /// handler can read the decision and correct the cost.
     pub fn expose_charge(self, expose: bool) -> Self {
-        self.with(|settings| settings.exposes_charge = expose)
+        self.with(|limit| limit.exposes_charge = expose)
     }
 
     /// Names the limit in headers and metrics. The default is `default`.
     pub fn name(self, name: &str) -> Self {
-        self.with_first(|settings| settings.rename(name))
+        self.with_first(|limit| limit.rename(name))
     }
 
     /// Chooses the headers that tell a client where it stands.
     pub fn header_style(self, style: HeaderStyle) -> Self {
-        self.with(|settings| settings.stamper = Stamper::new(&settings.name, style))
+        self.with(|limit| limit.stamper = Stamper::new(&limit.name, style))
     }
 
     /// Holds a request for up to `max_wait` if it can pass by then, and refuses the others at
     /// once. A client that hangs up leaves the queue, at no cost to the others.
     #[cfg(any(feature = "tokio", feature = "async"))]
     pub fn max_wait(self, max_wait: std::time::Duration) -> Self {
-        self.with(|settings| settings.max_wait = Nanos::wait(max_wait))
+        self.with(|limit| limit.max_wait = crate::units::Nanos::wait(max_wait))
     }
 
-    /// Decides, counts and sets headers as usual, but neither refuses nor holds any request. One
-    /// that would have been refused carries its [`Decision`] as an extension, for logging.
+    /// Starts in [`Mode::DryRun`]. A request that would have been refused then carries its [`Decision`] as an
+    /// extension. From here on, this layer's mode is apart from that of earlier clones.
     pub fn dry_run(self, dry_run: bool) -> Self {
-        self.with(|settings| settings.dry_run = dry_run)
+        self.with(|limit| limit.mode = Arc::new(u8::from(dry_run).into()))
+    }
+
+    /// Switches all this layer's limits while it runs, in every clone and every service that it has made.
+    /// Requests that already wait go on as they began.
+    pub fn set_mode(&self, mode: Mode) {
+        self.limits.all.iter().for_each(|limit| limit.mode.store(mode as u8, Relaxed));
+    }
+
+    /// The mode of its first limit.
+    #[must_use]
+    pub fn mode(&self) -> Mode {
+        self.limits.all[0].mode()
     }
 
     /// Gives each request a cost. The default is 1.
     pub fn cost(self, cost: impl Fn(&RequestHead<'_>) -> u64 + Send + Sync + 'static) -> Self {
         let cost: Ask<Units> = Arc::new(cost);
-        self.with(|settings| settings.cost = Some(Arc::clone(&cost)))
+        self.with(|limit| limit.cost = Some(Arc::clone(&cost)))
     }
 
     /// Lets requests pass with no charge, no count and no headers. Several exemptions add up.
     pub fn exempt(self, exempt: impl Fn(&RequestHead<'_>) -> bool + Send + Sync + 'static) -> Self {
         let exempt = Arc::new(exempt);
-        self.with(|settings| {
-            let (earlier, exempt) = (settings.exempt.take(), Arc::clone(&exempt));
-            settings.exempt = Some(Arc::new(move |request| {
+        self.with(|limit| {
+            let (earlier, exempt) = (limit.exempt.take(), Arc::clone(&exempt));
+            limit.exempt = Some(Arc::new(move |request| {
                 earlier.as_ref().is_some_and(|earlier| earlier(request)) || exempt(request)
             }));
         })
     }
 
-    /// Replaces the response to a refusal, with its status. The limit's headers are added to it,
-    /// and a `Content-Type` of UTF-8 text if it has none. gRPC refusals stay as they are.
-    pub fn refusal<B: Into<Bytes>>(
+    /// Replaces the response to a refusal, with its status. It may be an axum response. The limits' headers are
+    /// added to it, and a `Content-Type` of UTF-8 text if it has none. If it has a `Retry-After`, the longer of
+    /// the two times stands. gRPC refusals stay as they are.
+    pub fn refusal<B: RefusalBody<Kind>, Kind>(
         self,
         respond: impl Fn(&RequestHead<'_>, &Decision) -> Response<B> + Send + Sync + 'static,
     ) -> Self {
-        let refusal: Refusal =
-            Arc::new(move |request, decision| respond(request, decision).map(Into::into));
-        self.with(|settings| settings.refusal = Some(Arc::clone(&refusal)))
+        let hook: Hook = Arc::new(move |request, decision| B::reply(respond(request, decision)));
+        self.with(|limit| limit.refusal = Some(Arc::clone(&hook)))
     }
 
     /// The counts of requests through this layer. One that waits is counted when its wait ends.
@@ -227,26 +228,15 @@ impl RateLimitLayer {
     /// After [`and`](Self::and), a clone of a layer from before still has the counts of its own limit.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        let Some(requests) = &self.settings.requests else { return self.settings.stats() };
-        self.settings.limits().map(Settings::stats).fold(requests.stats(), Stats::with_table)
+        let Limits { all, requests } = &*self.limits;
+        let Some(requests) = requests else { return all[0].stats() };
+        all.iter().map(|limit| limit.stats()).fold(requests.stats(), Stats::with_table)
     }
 
     /// [`Stats::publish_metrics`] for each of this layer's limits, under its name.
     #[cfg(feature = "metrics")]
     pub fn publish_metrics(&self) {
-        self.settings.limits().for_each(|limit| limit.stats().publish_metrics(&limit.name));
-    }
-}
-
-impl Settings {
-    fn rename(&mut self, name: &str) {
-        name.clone_into(&mut self.name);
-        self.stamper = Stamper::new(name, self.stamper.style());
-    }
-
-    /// Of joined limits, only the one with the longest wait counts a refusal.
-    fn stats(&self) -> Stats {
-        self.counts.stats().with_table(self.gate.table_stats())
+        self.limits.all.iter().for_each(|limit| limit.stats().publish_metrics(&limit.name));
     }
 }
 
@@ -254,12 +244,15 @@ impl<S> tower_layer::Layer<S> for RateLimitLayer {
     type Service = RateLimit<S>;
 
     fn layer(&self, inner: S) -> RateLimit<S> {
-        RateLimit { inner, settings: Arc::clone(&self.settings) }
+        self.limits.all.iter().for_each(|limit| limit.note_use());
+        RateLimit { inner, limits: Arc::clone(&self.limits) }
     }
 }
 
 impl fmt::Debug for RateLimitLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RateLimitLayer").field("name", &self.settings.name).finish_non_exhaustive()
+        f.debug_struct("RateLimitLayer")
+            .field("name", &self.limits.all[0].name)
+            .finish_non_exhaustive()
     }
 }

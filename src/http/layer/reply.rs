@@ -1,58 +1,132 @@
 //! The responses that the layer makes itself.
 
+use std::{
+    convert::Infallible,
+    mem,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
 use bytes::Bytes;
 use http::{
     HeaderValue, Method, Response, StatusCode, Version,
     header::{CONTENT_TYPE, RETRY_AFTER, TE},
 };
+use http_body::{Body, Frame};
 
-use super::{RequestHead, Settings, gate::Fault, key::NoPeer, stamp::number};
+use super::{
+    RequestHead,
+    gate::Fault,
+    key::NoPeer,
+    limit::Limit,
+    stamp::{Stamp, number, number_in},
+};
 use crate::{decision::Decision, http::headers::retry_after};
 
 const GRPC: &str = "application/grpc";
 const RESOURCE_EXHAUSTED: u64 = 8;
 const INTERNAL: u64 = 13;
 
+pub(super) type Hook = Arc<dyn Fn(&RequestHead<'_>, &Decision) -> Reply + Send + Sync>;
+type PollData = Box<dyn FnMut(&mut Context<'_>) -> Poll<Option<Bytes>> + Send>;
+
+/// A response, and what gives the rest of its body.
+pub(super) struct Reply(Response<Bytes>, Option<PollData>);
+
+impl Reply {
+    /// The body is gathered first, so that the response has its length.
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Response<Bytes>> {
+        while let Some(more) = ready!(self.1.as_mut().map_or(Poll::Ready(None), |rest| rest(cx))) {
+            *self.0.body_mut() = [&self.0.body()[..], &more].concat().into();
+        }
+        Poll::Ready(mem::take(&mut self.0))
+    }
+}
+
+/// The body of a response from [`refusal`](super::RateLimitLayer::refusal): text, bytes, or axum's `Body`. The
+/// trait is sealed, and `Kind` is inferred.
+#[allow(private_bounds, reason = "seals the trait")]
+pub trait RefusalBody<Kind>: IntoReply<Kind> {}
+
+impl<Kind, B: IntoReply<Kind>> RefusalBody<Kind> for B {}
+
+pub(super) trait IntoReply<Kind>: Sized {
+    fn reply(response: Response<Self>) -> Reply;
+}
+
+impl<B: Into<Bytes>> IntoReply<Bytes> for B {
+    fn reply(response: Response<Self>) -> Reply {
+        Reply(response.map(Into::into), None)
+    }
+}
+
+/// A `String` is both a body and bytes. It cannot be made from a `Vec`, which tells it apart.
+impl<B: Body<Data = Bytes> + From<Vec<u8>> + Send + 'static> IntoReply<Infallible> for B {
+    fn reply(response: Response<Self>) -> Reply {
+        let (head, body) = response.into_parts();
+        let mut body = Box::pin(body);
+        let rest = move |cx: &mut Context<'_>| {
+            Pin::as_mut(&mut body).poll_frame(cx).map(|frame| Frame::into_data(frame?.ok()?).ok())
+        };
+        Reply(Response::from_parts(head, Bytes::new()), Some(Box::new(rest)))
+    }
+}
+
+/// `stamp` has the headers of all the request's limits.
 pub(super) fn refusal(
-    settings: &Settings,
+    limit: &Limit,
     request: &RequestHead<'_>,
     decision: &Decision,
-) -> Response<Bytes> {
+    mut stamp: Stamp,
+) -> Reply {
     let seconds = retry_after(decision);
     let message = match seconds {
         Some(_) => "Too many requests",
         None => "This request exceeds the limit and cannot pass",
     };
-    let mut response = match &settings.refusal {
-        _ if is_grpc(request) => grpc(RESOURCE_EXHAUSTED, message),
-        Some(custom) => typed(custom(request, decision)),
-        None => text(StatusCode::TOO_MANY_REQUESTS, Bytes::from_static(message.as_bytes())),
+    let Reply(mut response, rest) = match &limit.refusal {
+        _ if is_grpc(request) => {
+            // A negative time tells the client not to retry.
+            let millis = decision
+                .retry_after()
+                .map_or(-1, |it| it.as_nanos().div_ceil(1_000_000).min(i32::MAX as u128) as i32);
+            let mut response = grpc(RESOURCE_EXHAUSTED, message);
+            response.headers_mut().insert("grpc-retry-pushback-ms", millis.into());
+            Reply(response, None)
+        }
+        Some(custom) => custom(request, decision),
+        None => {
+            Reply(text(StatusCode::TOO_MANY_REQUESTS, Bytes::from_static(message.as_bytes())), None)
+        }
     };
     let headers = response.headers_mut();
-    settings.stamper.stamp(decision).apply(headers);
-    if let Some(seconds) = seconds {
+    // Of the hook's time and ours, the longer stands. So does a date.
+    let is_longer = |ours: &u64| {
+        headers.get(RETRY_AFTER).is_none_or(|it| number_in(it).is_some_and(|its| its < *ours))
+    };
+    if let Some(seconds) = seconds.filter(is_longer) {
         headers.insert(RETRY_AFTER, number(seconds));
     }
-    response
+    stamp.apply(headers);
+    Reply(typed(response), rest)
 }
 
 #[cold]
-pub(super) fn fault(request: &RequestHead<'_>, fault: Fault) -> Response<Bytes> {
+pub(super) fn fault(request: &RequestHead<'_>, fault: Fault) -> Reply {
     let message = match fault {
         Fault::NoPeer(NoPeer { source }) => format!(
             "The rate limit needs the peer's address, and found none in {source}. In axum, serve the \
-             router with into_make_service_with_connect_info::<SocketAddr>(). Elsewhere, put the \
+             router with into_make_service_with_connect_info::<SocketAddr>() or, in a test, add the \
+             layer Extension(ConnectInfo(address)) in place of MockConnectInfo. Elsewhere, put the \
              address in the request's extensions and read it with KeyBy::peer_with."
         ),
         Fault::Policy(error) => {
             format!("The rate limit cannot use this request's policy: {error}.")
         }
     };
-    if is_grpc(request) {
-        grpc(INTERNAL, &message)
-    } else {
-        text(StatusCode::INTERNAL_SERVER_ERROR, message.into())
-    }
+    let plain = |message: String| text(StatusCode::INTERNAL_SERVER_ERROR, message.into());
+    Reply(if is_grpc(request) { grpc(INTERNAL, &message) } else { plain(message) }, None)
 }
 
 /// A gRPC refusal is a 200, which a cache or a proxy must never take for a plain request's success.

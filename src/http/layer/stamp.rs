@@ -135,7 +135,7 @@ fn without_reset(state: &HeaderValue, retry_after: Seconds) -> Option<HeaderValu
     (reset.parse::<Seconds>().ok()? > retry_after).then(|| value(item.to_owned()))
 }
 
-fn number_in(value: &HeaderValue) -> Option<u64> {
+pub(super) fn number_in(value: &HeaderValue) -> Option<u64> {
     value.to_str().ok()?.parse().ok()
 }
 

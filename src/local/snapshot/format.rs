@@ -1,4 +1,4 @@
-//! What a snapshot holds. `docs/keys.md` describes format 1, and a later release must read it.
+//! What a snapshot holds. `docs/internals/formats.md` describes format 1, and a later release must read it.
 
 use std::{error::Error, fmt};
 

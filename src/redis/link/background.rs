@@ -3,7 +3,6 @@
 use std::{
     sync::{OnceLock, mpsc},
     thread,
-    time::Duration,
 };
 
 use tokio::{
@@ -16,8 +15,10 @@ use tokio::{
 pub(super) struct Background(OnceLock<Option<(Handle, oneshot::Sender<()>)>>);
 
 /// `Drop` waits until the sender has gone, for so long at most.
-struct Unfinished(mpsc::Receiver<()>, Duration);
+#[cfg(feature = "tower")]
+struct Unfinished(mpsc::Receiver<()>, std::time::Duration);
 
+#[cfg(feature = "tower")]
 impl Drop for Unfinished {
     fn drop(&mut self) {
         _ = self.0.recv_timeout(self.1);
@@ -41,10 +42,11 @@ impl Background {
     }
 
     /// Runs `work`. If the `caller`'s runtime shuts down first, it waits for that, for `patience` at most.
+    #[cfg(feature = "tower")]
     pub(super) fn finish(
         &self,
         caller: Option<&Handle>,
-        patience: Duration,
+        patience: std::time::Duration,
         work: impl Future + Send + 'static,
     ) {
         let Some(runtime) = self.runtime().or(caller) else { return };

@@ -34,8 +34,8 @@ use self::{
 };
 pub(super) use self::{endpoint::Endpoint, node::LAST_RETRY};
 use super::{
-    DEFAULT_PREFIX, RedisError, RedisErrorKind, lock,
-    namespace::{Name, namespace},
+    RedisError, RedisErrorKind, lock,
+    namespace::{DEFAULT_PREFIX, Name, namespace},
     order::{Address, Call, Op, Order, Origin, Reply},
     program::Program,
 };
@@ -191,7 +191,13 @@ impl Link {
         replies.await.inspect_err(|error| self.common.note(error))
     }
 
+    /// A runtime that runs whatever its callers do. It is theirs only if no thread can be started.
+    pub(super) fn background(&self) -> runtime::Handle {
+        self.background.runtime().cloned().unwrap_or_else(runtime::Handle::current)
+    }
+
     /// Runs `work` in the background. The `caller`'s runtime does not end before it has.
+    #[cfg(feature = "tower")]
     pub(super) fn finish(
         &self,
         caller: Option<&runtime::Handle>,

@@ -120,6 +120,13 @@ impl Node {
 
     /// Connects, and finds out whether that is to one server which takes writes.
     async fn open(&self) -> RedisResult<MultiplexedConnection> {
+        // A server that hangs up once, by chance, is no proxy.
+        let connection = self.open_once().await?;
+        let is_proxy = self.role == Role::Alone && self.common.is_sharded.load(Relaxed);
+        if is_proxy { self.open_once().await } else { Ok(connection) }
+    }
+
+    async fn open_once(&self) -> RedisResult<MultiplexedConnection> {
         let mut connection = self.server.connect(AsyncConnectionConfig::new()).await?;
         // A replica can still say where the slots are.
         if self.role != Role::InCluster {

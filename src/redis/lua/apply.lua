@@ -45,7 +45,7 @@ local function request(s, policy, op, cost, most, max_wait, ahead, age, late, le
   if s.places then
     all = queued(s)
   end
-  local came = clock - age
+  local came, is_first = clock - age, ahead == 0
   if op >= TURN and op ~= PEEK then
     if s.places then
       local known = place_of(s, process).since
@@ -64,7 +64,10 @@ local function request(s, policy, op, cost, most, max_wait, ahead, age, late, le
   end
   local goes = due <= clock and op <= PASS
   if op == TURN or op == STAND then
-    place.ends, place.since, place.first = min(max(due, clock), clock + LOOK_AGAIN) + GRACE, came, goes and 0 or cost
+    place.ends = min(max(due, clock), clock + LOOK_AGAIN) + GRACE
+    if is_first then
+      place.since, place.first = came, goes and 0 or cost
+    end
   end
 
   if goes then

@@ -6,7 +6,7 @@ local policies, states, moved = {}, {}, {}
 local function policy_at(index)
   local bytes = ARGV[index]
   local kind, switch, is_named, is_off, limit, count, span, days, shift, process, text = unpack('>BBBBdddddd', bytes)
-  local make = select(kind, bucket, bucket, fixed_window, fixed_window, first_window, sliding_window, rolling_window)
+  local make = select(kind, bucket, bucket, fixed_window, fixed_window, first_window, sliding_window, rolling_window, count_permits)
   policies[index] = {
     steps = make(kind == 2 or kind == 4), switch = select(switch + 1, false, 0, NEVER), is_named = is_named == 1,
     -- Under a key's own policy, whether the limiter's is a switch.
@@ -37,11 +37,10 @@ local function copy(s)
 end
 
 -- Carries out one order. Returns whether it could go now, and its reply.
-local function apply(s, policy, op, cost, a, b, c, d, e, f, g)
+local function apply(s, policy, op, cost, a, b, c, d, e, f, g, h)
   local switch, text, taken, due, mark, other_mark = policy.switch, '', 0, clock, 0, 0
-  -- An idle key equals an absent one.
+  -- An idle key has no policy of its own, as an absent one has none.
   if s.own ~= policy.own and is_idle(s) then
-    s.steps.start(s)
     follow(s, policy)
   end
   if op == LOOK or (op == CHARGE and cost == 0) then
@@ -65,6 +64,9 @@ local function apply(s, policy, op, cost, a, b, c, d, e, f, g)
   end
   s.idle_at = false
   if op < LOOK then
+    if s.steps.hold then
+      s.steps.hold(s, policy.process, h or 0)
+    end
     taken, due, mark, other_mark = request(s, policy, op, cost, a or cost, b or 0, c or 0, d or 0, e or 0, f or 0, g and g >= 0 and g)
   elseif op > LOOK and (cost > 0 or op == RESET) and not (switch and (op == CHARGE or op == REFUND or op == CANCEL or (op == EXCESS and a))) then
     taken = change(s, op, cost, a, b, c)
@@ -83,9 +85,9 @@ end
 local trial, replied_before, untried, all_fit = 0, 0, 0, false
 while position <= #input do
   local key, op, index, old, inherited, follows, parts, has_more, cost, next = unpack('>BBBBBBBBd', input, position)
-  local a, b, c, d, e, f, g
+  local a, b, c, d, e, f, g, h
   if has_more == 1 then
-    a, b, c, d, e, f, g, next = unpack('>ddddddd', input, next)
+    a, b, c, d, e, f, g, h, next = unpack('>dddddddd', input, next)
   end
   if parts > 1 and trial ~= position then
     trial, replied_before, untried, all_fit = position, replied, parts, true
@@ -101,7 +103,7 @@ while position <= #input do
     if untried > 0 and op <= PASS then
       op = op == PASS and PREVIEW or PEEK
     end
-    local fits, reply = apply(s, policy, op, cost, a, b, c, d, e, f, g)
+    local fits, reply = apply(s, policy, op, cost, a, b, c, d, e, f, g, h)
     replied, all_fit = replied + 1, fits and (all_fit or untried == 0)
     replies[replied] = reply
     if untried == 1 and all_fit then

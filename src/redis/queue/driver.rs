@@ -10,12 +10,12 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{KeyQueue, Role, between};
+use super::{Answer, KeyQueue, Role, Waiter, between};
 use crate::{
-    algorithm::LATE,
+    algorithm::{LATE, RETRY},
     decision::Decision,
-    denied::{Denied, Verdict},
-    queue::Ticket,
+    denied::{Denied, Reason, Verdict},
+    queue::{Queued, Ticket},
     redis::{
         Limit,
         entries::Entry,
@@ -24,12 +24,16 @@ use crate::{
     },
     table::KeyHash,
     units::{Nanos, Units},
+    wait::Outcome,
 };
 
 /// It asks at least this often, to hear of what other processes have changed.
 pub(super) const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// And this often while only other waiters stand in the way, since those may go or leave at any time.
 const HELD_UP: Duration = Duration::from_millis(50);
+
+/// Permits are renewed this often. They lapse in three times as long.
+const RENEW: Duration = Duration::from_secs(3);
 
 /// `Drop` owes the limiter the removal of the queue, whose waiters then join again.
 pub(super) struct Driver {
@@ -43,14 +47,26 @@ pub(super) struct Driver {
     /// The limit has changed, and not all waiters have been judged by that yet.
     must_review: bool,
     was_paused: bool,
+    /// When it last found no permit for those who were there.
+    held_up_at: Option<Instant>,
     /// What is to be sent when the lock has been released.
-    answers: Vec<(oneshot::Sender<Decision>, Decision)>,
+    answers: Vec<(oneshot::Sender<Answer>, Answer)>,
 }
 
 impl Driver {
     pub(super) fn new(limit: &Arc<Limit>, key: KeyHash, bell: Arc<Notify>) -> Self {
         let (limit, next, answers) = (Arc::clone(limit), Instant::now(), Vec::new());
-        Self { limit, key, bell, reach: 2, next, must_review: false, was_paused: false, answers }
+        Self {
+            limit,
+            key,
+            bell,
+            reach: 2,
+            next,
+            must_review: false,
+            was_paused: false,
+            held_up_at: None,
+            answers,
+        }
     }
 
     pub(super) async fn run(mut self) -> Option<()> {
@@ -65,7 +81,11 @@ impl Driver {
                 self.with_queue(|driver, queue, entry| driver.apply(queue, entry, first, &replies));
             let (taken, last) =
                 (replies.iter().map(|it| it.taken).sum(), &replies[replies.len() - 1]);
-            if let units @ 1.. = unused.unwrap_or(taken) {
+            // A switch has recorded nothing, and of permits the next call says how many are out.
+            if let (units @ 1.., false) = (
+                unused.unwrap_or(taken),
+                address.program.counts_permits() || address.program.rule.is_switch(),
+            ) {
                 match Op::Undo(units, last.status.at) {
                     op if last.is_degraded => _ = self.limit.fall_back(&address, op),
                     op => _ = self.limit.run(&address, op).await,
@@ -84,7 +104,7 @@ impl Driver {
     ) -> Option<T> {
         let output = Arc::clone(&self.limit).entries.with(self.key, |entry| {
             let mut queue = entry.queue.take_if(|queue| Arc::ptr_eq(&queue.bell, &self.bell))?;
-            if queue.waiting.is_empty() && !entry.has_lost_waiters {
+            if queue.waiting.is_empty() && !entry.has_lost_waiters && entry.held == 0 {
                 return None;
             }
             queue.tended_at = Instant::now();
@@ -98,7 +118,7 @@ impl Driver {
 
     /// The orders of the next round trip, and the waiter that each is for. One with other limits too is
     /// passed over, and those behind it leave room for it.
-    fn plan(&mut self, queue: &mut KeyQueue, entry: &mut Entry) -> (Vec<Op>, Vec<Ticket>) {
+    fn plan(&mut self, queue: &mut KeyQueue, entry: &mut Entry) -> (Vec<Op>, Vec<Option<Ticket>>) {
         let (now, units, mut ahead) = (Instant::now(), queue.waiting.units(), 0);
         let is_neglected =
             |role: &Role| matches!(role, Role::Combined { alarm, .. } if *alarm + LOOK_AGAIN < now);
@@ -113,7 +133,7 @@ impl Driver {
             Request { age, late: age.min(LATE), ..Request::new(way, cost) }
         };
         let (mut requests, mut tickets) = (Vec::new(), Vec::new());
-        for (ticket, queued) in queue.waiting.iter().take(MAX_ORDERS) {
+        for (ticket, queued) in queue.waiting.iter().take(MAX_ORDERS - 1) {
             match queued.entry.role {
                 Role::Combined { .. } => ahead = queued.cost.saturating_add(ahead),
                 Role::Alone { .. } if requests.len() < self.reach => {
@@ -121,20 +141,31 @@ impl Driver {
                         ahead,
                         ..request(Way::Turn, queued.cost, queued.entry.since)
                     });
-                    tickets.push(ticket);
+                    tickets.push(Some(ticket));
                 }
                 Role::Alone { .. } => break,
             }
         }
-        if requests.is_empty() {
+        // The place in Redis is that of the first, so one who is passed over is spoken for.
+        let has_passed_over = requests.first().is_none_or(|first| first.ahead > 0);
+        if has_passed_over {
+            tickets.insert(0, None);
             let first = queue.waiting.first().map(|(_, it)| (it.cost, it.entry.since));
-            requests.push(
+            requests.insert(
+                0,
                 first.map_or(Request::new(Way::Stand, 0), |it| request(Way::Stand, it.0, it.1)),
             );
         }
         let most =
-            mem::take(&mut entry.has_lost_waiters).then(|| units.saturating_add(entry.arriving));
+            mem::take(&mut entry.has_lost_waiters).then(|| entry.queued().saturating_add(units));
         requests[0].queued = (queue.waiting.units(), most);
+        if queue.address.program.counts_permits() {
+            // Each runs only if all before it have taken theirs.
+            let mut held = entry.held;
+            for request in &mut requests {
+                (request.held, held) = (held, held + request.cost);
+            }
+        }
         // A change that comes during the round trip sets it again, and rings.
         self.must_review |= mem::take(&mut queue.has_changed);
         (requests.into_iter().map(Op::Request).collect(), tickets)
@@ -145,14 +176,16 @@ impl Driver {
         &mut self,
         queue: &mut KeyQueue,
         entry: &mut Entry,
-        tickets: Vec<Ticket>,
+        tickets: Vec<Option<Ticket>>,
         replies: &[Reply],
     ) -> Units {
         let (now, last, mut unused) = (Instant::now(), &replies[replies.len() - 1], 0);
         (self.next, self.reach) = (now, (2 * replies.len()).min(MAX_ORDERS));
-        for (ticket, reply) in tickets.iter().zip(replies).filter(|(_, reply)| reply.taken > 0) {
+        for (ticket, reply) in
+            tickets.iter().flatten().zip(replies.iter().filter(|reply| reply.taken > 0))
+        {
             entry.behind_until = self.limit.now().plus(LATE);
-            if !self.end(queue, *ticket, reply, Ok(())) {
+            if !self.end(queue, entry, *ticket, reply, Ok(())) {
                 unused += reply.taken;
             }
         }
@@ -161,35 +194,50 @@ impl Driver {
             && matches!(first.entry.role, Role::Alone { .. })
         {
             (unused, entry.has_lost_waiters) = (unused - first.cost, true);
-            self.end(queue, ticket, last, Ok(()));
+            self.end(queue, entry, ticket, last, Ok(()));
         }
         // An outage has nobody to tell.
         entry.has_lost_waiters &= !(last.is_degraded && queue.waiting.is_empty());
+        let refused = tickets[replies.len() - 1];
         let is_paused = last.paused_for != Nanos::ZERO;
         self.must_review |= is_paused && !self.was_paused;
         self.was_paused = is_paused;
-        if last.taken == 0 {
+        if queue.address.program.counts_permits() && (last.taken == 0 || queue.waiting.is_empty()) {
+            let is_quiet = queue.waiting.is_empty() && !last.is_degraded;
+            self.next = now
+                + if unused > 0 {
+                    Duration::ZERO
+                } else if is_quiet {
+                    RENEW
+                } else {
+                    HELD_UP
+                };
+            entry.has_lost_waiters |= unused > 0;
+            if last.taken == 0 && refused.is_some() {
+                self.review_permits(queue, entry, last, now);
+            }
+        } else if last.taken == 0 {
             let retry = match last.least.min(Nanos::MAX_WAIT).duration() {
-                least if tickets.is_empty() => least + HELD_UP,
+                least if refused.is_none() => least + HELD_UP,
                 Duration::ZERO => last.delay.duration().min(HELD_UP),
                 least => least,
             };
             self.next = now + retry.min(LOOK_AGAIN);
-            let refused = tickets.get(replies.len() - 1).copied();
-            entry.has_lost_waiters |= self.review(queue, refused, last, now);
+            self.review(queue, entry, refused, last, now);
         }
         unused
     }
 
     /// Fails those who cannot make it, and wakes those with other limits who would look too late. `reply` was
-    /// for the waiter that it has `refused`, or else for the first. Returns whether any has failed.
+    /// for the waiter that it has `refused`, or else for the first.
     fn review(
         &mut self,
         queue: &mut KeyQueue,
+        entry: &mut Entry,
         refused: Option<Ticket>,
         reply: &Reply,
         now: Instant,
-    ) -> bool {
+    ) {
         let (program, reviews_all) =
             (Arc::clone(&queue.address.program), mem::take(&mut self.must_review));
         let (mut behind, mut hopeless): (Units, _) = (0, Vec::new());
@@ -226,27 +274,68 @@ impl Driver {
                 }
             }
         }
-        for (ticket, verdict) in &hopeless {
-            self.end(queue, *ticket, reply, *verdict);
-            self.next = now;
+        for (ticket, verdict) in hopeless {
+            self.end(queue, entry, ticket, reply, verdict);
         }
-        !hopeless.is_empty()
+    }
+
+    /// Nobody knows when a permit comes, so it fails only those whose time is up, or who have no room to wait.
+    fn review_permits(
+        &mut self,
+        queue: &mut KeyQueue,
+        entry: &mut Entry,
+        reply: &Reply,
+        now: Instant,
+    ) {
+        let (program, mut ahead) = (Arc::clone(&queue.address.program), 0);
+        self.held_up_at = Some(now);
+        let fail = |(ticket, queued): (Ticket, &Queued<Waiter>)| {
+            let Role::Alone { deadline, .. } = queued.entry.role else { return None };
+            let denied = reply.verdict(Nanos::ZERO).err().filter(|it| it.wait != Nanos::NEVER);
+            let denied = denied.unwrap_or(Denied::after(RETRY));
+            let is_over = deadline <= now
+                || denied.reason() == Reason::Outage
+                || program.settles(queued.cost).is_some();
+            if !is_over && queued.cost <= program.rule.max_waiting().saturating_sub(ahead) {
+                ahead += queued.cost;
+                return None;
+            }
+            Some((ticket, if is_over { denied } else { denied.because(Reason::QueueFull) }))
+        };
+        for (ticket, denied) in Vec::from_iter(queue.waiting.iter().filter_map(fail)) {
+            self.end(queue, entry, ticket, reply, Err(denied));
+        }
     }
 
     /// Returns whether the waiter was still there.
     fn end(
         &mut self,
         queue: &mut KeyQueue,
+        entry: &mut Entry,
         ticket: Ticket,
         reply: &Reply,
         verdict: Verdict,
     ) -> bool {
-        let Some(queued) = queue.waiting.remove(ticket) else { return false };
-        if let Role::Alone { answer, .. } = queued.entry.role {
-            let decision = reply.decision(&queue.address.program, queued.cost, verdict);
+        let Some(Queued { cost, entry: Waiter { role, since }, .. }) = queue.waiting.remove(ticket)
+        else {
+            return false;
+        };
+        if verdict.is_err() {
+            (self.next, entry.has_lost_waiters) = (Instant::now(), true);
+        }
+        if let Role::Alone { answer, .. } = role {
+            let decision = reply.decision(&queue.address.program, cost, verdict);
             // What was taken under the policy before a change stands.
             let verdict = verdict.or(decision.verdict);
-            self.answers.push((answer, Decision { verdict, ..decision }));
+            let permit = (verdict.is_ok() && queue.address.program.counts_permits()).then(|| {
+                entry.held += cost;
+                self.limit.permit(self.key, cost, reply.is_degraded)
+            });
+            let delayed = verdict.is_ok() && self.held_up_at > Some(since);
+            self.answers.push((
+                answer,
+                (Outcome { decision: Decision { verdict, ..decision }, delayed }, permit),
+            ));
         }
         true
     }

@@ -23,7 +23,6 @@ use super::{
 };
 use crate::{
     algorithm::LATE,
-    decision::Decision,
     denied::Denied,
     queue::{Queue, Ticket},
     units::{Nanos, Units},
@@ -42,9 +41,12 @@ pub(super) struct Waiter {
     pub(super) role: Role,
 }
 
+/// With a permit, if the limit counts those. It goes back if the waiter has gone.
+pub(super) type Answer = (Outcome, Option<crate::Permit>);
+
 pub(super) enum Role {
     /// The driver charges it, and answers.
-    Alone { deadline: Instant, answer: oneshot::Sender<Decision> },
+    Alone { deadline: Instant, answer: oneshot::Sender<Answer> },
     /// It has other limits too, so it charges itself. It expects room here when it is `due`, and will look
     /// again at its `alarm`, or when its `bell` rings.
     Combined { due: Instant, alarm: Instant, bell: Arc<Notify> },
@@ -66,11 +68,16 @@ pub(super) struct KeyQueue {
 impl KeyQueue {
     pub(super) fn change(&mut self) {
         self.has_changed = true;
+        self.ring();
+    }
+
+    pub(super) fn ring(&self) {
         self.bell.notify_one();
     }
 
     pub(super) fn follow(&mut self, program: &Arc<Program>) {
-        if self.address.program.argument != program.argument {
+        let old = &self.address.program;
+        if (old.policy, old.is_own) != (program.policy, program.is_own) {
             self.address.program = Arc::clone(program);
             self.change();
         }
@@ -90,7 +97,7 @@ impl Drop for Arrival<'_> {
     fn drop(&mut self) {
         if self.place.is_some() {
             self.remote.limit.entries.with(self.remote.address.hash, |entry| {
-                entry.arriving -= self.cost;
+                entry.arriving -= u128::from(self.cost);
                 entry.has_lost_waiters |= self.is_in_doubt;
             });
         }
@@ -118,20 +125,18 @@ impl Remote {
         let (key, cost) = (self.address.hash, request.cost);
         let joins = request.way == Way::Join && self.address.program.settles(cost).is_none();
         let mut stripe = self.limit.entries.lock(key);
+        let has_queue = stripe.entries.get(&key).is_some_and(|entry| entry.queue.is_some());
+        let program = (has_queue && cost > 0).then(|| stripe.current(&self.address.program));
         let now = if joins { self.limit.now() } else { Nanos::ZERO };
         if let Some(entry) =
             if joins { Some(stripe.entry(key, now)) } else { stripe.entries.get_mut(&key) }
         {
             request.ahead = entry.queued();
             request.queued.1 = entry.has_lost_waiters.then_some(request.ahead);
-            entry
-                .queue
-                .iter_mut()
-                .filter(|_| cost > 0)
-                .for_each(|it| it.follow(&self.address.program));
+            entry.queue.iter_mut().zip(&program).for_each(|(queue, program)| queue.follow(program));
             if joins {
                 request.late = if now < entry.behind_until { LATE } else { Nanos::ZERO };
-                entry.arriving += cost;
+                entry.arriving += u128::from(cost);
             }
         }
         let place = joins.then(|| (Ticket::draw(), Instant::now()));
@@ -163,7 +168,7 @@ impl Remote {
                 answered.await
             };
             let decision = match timeout_at(deadline + GRACE, answer).await {
-                Ok(Ok(decision)) => decision,
+                Ok(Ok((outcome, _))) => outcome.decision,
                 // The driver's runtime has stopped.
                 Ok(Err(_)) => continue,
                 Err(_) => {
@@ -187,28 +192,38 @@ impl Remote {
 
     /// Puts `waiter` in the queue, in place of any with that `ticket`. Returns the runtime of the driver.
     pub(super) fn stand(&self, ticket: Ticket, cost: Units, waiter: Waiter) -> runtime::Id {
-        let (key, runtime) = (self.address.hash, runtime::Handle::current().id());
+        let has_permits = self.address.program.counts_permits();
+        let handle =
+            if has_permits { self.limit.link.background() } else { runtime::Handle::current() };
+        let (key, runtime) = (self.address.hash, handle.id());
         let mut stripe = self.limit.entries.lock(key);
+        let program = stripe.current(&self.address.program);
         let Entry { queue, .. } = stripe.entry(key, self.limit.now());
         // The runtime of a driver that nobody waits for may no longer be run.
         queue.take_if(|queue| queue.waiting.is_empty() && queue.runtime != runtime);
         let needs_driver = queue.is_none();
         let queue = queue.get_or_insert_with(|| {
-            let (address, tended_at) = (self.address.clone(), Instant::now());
+            let (address, tended_at) =
+                (Address { program: Arc::clone(&program), ..self.address.clone() }, Instant::now());
             let (waiting, bell) = Default::default();
             Box::new(KeyQueue { address, waiting, has_changed: false, bell, runtime, tended_at })
         });
         let (is_combined, earlier) =
             (matches!(waiter.role, Role::Combined { .. }), queue.waiting.remove(ticket));
         // Redis has counted one who waits alone as it came.
-        if earlier.is_none() && (is_combined || queue.waiting.before(ticket).is_none()) {
+        if has_permits {
+            queue.follow(&program);
+        }
+        if earlier.is_none()
+            && (has_permits || is_combined || queue.waiting.before(ticket).is_none())
+        {
             queue.bell.notify_one();
         }
         queue.waiting.insert(ticket, cost, waiter);
         let (bell, runtime) = (Arc::clone(&queue.bell), queue.runtime);
         drop(stripe);
         if needs_driver {
-            tokio::spawn(Driver::new(&self.limit, key, bell).run());
+            handle.spawn(Driver::new(&self.limit, key, bell).run());
         }
         runtime
     }

@@ -1,0 +1,58 @@
+//! The rule of an `InFlight`. The word is how many permits are out, and time gives none back.
+
+use super::Demand;
+use crate::{
+    denied::Denied,
+    units::{Nanos, Owed, Units, Word},
+};
+
+/// What a refusal suggests. Nobody knows when a permit will come back.
+pub(crate) const RETRY: Nanos = Nanos(1_000_000_000);
+
+#[derive(Clone, Copy)]
+pub(super) struct Count {
+    pub(super) limit: Units,
+}
+
+impl Count {
+    #[inline(always)]
+    pub(super) fn take(&self, word: Word, _: Nanos, demand: Demand) -> Result<Word, Denied> {
+        let fits = word.0 + demand.total() <= self.limit;
+        if fits { Ok(Word(word.0 + demand.cost)) } else { Err(Denied::after(RETRY)) }
+    }
+
+    #[inline]
+    pub(super) fn available(&self, word: Word, _: Nanos) -> Units {
+        self.limit.saturating_sub(word.0)
+    }
+
+    pub(super) fn clears_in(&self, word: Word, _: Nanos) -> Nanos {
+        RETRY.times((word.0 > self.limit).into())
+    }
+
+    pub(super) fn charge(&self, word: Word, _: Nanos, cost: Units) -> Word {
+        Word::saturating_from(u128::from(word.0) + u128::from(cost))
+    }
+
+    /// Permits that are out under a higher limit still count in full.
+    pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
+        self.charge(word, now, more.rounded_up())
+    }
+
+    pub(super) fn refund(&self, word: Word, _: Nanos, units: Units) -> Word {
+        Word(word.0.saturating_sub(units))
+    }
+
+    pub(super) fn correct(&self, word: Word, now: Nanos, units: Units, _: Nanos) -> Word {
+        self.refund(word, now, units)
+    }
+
+    #[inline]
+    pub(super) fn owed(&self, word: Word, _: Nanos) -> Owed {
+        Owed::whole(word.0)
+    }
+
+    pub(super) fn idle_in(&self, word: Word, _: Nanos) -> Nanos {
+        RETRY.times((word.0 > 0).into())
+    }
+}

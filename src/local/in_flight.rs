@@ -1,0 +1,289 @@
+//! A cap on how many calls each key has under way.
+
+use std::{
+    fmt,
+    hash::{Hash, RandomState},
+    marker::PhantomData,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use crossbeam_utils::CachePadded;
+
+use super::{CapacityError, Key, Local, calls, keyed::builder::keys_for};
+use crate::{
+    algorithm::Op,
+    clock::TscClock,
+    denied::Denied,
+    engine::{AnyStore, HasStore, Store, Target, WhenFull},
+    policy::Policy,
+    stats::Stats,
+    table::KeyHash,
+    threads,
+    units::{Nanos, Units},
+};
+
+/// What a permit goes back to.
+pub(crate) trait Lender: Send + Sync {
+    fn take_back(&self, key: KeyHash, units: Units);
+}
+
+/// The right to have a call under way. It borrows nothing, and gives that back when it is dropped.
+#[must_use = "dropping a permit gives it back"]
+pub struct Permit {
+    pub(crate) lender: Arc<dyn Lender>,
+    pub(crate) key: KeyHash,
+    pub(crate) units: Units,
+    pub(crate) is_degraded: bool,
+}
+
+impl Permit {
+    /// See [`Decision::is_degraded`](crate::Decision::is_degraded).
+    #[must_use]
+    pub fn is_degraded(&self) -> bool {
+        self.is_degraded
+    }
+}
+
+impl Drop for Permit {
+    #[inline]
+    fn drop(&mut self) {
+        if self.units > 0 {
+            self.lender.take_back(self.key, self.units);
+        }
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").field("units", &self.units).finish_non_exhaustive()
+    }
+}
+
+impl Lender for CachePadded<Arc<Store<TscClock>>> {
+    fn take_back(&self, key: KeyHash, units: Units) {
+        if !self.any().give_back_plain(key, units) {
+            self.any().limit(Target::of(key)).give_back(&Op::Surplus(units, Nanos::ZERO));
+        }
+    }
+}
+
+/// The two numbers of a limit on calls in flight, which change one at a time.
+pub(crate) struct Bounds(Mutex<(Units, Units)>);
+
+impl Bounds {
+    pub(crate) fn new(limit: Units) -> (Self, Policy) {
+        (Self(Mutex::new((limit, Units::MAX))), Policy::in_flight(limit, Units::MAX))
+    }
+
+    /// Changes the limit or the most who may wait, and has `set` put the outcome in force.
+    pub(crate) fn change(
+        &self,
+        limit: Option<Units>,
+        waiting: Option<Units>,
+        set: impl FnOnce(Policy),
+    ) {
+        let mut both = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *both = (limit.unwrap_or(both.0), waiting.unwrap_or(both.1));
+        set(Policy::in_flight(both.0, both.1));
+    }
+}
+
+struct Shared {
+    store: Arc<Store<TscClock>>,
+    /// A permit counts references, so one `Arc` for all threads would be a contended cache line.
+    lenders: Box<[Arc<dyn Lender>]>,
+    hasher: RandomState,
+    bounds: Bounds,
+}
+
+/// At most so many calls at once for each key. Clones share the limit.
+///
+/// ```
+/// let calls = tickgate::InFlight::<str>::new(1, 10_000)?;
+/// let permit = calls.key("acme").try_acquire()?;
+/// assert!(calls.key("acme").try_acquire().is_err());
+/// drop(permit);
+/// assert!(calls.key("acme").try_acquire().is_ok());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// An `InFlight<()>`, with the key `&()`, is one limit for all. A refusal suggests a retry in 1 s.
+pub struct InFlight<K: ?Sized>(Arc<Shared>, PhantomData<fn(&K)>);
+
+impl<K: Hash + ?Sized> InFlight<K> {
+    /// Each key may have `limit` permits. If more than `max_keys` have any at once, a new key may be
+    /// refused with [`Reason::TableFull`](crate::Reason::TableFull).
+    ///
+    /// # Errors
+    /// If `max_keys` is 0 or above 2^30.
+    pub fn new(limit: u64, max_keys: usize) -> Result<Self, CapacityError> {
+        // A shared word could give no permit back.
+        let (bounds, policy) = Bounds::new(limit);
+        let store =
+            Arc::new(keys_for(max_keys, policy, WhenFull::RefuseNew, false, TscClock::new())?);
+        let lender = |_| Arc::new(CachePadded::new(Arc::clone(&store))) as _;
+        let lenders = (0..(2 * threads::cores()).next_power_of_two()).map(lender).collect();
+        Ok(Self(
+            Arc::new(Shared { store, lenders, hasher: RandomState::new(), bounds }),
+            PhantomData,
+        ))
+    }
+
+    /// The limit of one key.
+    #[inline]
+    pub fn key(&self, key: &K) -> InFlightKey<'_> {
+        self.at(self.target(Some(key)))
+    }
+
+    /// One key with a `limit` of its own. Pass it with every call, as to
+    /// [`KeyedLimiter::key_with`](crate::KeyedLimiter::key_with).
+    pub fn key_with(&self, key: &K, limit: u64) -> InFlightKey<'_> {
+        self.at(self.with_limit(self.target(Some(key)), limit))
+    }
+
+    /// Requests with no key share one limit, which is that of `()`.
+    #[inline]
+    pub(crate) fn target(&self, key: Option<&K>) -> Target {
+        let hasher = &self.0.hasher;
+        Target::of(key.map_or_else(|| KeyHash::of((), hasher), |key| KeyHash::of(key, hasher)))
+    }
+}
+
+impl<K: ?Sized> InFlight<K> {
+    #[inline]
+    pub(crate) fn at(&self, target: Target) -> InFlightKey<'_> {
+        InFlightKey { key: Key { store: &self.0.store, target }, lenders: &self.0.lenders }
+    }
+
+    pub(crate) fn with_limit(&self, target: Target, limit: Units) -> Target {
+        let own = Policy::in_flight(limit, self.store().rule().max_waiting());
+        self.store().limit(target).under(&own).map_or(target, |it| it.target)
+    }
+
+    /// Changes the limit of every key that has none of its own. Permits that are out stay out, and count
+    /// against it. With 0, nothing passes and those who wait are refused.
+    pub fn set_limit(&self, limit: u64) {
+        self.0
+            .bounds
+            .change(Some(limit), None, |policy| _ = calls::set_policy(self.store(), policy));
+    }
+
+    /// Lets so many permits be waited for, for each key. More are refused with
+    /// [`Reason::QueueFull`](crate::Reason::QueueFull). By default there is no bound.
+    pub fn set_max_waiting(&self, permits: u64) {
+        self.0
+            .bounds
+            .change(None, Some(permits), |policy| _ = calls::set_policy(self.store(), policy));
+    }
+
+    /// The counts of all keys, merged.
+    #[must_use]
+    pub fn stats(&self) -> Stats {
+        self.store().stats()
+    }
+}
+
+impl<K: ?Sized> HasStore for InFlight<K> {
+    fn store(&self) -> &AnyStore<'_> {
+        self.0.store.any()
+    }
+}
+
+impl<K: ?Sized> Clone for InFlight<K> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0), PhantomData)
+    }
+}
+
+impl<K: ?Sized> fmt::Debug for InFlight<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InFlight")
+            .field("limit", &self.store().policy().limit())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The limit of one key of an [`InFlight`]. Those who wait go in order of arrival.
+#[derive(Clone, Copy)]
+#[must_use = "a handle does nothing until a method is called"]
+pub struct InFlightKey<'a> {
+    pub(crate) key: Key<'a>,
+    lenders: &'a [Arc<dyn Lender>],
+}
+
+impl InFlightKey<'_> {
+    /// For `units` that have just been taken.
+    #[inline]
+    pub(crate) fn permit(self, units: Units) -> Permit {
+        let lender = Arc::clone(&self.lenders[threads::number() & (self.lenders.len() - 1)]);
+        Permit { lender, key: self.key.target.key, units, is_degraded: false }
+    }
+
+    /// Takes one permit if there is one now.
+    #[inline]
+    pub fn try_acquire(self) -> Result<Permit, Denied> {
+        self.try_acquire_n(1)
+    }
+
+    /// Takes `permits` as one, if there are so many now.
+    #[inline]
+    pub fn try_acquire_n(self, permits: u64) -> Result<Permit, Denied> {
+        self.key.take_now(permits).map(|()| self.permit(permits))
+    }
+
+    /// Waits for one permit.
+    #[cfg(any(feature = "tokio", feature = "async"))]
+    pub async fn acquire(self) -> Result<Permit, Denied> {
+        self.acquire_n(1).await
+    }
+
+    /// Waits for `permits`.
+    #[cfg(any(feature = "tokio", feature = "async"))]
+    pub async fn acquire_n(self, permits: u64) -> Result<Permit, Denied> {
+        self.acquire_within(permits, Duration::MAX).await
+    }
+
+    /// Waits for `permits`, for `max_wait` at most. Dropping the future leaves the queue, and loses none.
+    #[cfg(any(feature = "tokio", feature = "async"))]
+    pub async fn acquire_within(self, permits: u64, max_wait: Duration) -> Result<Permit, Denied> {
+        self.key.acquire_within(permits, max_wait).await.map(|()| self.permit(permits))
+    }
+
+    /// Blocks the thread for one permit.
+    pub fn acquire_blocking(self) -> Result<Permit, Denied> {
+        self.acquire_n_blocking(1)
+    }
+
+    /// Blocks the thread for `permits`.
+    pub fn acquire_n_blocking(self, permits: u64) -> Result<Permit, Denied> {
+        self.acquire_within_blocking(permits, Duration::MAX)
+    }
+
+    /// Blocks the thread for `permits`, for `max_wait` at most.
+    pub fn acquire_within_blocking(
+        self,
+        permits: u64,
+        max_wait: Duration,
+    ) -> Result<Permit, Denied> {
+        self.key.acquire_within_blocking(permits, max_wait).map(|()| self.permit(permits))
+    }
+
+    /// How many permits could be taken now.
+    #[must_use]
+    pub fn available(self) -> u64 {
+        self.key.available()
+    }
+
+    /// How many callers wait.
+    #[must_use]
+    pub fn waiting(self) -> usize {
+        self.key.waiting()
+    }
+}
+
+impl fmt::Debug for InFlightKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InFlightKey").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! A cap on calls under way, in several processes.
+
+use std::{
+    env,
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use tickgate::{Reason, RedisInFlight, WhenDown};
+use tokio::time::timeout;
+
+use crate::*;
+
+fn calls(client: &RedisClient, limit: u64) -> RedisInFlight<str> {
+    RedisInFlight::new(client, "calls", limit).unwrap()
+}
+
+#[tokio::test]
+async fn a_killed_process_loses_its_permits_and_a_live_one_keeps_them() {
+    const NAME: &str = "in_flight::a_killed_process_loses_its_permits_and_a_live_one_keeps_them";
+    const URL: &str = "TICKGATE_TEST_HOLDER";
+    if let Ok(url) = env::var(URL) {
+        let calls = calls(&RedisClient::builder(&url).timeout(PATIENCE).build().unwrap(), 3);
+        let _permit = calls.key("k").try_acquire_n(2).await.unwrap();
+        println!("holding");
+        // Its runtime stands still, as in a long computation.
+        return std::thread::sleep(ms(60_000));
+    }
+    let server = Server::start();
+    let hold = |prefix: &str| {
+        let mut holder = Command::new(env::current_exe().unwrap());
+        holder
+            .args([NAME, "--exact", "--nocapture"])
+            .env(URL, format!("{}/{prefix}", server.url()));
+        let mut holder = holder.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(holder.stdout.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().ends_with("holding")));
+        let client = RedisClient::new(&format!("{}/{prefix}", server.url())).unwrap();
+        (holder, calls(&client, 3))
+    };
+    // Each has a database of its own.
+    let [(mut live, beside_live), (mut killed, beside_killed)] = ["0", "1"].map(hold);
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    assert!(beside_killed.key("k").try_acquire_n(2).await.is_err());
+    sleep(ms(10_000)).await;
+    let ends = [
+        beside_killed.key("k").try_acquire_n(3).await,
+        beside_live.key("k").try_acquire_n(2).await,
+    ];
+    live.kill().unwrap();
+    live.wait().unwrap();
+    assert_eq!(ends.map(|end| end.is_ok()), [true, false]);
+}
+
+#[tokio::test]
+async fn processes_never_have_more_than_the_limit_also_when_callers_give_up() {
+    let (server, now) = (Server::start(), AtomicU64::new(0));
+    let all = [(); 3].map(|()| calls(&server.client(), 4));
+    let served = join_all((0..18).map(async |caller: usize| {
+        let (key, mut served) = (all[caller % 3].key("k"), 0);
+        for round in 0..10 {
+            let patience = if (caller + round).is_multiple_of(3) { ms(1) } else { PATIENCE };
+            if let Ok(permit) = timeout(patience, key.acquire()).await {
+                assert!(!permit.as_ref().unwrap().is_degraded() && now.fetch_add(1, Relaxed) < 4);
+                sleep(ms(1)).await;
+                served += now.fetch_sub(1, Relaxed).min(1);
+            }
+        }
+        served
+    }));
+    assert!(served.await.iter().sum::<u64>() >= 120);
+    assert!(all[0].key("k").acquire_within(4, ms(2_000)).await.is_ok());
+}
+
+#[tokio::test]
+async fn waiters_go_in_order_under_a_limit_that_changes() {
+    let server = Server::start();
+    let (calls, order) = (calls(&server.client(), 1), std::sync::Mutex::new(Vec::new()));
+    calls.set_max_waiting(3);
+    let (key, _out) = (calls.key("k"), calls.key("k").try_acquire().await.unwrap());
+    assert_eq!(key.try_acquire().await.unwrap_err().retry_after(), Some(ms(1_000)));
+    assert!(calls.key_with("own", 2).try_acquire_n(2).await.is_ok());
+    let waiters = join_all((0..3).map(async |index| {
+        let _permit = key.acquire().await.unwrap();
+        order.lock().unwrap().push(index);
+    }));
+    tokio::join!(waiters, async {
+        until(async || key.waiting() == 3).await;
+        assert_eq!(key.acquire().await.unwrap_err().reason(), Reason::QueueFull);
+        calls.set_limit(2);
+    });
+    assert_eq!(order.into_inner().unwrap(), [0, 1, 2]);
+}
+
+#[tokio::test]
+async fn an_outage_follows_when_down() {
+    let mut server = Server::start();
+    let client = server.client();
+    let with = |name, when_down| {
+        RedisInFlight::<str>::builder(&client, name, 2).when_down(when_down).build().unwrap()
+    };
+    let all = [with("a", WhenDown::Local), with("b", WhenDown::Allow), with("c", WhenDown::Refuse)];
+    let before = join_all(all.iter().map(|calls| calls.key("k").try_acquire())).await;
+    server.kill();
+    for (calls, expected) in all.iter().zip([1, 5, 0]) {
+        let mut out = Vec::new();
+        for _ in 0..5 {
+            out.extend(calls.key("k").try_acquire().await);
+        }
+        assert!(out.len() == expected && out.iter().all(|permit| permit.is_degraded()), "{out:?}");
+    }
+    // A server that has lost them hears of the permits again.
+    server.restart();
+    let other = RedisInFlight::<str>::new(&server.client(), "a", 2).unwrap();
+    until(async || other.key("k").try_acquire_n(2).await.is_err()).await;
+    drop(before);
+    assert!(other.key("k").acquire_within(2, PATIENCE).await.is_ok());
+}
