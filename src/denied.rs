@@ -97,7 +97,6 @@ impl Denied {
     }
 
     /// This refusal, with another wait.
-    #[cfg(feature = "redis")]
     pub(crate) fn with_wait(self, wait: Nanos) -> Self {
         Self { wait, ..self }
     }

@@ -32,6 +32,12 @@ pub(super) const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// And this often while only other waiters stand in the way, since those may go or leave at any time.
 const HELD_UP: Duration = Duration::from_millis(50);
 
+/// A waiter that has just come asks sooner. If all gave up between two calls, the oldest would never go.
+fn held_up(queue: &KeyQueue) -> Duration {
+    let waited = queue.waiting.first().map(|(_, first)| first.entry.since.elapsed());
+    waited.map_or(HELD_UP, |it| (it / 4).clamp(LATE.duration(), HELD_UP))
+}
+
 /// Permits are renewed this often. They lapse in three times as long.
 const RENEW: Duration = Duration::from_secs(3);
 
@@ -204,14 +210,8 @@ impl Driver {
         self.was_paused = is_paused;
         if queue.address.program.counts_permits() && (last.taken == 0 || queue.waiting.is_empty()) {
             let is_quiet = queue.waiting.is_empty() && !last.is_degraded;
-            self.next = now
-                + if unused > 0 {
-                    Duration::ZERO
-                } else if is_quiet {
-                    RENEW
-                } else {
-                    HELD_UP
-                };
+            let pause = if is_quiet { RENEW } else { held_up(queue) };
+            self.next = if unused > 0 { now } else { now + pause };
             entry.has_lost_waiters |= unused > 0;
             if last.taken == 0 && refused.is_some() {
                 self.review_permits(queue, entry, last, now);
@@ -219,7 +219,7 @@ impl Driver {
         } else if last.taken == 0 {
             let retry = match last.least.min(Nanos::MAX_WAIT).duration() {
                 least if refused.is_none() => least + HELD_UP,
-                Duration::ZERO => last.delay.duration().min(HELD_UP),
+                Duration::ZERO => last.delay.duration().min(held_up(queue)),
                 least => least,
             };
             self.next = now + retry.min(LOOK_AGAIN);
