@@ -135,7 +135,7 @@ impl State {
         let denied = if has_no_room { denied.because(Reason::TableFull) } else { denied };
         // Nobody knows when a permit comes back, however long this one has waited.
         let is_guess = self.rule.kind() == Kind::Count && denied.wait != Nanos::NEVER;
-        let denied = if is_guess { denied.with_wait(super::RETRY) } else { denied };
+        let denied = if is_guess { denied.with_wait(super::count::RETRY) } else { denied };
         denied.explained(self.switch == Some(Nanos::NEVER), self.paused_for())
     }
 
