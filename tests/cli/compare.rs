@@ -21,3 +21,31 @@ fn every_limiter_is_measured_and_admits_no_more_than_allowed() {
     }
     assert_eq!(measured.len(), 5 * 4 * 3);
 }
+
+#[test]
+fn the_answer_fits_one_screen_and_a_flag_gives_the_rest() {
+    let args = ["compare", "--threads", "5", "--duration-ms", "30"];
+    let ran = run(&args);
+    let lines: Vec<_> = ran.text().lines().collect();
+    assert!(lines.len() <= 40 && lines.iter().all(|line| line.len() <= 90), "{}", ran.text());
+    for (algorithm, edge) in [
+        ("token", "119"),
+        ("leaky", "100"),
+        ("fixed", "200"),
+        ("sliding", "110"),
+        ("rolling", "100"),
+    ] {
+        let row = lines.iter().find(|line| line.trim_start().starts_with(algorithm)).unwrap();
+        // Two costs follow it, each with its unit.
+        assert_eq!(row.split_whitespace().nth_back(4), Some(edge), "{row}");
+    }
+    let threads = lines.iter().filter_map(|line| line.split_whitespace().next()?.parse().ok());
+    assert_eq!(threads.collect::<Vec<u16>>(), [1, 5]);
+    assert!(ran.text().contains("cargo bench -p benches --bench governor"));
+
+    let all = run(&[&args[..], &["--all"]].concat());
+    assert_eq!(all.text().matches(" private ").count(), 3 * 5 * 4);
+    assert!(
+        all.text().contains("Which to pick") && all.text().contains("token-bucket 10000000/ms")
+    );
+}

@@ -26,13 +26,115 @@ fn every_sample_is_the_same_trace() {
         (entry.file_name(), figures(fs::read(entry.path()).unwrap(), "2/h", &["--key", "client"]))
     };
     let all: Vec<(_, Value)> = fs::read_dir(SAMPLES).unwrap().flatten().map(read).collect();
-    assert_eq!(all.len(), 14);
+    assert_eq!(all.len(), 25);
     let first = &all[0].1;
     assert_eq!([&first["requests"], &first["keys"], &first["results"][0]["admitted"]], [6, 2, 4]);
+    assert_eq!(first["span_ns"], 5_000_000_000u64);
     assert_eq!(first["results"][0]["most_denied"][0]["key"], "203.0.113.7");
     for (name, figures) in &all {
         assert_eq!(figures, first, "{name:?}");
     }
+}
+
+fn sample(name: &str) -> String {
+    fs::read_to_string(format!("{SAMPLES}/{name}")).unwrap()
+}
+
+#[test]
+fn each_column_of_a_sample_is_in_its_place() {
+    for (name, key, format, value) in [
+        ("s3.log", "user", "an S3 access log", "arn:aws:iam::000000000000:user/u203.0.113.7"),
+        ("s3.log", "bytes", "an S3 access log", "512"),
+        ("zeek.log", "id.resp_h", "a Zeek log", "10.0.0.5"),
+        ("zeek.log", "path", "a Zeek log", "/item/0"),
+        ("w3c-quoted.log", "agent", "a W3C", "Mozilla/5.0 (X11; Linux)"),
+        ("squid.log", "status", "a Squid log", "200"),
+        ("ltsv.log", "path", "LTSV", "/item/0"),
+        ("ltsv.log", "bytes", "LTSV", "512"),
+        ("uwsgi.log", "path", "a uWSGI log", "/item/0"),
+        ("uwsgi.log", "status", "a uWSGI log", "200"),
+        ("apache-ssl-request.log", "bytes", "ssl_request", "512"),
+        ("traefik.json", "path", "`StartUTC`", "/item/0"),
+        ("cloudflare.json", "path", "`EdgeStartTimestamp`", "/item/0"),
+    ] {
+        assert_reads(&sample(name), key, format, value);
+    }
+    let users = figures(sample("s3.log"), "2/h", &["--key", "user"]);
+    assert_eq!([&users["requests"], &users["keys"], &users["results"][0]["admitted"]], [6, 2, 4]);
+}
+
+#[test]
+fn a_header_keeps_values_with_spaces_in_their_columns() {
+    let zeek = "#fields\tts\tuser_agent\tid.orig_h\n1773522307.0\tcurl 8 (x)\t203.0.113.7\n#close";
+    assert_reads(zeek, "client", "Zeek", "203.0.113.7");
+    assert_reads(&zeek.replace('\t', ","), "client", "Zeek", "203.0.113.7");
+    let w3c = "#Fields: date time cs(User-Agent) c-ip\n2026-03-14 21:05:07";
+    assert_reads(&format!(r#"{w3c} "a ""b c"" d" 203.0.113.7"#), "client", "W3C", "203.0.113.7");
+    replay(format!("{w3c} curl 10.0.0.1\n{w3c} my agent 10.0.0.1\n"), &["--policy", "1/s"])
+        .assert_fails_with(&["line 4", "5 fields where the header names 4"]);
+    // Both parts of a file count, whatever the order of their fields.
+    let log =
+        format!("{w3c} curl 10.0.0.1\n#Fields: c-ip date time\n10.0.0.1 2026-03-14 21:05:08\n");
+    let both = figures(log, "1/h", &["--key", "client"]);
+    assert_eq!([&both["requests"], &both["keys"]], [2, 1]);
+}
+
+#[test]
+fn lines_that_are_no_request_are_left_out_and_counted() {
+    let in_docker = |log: String| -> String {
+        let wrap = |line| format!("{}\n", json!({"log": line, "time": "2026-03-14T22:00:00Z"}));
+        log.lines().map(wrap).collect()
+    };
+    let handshake = "Mar 14 21:05:07 lb1 haproxy[77]: 10.0.0.9:1 [14/Mar/2026:21:05:07.000] web/1: SSL handshake failure\n";
+    let expiry = "0a shop [14/Mar/2026:21:00:00 +0000] - AmazonS3 R1 S3.EXPIRE.OBJECT item \"-\" - - - 9 - - \"-\" \"-\" -\n";
+    let error = r#"{"ts":1773522307,"logger":"http.log.error","request":{"remote_ip":"10.0.0.9"}}"#;
+    let start = r#"{"level":"info","msg":"Starting provider","time":"2026-03-14T21:00:00Z"}"#;
+    for (log, note) in [
+        (sample("caddy-mixed.log"), "3 lines"),
+        (in_docker(sample("caddy-mixed.log")), "3 lines"),
+        (format!("{}{error}\n", sample("caddy-mixed.log")), "4 lines"),
+        (sample("haproxy-notices.log"), "2 lines"),
+        (sample("haproxy-notices.log") + handshake, "3 lines"),
+        (format!("*** Starting uWSGI ***\n{}", sample("uwsgi.log")), "1 line"),
+        (format!("{expiry}{}", sample("s3.log")), "1 line"),
+        (format!("{start}\n{}", sample("traefik.json")), "1 line"),
+    ] {
+        for key in [&[][..], &["--key", "client"]] {
+            let ran = replay(&log, &[&["--json", "--policy", "2/h"], key].concat());
+            assert_eq!([&ran.json()["requests"], &ran.json()["span_ns"]], [6, 5_000_000_000u64]);
+            let note = format!("{note} with no request, starting with line 1");
+            assert!(ran.stderr.contains(&note), "{log}{}", ran.stderr);
+        }
+    }
+    // A damaged request, or one in another format, is no notice.
+    for line in ["10.0.0.9:1 [14/Mar/2026:21:05:07.000] web app/s1 0/0", COMBINED] {
+        let log = format!("{}Mar 14 21:05:13 lb1 haproxy[77]: {line}\n", sample("haproxy.log"));
+        replay(log, &["--policy", "1/s"]).assert_fails_with(&["line 7", "log format"]);
+    }
+}
+
+#[test]
+fn a_time_that_is_the_responses_end_gives_way_to_the_requests_start() {
+    let squid = "1773522327.000  20000 203.0.113.7 TCP_MISS/200 5 GET http://a/ - HIER_NONE/- -";
+    assert_reads(squid, "client", "less `elapsed`", "203.0.113.7");
+    let caddy = |duration: &str| {
+        let request = r#""logger":"http.log.access.log0","request":{"remote_ip":"203.0.113.7"}"#;
+        format!(r#"{{"ts":1773522327.5,"duration":{duration},{request}}}"#) + "\n"
+    };
+    assert_reads(&caddy("20.5"), "client", "less `duration`", "203.0.113.7");
+    for other_unit in ["20500", r#""20.5s""#] {
+        replay(caddy(other_unit), &["--policy", "1/s"]).assert_fails_with(&["duration", "--time"]);
+        assert_eq!(figures(caddy(other_unit), "1/s", &["--time", "ts"])["requests"], 1);
+    }
+}
+
+#[test]
+fn where_several_columns_may_be_meant_it_asks() {
+    let times = "time,start_time\n2026-03-14T21:05:27Z,2026-03-14T21:05:07Z\n";
+    replay(times, &["--policy", "1/s"]).assert_fails_with(&["--time", "`time`, `start_time`"]);
+    let peers = r#"{"ts":1773522307,"to":{"ip":"10.0.0.5"},"from":{"ip":"203.0.113.7"}}"#;
+    replay(peers, &["--policy", "1/s", "--key", "client"])
+        .assert_fails_with(&["`to.ip`, `from.ip`"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "cli")]
 
+mod calendar;
 mod compare;
 mod faults;
 mod files;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{Ran, figures, run};
 
-fn tune(trace: &str, args: &[&str]) -> Ran {
+pub(crate) fn tune(trace: &str, args: &[&str]) -> Ran {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, trace).unwrap();
     run(&[&["tune", file.path().to_str().unwrap()], args].concat())
@@ -66,11 +66,25 @@ fn a_limit_that_is_lower_than_halving_finds_is_found_and_the_rise_is_named() {
 }
 
 #[test]
+fn an_algorithm_that_cannot_serve_costs_the_others_nothing() {
+    let (trace, args) = ("time_s,size\n0,700000\n0,700000\n", ["--cost", "size"]);
+    let json = tune(trace, &[&args[..], &["--json"]].concat()).json();
+    let values: Vec<_> =
+        json["results"].as_array().unwrap().iter().map(|it| &it["value"]).collect();
+    assert_eq!(values, [1_400_000; 4]);
+    assert_eq!(json["unanswered"][0]["template"], "sliding-window ?/s");
+    let ran = tune(trace, &args);
+    let line = ran.text().lines().find(|line| line.contains("sliding-window")).unwrap();
+    assert!(line.contains("no answer") && line.contains("none above 1,000,000"), "{line}");
+}
+
+#[test]
 fn a_question_without_an_answer_says_why() {
     let trace = "time_s\n".to_owned() + &"0\n".repeat(9);
     for (args, message) in [
         (["--policy", "5/min"], "no `?`"),
         (["--policy", "5/?min"], "in the period"),
+        (["--policy", "fixed-window 5/d start=2026-01-0?"], "its start"),
         (["--policy", "?/min burst=2"], "the best is 7"),
         (["--refuse", "0.5"], "write it with `%`"),
         (["--refuse", "101%"], "from 0% to 100%"),

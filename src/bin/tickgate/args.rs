@@ -16,7 +16,7 @@ use crate::{
 #[derive(Parser)]
 #[command(name = "tickgate", version)]
 pub(crate) enum Command {
-    /// Measure each algorithm, plain and sharded, on real threads
+    /// Show what each algorithm guarantees and costs, and which to pick
     Compare(CompareArgs),
     /// Run a recorded trace through policies
     #[command(after_help = trace::limits::summary())]
@@ -30,6 +30,10 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct CompareArgs {
+    /// Also show every kind of limiter at every count of threads, with latencies
+    #[arg(long)]
+    pub(crate) all: bool,
+
     /// The most threads to measure [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1_024))]
     pub(crate) threads: Option<u16>,

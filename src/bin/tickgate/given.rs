@@ -7,6 +7,9 @@ use tickgate::{Policy, PolicyError};
 
 use crate::trace::View;
 
+pub(crate) const ALGORITHMS: [&str; 5] =
+    ["token-bucket", "leaky-bucket", "fixed-window", "sliding-window", "rolling-window"];
+
 #[derive(Clone)]
 pub(crate) struct GivenPolicy {
     pub(crate) text: String,

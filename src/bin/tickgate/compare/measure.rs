@@ -1,7 +1,6 @@
 //! One limiter under as many calls as some threads can make.
 
 use std::{
-    fmt,
     hint::black_box,
     sync::{PoisonError, RwLock},
     thread,
@@ -21,7 +20,7 @@ const CALLS_PER_SAMPLE: u64 = 251;
 /// Room for a key for each thread, and so much that two seldom share a cache line.
 const MAX_KEYS: usize = 1 << 16;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Kind {
     Plain,
@@ -31,14 +30,9 @@ pub(super) enum Kind {
     Keyed,
 }
 
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Plain => "plain",
-            Self::Sharded => "sharded",
-            Self::Private => "private",
-            Self::Keyed => "keyed",
-        })
+impl Kind {
+    pub(super) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
     }
 }
 

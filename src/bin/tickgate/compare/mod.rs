@@ -1,17 +1,18 @@
 //! `tickgate compare`: the speed of each algorithm in each limiter, on real threads.
 
 mod measure;
+mod summary;
 
 use std::{iter, thread, time::Duration};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
-use tickgate::Policy;
 
 use self::measure::{Kind, Measurement, measure, timer_overhead};
 use crate::{
     args::CompareArgs,
+    given::ALGORITHMS,
     output::{self, as_nanos},
     spread::Spread,
     view::{Axis, Chart, Document, Ink, Section, Series, Table, text},
@@ -20,38 +21,13 @@ use crate::{
 const KINDS: [Kind; 4] = [Kind::Plain, Kind::Sharded, Kind::Private, Kind::Keyed];
 
 /// Admitting, refusing and overload take different paths, so each is measured under its own policies.
-const LOADS: [(&str, [&str; 5]); 3] = [
-    (
-        "Admitting: limits of a billion a second or more",
-        [
-            "token-bucket 1000000/ms burst=1000000",
-            "leaky-bucket 10000000/ms capacity=1000",
-            "fixed-window 1000000/ms",
-            "sliding-window 1000000/ms",
-            "rolling-window 1000000/ms",
-        ],
-    ),
-    (
-        "Refusing: limits of 100,000 a second",
-        [
-            "token-bucket 1000/10ms burst=1000",
-            "leaky-bucket 1000/10ms capacity=1000",
-            "fixed-window 1000/10ms",
-            "sliding-window 1000/10ms",
-            "rolling-window 1000/10ms",
-        ],
-    ),
-    (
-        "Overload: limits of ten million a second",
-        [
-            "token-bucket 100000/10ms burst=100000",
-            "leaky-bucket 100000/10ms capacity=100000",
-            "fixed-window 100000/10ms",
-            "sliding-window 100000/10ms",
-            "rolling-window 100000/10ms",
-        ],
-    ),
+const LOADS: [(&str, u64, &str); 3] = [
+    ("Admitting: limits of 10G a second, and 1G for a sliding window", 10_000_000, "ms"),
+    ("Refusing: limits of 100k a second", 1_000, "10ms"),
+    ("Overload: limits of 10M a second", 100_000, "10ms"),
 ];
+/// A sliding window counts no higher.
+const MAX_SLIDING_COUNT: u64 = 1_000_000;
 
 #[derive(Serialize)]
 struct Figures {
@@ -71,46 +47,49 @@ pub(crate) fn main(args: &CompareArgs) -> Result<()> {
     }
 
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let thread_counts = doubling_up_to(args.threads.unwrap_or(cores.try_into()?));
-    let policies: usize = LOADS.iter().map(|(_, policies)| policies.len()).sum();
-    let runs = policies * KINDS.len() * thread_counts.len();
+    let mut thread_counts = doubling_up_to(args.threads.unwrap_or(cores.try_into()?));
+    let (most_threads, mut kinds) = (thread_counts[thread_counts.len() - 1], &KINDS[..]);
+    if !(args.all || args.output.is_json() || args.output.has_charts()) {
+        kinds = &[Kind::Plain];
+        thread_counts.retain(|threads| [1, most_threads].contains(threads));
+    }
+    let runs = LOADS.len() * ALGORITHMS.len() * kinds.len() * thread_counts.len();
     let each = Duration::from_millis(args.duration_ms) / runs as u32;
 
     let progress = ProgressBar::new(runs as u64).with_finish(ProgressFinish::AndClear);
-    let (mut results, mut sections) = (Vec::new(), Vec::new());
-    for (heading, policies) in LOADS {
-        let mut measurements = Vec::new();
-        for policy in policies {
-            let policy: Policy = policy.parse()?;
-            for kind in KINDS {
+    let mut results = Vec::new();
+    for (_, count, period) in LOADS {
+        for algorithm in ALGORITHMS {
+            let most = if algorithm == "sliding-window" { MAX_SLIDING_COUNT } else { count };
+            let policy = format!("{algorithm} {}/{period}", count.min(most)).parse()?;
+            for &kind in kinds {
                 for &threads in &thread_counts {
-                    measurements.push(measure(policy, kind, threads, each)?);
+                    results.push(measure(policy, kind, threads, each)?);
                     progress.inc(1);
                 }
             }
         }
-        sections.push(section(heading, &measurements, &thread_counts));
-        results.extend(measurements);
     }
     drop(progress);
 
-    let figures = Figures { debug_build, timer_overhead: timer_overhead(), results };
-    let notes = vec![
-        format!(
-            "Each row calls try_acquire for {} on a machine with {}.",
-            text::duration(each),
-            text::counted(cores as u64, "core")
-        ),
-        format!(
-            "Latencies are sampled, and include {} for reading the clock.",
-            text::duration(figures.timer_overhead)
-        ),
-        "Allowed is the most that the policy permits in the time that the row took. In a \
-         keyed row, each thread has a key of its own."
+    let (loads, timer_overhead) = (results.chunks(runs / LOADS.len()), timer_overhead());
+    let mut sections = summary::sections(&Vec::from_iter(loads.clone()), most_threads)?;
+    let legend = [
+        format!("Latencies include {} for reading the clock.", text::duration(timer_overhead)),
+        "Allowed is the most that the policy permits. A row that reaches it admits no faster."
             .into(),
+        "In a keyed row, each thread has a key of its own.".into(),
     ];
+    sections.extend(LOADS.iter().zip(loads).map(|((heading, ..), runs)| Section {
+        findings: legend.to_vec(),
+        is_for_page_only: !args.all,
+        ..section(heading, runs, &thread_counts)
+    }));
+    let (each, cores) = (text::duration(each), text::counted(cores as u64, "core"));
+    let notes =
+        vec![format!("Each speed is from {each} of try_acquire, on this machine's {cores}.")];
     let document = Document { title: "tickgate compare".into(), notes, warnings, sections };
-    args.output.deliver(&figures, &document)
+    args.output.deliver(&Figures { debug_build, timer_overhead, results }, &document)
 }
 
 /// 1, 2, 4 and so on, ending with `most`.
@@ -128,7 +107,7 @@ fn section(heading: &str, measurements: &[Measurement], thread_counts: &[u16]) -
     // Sixteen lines in one chart could not be told apart.
     let charts =
         KINDS.chunks(2).flat_map(|pair| charts(pair, measurements, thread_counts)).collect();
-    Section { heading: heading.into(), tables: vec![table], findings: Vec::new(), charts }
+    Section { heading: heading.into(), tables: vec![table], charts, ..Section::default() }
 }
 
 /// The first of the two `kinds` is drawn solid and the second dashed, in a colour for each algorithm.
@@ -137,7 +116,7 @@ fn charts(kinds: &[Kind], measurements: &[Measurement], thread_counts: &[u16]) -
     for (number, runs) in measurements.chunks(thread_counts.len()).enumerate() {
         let Some(last) = runs.last().filter(|last| kinds.contains(&last.limiter)) else { continue };
         let algorithm = last.policy.split(' ').next().unwrap_or_default();
-        let name = format!("{algorithm}, {}", last.limiter);
+        let name = format!("{algorithm}, {}", last.limiter.name());
         let ink =
             if last.limiter == kinds[0] { Ink::Solid } else { Ink::Dashed }(number / KINDS.len());
         let speeds = runs.iter().map(|run| run.decisions_per_s as f64);
@@ -167,7 +146,7 @@ fn charts(kinds: &[Kind], measurements: &[Measurement], thread_counts: &[u16]) -
 fn row(run: &Measurement) -> Vec<String> {
     vec![
         run.policy.clone(),
-        run.limiter.to_string(),
+        run.limiter.name(),
         run.threads.to_string(),
         text::rounded(run.decisions_per_s as f64),
         text::duration(run.p50),

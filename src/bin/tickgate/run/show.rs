@@ -15,12 +15,9 @@ pub(crate) const LEGEND: &str =
 pub(crate) fn section(heading: String, outcomes: &[&Outcome]) -> Section {
     let timelines = outcomes.iter().flat_map(|outcome| &outcome.charts).cloned();
     let shares = outcomes.iter().filter_map(|outcome| shares(outcome));
-    Section {
-        heading,
-        tables: [totals(outcomes)].into_iter().chain(shares).chain(most_denied(outcomes)).collect(),
-        findings: Vec::new(),
-        charts: timelines.chain(delays(outcomes)).collect(),
-    }
+    let tables = [totals(outcomes)].into_iter().chain(shares).chain(most_denied(outcomes));
+    let charts = timelines.chain(delays(outcomes)).collect();
+    Section { heading, tables: tables.collect(), charts, ..Section::default() }
 }
 
 fn shares(outcome: &Outcome) -> Option<Table> {

@@ -7,8 +7,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use tickgate::{Algorithm, Policy};
 
-use self::traffic::Scale;
-pub(crate) use self::traffic::Traffic;
+pub(crate) use self::traffic::{Scale, Traffic};
 use crate::{
     args::SimulateArgs,
     given::GivenPolicy,

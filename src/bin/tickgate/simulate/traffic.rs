@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use fastrand::Rng;
 use serde::Serialize;
-use tickgate::Policy;
+use tickgate::{Limiter, ManualClock, Policy, WindowStart};
 
 use crate::{
     trace::{Trace, TraceBuilder},
@@ -30,17 +30,20 @@ pub(crate) enum Traffic {
 
 /// The size of the traffic, taken from a policy.
 #[derive(Clone, Copy)]
-pub(super) struct Scale {
+pub(crate) struct Scale {
     pub(super) policy: Policy,
     period: Duration,
     /// The requests that the rate yields in a period, and at least 1.
     per_period: f64,
+    /// The wall time at which the traffic starts.
+    zero: Duration,
 }
 
 impl Scale {
     /// From the first policy that has a rate.
-    pub(super) fn of(mut policies: impl Iterator<Item = Policy>) -> Result<Self> {
+    pub(crate) fn of(mut policies: impl Iterator<Item = Policy> + Clone) -> Result<Self> {
         let (policy, rate) = policies
+            .clone()
             .find_map(|policy| Some((policy, policy.rate()?)))
             .context("the traffic is scaled to a rate: add a policy such as `100/s`")?;
         let per_period = rate.units_in(rate.period()).max(1);
@@ -49,8 +52,20 @@ impl Scale {
             "`{policy}` is too large to simulate: scale its count and limit down to {}",
             text::count(MAX_UNITS)
         );
-        Ok(Self { policy, period: rate.period(), per_period: per_period as f64 })
+        let zero = policies.find_map(|it| wait_for_edge(it, rate.period())).unwrap_or_default();
+        Ok(Self { policy, period: rate.period(), per_period: per_period as f64, zero })
     }
+}
+
+/// From the wall time `now` to a calendar window's next edge. Traffic that starts so late meets that edge
+/// after `now`, as it does the edge of a window that starts with it.
+fn wait_for_edge(policy: Policy, now: Duration) -> Option<Duration> {
+    policy.window_start().filter(|it| matches!(it, WindowStart::Utc | WindowStart::Date(_)))?;
+    let clock = ManualClock::new();
+    clock.set(now);
+    let limiter = Limiter::with_clock(policy, clock);
+    limiter.try_acquire_n(policy.limit()).ok()?;
+    limiter.try_acquire().err()?.retry_after()
 }
 
 impl Traffic {
@@ -71,8 +86,9 @@ impl Traffic {
     }
 
     /// The same seed gives the same trace, whichever other patterns run.
-    pub(super) fn generate(self, scale: Scale, seed: u64) -> Result<Trace> {
-        let mut script = Script { scale, rng: Rng::with_seed(seed), trace: TraceBuilder::new() };
+    pub(crate) fn generate(self, scale: Scale, seed: u64) -> Result<Trace> {
+        let mut script =
+            Script { scale, rng: Rng::with_seed(seed), trace: TraceBuilder::default() };
         let (rate, limit) = (scale.per_period, scale.policy.limit() as f64);
         let periods = match self {
             Self::SteadyOverload => {
@@ -100,7 +116,7 @@ impl Traffic {
                 PERIODS
             }
         };
-        Ok(script.trace.build(0, scale.period.mul_f64(periods)))
+        Ok(script.trace.build(scale.zero.as_nanos() as i64, scale.period.mul_f64(periods)))
     }
 }
 
@@ -113,7 +129,7 @@ struct Script {
 impl Script {
     fn request(&mut self, periods: f64, key: Option<&str>) -> Result<()> {
         let nanos = self.scale.period.as_nanos() as f64 * periods;
-        self.trace.push(nanos.round() as i64, key, None)
+        self.trace.push(self.scale.zero.as_nanos() as i64 + nanos.round() as i64, key, None)
     }
 
     fn evenly(&mut self, requests: f64, during: Range<f64>) -> Result<()> {

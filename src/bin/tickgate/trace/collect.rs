@@ -11,17 +11,19 @@ use super::{
     limits,
     lines::Line,
     number,
-    rows::{Cells, Place},
-    time::Times,
+    rows::{Cells, Place, Unread},
+    time::{TimeUnit, Times},
 };
-use crate::view::text::{self, excerpt};
+use crate::view::text::{self, excerpt, quoted};
 
 /// A file by its index, and a line in it.
 type Position = (usize, u64);
 
+#[derive(Default)]
 pub(super) struct Collector<'a> {
     sources: &'a [Source],
-    options: &'a Options,
+    skips_bad_lines: bool,
+    time_unit: Option<TimeUnit>,
     file: usize,
     is_log: bool,
     has_log: bool,
@@ -33,6 +35,7 @@ pub(super) struct Collector<'a> {
     titles: Skipped,
     bad_lines: Skipped,
     cut_lines: Skipped,
+    messages: Skipped,
     warnings: Vec<String>,
     /// The extreme times as they were first read.
     earliest: (Stamp, Position),
@@ -40,6 +43,7 @@ pub(super) struct Collector<'a> {
 }
 
 /// The requests as one view has them.
+#[derive(Default)]
 struct Collected {
     builder: TraceBuilder,
     /// That of the row at hand.
@@ -50,30 +54,16 @@ struct Collected {
 }
 
 impl<'a> Collector<'a> {
-    pub(super) fn new(sources: &'a [Source], options: &'a Options) -> Self {
-        let view = |_| Collected {
-            builder: TraceBuilder::new(),
-            cost: None,
-            is_by_client: false,
-            keyless: 0,
-            unforwarded: 0,
-        };
+    pub(super) fn new(sources: &'a [Source], options: &Options) -> Self {
         Self {
             sources,
-            options,
-            file: 0,
-            is_log: false,
-            has_log: false,
-            layouts: Vec::new(),
-            views: options.views.iter().map(view).collect(),
-            times: Times::new(None, options.date_order),
-            first: None,
-            titles: Skipped::default(),
-            bad_lines: Skipped::default(),
-            cut_lines: Skipped::default(),
-            warnings: Vec::new(),
+            skips_bad_lines: options.skip_bad_lines,
+            time_unit: options.time_unit,
+            views: options.views.iter().map(|_| Collected::default()).collect(),
+            times: Times::new(options.date_order),
             earliest: (Stamp::MAX, (0, 0)),
             latest: (Stamp::MIN, (0, 0)),
+            ..Self::default()
         }
     }
 
@@ -82,23 +72,20 @@ impl<'a> Collector<'a> {
         file: usize,
         layout: &Layout,
         chosen: &Chosen,
-        titles: &[Line],
+        head: &[Line],
     ) {
         (self.file, self.is_log) = (file, !layout.format.names().is_empty());
-        self.has_log |= self.is_log;
-        let named_unit =
-            columns::split_unit(&chosen.columns[chosen.time].name).map(|(_, unit)| unit);
-        self.times.unit = self.options.time_unit.or(named_unit);
-        for line in titles {
-            self.titles.add((file, line.number), || {
-                format!("`{}`", excerpt(&String::from_utf8_lossy(&line.text)))
-            });
+        self.has_log |= self.is_log || chosen.mark.is_some();
+        let named_unit = columns::split_unit(&chosen.columns[0].name).map(|(_, unit)| unit);
+        self.times.unit = self.time_unit.or(named_unit);
+        for line in &head[..layout.title_lines] {
+            self.titles.add((file, line.number), || format!("`{}`", quoted(&line.text)));
         }
         for (view, (keys, _)) in self.views.iter_mut().zip(&chosen.views) {
             view.is_by_client |=
                 chosen.columns[keys.clone()].iter().any(|key| key.part.is_client());
         }
-        let described = format!("{}, {chosen}", layout.format_name);
+        let described = format!("{}, {chosen}", layout.name);
         if !self.layouts.contains(&described) {
             self.layouts.push(described);
         }
@@ -115,24 +102,29 @@ impl<'a> Collector<'a> {
         &mut self,
         chosen: &Chosen,
         Place { line, is_cut }: Place,
-        cells: Result<Cells<'_>>,
+        cells: Result<Cells<'_>, Unread>,
     ) -> Result<()> {
         let position = (self.file, line);
         let (stamp, cells) = match cells.and_then(|cells| Ok((self.parse(chosen, cells)?, cells))) {
             Ok(read) => read,
-            Err(problem) if is_cut || self.options.skip_bad_lines => {
+            Err(Unread::Message(start)) => {
+                self.messages.add(position, || format!("`{start}`"));
+                return Ok(());
+            }
+            Err(Unread::Bad(problem)) if is_cut || self.skips_bad_lines => {
                 let skipped = if is_cut { &mut self.cut_lines } else { &mut self.bad_lines };
                 skipped.add(position, || format!("{problem:#}"));
                 return Ok(());
             }
-            Err(problem) => bail!("line {line}: {problem:#} (--skip-bad-lines skips such lines)"),
+            Err(Unread::Bad(why)) => {
+                bail!("line {line}: {why:#} (--skip-bad-lines skips such lines)")
+            }
         };
         // People leave out a table's last line end, and servers do not.
         if is_cut && self.is_log {
-            self.warn(
-                self.file,
-                format!("line {line} has no end, so it may be cut off: it was read as it is"),
-            );
+            let warning =
+                format!("line {line} has no end, so it may be cut off: it was read as it is");
+            self.warn(self.file, warning);
         }
         self.first.get_or_insert(position);
         self.earliest = self.earliest.min((stamp, position));
@@ -154,14 +146,14 @@ impl<'a> Collector<'a> {
                 sum.map(Some).context("the costs add up to more than 2^64 - 1")
             })?;
         }
+        let took = chosen.took.map_or(Ok(0), |(took, unit)| unit.duration(cells.get(took)))?;
         // The time is read last, because `Times` takes note of it and the row must then be kept.
-        let (row, time) = (self.views[0].builder.requests.len(), cells.get(chosen.time));
-        match chosen.date {
-            Some(date) if !time.is_empty() => {
-                self.times.read(&format!("{} {time}", cells.get(date)), row)
-            }
-            _ => self.times.read(time, row),
-        }
+        let (row, time) = (self.views[0].builder.requests.len(), cells.get(0));
+        let stamp = match chosen.date.filter(|_| !time.is_empty()) {
+            Some(date) => self.times.read(&format!("{} {time}", cells.get(date)), row),
+            None => self.times.read(time, row),
+        };
+        Ok(stamp?.saturating_sub(took))
     }
 
     fn name(&self, (file, line): Position) -> String {
@@ -182,11 +174,10 @@ impl<'a> Collector<'a> {
             self.skipped(&self.bad_lines, "that cannot be read"),
             self.skipped(&self.cut_lines, "with the end cut off"),
         ];
+        let messages = self.skipped(&self.messages, "with no request");
         let Some(first) = self.first else {
-            bail!(
-                "it has no requests{}",
-                unread.iter().flatten().map(|why| format!(": {why}")).collect::<String>()
-            );
+            let reasons = unread.iter().chain([&messages]).flatten().map(|why| format!(": {why}"));
+            bail!("it has no requests{}", String::from_iter(reasons));
         };
         let mut warnings = Vec::from_iter(self.skipped(&self.titles, "above the table"));
         warnings.extend(unread.into_iter().flatten());
@@ -209,14 +200,12 @@ impl<'a> Collector<'a> {
             limits::SPAN_YEARS
         );
         let values: String = self.views.iter().map(Collected::first_request).collect();
-        let notes = vec![
+        let (place, time) = (self.name(first), text::stamp(requests[0].stamp));
+        let mut notes = vec![
             format!("Read as {}.", self.layouts.join("; and as ")),
-            format!(
-                "The first request, in {}, has the time {}{values}.",
-                self.name(first),
-                text::stamp(requests[0].stamp)
-            ),
+            format!("The first request, in {place}, has the time {time}{values}."),
         ];
+        notes.extend(messages.map(|skipped| format!("The reader {skipped}.")));
         Ok(Reading {
             traces: self.views.into_iter().map(|view| view.builder.build(zero, span)).collect(),
             notes,

@@ -2,11 +2,12 @@
 
 use std::{fmt, ops::Range};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::{
     Options,
     format::Fields,
+    known::SERVERS,
     part::{self, ALIASES, Part},
     pattern::Slot,
     time::{self, TimeUnit},
@@ -14,18 +15,9 @@ use super::{
 use crate::view::text::excerpt;
 
 /// The usual names of a time column, the most certain first, as [`simplified`] writes them.
-const TIME_NAMES: [&str; 10] = [
-    "timestamp",
-    "datetime",
-    "ts",
-    "time",
-    "epoch",
-    "date",
-    "t",
-    "msec",
-    "timeiso8601",
-    "timelocal",
-];
+const TIME_NAMES: &str = "timestamp datetime ts time epoch date t msec timeiso8601 timelocal";
+/// A time with one of these in its name may be the request's start, where the usual one is its end.
+const START_WORDS: [&str; 4] = ["start", "begin", "receiv", "arriv"];
 const UNIT_NAMES: [(TimeUnit, &[&str]); 4] = [
     (TimeUnit::Ms, &["ms", "millis", "milliseconds"]),
     (TimeUnit::Us, &["us", "µs", "micros", "microseconds"]),
@@ -42,33 +34,29 @@ pub(super) struct Column {
     pub(super) part: Part,
 }
 
-/// The columns that are read, and what each is for, by its index among them.
+/// The columns that are read, and what each is for, by its index among them. The first is the time.
 pub(super) struct Chosen {
     pub(super) columns: Vec<Column>,
-    pub(super) time: usize,
-    /// Where `time` is only the time of day.
+    /// Where the time is only that of the day.
     pub(super) date: Option<usize>,
+    /// Where the time is the response's end.
+    pub(super) took: Option<(usize, TimeUnit)>,
+    /// A field that every request has, and how it starts.
+    pub(super) mark: Option<(Slot, &'static str)>,
     /// For each view, the keys, of which the first that is not empty counts, and the costs, which add up.
     pub(super) views: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl fmt::Display for Chosen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = |range: Range<usize>| {
-            let names =
-                self.columns[range].iter().map(|column| format!("`{}`", excerpt(&column.name)));
-            names.collect::<Vec<_>>().join(" + ")
-        };
-        self.date
-            .iter()
-            .try_for_each(|&date| write!(f, "date from {}, ", names(date..date + 1)))?;
-        write!(f, "time from {}", names(self.time..self.time + 1))?;
+        let name = |index: usize| format!("`{}`", excerpt(&self.columns[index].name));
+        self.date.iter().try_for_each(|&date| write!(f, "date from {}, ", name(date)))?;
+        write!(f, "time from {}", name(0))?;
+        self.took.iter().try_for_each(|&(took, _)| write!(f, " less {}", name(took)))?;
         for (keys, costs) in &self.views {
-            if !keys.is_empty() {
-                write!(f, ", key from {}", names(keys.start..keys.start + 1))?;
-            }
+            keys.clone().take(1).try_for_each(|key| write!(f, ", key from {}", name(key)))?;
             if !costs.is_empty() {
-                write!(f, ", cost from {}", names(costs.clone()))?;
+                write!(f, ", cost from {}", Vec::from_iter(costs.clone().map(name)).join(" + "))?;
             }
         }
         Ok(())
@@ -97,7 +85,7 @@ impl Columns {
     }
 
     /// Those that repeat a field come last, so that they change no column's number.
-    pub(super) fn of_log(fields: &[String]) -> Self {
+    pub(super) fn of_log(fields: &[String], synonyms: &[(&str, &str)]) -> Self {
         let (mut all, mut last) = (Vec::new(), Vec::new());
         for (slot, field) in fields.iter().enumerate() {
             let itself = [(field.as_str(), Part::Whole)];
@@ -110,7 +98,16 @@ impl Columns {
         // A field of its own name comes before a part of another.
         all.retain(|column| column.name == fields[column.slot] || !fields.contains(&column.name));
         all.append(&mut last);
-        let columns = Self { sample: vec![String::new(); all.len()], all, client: None };
+        let mut columns = Self { all, sample: Vec::new(), client: None };
+        for &(own, usual) in synonyms {
+            let Some(slot) = fields.iter().position(|field| is_named(field, own)) else { continue };
+            for &(name, part) in part::columns_of(usual).unwrap_or_default() {
+                if columns.find(name).is_err() {
+                    columns.all.push(Column { name: name.into(), slot, part });
+                }
+            }
+        }
+        columns.sample.resize(columns.all.len(), String::new());
         Self { client: columns.find("client").ok(), ..columns }
     }
 
@@ -133,19 +130,26 @@ impl Columns {
 
     /// Whether a column that is named for the time has one, or else any column has a date.
     pub(super) fn has_time(&self, options: &Options) -> bool {
-        let named = self.matching(|index| names_the_time(&self.all[index].name, options));
+        let named = self.matching(|name, _| names_the_time(name, options));
         named.iter().any(|&index| time::is_possible(self.value(index)))
             || (named.is_empty() && self.sample.iter().any(|value| time::is_evident(value)))
     }
 
     pub(super) fn choose(&self, options: &Options) -> Result<Chosen> {
-        let time = match &options.time {
-            Some(name) => self.index_of(name)?,
-            None => self.guess_time()?,
+        let named = |name: &str| self.all.iter().position(|column| is_named(&column.name, name));
+        let server = SERVERS.iter().find(|it| it.columns.iter().all(|name| named(name).is_some()));
+        let (time, took) = match (&options.time, server) {
+            (Some(name), _) => (self.index_of(name)?, None),
+            (None, Some(server)) => (self.index_of(server.columns[0])?, server.took),
+            (None, None) => (self.guess_time()?, None),
         };
+        let took = took.and_then(|(name, unit)| Some((named(name)?, unit)));
+        let mark = server.and_then(|server| server.mark);
+        let mark = mark.and_then(|(name, start)| Some((self.all[named(name)?].slot, start)));
         let date = self.date_for(time);
-        let mut columns: Vec<_> =
-            [time].into_iter().chain(date).map(|index| self.all[index].clone()).collect();
+        let times = [time].into_iter().chain(date).chain(took.map(|(index, _)| index));
+        let mut columns: Vec<_> = times.map(|index| self.all[index].clone()).collect();
+        let took = took.map(|(_, unit)| (columns.len() - 1, unit));
         let mut add = |more: Option<Result<Vec<Column>>>| {
             let start = columns.len();
             columns.extend(more.transpose()?.unwrap_or_default());
@@ -156,7 +160,7 @@ impl Columns {
             Ok((keys, add(view.cost.as_deref().map(|sum| self.costs(sum)))?))
         });
         let views = views.collect::<Result<_>>()?;
-        Ok(Chosen { columns, time: 0, date: date.map(|_| 1), views })
+        Ok(Chosen { columns, date: date.map(|_| 1), took, mark, views })
     }
 
     /// A request that has no forwarded address came from its client directly.
@@ -179,54 +183,60 @@ impl Columns {
 
     /// As [`Columns::index_of`], else by what a server calls it.
     fn find(&self, wanted: &str) -> Result<Column> {
-        let by_alias = || {
-            let (_, part, aliases) =
-                ALIASES.into_iter().find(|(name, ..)| is_named(name, wanted))?;
-            let has = |column: &Column, alias: &str| {
-                is_named(&column.name, alias)
-                    || column.name.rsplit('.').take(1).any(|leaf| is_named(leaf, alias))
-            };
-            let found = aliases
-                .iter()
-                .find_map(|alias| self.all.iter().find(|column| has(column, alias)))?;
-            Some(Column { part, ..found.clone() })
-        };
         let is_own_name = self.all.iter().any(|column| is_named(&column.name, wanted));
-        match by_alias().filter(|_| !is_own_name) {
-            Some(column) => Ok(column),
-            None => Ok(self.all[self.index_of(wanted)?].clone()),
+        let usual = ALIASES.into_iter().find(|(name, ..)| !is_own_name && is_named(name, wanted));
+        let (_, part, aliases) = usual.unwrap_or(("", Part::Whole, ""));
+        for alias in aliases.split_whitespace() {
+            let mut found = self.matching(|name, _| is_named(name, alias));
+            if found.is_empty() {
+                found =
+                    self.matching(|name, _| name.rsplit('.').take(1).any(|it| is_named(it, alias)));
+            }
+            ensure!(found.len() < 2, "`{wanted}` may be any of {}: name one", self.list(found));
+            if let [index] = found[..] {
+                return Ok(Column { part, ..self.all[index].clone() });
+            }
         }
+        Ok(self.all[self.index_of(wanted)?].clone())
     }
 
     /// By its exact name, else by its name however it is written, else by its number.
     fn index_of(&self, wanted: &str) -> Result<usize> {
-        let mut found = self.matching(|index| self.all[index].name == wanted);
+        let mut found = self.matching(|name, _| name == wanted);
         if found.is_empty() {
-            found = self.matching(|index| is_named(&self.all[index].name, wanted));
+            found = self.matching(|name, _| is_named(name, wanted));
         }
-        let wanted_text = excerpt(wanted);
+        let (shown, all) = (excerpt(wanted), 0..self.all.len());
         match (found.as_slice(), wanted.parse::<usize>()) {
             (&[index], _) => Ok(index),
             ([], Ok(number)) if (1..=self.all.len()).contains(&number) => Ok(number - 1),
-            ([], _) => bail!("there is no column `{wanted_text}`: the columns are {}", self.list()),
-            _ => bail!("several columns are named `{wanted_text}`: give its number, from 1"),
+            ([], _) => bail!("there is no column `{shown}`: the columns are {}", self.list(all)),
+            _ => bail!("several columns are named `{shown}`: give its number, from 1"),
         }
     }
 
     fn guess_time(&self) -> Result<usize> {
-        let evident = self.matching(|index| time::is_evident(self.value(index)));
+        let evident = self.matching(|_, value| time::is_evident(value));
         // A column called `time` may be a duration, beside another that holds the date.
         let named = (0..self.all.len())
             .filter_map(|index| Some((time_name_rank(&self.all[index].name)?, index)))
             .min();
+        let has_rival = |chosen: usize| {
+            let others = evident.iter().filter(|&&other| other != chosen);
+            let mut names = others.map(|&other| simplified(&self.all[other].name));
+            names.any(|name| START_WORDS.iter().any(|word| name.contains(word)))
+        };
         match (named, evident.as_slice()) {
+            (Some((_, index)), _) if evident.contains(&index) && has_rival(index) => {
+                bail!("a request may start at any of {}: pass --time with one", self.list(evident))
+            }
             (Some((_, index)), others) if others.is_empty() || others.contains(&index) => Ok(index),
             (Some((_, index)), _) if self.date_for(index).is_some() => Ok(index),
             (None, &[index]) => Ok(self.clock_for(index).unwrap_or(index)),
             (None, _) if self.all.len() == 1 => Ok(0),
             _ => bail!(
                 "cannot tell which column has the time: pass --time with one of {}",
-                self.list()
+                self.list(0..self.all.len())
             ),
         }
     }
@@ -250,14 +260,17 @@ impl Columns {
         self.sample.get(index).map_or("", String::as_str)
     }
 
-    fn matching(&self, test: impl Fn(usize) -> bool) -> Vec<usize> {
-        (0..self.all.len()).filter(|&index| test(index)).collect()
+    /// `test` takes a column's name and its first value.
+    fn matching(&self, test: impl Fn(&str, &str) -> bool) -> Vec<usize> {
+        (0..self.all.len())
+            .filter(|&index| test(&self.all[index].name, self.value(index)))
+            .collect()
     }
 
-    fn list(&self) -> String {
-        let names = self.all.iter().take(LISTED_NAMES).map(|it| format!("`{}`", excerpt(&it.name)));
-        let more = if self.all.len() > LISTED_NAMES { " and more" } else { "" };
-        names.collect::<Vec<_>>().join(", ") + more
+    fn list(&self, indices: impl IntoIterator<Item = usize>) -> String {
+        let mut names = indices.into_iter().map(|it| format!("`{}`", excerpt(&self.all[it].name)));
+        let listed = Vec::from_iter(names.by_ref().take(LISTED_NAMES)).join(", ");
+        listed + names.next().map_or("", |_| " and more")
     }
 }
 
@@ -281,7 +294,7 @@ pub(super) fn names_the_time(name: &str, options: &Options) -> bool {
 
 fn time_name_rank(name: &str) -> Option<usize> {
     let name = simplified(split_unit(name).map_or(name, |(name, _)| name));
-    TIME_NAMES.iter().position(|&usual| usual == name)
+    TIME_NAMES.split(' ').position(|usual| usual == name)
 }
 
 /// Takes `time_ms` or `Time (ms)` apart.

@@ -11,19 +11,8 @@ use jiff::{
 use super::Stamp;
 
 /// Dates that have one meaning.
-const DATES: [&str; 11] = [
-    "%d/%b/%Y",
-    "%Y/%m/%d",
-    "%Y-%m-%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d-%b-%Y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-    "%a, %d %b %Y",
-];
+const DATES: &str = "%d/%b/%Y|%Y/%m/%d|%Y-%m-%d|%Y.%m.%d|%d.%m.%Y|%d-%b-%Y|%d %b %Y|%d %B %Y|\
+                     %b %d, %Y|%B %d, %Y|%a, %d %b %Y|%a %b %d %H:%M:%S %Y";
 const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
 const TIMES_12_HOURS: [&str; 2] = ["%I:%M:%S%.f %p", "%I:%M %p"];
@@ -50,7 +39,8 @@ impl Dates {
         }
         self.last = None;
         iso(text).or_else(|| {
-            let (date, stamp) = first_match(&DATES, text)?;
+            let (date, stamp) =
+                DATES.split('|').find_map(|date| Some((date, spelled(date, text)?)))?;
             self.last = Some(date);
             Some(stamp)
         })
@@ -71,11 +61,7 @@ pub(super) fn in_order(order: DateOrder, text: &str) -> Option<Stamp> {
         DateOrder::DayFirst => &DAY_FIRST,
         DateOrder::MonthFirst => &MONTH_FIRST,
     };
-    first_match(dates, text).map(|(_, stamp)| stamp)
-}
-
-fn first_match(dates: &[&'static str], text: &str) -> Option<(&'static str, Stamp)> {
-    dates.iter().find_map(|&date| Some((date, spelled(date, text)?)))
+    dates.iter().find_map(|date| spelled(date, text))
 }
 
 fn iso(text: &str) -> Option<Stamp> {
@@ -90,14 +76,13 @@ fn iso(text: &str) -> Option<Stamp> {
 
 fn spelled(date_format: &str, text: &str) -> Option<Stamp> {
     let (date, rest) = prefix(date_format, text)?;
-    let date = date.to_date().ok()?;
     let rest = rest.trim_start_matches([' ', ':', ',', 'T', '@']);
     let (time, offset) = match rest {
-        "" => (Time::midnight(), Offset::UTC),
+        "" => (date.to_time().ok()?, Offset::UTC),
         _ if rest.contains(',') => time_of_day(&rest.replace(',', "."))?,
         _ => time_of_day(rest)?,
     };
-    stamp(date, time, offset)
+    stamp(date.to_date().ok()?, time, offset)
 }
 
 fn time_of_day(text: &str) -> Option<(Time, Offset)> {

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::{
     delimited::Splitter,
-    json, logfmt,
+    json,
+    named::Named,
     pattern::{Pattern, Slot},
 };
 
@@ -35,20 +36,18 @@ impl Wrapper {
     }
 }
 
-#[derive(Clone)]
 pub(super) enum Format {
     Delimited { splitter: Box<Splitter>, width: usize },
     Json(Vec<json::Path>),
-    Logfmt(Vec<String>),
+    Named(Named),
     Pattern(Pattern),
-    W3c(Pattern),
 }
 
 /// The fields of one line.
 pub(super) enum Fields<'a> {
     Delimited(&'a Splitter),
     Json(json::Object<'a>, &'a [json::Path]),
-    Logfmt(&'a [u8], &'a [String]),
+    Named(&'a [u8], &'a Named),
     Pattern(&'a [u8], &'a Pattern),
 }
 
@@ -57,22 +56,8 @@ impl Format {
     pub(super) fn names(&self) -> &[String] {
         match self {
             Self::Delimited { .. } | Self::Json(_) => &[],
-            Self::Logfmt(names)
-            | Self::Pattern(Pattern { names, .. })
-            | Self::W3c(Pattern { names, .. }) => names,
+            Self::Named(Named { names, .. }) | Self::Pattern(Pattern { names, .. }) => names,
         }
-    }
-
-    /// Returns whether `line` is a directive and no request. A server that restarts may change its fields.
-    pub(super) fn obeys(&mut self, line: &[u8]) -> Result<bool> {
-        let Self::W3c(pattern) = self else { return Ok(false) };
-        if let Some(names) = line.strip_prefix(b"#Fields:").filter(|names| !names.contains(&b',')) {
-            let names = String::from_utf8_lossy(names);
-            let fields: Vec<_> =
-                names.split_whitespace().map(|name| format!("${{{name}}}")).collect();
-            pattern.respell(&[&fields.join(" ")])?;
-        }
-        Ok(line.starts_with(b"#"))
     }
 
     /// A delimited row may span lines, so its splitter must have been given it.
@@ -83,11 +68,8 @@ impl Format {
                 Fields::Delimited(splitter)
             }
             Self::Json(paths) => Fields::Json(json::Object::parse(line)?, paths),
-            Self::Logfmt(names) => {
-                ensure!(logfmt::starts_pair(line), MISFIT);
-                Fields::Logfmt(line, names)
-            }
-            Self::Pattern(pattern) | Self::W3c(pattern) => {
+            Self::Named(log) => log.check(line).map(|()| Fields::Named(line, log))?,
+            Self::Pattern(pattern) => {
                 ensure!(pattern.split(line), MISFIT);
                 Fields::Pattern(line, pattern)
             }
@@ -108,7 +90,7 @@ impl<'a> Fields<'a> {
                 Cow::Borrowed(text) => text.as_bytes().into(),
                 Cow::Owned(text) => text.into_bytes().into(),
             },
-            Self::Logfmt(line, names) => logfmt::get(line, &names[slot]).into(),
+            Self::Named(line, log) => log.get(line, slot).into(),
             Self::Pattern(line, pattern) => line[pattern.span(slot)].into(),
         })
     }

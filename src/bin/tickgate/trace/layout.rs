@@ -10,88 +10,89 @@ use super::{
     delimited::{Separator, Splitter},
     format::{Format, Wrapper},
     lines::Line,
-    logs::Found,
+    pattern::Pattern,
     time,
 };
-use crate::view::text::excerpt;
+use crate::view::text::quoted;
 
 /// How many lines are searched.
 pub(super) const HEAD_LINES: usize = 64;
 
+/// One way to read a file.
 pub(super) struct Layout {
     /// The outermost first.
     pub(super) wrappers: Vec<Wrapper>,
     pub(super) format: Format,
-    pub(super) format_name: String,
+    pub(super) name: String,
     pub(super) columns: Columns,
+    /// How every request starts, in a log that has other messages too.
+    pub(super) request_start: Option<Pattern>,
+    /// The sum of [`Columns::fit`] over the first lines.
+    pub(super) score: usize,
     /// How many of the first lines are a title.
     pub(super) title_lines: usize,
-    /// How many are a title or the header.
-    pub(super) lines_before_data: usize,
-}
-
-/// A format with no header has no title either, so any line above is a bad line.
-impl From<Found> for Layout {
-    fn from(Found { wrappers, format, name, columns, .. }: Found) -> Self {
-        Self { wrappers, format, format_name: name, columns, title_lines: 0, lines_before_data: 0 }
-    }
+    /// The index of the first that is neither a title nor the header.
+    pub(super) data: usize,
 }
 
 impl Layout {
+    /// A format with no header has no title either, so any line above is a bad line.
+    pub(super) fn new(name: &str, format: Format, columns: Columns) -> Self {
+        let (name, wrappers, request_start) = (name.into(), Vec::new(), None);
+        Self { wrappers, format, name, columns, request_start, score: 0, title_lines: 0, data: 0 }
+    }
+
+    /// Whether a line that does not fit is the server's own. One that names HTTP may be another's request.
+    pub(super) fn is_message(&mut self, line: &[u8]) -> bool {
+        self.request_start.as_mut().is_some_and(|start| !start.split(line))
+            && memchr::memmem::find(line, b" HTTP/").is_none()
+    }
+
     /// `head` has lines, and none is blank. Those of an array are its elements.
     pub(super) fn find(head: &[Line], is_array: bool, options: &Options) -> Result<Self> {
-        let first = || {
-            format!(
-                "line {}, `{}`",
-                head[0].number,
-                excerpt(&String::from_utf8_lossy(&head[0].text))
-            )
-        };
+        let first = format!("line {}, `{}`", head[0].number, quoted(&head[0].text));
         if let Some(mut layout) = Self::by_any_line(head, options)? {
             if is_array {
-                layout.format_name = layout.format_name.replace("JSON Lines", "a JSON array");
+                layout.name = layout.name.replace("JSON Lines", "a JSON array");
             }
             return Ok(layout);
         }
-        ensure!(options.pattern.is_none(), "the pattern matches no line near {}", first());
+        ensure!(options.pattern.is_none(), "the pattern matches no line near {first}");
         let table = Self::unnamed_table(head, options)?;
         ensure!(
             table.is_some() || !head.iter().any(|line| line.text.contains(&0)),
             "it is not text: save it as CSV in UTF-8, and compress it with gzip only"
         );
-        table.with_context(|| {
-            format!(
-                "no time was found near {}: a trace is CSV, JSON or a known log, or has a --pattern",
-                first()
-            )
-        })
+        let fix = "a trace is CSV, JSON or a known log, or has a --pattern";
+        table.with_context(|| format!("no time was found near {first}: {fix}"))
     }
 
     /// A log may start with lines of another kind, so the search goes on until most lines are read.
     fn by_any_line(head: &[Line], options: &Options) -> Result<Option<Self>> {
         let lines: Vec<_> = head.iter().map(|line| Cow::from(&line.text)).collect();
         let guesses = options.pattern.is_none();
-        if let Some(found) = guesses.then(|| Found::w3c(&lines)).flatten() {
-            return Ok(Some(found.into()));
+        if let Some(found) = guesses.then(|| Self::headed(&lines)).flatten() {
+            return Ok(Some(found));
         }
-        let (mut objects, mut log) = (None::<Found>, None::<Found>);
+        let reads_most = |log: &Self| 2 * log.score > Columns::BEST_FIT * lines.len();
+        let (mut objects, mut log) = (None::<Self>, None::<Self>);
         for index in 0..head.len() {
+            let next = Self::log(&lines[index..], options);
             if guesses && objects.is_none() {
-                objects = Found::json(&lines[index..]);
-                let is_enough = |found: &mut Found| {
+                objects = Self::json(&lines[index..]);
+                // Around a log, the objects have the collector's time, and hold other messages too.
+                let wraps_log = next.as_ref().is_some_and(reads_most) && !options.names_a_column();
+                let is_enough = |found: &mut Self| {
                     log.as_ref().is_none_or(|log| log.score < found.score)
                         && found.columns.choose(options).is_ok()
                 };
-                if let Some(found) = objects.take_if(is_enough) {
-                    return Ok(Some(found.into()));
+                if !wraps_log && let Some(found) = objects.take_if(is_enough) {
+                    return Ok(Some(found));
                 }
             }
-            log = log
-                .into_iter()
-                .chain(Found::log(&lines[index..], options))
-                .min_by_key(|it| Reverse(it.score));
+            log = log.into_iter().chain(next).min_by_key(|it| Reverse(it.score));
             match &log {
-                Some(log) if 2 * log.score > Columns::BEST_FIT * lines.len() => break,
+                Some(log) if reads_most(log) => break,
                 None if guesses && objects.is_none() => {
                     if let Some(table) = Self::named_table(head, index, options) {
                         return Ok(Some(table));
@@ -104,7 +105,7 @@ impl Layout {
                 _ => {}
             }
         }
-        Ok(log.or(objects).map(Self::from))
+        Ok(log.or(objects))
     }
 
     /// A table whose header is at `index` and calls a column by a name for the time.
@@ -162,17 +163,13 @@ impl Layout {
         let numbers = || (1..=sample.len()).map(|number| number.to_string()).collect();
         let names = header.and_then(fields).unwrap_or_else(numbers);
         let width = names.len();
-        Self {
-            wrappers: Vec::new(),
-            format: Format::Delimited { splitter: Box::new(Splitter::new(separator)), width },
-            format_name: match width {
-                1 => "one column".into(),
-                _ => format!("columns separated by {}", separator.plural),
-            },
-            columns: Columns::of_table(names, sample),
-            title_lines: header.unwrap_or(data),
-            lines_before_data: data,
-        }
+        let format = Format::Delimited { splitter: Box::new(Splitter::new(separator)), width };
+        let name = match width {
+            1 => "one column".into(),
+            _ => format!("columns separated by {}", separator.plural),
+        };
+        let table = Self::new(&name, format, Columns::of_table(names, sample));
+        Self { title_lines: header.unwrap_or(data), data, ..table }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The log formats that are known, what may be wrapped around their lines, and which of them a file has.
+//! Which of the known log formats a file has, and what is wrapped around its lines.
 
 use std::{borrow::Cow, cmp::Reverse};
 
@@ -6,101 +6,22 @@ use super::{
     Options,
     columns::Columns,
     format::{Format, Wrapper},
-    json, logfmt,
+    json,
+    known::{FORMATS, GREP, HEADED, Known, MEMBERS, PAIRED, PREFIXES, SelfNamed},
+    layout::Layout,
+    named::Named,
     pattern::Pattern,
 };
 
-/// A name, and the patterns of its spellings.
-type Known = (&'static str, &'static [&'static str]);
-
-/// The more particular come first. `part.rs` says what `$who`, `$peer`, `$hops` and `$request` hold.
-const FORMATS: [Known; 6] = [
-    (
-        "an HAProxy log",
-        &[
-            r#"$peer [$time] $frontend $backend/$server $number/$number/$number/$number/$number $status $bytes $? $_ $_ $_ $_ $_ $forwarded"$request""#,
-            "$peer [$time] $frontend $backend/$server $number/$number/$number $bytes $word",
-        ],
-    ),
-    (
-        "an Istio log",
-        &[
-            r#"[$time] "$request" $status $_ "$_" $number $bytes $_ $_ "$forwarded" "$agent" "$_" "$host" "$_" $_ $_ $_ $peer"#,
-            r#"[$time] "$request" $status $_ "$_" "$_" $number $bytes $_ $_ "$forwarded" "$agent" "$_" "$host" "$_" $_ $_ $_ $peer"#,
-        ],
-    ),
-    (
-        "an Envoy log",
-        &[
-            r#"[$time] "$request" $status $word $number $bytes $number $number "$hops"$? "$agent" "$_" "$host""#,
-        ],
-    ),
-    (
-        "an AWS load balancer's log",
-        &[
-            // The first time is that of the response, so the request's replaces it.
-            r#"$word $time $word $peer $word $number $number $number $status $number $number $bytes "$request"$? "$agent" $_ $_ $_ "$_" "$host" "$_" $_ $time"#,
-        ],
-    ),
-    // Each of these two also matches the other's lines, one field off, so only the time tells them apart.
-    (
-        "an AWS classic load balancer's log",
-        &[
-            r#"$time $word $peer $word $number $number $number $status $number $number $bytes "$request"$? "$agent""#,
-        ],
-    ),
-    (
-        "an access log",
-        &[
-            r#"$who [$time] "$request" $status $bytes$? "$referer" "$agent" "$forwarded""#,
-            r#"$who [$time] $status "$request" $bytes$? "$referer" "$agent" "$forwarded""#,
-            // Older versions of ingress-nginx.
-            r#"$who [$_] - $_ [$time] "$request" $status $bytes$? "$referer" "$agent""#,
-            r#"$who [$time]$_"$request" $status $bytes$? "$referer" "$agent" "$forwarded""#,
-            r#"$who [$time]$_"$request" $_ $_"#,
-        ],
-    ),
-];
-
-const PREFIXES: [Known; 5] = [
-    ("a container's prefix", &["$word std$word $word $line"]),
-    (
-        "a syslog prefix",
-        &[
-            "$word $number $number:$number:$number $_: $line",
-            "$number-$number-${number}T$word $word $word: $line",
-            "<$number>1 $_ $_ $_ $_ $_ - $line",
-            "<$number>1 $_ $_ $_ $_ $_ [$_] $line",
-        ],
-    ),
-    ("kubectl's prefix", &["[pod/$word] $line"]),
-    ("Compose's prefix", &["$word | $line"]),
-    ("a timestamp", &["$number-$number-${number}T$word $line"]),
-];
-/// An address with a port, or of IPv6, looks like this too. So it counts only if it reads more.
-const GREP: Known = ("grep's prefix", &["$word:$line"]);
-/// Where Docker, journald and log shippers put a line in a JSON object.
-const MEMBERS: [&str; 3] = ["log", "MESSAGE", "message"];
 const MAX_WRAPPERS: usize = 4;
-
-/// One way to read a file's first lines.
-pub(super) struct Found {
-    /// The outermost first.
-    pub(super) wrappers: Vec<Wrapper>,
-    pub(super) format: Format,
-    pub(super) name: String,
-    pub(super) columns: Columns,
-    /// The sum of [`Columns::fit`] over the lines.
-    pub(super) score: usize,
-}
 
 type Text<'a> = Cow<'a, [u8]>;
 
-fn pattern((_, spellings): Known) -> Pattern {
+fn pattern(spellings: &[&str]) -> Pattern {
     Pattern::new(spellings).expect("the known patterns are valid")
 }
 
-impl Found {
+impl Layout {
     /// Of the ways to read the first of `lines`, the one that reads most of them all.
     pub(super) fn log(lines: &[Text<'_>], options: &Options) -> Option<Self> {
         Self::inside(0, lines, options)
@@ -116,25 +37,19 @@ impl Found {
             Some(Self { name: format!("{} {name}", found.name), ..found })
         };
         let behind = |known: Known| {
-            unwrapped(&format!("behind {}", known.0), Wrapper::Prefix(pattern(known)))
+            unwrapped(&format!("behind {}", known.0), Wrapper::Prefix(pattern(known.1)))
         };
         let in_member = |name: &'static str| {
             unwrapped(&format!("in the JSON member `{name}`"), Wrapper::Member(name))
         };
-        let plain = |name: &str, format| {
-            Self::new(name, format, lines).filter(|it| it.columns.has_time(options))
-        };
+        let has_time = |layout: &Self| layout.columns.has_time(options);
 
         let mut ways = Vec::new();
         if let Some(own) = &options.pattern {
-            ways.push(Self::new("the given pattern", Format::Pattern(own.clone()), lines));
-            ways.extend(
-                MEMBERS
-                    .map(in_member)
-                    .into_iter()
-                    .chain(PREFIXES.map(behind))
-                    .chain([behind(GREP)]),
-            );
+            let format = Format::Pattern(own.clone());
+            ways.push(Self::of_log("the given pattern", format, &[]).fitted(lines));
+            ways.extend(MEMBERS.map(in_member));
+            ways.extend(PREFIXES.map(behind));
         } else if json::starts_object(&lines[0]) {
             let objects = (depth > 0).then(|| Self::json(lines)).flatten();
             if objects.as_ref().is_some_and(|found| found.columns.choose(options).is_ok()) {
@@ -143,12 +58,12 @@ impl Found {
             return MEMBERS.into_iter().find_map(in_member).or(objects);
         } else {
             ways.extend(PREFIXES.map(behind));
-            ways.push(
-                logfmt::names(lines).and_then(|names| plain("logfmt", Format::Logfmt(names))),
+            ways.extend(
+                PAIRED.map(|row| Self::self_named(row, lines)?.fitted(lines).filter(has_time)),
             );
-            ways.extend(FORMATS.map(|known| plain(known.0, Format::Pattern(pattern(known)))));
-            ways.push(behind(GREP));
+            ways.extend(FORMATS.map(|row| Self::known(row).fitted(lines).filter(has_time)));
         }
+        ways.push(behind(GREP));
         ways.into_iter().flatten().min_by_key(|found| Reverse(found.score))
     }
 
@@ -160,25 +75,41 @@ impl Found {
         let score = objects.len() * Columns::BEST_FIT;
         let (paths, sample): (Vec<_>, _) = json::members(objects.into_iter()).into_iter().unzip();
         let columns = Columns::of_table(paths.iter().map(|path| path.join(".")).collect(), sample);
-        let name = "JSON Lines".into();
-        Some(Self { wrappers: Vec::new(), format: Format::Json(paths), name, columns, score })
+        Some(Self { score, ..Self::new("JSON Lines", Format::Json(paths), columns) })
     }
 
-    /// A log whose `#Fields:` line is its pattern.
-    pub(super) fn w3c(lines: &[Text<'_>]) -> Option<Self> {
-        let mut format = Format::W3c(Pattern::default());
-        lines.iter().find(|line| format.obeys(line).is_ok_and(|_| !format.names().is_empty()))?;
-        let rows: Vec<_> = lines.iter().filter(|line| !line.starts_with(b"#")).cloned().collect();
-        let name = "a W3C extended log";
-        (0..rows.len()).find_map(|first| Self::new(name, format.clone(), &rows[first..]))
+    /// A log that names its fields in a header.
+    pub(super) fn headed(lines: &[Text<'_>]) -> Option<Self> {
+        let mut layout = HEADED.into_iter().find_map(|row| Self::self_named(row, lines))?;
+        lines.iter().filter(|line| !line.starts_with(b"#")).for_each(|line| _ = layout.fit(line));
+        Some(layout)
     }
 
-    fn new(name: &str, mut format: Format, lines: &[Text<'_>]) -> Option<Self> {
-        format.split(&lines[0]).ok()?;
-        let (mut columns, mut score) = (Columns::of_log(format.names()), 0);
-        for line in lines {
-            score += format.split(line).map_or(0, |fields| columns.fit(&fields));
-        }
-        Some(Self { wrappers: Vec::new(), format, name: name.into(), columns, score })
+    fn self_named((name, naming, tabs, synonyms): SelfNamed, lines: &[Text<'_>]) -> Option<Self> {
+        Some(Self::of_log(name, Format::Named(Named::new(naming, tabs, lines)?), synonyms))
+    }
+
+    fn known((name, spellings): Known) -> Self {
+        let start = spellings.last().and_then(|last| last.strip_suffix("..."));
+        let whole = pattern(&spellings[..spellings.len() - usize::from(start.is_some())]);
+        let request_start = start.map(|start| pattern(&[start]));
+        Self { request_start, ..Self::of_log(name, Format::Pattern(whole), &[]) }
+    }
+
+    fn of_log(name: &str, format: Format, synonyms: &[(&str, &str)]) -> Self {
+        let columns = Columns::of_log(format.names(), synonyms);
+        Self::new(name, format, columns)
+    }
+
+    /// `None` unless the first of `lines` fits.
+    fn fitted(mut self, lines: &[Text<'_>]) -> Option<Self> {
+        self.score = self.fit(&lines[0])?;
+        self.score += lines[1..].iter().filter_map(|line| self.fit(line)).sum::<usize>();
+        Some(self)
+    }
+
+    fn fit(&mut self, line: &[u8]) -> Option<usize> {
+        let fit = self.format.split(line).ok().map(|fields| self.columns.fit(&fields));
+        fit.or_else(|| self.is_message(line).then_some(Columns::BEST_FIT))
     }
 }

@@ -11,11 +11,12 @@ mod date;
 mod delimited;
 mod format;
 mod json;
+mod known;
 mod layout;
 pub(crate) mod limits;
 mod lines;
-mod logfmt;
 mod logs;
+mod named;
 mod number;
 mod options;
 mod part;
@@ -69,11 +70,13 @@ pub(crate) struct TraceBuilder {
     key_bytes: usize,
 }
 
-impl TraceBuilder {
-    pub(crate) fn new() -> Self {
+impl Default for TraceBuilder {
+    fn default() -> Self {
         Self { requests: Vec::new(), costs: Vec::new(), keys: StringInterner::new(), key_bytes: 0 }
     }
+}
 
+impl TraceBuilder {
     pub(crate) fn push(
         &mut self,
         stamp: Stamp,

@@ -1,9 +1,9 @@
 //! What a column takes from its field, so that a name means the same in every format.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 
 use super::client::{self, Who};
-use crate::view::text::excerpt;
+use crate::view::text::quoted;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Part {
@@ -42,48 +42,27 @@ pub(super) fn columns_of(field: &str) -> Option<&'static [(&'static str, Part)]>
     })
 }
 
-/// What servers call the usual columns, the most certain first, in letters and digits only.
-pub(super) const ALIASES: [(&str, Part, &[&str]); 9] = [
+/// What servers call the usual columns, the most certain first.
+pub(super) const ALIASES: [(&str, Part, &str); 9] = [
     (
         "client",
         Part::Client,
-        &[
-            "clientip",
-            "cip",
-            "remoteaddr",
-            "remoteip",
-            "clienthost",
-            "clientaddr",
-            "clientaddress",
-            "remoteaddress",
-            "downstreamremoteaddress",
-            "remotehost",
-            "sourceip",
-            "srcip",
-            "ip",
-        ],
+        "client_ip c-ip id.orig_h remote_addr remote_ip ClientAddr ClientHost client_address \
+         remote_address downstream_remote_address remote_host source_ip src_ip ip",
     ),
     (
         "forwarded",
         Part::FirstHop,
-        &[
-            "xforwardedfor",
-            "httpxforwardedfor",
-            "csxforwardedfor",
-            "forwardedfor",
-            "xff",
-            "fwd",
-            "xrealip",
-            "httpxrealip",
-        ],
+        "X-Forwarded-For http_x_forwarded_for cs(X-Forwarded-For) forwardedfor xff fwd X-Real-IP \
+         http_x_real_ip",
     ),
-    ("user", Part::Whole, &["remoteuser", "csusername"]),
-    ("method", Part::Whole, &["requestmethod", "csmethod"]),
-    ("path", Part::Target, &["csuristem", "csuri", "requesturi", "uri"]),
-    ("status", Part::Whole, &["scstatus", "responsecode"]),
-    ("bytes", Part::Bytes, &["bodybytessent", "bytessent", "scbytes"]),
-    ("referer", Part::Whole, &["httpreferer", "csreferer"]),
-    ("agent", Part::Whole, &["httpuseragent", "csuseragent", "useragent"]),
+    ("user", Part::Whole, "remote_user cs-username ClientUsername"),
+    ("method", Part::Whole, "request_method cs-method ClientRequestMethod"),
+    ("path", Part::Target, "cs-uri-stem cs-uri request_uri uri RequestPath ClientRequestURI"),
+    ("status", Part::Whole, "sc-status response_code DownstreamStatus EdgeResponseStatus"),
+    ("bytes", Part::Bytes, "body_bytes_sent bytes_sent sc-bytes DownstreamContentSize"),
+    ("referer", Part::Whole, "http_referer cs(Referer)"),
+    ("agent", Part::Whole, "http_user_agent cs(User-Agent) User-Agent ua"),
 ];
 
 impl Part {
@@ -106,10 +85,9 @@ impl Part {
             Self::Target => without_query(field),
             _ => field,
         };
-        let text = str::from_utf8(bytes).map(str::trim).map_err(|_| {
-            let text = excerpt(&String::from_utf8_lossy(bytes));
-            anyhow!("`{text}` is not UTF-8: save the file as UTF-8")
-        })?;
+        let text = str::from_utf8(bytes).map(str::trim).ok();
+        let text = text
+            .with_context(|| format!("`{}` is not UTF-8: save the file as UTF-8", quoted(bytes)))?;
         Ok(match self {
             Self::Client | Self::WhoClient => client::checked(text)?,
             Self::Peer => client::checked(client::without_port(text))?,

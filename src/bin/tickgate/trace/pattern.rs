@@ -74,16 +74,10 @@ impl FromStr for Pattern {
 impl Pattern {
     /// The first of the `spellings` that matches a line counts.
     pub(super) fn new(spellings: &[&str]) -> Result<Self> {
-        let mut pattern = Self::default();
-        pattern.respell(spellings)?;
-        Ok(pattern)
-    }
-
-    /// Each name keeps its slot.
-    pub(super) fn respell(&mut self, spellings: &[&str]) -> Result<()> {
-        self.spellings = spellings.iter().map(|text| self.compile(text)).collect::<Result<_>>()?;
-        self.spans = vec![0..0; self.names.len()];
-        Ok(())
+        let mut it = Self::default();
+        it.spellings = spellings.iter().map(|text| it.compile(text)).collect::<Result<_>>()?;
+        it.spans = vec![0..0; it.names.len()];
+        Ok(it)
     }
 
     fn compile(&mut self, text: &str) -> Result<Vec<Token>> {
@@ -249,9 +243,12 @@ fn spaces(text: &[u8]) -> usize {
     text.iter().take_while(|byte| is_space(byte)).count()
 }
 
-/// The length of the word that `text` starts with. In quotes, it may have spaces.
+/// The length of the word that `text` starts with. In quotes, it may have spaces and doubled quotes.
 pub(super) fn word(text: &[u8]) -> usize {
-    let quoted = text.strip_prefix(b"\"").and_then(quote).map_or(0, |inside| inside + 2);
+    let mut quoted = 0;
+    while let Some(inside) = text[quoted..].strip_prefix(b"\"").and_then(quote) {
+        quoted += inside + 2;
+    }
     quoted + text[quoted..].iter().take_while(|byte| !is_space(byte)).count()
 }
 

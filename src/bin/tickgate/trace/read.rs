@@ -62,8 +62,8 @@ fn read_file(
     }
     let mut layout = Layout::find(&head, lines.is_array, options)?;
     let chosen = layout.columns.choose(options)?;
-    collector.start_file(index, &layout, &chosen, &head[..layout.title_lines]);
-    lines.give_back(head.into_iter().skip(layout.lines_before_data));
+    collector.start_file(index, &layout, &chosen, &head);
+    lines.give_back(head.into_iter().skip(layout.data));
 
     // Splitting the rows and parsing their values each take about half of the time.
     let (sender, batches) = mpsc::sync_channel::<Batch>(BATCHES_IN_FLIGHT);
@@ -75,7 +75,7 @@ fn read_file(
         };
         let collecting =
             thread::Builder::new().spawn_scoped(scope, collect).context("cannot start a thread")?;
-        let sent = rows::send_all(lines, &mut layout, &chosen.columns, sender);
+        let sent = rows::send_all(lines, &mut layout, &chosen, sender);
         collecting.join().expect("parsing does not panic").and(sent)
     })?;
     if lines.padding > 0 {

@@ -2,14 +2,15 @@
 
 use std::{borrow::Cow, sync::mpsc::SyncSender};
 
-use anyhow::{Context, Result};
+use anyhow::{Error, Result, anyhow};
 
 use super::{
-    columns::Column,
+    columns::Chosen,
     format::{Format, MISFIT},
     layout::Layout,
     lines::{Line, Lines},
 };
+use crate::view::text::quoted;
 
 /// A batch goes when it has either. That is enough for the hand-over to cost nothing, and little
 /// enough to stay in the cache.
@@ -21,7 +22,20 @@ pub(super) struct Batch {
     text: String,
     /// Where each starts, and where the last ends.
     edges: Vec<usize>,
-    rows: Vec<(Place, Result<usize>)>,
+    rows: Vec<(Place, Result<usize, Unread>)>,
+}
+
+/// Why a row gives no request.
+pub(super) enum Unread {
+    Bad(Error),
+    /// It is a server's message about something else, which starts so.
+    Message(String),
+}
+
+impl From<Error> for Unread {
+    fn from(error: Error) -> Self {
+        Self::Bad(error)
+    }
 }
 
 /// The line on which a row starts.
@@ -49,7 +63,7 @@ impl Batch {
     /// Calls `visit` with each row's cells, or with what is wrong with it.
     pub(super) fn try_for_each(
         self,
-        mut visit: impl FnMut(Place, Result<Cells<'_>>) -> Result<()>,
+        mut visit: impl FnMut(Place, Result<Cells<'_>, Unread>) -> Result<()>,
     ) -> Result<()> {
         let Self { text, edges, rows } = self;
         rows.into_iter().try_for_each(|(place, first)| {
@@ -58,40 +72,49 @@ impl Batch {
     }
 
     /// Returns whether more rows may follow.
-    fn fill(&mut self, lines: &mut Lines, layout: &mut Layout, columns: &[Column]) -> Result<bool> {
+    fn fill(&mut self, lines: &mut Lines, layout: &mut Layout, chosen: &Chosen) -> Result<bool> {
         let mut line = Line::default();
         while self.rows.len() < BATCH_ROWS && self.text.len() < BATCH_BYTES {
             if !lines.read(&mut line)? {
                 return Ok(false);
             }
-            if line.is_blank()
-                || layout
-                    .format
-                    .obeys(&line.text)
-                    .with_context(|| format!("line {}", line.number))?
-            {
-                continue;
-            }
-            if let Format::Delimited { splitter, .. } = &mut layout.format {
-                splitter.split(&line, lines)?;
+            match &mut layout.format {
+                _ if line.is_blank() => continue,
+                Format::Named(log) if line.text.starts_with(b"#") => {
+                    if log.obeys(&line.text) {
+                        continue;
+                    }
+                }
+                Format::Delimited { splitter, .. } => splitter.split(&line, lines)?,
+                _ => {}
             }
             let mut wrappers = layout.wrappers.iter_mut();
             let inner =
                 wrappers.try_fold(Cow::from(&line.text), |text, wrapper| wrapper.open(text));
-            if inner.as_ref().is_none_or(|inner| !inner.is_empty()) {
-                let first = inner
-                    .context(MISFIT)
-                    .and_then(|inner| self.pick(&mut layout.format, &inner, columns));
-                self.rows.push((Place { line: line.number, is_cut: line.is_cut }, first));
-            }
+            let first = match inner {
+                Some(inner) if inner.is_empty() => continue,
+                Some(inner) => self.pick(layout, &inner, chosen),
+                None => Err(anyhow!(MISFIT).into()),
+            };
+            self.rows.push((Place { line: line.number, is_cut: line.is_cut }, first));
         }
         Ok(true)
     }
 
     /// Returns the index of the row's first cell.
-    fn pick(&mut self, format: &mut Format, line: &[u8], columns: &[Column]) -> Result<usize> {
-        let (fields, first) = (format.split(line)?, self.edges.len() - 1);
-        for column in columns {
+    fn pick(&mut self, layout: &mut Layout, line: &[u8], chosen: &Chosen) -> Result<usize, Unread> {
+        let (message, first) = (|| Unread::Message(quoted(line)), self.edges.len() - 1);
+        let fields = match layout.format.split(line) {
+            Ok(fields) => fields,
+            Err(bad) => return Err(if layout.is_message(line) { message() } else { bad.into() }),
+        };
+        if let Some((slot, start)) = chosen.mark {
+            let value = fields.get(slot)?;
+            if value.is_empty() || !value.starts_with(start.as_bytes()) {
+                return Err(message());
+            }
+        }
+        for column in &chosen.columns {
             self.text.push_str(column.part.of(&fields.get(column.slot)?)?);
             self.edges.push(self.text.len());
         }
@@ -103,16 +126,16 @@ impl Batch {
 pub(super) fn send_all(
     lines: &mut Lines,
     layout: &mut Layout,
-    columns: &[Column],
+    chosen: &Chosen,
     sender: SyncSender<Batch>,
 ) -> Result<()> {
     if let Format::Pattern(pattern) = &mut layout.format {
-        pattern.shorten(|slot| columns.iter().any(|column| column.slot == slot));
+        pattern.shorten(|slot| chosen.columns.iter().any(|column| column.slot == slot));
     }
     loop {
         let mut batch = Batch { text: String::new(), edges: vec![0], rows: Vec::new() };
         // The rows before a failure are sent too, so that the first fault is the one reported.
-        let more = batch.fill(lines, layout, columns);
+        let more = batch.fill(lines, layout, chosen);
         if sender.send(batch).is_err() || !more? {
             return Ok(());
         }

@@ -40,6 +40,16 @@ impl TimeUnit {
         }
     }
 
+    /// Caddy can be set to write whole numbers of another unit. Its seconds are never whole.
+    pub(super) fn duration(self, text: &str) -> Result<Stamp> {
+        let is_sure = |it: &Decimal| {
+            self != Self::S || it.is_zero() || !text.bytes().all(|byte| byte.is_ascii_digit())
+        };
+        let nanos = number::decimal(text).filter(is_sure).and_then(|number| self.stamp(number));
+        let fix = "pass --time to take the response's end for the time";
+        nanos.with_context(|| format!("the duration `{}` has no known unit: {fix}", excerpt(text)))
+    }
+
     fn stamp(self, number: Decimal) -> Option<Stamp> {
         // A spreadsheet's day is a float that stands for a whole millisecond.
         let (unit, grain) = match self {
@@ -71,9 +81,10 @@ pub(super) fn is_evident(text: &str) -> bool {
 pub(super) fn is_possible(text: &str) -> bool {
     // A miss tries every spelling, so words are turned away first.
     text.contains(|c: char| c.is_ascii_digit())
-        && (number::decimal(text).is_some() || Times::new(None, None).read(text, 0).is_ok())
+        && (number::decimal(text).is_some() || Times::default().read(text, 0).is_ok())
 }
 
+#[derive(Default)]
 pub(super) struct Times {
     pub(super) unit: Option<TimeUnit>,
     order: Option<DateOrder>,
@@ -88,16 +99,8 @@ pub(super) struct Times {
 }
 
 impl Times {
-    pub(super) fn new(unit: Option<TimeUnit>, order: Option<DateOrder>) -> Self {
-        Self {
-            unit,
-            order,
-            dates: Dates::default(),
-            month_first_shifts: Vec::new(),
-            first_ambiguous: None,
-            small_numbers: 0,
-            spreadsheet_days: 0,
-        }
+    pub(super) fn new(order: Option<DateOrder>) -> Self {
+        Self { order, ..Self::default() }
     }
 
     /// The time of the request that becomes `row`. [`finish`](Self::finish) may still move it.
@@ -108,7 +111,8 @@ impl Times {
         } else if let Some(number) = number::decimal(text) {
             Some(self.read_number(text, number)?)
         } else {
-            self.dates.plain(text)
+            self.dates
+                .plain(text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(text))
         };
         stamp.with_context(|| {
             format!(

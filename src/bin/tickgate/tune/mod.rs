@@ -6,7 +6,7 @@ mod template;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -14,14 +14,13 @@ pub(crate) use self::template::{Percent, Template};
 use self::{search::Search, template::Value};
 use crate::{
     args::TuneArgs,
+    given::ALGORITHMS,
     input::Input,
     run::{self, Look, Outcome, Rounding},
-    trace::{Trace, View},
+    trace::View,
     view::text,
 };
 
-const ALGORITHMS: [&str; 5] =
-    ["token-bucket", "leaky-bucket", "fixed-window", "sliding-window", "rolling-window"];
 /// A shorter trace has too few minutes to say anything about one.
 const LEAST_FOR_MINUTES: Duration = Duration::from_secs(300);
 /// The decisions that may go into values below an answer: about a second's worth.
@@ -33,6 +32,13 @@ const MAX_VALUES: usize = 10_000;
 struct Figures {
     allowed_denied: u64,
     results: Vec<Answer>,
+    unanswered: Vec<Unanswered>,
+}
+
+#[derive(Serialize)]
+struct Unanswered {
+    template: String,
+    reason: String,
 }
 
 #[derive(Serialize)]
@@ -63,16 +69,24 @@ pub(crate) fn main(args: &TuneArgs) -> Result<()> {
     let period = if trace.span() < LEAST_FOR_MINUTES { "s" } else { "min" };
     let usual = ALGORITHMS.map(|algorithm| Template(format!("{algorithm} ?/{period}")));
     let templates = if args.policies.is_empty() { &usual[..] } else { &args.policies };
-    let progress = ProgressBar::new(templates.len() as u64)
-        .with_style(ProgressStyle::with_template(
-            "tuning {bar:20} {pos} of {len} done, {wide_msg}",
-        )?)
-        .with_finish(ProgressFinish::AndClear);
+    let style = ProgressStyle::with_template("tuning {bar:20} {pos} of {len} done, {wide_msg}")?;
+    let progress = ProgressBar::new(templates.len() as u64).with_style(style);
+    let progress = progress.with_finish(ProgressFinish::AndClear);
 
-    let (mut results, mut rounding) = (Vec::new(), Rounding::default());
+    let (mut results, mut unanswered, mut rounding) = (Vec::new(), Vec::new(), Rounding::default());
     for (colour, template) in progress.wrap_iter(templates.iter().enumerate()) {
-        let search = search(trace, template, allowed, &progress)
-            .with_context(|| format!("`{}`", template.0))?;
+        let search = Search::run(allowed, (BUDGET / trace.len()).min(MAX_VALUES), |value| {
+            let given = template.with(value).ok()?;
+            progress.set_message(text::printable(&format!("trying {}", given.text)));
+            Some(run::refusals(trace, given.policy))
+        });
+        let search = match search {
+            Ok(search) => search,
+            Err(reason) => {
+                unanswered.push(Unanswered { template: template.0.clone(), reason });
+                continue;
+            }
+        };
         let given = template.with(search.answer)?;
         let outcome = run::policy(trace, &given, Look::solid(colour, args.output.has_charts()));
         rounding.watch(&outcome, [given.policy], move |traces| {
@@ -83,14 +97,13 @@ pub(crate) fn main(args: &TuneArgs) -> Result<()> {
             value: search.answer,
             outcome,
             steady: search.rise().is_none(),
-            curve: search
-                .curve()
-                .into_iter()
-                .map(|(value, denied)| Point { value, denied })
-                .collect(),
+            curve: search.curve().map(|(value, denied)| Point { value, denied }).collect(),
             search,
         });
     }
+    let failure = |it: &Unanswered| format!("`{}` has no answer: {}", it.template, it.reason);
+    let failures: Vec<_> = unanswered.iter().map(failure).collect();
+    ensure!(!results.is_empty(), failures.join("; "));
     let warnings = rounding.warnings(&mut input.traces)?;
     input.warn(results.iter().filter_map(show::unsteadiness).chain(warnings).collect());
 
@@ -99,19 +112,8 @@ pub(crate) fn main(args: &TuneArgs) -> Result<()> {
         args.refuse.0,
         text::counted(allowed, "request")
     );
-    let sections = show::sections(heading, &results, requests, allowed);
-    input.deliver("tune", Figures { allowed_denied: allowed, results }, sections, &args.output)
-}
-
-fn search(
-    trace: &Trace,
-    template: &Template,
-    allowed: u64,
-    progress: &ProgressBar,
-) -> Result<Search> {
-    Search::run(allowed, (BUDGET / trace.len()).min(MAX_VALUES), |value| {
-        let given = template.with(value).ok()?;
-        progress.set_message(text::printable(&format!("trying {}", given.text)));
-        Some(run::refusals(trace, given.policy))
-    })
+    let mut sections = show::sections(heading, &results, requests, allowed);
+    sections[0].findings = failures;
+    let figures = Figures { allowed_denied: allowed, results, unanswered };
+    input.deliver("tune", figures, sections, &args.output)
 }

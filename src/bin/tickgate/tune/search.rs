@@ -4,9 +4,7 @@
 //! higher limit can let one large request in and so keep many small ones out. So the values below are then
 //! tried one by one, as far as there is time.
 
-use std::collections::BTreeMap;
-
-use anyhow::{Result, bail};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::template::Value;
 use crate::view::text;
@@ -26,12 +24,12 @@ pub(super) struct Search {
 
 impl Search {
     /// `refusals` is `None` for a value that is too large for a policy. After the answer is found, `budget`
-    /// more values are tried below it.
+    /// more values are tried below it. The error says why there is none.
     pub(super) fn run(
         allowed: u64,
         budget: usize,
         mut refusals: impl FnMut(Value) -> Option<u64>,
-    ) -> Result<Self> {
+    ) -> Result<Self, String> {
         let mut tried = BTreeMap::new();
         let mut passes = |value: Value| {
             let refused = tried.get(&value).copied().or_else(|| refusals(value))?;
@@ -47,33 +45,21 @@ impl Search {
             let middle = low.midpoint(high);
             *(if passes(middle) == Some(false) { &mut low } else { &mut high }) = middle;
         }
-        let (mut answer, mut is_complete) = (passes(high).filter(|it| *it).map(|_| high), true);
-        if answer.is_some() {
-            let curve: Vec<_> = Self::curve_around(high).collect();
-            let least = curve
-                .into_iter()
-                .filter(|value| passes(*value) == Some(true))
-                .min()
-                .unwrap_or(high);
-            let below = (1..least).rev().take(budget);
-            answer = below.filter(|value| passes(*value) == Some(true)).min().or(Some(least));
-            is_complete = least - 1 <= budget as Value;
-            answer.into_iter().flat_map(Self::curve_around).for_each(|value| _ = passes(value));
+        if passes(high) != Some(true) {
+            let best = tried.iter().min_by_key(|(_, refused)| **refused);
+            let (&value, &fewest) = best.ok_or("no value makes a policy")?;
+            let allowed = text::counted(allowed, "request");
+            let [fewest, value, low] = [fewest, value, low].map(text::count);
+            return Err(format!(
+                "no value refuses as few as {allowed}: the best is {fewest}, at {value}, and the \
+                 policy takes none above {low}"
+            ));
         }
-        let passing = tried.iter().find(|(_, refused)| **refused <= allowed);
-        match (
-            passing.filter(|_| answer.is_some()),
-            tried.iter().min_by_key(|(_, refused)| **refused),
-        ) {
-            (Some((&answer, _)), _) => Ok(Self { answer, tried, is_complete }),
-            (None, Some((value, fewest))) => bail!(
-                "no value refuses as few as {}: the best is {}, at {}. Another part of the policy holds it back",
-                text::counted(allowed, "request"),
-                text::count(*fewest),
-                text::count(*value),
-            ),
-            (None, None) => bail!("no value makes a policy"),
-        }
+        let mut does = |value: &Value| passes(*value) == Some(true);
+        let least = Self::curve_around(high).filter(&mut does).min().unwrap_or(high);
+        let below = (1..least).rev().take(budget).filter(&mut does).min().unwrap_or(least);
+        let answer = Self::curve_around(below).filter(does).min().unwrap_or(below);
+        Ok(Self { answer, tried, is_complete: least - 1 <= budget as Value })
     }
 
     fn curve_around(answer: Value) -> impl Iterator<Item = Value> {
@@ -85,10 +71,9 @@ impl Search {
     }
 
     /// The answer's neighbours and a few values further off, in order, each with its refusals.
-    pub(super) fn curve(&self) -> BTreeMap<Value, u64> {
-        Self::curve_around(self.answer)
-            .filter_map(|value| Some((value, *self.tried.get(&value)?)))
-            .collect()
+    pub(super) fn curve(&self) -> impl Iterator<Item = (Value, u64)> {
+        let values = BTreeSet::from_iter(Self::curve_around(self.answer));
+        values.into_iter().filter_map(|value| Some((value, *self.tried.get(&value)?)))
     }
 
     /// Two values in a row of those tried, of which the higher refuses more. It is the pair nearest the answer.

@@ -19,11 +19,8 @@ pub(super) fn sections(
     let own = |answer: &Answer| Section {
         heading: format!("{}: refusals against the limit", answer.template),
         tables: vec![table(answer, requests)],
-        findings: Vec::new(),
-        charts: [chart(answer, allowed)]
-            .into_iter()
-            .chain(answer.outcome.charts.iter().cloned())
-            .collect(),
+        charts: [&[chart(answer, allowed)], &answer.outcome.charts[..]].concat(),
+        ..Section::default()
     };
     [all].into_iter().chain(answers.iter().map(own)).collect()
 }

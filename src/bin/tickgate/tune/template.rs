@@ -30,11 +30,11 @@ impl FromStr for Template {
             "it has no `?`: put one for the number to find, as in \"token-bucket ?/min\""
         );
         let template = Self(text.into());
-        let [one, two] = [template.with(1)?, template.with(2)?]
-            .map(|given| given.policy.rate().map(|rate| rate.period()));
+        let [one, two] = [template.with(1)?.policy, template.with(2)?.policy];
         ensure!(
-            one == two,
-            "the `?` is in the period, where more is stricter: put it for the count or the burst"
+            one.rate().map(|rate| rate.period()) == two.rate().map(|rate| rate.period())
+                && one.window_start() == two.window_start(),
+            "the `?` is in the period or its start: put it for the count or the burst"
         );
         Ok(template)
     }

@@ -21,12 +21,14 @@ pub(crate) struct Document {
     pub(crate) sections: Vec<Section>,
 }
 
+#[derive(Default)]
 pub(crate) struct Section {
     pub(crate) heading: String,
     pub(crate) tables: Vec<Table>,
     /// What the tables show, in sentences.
     pub(crate) findings: Vec<String>,
     pub(crate) charts: Vec<Chart>,
+    pub(crate) is_for_page_only: bool,
 }
 
 /// Columns of text, then columns of figures, which are aligned to the right.

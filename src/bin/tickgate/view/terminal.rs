@@ -7,7 +7,7 @@ use super::{Document, Table, text::printable};
 pub(crate) fn render(document: &Document) -> String {
     let mut lines = vec![printable(&document.title)];
     lines.extend(document.notes.iter().map(|note| printable(note)));
-    for section in &document.sections {
+    for section in document.sections.iter().filter(|section| !section.is_for_page_only) {
         lines.push(format!("\n{}", printable(&section.heading)));
         lines.push(section.tables.iter().map(table).collect::<Vec<_>>().join("\n\n"));
         lines.extend(section.findings.iter().map(|finding| format!("  * {}", printable(finding))));

@@ -49,6 +49,11 @@ pub(crate) fn excerpt(text: &str) -> String {
     }
 }
 
+/// The same of a line from a file, which need not be UTF-8.
+pub(crate) fn quoted(line: &[u8]) -> String {
+    excerpt(&String::from_utf8_lossy(line))
+}
+
 /// `1,234`
 pub(crate) fn count(number: u64) -> String {
     number.to_formatted_string(&Locale::en)
