@@ -55,6 +55,9 @@ pub(crate) struct InputArgs {
 
     #[command(flatten)]
     pub(crate) options: trace::Options,
+
+    #[command(flatten)]
+    pub(crate) output: Output,
 }
 
 #[derive(Args)]
@@ -69,9 +72,6 @@ pub(crate) struct ReplayArgs {
 
     #[command(flatten)]
     pub(crate) input: InputArgs,
-
-    #[command(flatten)]
-    pub(crate) output: Output,
 }
 
 #[derive(Args)]
@@ -87,9 +87,6 @@ pub(crate) struct TuneArgs {
 
     #[command(flatten)]
     pub(crate) input: InputArgs,
-
-    #[command(flatten)]
-    pub(crate) output: Output,
 }
 
 #[derive(Args)]

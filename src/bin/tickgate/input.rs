@@ -1,6 +1,6 @@
 //! The trace that `replay` and `tune` are given, and what both say about it.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -13,13 +13,10 @@ use crate::{
     view::{Document, Section, text},
 };
 
-pub(crate) struct Input {
-    /// One for each view that the options ask for.
-    pub(crate) traces: Vec<Trace>,
+pub(crate) struct Input<'a> {
+    pub(crate) reading: Reading,
     name: String,
-    notes: Vec<String>,
-    warnings: Vec<String>,
-    skipped_lines: u64,
+    output: &'a Output,
 }
 
 #[derive(Serialize)]
@@ -34,27 +31,26 @@ struct Figures<T> {
     own: T,
 }
 
-impl Input {
-    pub(crate) fn read(args: &InputArgs, options: &Options, output: &Output) -> Result<Self> {
-        let sources = Source::list(&args.files)?;
+impl<'a> Input<'a> {
+    pub(crate) fn read(args: &'a InputArgs, options: &Options) -> Result<Self> {
+        let (sources, output) = (Source::list(&args.files)?, &args.output);
         output.check(&sources)?;
-        let Reading { traces, notes, is_log, skipped_lines, warnings } =
-            trace::read(&sources, options)?;
-        let name = Source::name_all(&sources);
+        let (mut reading, name) = (trace::read(&sources, options)?, Source::name_all(&sources));
         // The JSON is the same for every format, and a wrong guess must not go unseen.
-        if is_log && output.is_json() {
-            output::complain("note", &format!("{name}: {}", notes.join(" ")));
+        if reading.is_log && output.is_json() {
+            output::complain("note", &format!("{name}: {}", reading.notes.join(" ")));
         }
-        let mut input = Self { traces, name, notes, warnings: Vec::new(), skipped_lines };
+        let warnings = mem::take(&mut reading.warnings);
+        let mut input = Self { reading, name, output };
         input.warn(warnings);
         Ok(input)
     }
 
-    pub(crate) fn warn(&mut self, warnings: Vec<String>) {
+    pub(crate) fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
         for warning in warnings {
-            if !self.warnings.contains(&warning) {
+            if !self.reading.warnings.contains(&warning) {
                 output::complain("warning", &format!("{}: {warning}", self.name));
-                self.warnings.push(warning);
+                self.reading.warnings.push(warning);
             }
         }
     }
@@ -65,21 +61,16 @@ impl Input {
         command: &str,
         own: impl Serialize,
         sections: Vec<Section>,
-        output: &Output,
     ) -> Result<()> {
-        let Self { traces, name, notes, warnings, skipped_lines } = self;
+        let Reading { traces, notes, warnings, skipped_lines, .. } = self.reading;
         let (requests, span) = (traces[0].len(), traces[0].span());
         let keys = traces.iter().find_map(Trace::key_count);
-        let summary = format!(
-            "{}{} over {}.",
-            text::counted(requests as u64, "request"),
-            keys.map(|keys| format!(" from {}", text::counted(keys as u64, "key")))
-                .unwrap_or_default(),
-            text::duration(span),
-        );
+        let whose = keys.map(|keys| format!(" from {}", text::counted(keys as u64, "key")));
+        let (count, whose) = (text::counted(requests as u64, "request"), whose.unwrap_or_default());
+        let summary = format!("{count}{whose} over {}.", text::duration(span));
         let notes = [summary].into_iter().chain(notes).chain([run::LEGEND.into()]).collect();
-        let document =
-            Document { title: format!("tickgate {command}: {name}"), notes, warnings, sections };
-        output.deliver(&Figures { requests, keys, span, skipped_lines, own }, &document)
+        let title = format!("tickgate {command}: {}", self.name);
+        let document = Document { title, notes, warnings, sections };
+        self.output.deliver(&Figures { requests, keys, span, skipped_lines, own }, &document)
     }
 }

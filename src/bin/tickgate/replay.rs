@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::{
     args::ReplayArgs,
     input::Input,
-    run::{self, Joint, Look, Outcome, Rounding},
+    run::{self, Joint, Look, Outcome},
     trace::View,
 };
 
@@ -22,27 +22,17 @@ pub(crate) fn main(args: &ReplayArgs) -> Result<()> {
     }
     let joint =
         Joint::new(args.limits.iter().map(|limit| (&limit.given, options.want(&limit.view))));
-    let mut input = Input::read(&args.input, &options, &args.output)?;
+    let mut input = Input::read(&args.input, &options)?;
 
-    let look = |colour| Look::solid(colour, args.output.has_charts());
-    let numbered = args.policies.iter().enumerate();
-    let mut results: Vec<_> = numbered
-        .map(|(colour, given)| run::policy(&input.traces[0], given, look(colour)))
-        .collect();
-    let mut rounding = Rounding::default();
-    for (given, outcome) in args.policies.iter().zip(&results) {
-        rounding
-            .watch(outcome, [given.policy], |traces| Ok(run::refusals(&traces[0], given.policy)));
-    }
-    if let Some(joint) = &joint {
-        let outcome = joint.run(&input.traces, look(results.len()))?;
-        rounding.watch(&outcome, joint.policies(), |traces| joint.refusals(traces));
-        input.warn(joint.warnings());
-        results.push(outcome);
-    }
-    let warnings = rounding.warnings(&mut input.traces)?;
-    input.warn(warnings);
+    let look = |colour| Look { colour, has_charts: args.input.output.has_charts() };
+    let (traces, numbered) = (&mut input.reading.traces, args.policies.iter().enumerate());
+    let mut results: Vec<_> =
+        numbered.map(|(colour, given)| run::policy(&traces[0], given, look(colour))).collect();
+    results.extend(joint.as_ref().map(|it| it.run(traces, look(results.len()))).transpose()?);
+    let outcomes: Vec<_> = results.iter().collect();
+    let rounding = run::rounding_warnings(traces, &outcomes, joint.as_ref())?;
+    input.warn(joint.iter().flat_map(Joint::warnings).chain(rounding));
 
-    let section = run::section("Results".into(), &results.iter().collect::<Vec<_>>());
-    input.deliver("replay", Figures { results }, vec![section], &args.output)
+    let section = run::section("Results".into(), &outcomes);
+    input.deliver("replay", Figures { results }, vec![section])
 }

@@ -32,7 +32,7 @@ pub(super) fn sections(loads: &[&[Measurement]], most_threads: u16) -> Result<Ve
     for (index, (name, (guarantee, purpose))) in ALGORITHMS.into_iter().zip(TRAITS).enumerate() {
         let given: GivenPolicy = format!("{name} 100/s").parse()?;
         let burst = Traffic::EdgeBurst.generate(Scale::of([given.policy].into_iter())?, 0)?;
-        let peak = run::policy(&burst, &given, Look::solid(0, false)).peak_units_per_period;
+        let peak = run::policy(&burst, &given, Look::default()).peak_units_per_period;
         let mut row = vec![name.into(), guarantee.into(), text::count(peak.unwrap_or(0))];
         row.extend(speeds(index, 1).take(2).map(|speed| format!("{:.1} ns", 1e9 / speed)));
         algorithms.push(row);

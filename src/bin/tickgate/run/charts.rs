@@ -2,52 +2,35 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use tickgate::{Policy, Rate};
+use tickgate::Rate;
 
-use super::{Limit, timeline::Timeline, trailing::Trailing};
+use super::{Limit, Outcome, timeline::Timeline, trailing::Trailing};
 use crate::{
     trace::{Arrival, Trace, Units},
-    view::{Chart, Ink, Series, text},
+    view::{Chart, Series, text},
 };
 
 /// How many keys get a chart of their own.
 const CHARTED_KEYS: usize = 3;
 
-pub(super) fn of<L: Limit>(
-    trace: &Trace,
-    policy: Policy,
-    label: &str,
-    ink: Ink,
-    fresh: impl Fn() -> L,
-) -> Vec<Chart> {
-    match policy.rate().filter(|_| trace.key_count().is_some()) {
-        Some(rate) => busiest(trace, rate, label, ink, fresh),
-        None => {
-            let mut total = Timeline::new(trace, |sum, units| sum + units);
-            for (_, arrivals) in trace.by_key() {
-                let mut limit = fresh();
-                for arrival in arrivals {
-                    total.offer(arrival.at, arrival.cost);
-                    limit(arrival).inspect(|delay| total.admit(arrival.at + *delay, arrival.cost));
-                }
-            }
-            vec![total.chart(
-                label.into(),
-                format!("units per {}", text::duration(total.width())),
-                ink,
-            )]
+pub(super) fn of<L: Limit>(trace: &Trace, outcome: &Outcome, fresh: impl Fn() -> L) -> Vec<Chart> {
+    if let Some(rate) = outcome.rule.rate().filter(|_| trace.key_count().is_some()) {
+        return busiest(trace, rate, outcome, fresh);
+    }
+    let mut total = Timeline::new(trace, |sum, units| sum + units);
+    for (_, arrivals) in trace.by_key() {
+        let mut limit = fresh();
+        for arrival in arrivals {
+            total.offer(arrival.at, arrival.cost);
+            limit(arrival).inspect(|delay| total.admit(arrival.at + *delay, arrival.cost));
         }
     }
+    let y_name = format!("units per {}", text::duration(total.width));
+    vec![total.chart(outcome.label.clone(), y_name, outcome.ink)]
 }
 
 /// A key is as busy as the most that it offered in any span of one period.
-fn busiest<L: Limit>(
-    trace: &Trace,
-    rate: Rate,
-    label: &str,
-    ink: Ink,
-    fresh: impl Fn() -> L,
-) -> Vec<Chart> {
+fn busiest<L: Limit>(trace: &Trace, rate: Rate, of: &Outcome, fresh: impl Fn() -> L) -> Vec<Chart> {
     let follow = |arrivals: &mut dyn Iterator<Item = Arrival>, timeline: &mut Timeline| {
         let (mut limit, mut peak) = (fresh(), 0);
         let (mut offered, mut admitted) =
@@ -73,20 +56,15 @@ fn busiest<L: Limit>(
         follow(&mut arrivals, &mut own);
         Some((text::key(key), own))
     };
-    let timelines = [("the busiest key at each time".into(), all)]
-        .into_iter()
-        .chain(top.iter().filter_map(of_key));
+    let timelines = [("the busiest key at each time".into(), all)].into_iter();
     let chart = |(whose, timeline): (String, Timeline)| {
         let y_name = format!("most units in {}", text::duration(rate.period()));
-        let mut chart = timeline.chart(format!("{label}: {whose}"), y_name, ink);
-        chart.series.push(Series::level(
-            format!("the limit, {rate}"),
-            count_of(rate),
-            &chart.series[0],
-        ));
+        let mut chart = timeline.chart(format!("{}: {whose}", of.label), y_name, of.ink);
+        let limit = Series::level(format!("the limit, {rate}"), count_of(rate), &chart.series[0]);
+        chart.series.push(limit);
         chart
     };
-    timelines.map(chart).collect()
+    timelines.chain(top.iter().filter_map(of_key)).map(chart).collect()
 }
 
 /// A count may have a fraction.

@@ -10,6 +10,7 @@ use super::{Look, Outcome, run};
 use crate::{
     given::GivenPolicy,
     trace::{Arrival, Trace, Units},
+    view::Ink,
 };
 
 /// Each limit, with the index of the trace that has its keys and costs.
@@ -35,13 +36,10 @@ impl<'a> Joint<'a> {
         self.0.iter().map(|(given, _)| given.policy)
     }
 
-    pub(crate) fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         let queues = self.policies().filter(|policy| policy.algorithm() == Algorithm::LeakyBucket);
         queues
-            .map(|policy| {
-                format!("nothing waits under --limit, so `{policy}` refuses what it would queue")
-            })
-            .collect()
+            .map(|it| format!("nothing waits under --limit, so `{it}` refuses what it would queue"))
     }
 
     pub(crate) fn refusals(&self, traces: &[Trace]) -> Result<u64> {
@@ -54,27 +52,18 @@ impl<'a> Joint<'a> {
         let verdict = |Arrival { row, .. }| is_admitted[row as usize].then_some(Duration::ZERO);
         let (mut outcomes, mut limits, mut charts) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (&(given, trace), denied)) in self.0.iter().zip(refusals).enumerate() {
-            let look = Look { colour: look.colour + index, ..look };
-            let mut outcome = run(&traces[trace], given, given.text.clone(), look, || verdict);
+            let (trace, policy) = (&traces[trace], given.text.clone());
+            let style = (policy.clone(), Ink::Solid(look.colour + index));
+            let mut outcome = run(trace, given, style, look.has_charts, || verdict);
             let Outcome { admitted_units, peak_units_per_period, .. } = outcome;
-            limits.push(Share {
-                policy: given.text.clone(),
-                denied,
-                admitted_units,
-                peak_units_per_period,
-            });
+            limits.push(Share { policy, denied, admitted_units, peak_units_per_period });
             charts.append(&mut outcome.charts);
             outcomes.push(outcome);
         }
         let lead = outcomes.iter().position(|outcome| outcome.most_denied.is_some()).unwrap_or(0);
         let policy = limits.iter().map(|limit| &*limit.policy).collect::<Vec<_>>().join(" and ");
-        Ok(Outcome {
-            policy,
-            label: "all limits together".into(),
-            limits,
-            charts,
-            ..outcomes.swap_remove(lead)
-        })
+        let label = "all limits together".into();
+        Ok(Outcome { policy, label, limits, charts, ..outcomes.swap_remove(lead) })
     }
 
     /// Whether each row is admitted, and how many each limit refuses.

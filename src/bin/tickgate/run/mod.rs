@@ -17,7 +17,7 @@ use tickgate::{Algorithm, Limiter, ManualClock, Policy};
 
 pub(crate) use self::{
     joint::Joint,
-    rounding::Rounding,
+    rounding::rounding_warnings,
     show::{LEGEND, section},
 };
 use self::{joint::Share, trailing::Trailing};
@@ -57,6 +57,8 @@ pub(crate) struct Outcome {
     #[serde(skip)]
     pub(crate) label: String,
     #[serde(skip)]
+    pub(crate) rule: Policy,
+    #[serde(skip)]
     delay_curve: Vec<Duration>,
     #[serde(skip)]
     pub(crate) ink: Ink,
@@ -65,18 +67,11 @@ pub(crate) struct Outcome {
 }
 
 /// How an outcome is drawn.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Look {
-    colour: usize,
-    line: fn(usize) -> Ink,
+    pub(crate) colour: usize,
     /// They take another pass over the trace.
-    has_charts: bool,
-}
-
-impl Look {
-    pub(crate) fn solid(colour: usize, has_charts: bool) -> Self {
-        Self { colour, line: Ink::Solid, has_charts }
-    }
+    pub(crate) has_charts: bool,
 }
 
 /// The limit of one key. It answers a request with its delay, or `None` to refuse.
@@ -109,19 +104,16 @@ struct KeyCalls {
 }
 
 pub(crate) fn policy(trace: &Trace, given: &GivenPolicy, look: Look) -> Outcome {
-    let clock = &ManualClock::new();
-    run(trace, given, given.policy.to_string(), look, || limiter(trace, given.policy, clock))
+    let (clock, style) = (&ManualClock::new(), (given.policy.to_string(), Ink::Solid(look.colour)));
+    run(trace, given, style, look.has_charts, || limiter(trace, given.policy, clock))
 }
 
 /// The `denied` of [`policy`], several times faster.
 pub(crate) fn refusals(trace: &Trace, policy: Policy) -> u64 {
     let clock = &ManualClock::new();
-    let above_the_limit = trace.by_key().map(|(_, arrivals)| arrivals).filter(|arrivals| {
-        arrivals
-            .clone()
-            .try_fold(policy.limit(), |left, arrival| left.checked_sub(arrival.cost))
-            .is_none()
-    });
+    let spend = |left: Units, arrival: Arrival| left.checked_sub(arrival.cost);
+    let keys = trace.by_key().map(|(_, arrivals)| arrivals);
+    let above_the_limit = keys.filter(|it| it.clone().try_fold(policy.limit(), spend).is_none());
     let verdicts = above_the_limit.flat_map(|arrivals| arrivals.map(limiter(trace, policy, clock)));
     verdicts.filter(Option::is_none).count() as u64
 }
@@ -147,8 +139,8 @@ fn limiter(trace: &Trace, policy: Policy, clock: &ManualClock) -> impl Limit {
 pub(crate) fn exact_log(trace: &Trace, given: &GivenPolicy, look: Look) -> Option<Outcome> {
     let policy = given.policy;
     let rate = policy.rate().filter(|_| policy.algorithm() == Algorithm::SlidingWindow)?;
-    let look = Look { line: Ink::Dashed, ..look };
-    let outcome = run(trace, given, format!("exact log {rate}"), look, || {
+    let style = (format!("exact log {rate}"), Ink::Dashed(look.colour));
+    let outcome = run(trace, given, style, look.has_charts, || {
         let mut log = Trailing::new(rate.period());
         move |Arrival { at, cost, .. }| {
             (cost <= policy.limit() - log.units_at(at)).then(|| {
@@ -164,93 +156,65 @@ pub(crate) fn exact_log(trace: &Trace, given: &GivenPolicy, look: Look) -> Optio
 fn run<L: Limit>(
     trace: &Trace,
     given: &GivenPolicy,
-    label: String,
-    look: Look,
+    (label, ink): (String, Ink),
+    has_charts: bool,
     fresh: impl Fn() -> L,
 ) -> Outcome {
-    let (mut record, ink) = (Record::new(given.policy), (look.line)(look.colour));
+    let (mut total, mut delays, mut most_denied) = (Calls::default(), Spread::new(), Vec::new());
+    let (mut admitted_units, mut peak, mut delayed): (Units, Units, u64) = (0, 0, 0);
+    // What the current key got lately, by the time at which it went.
+    let mut last_period = given.policy.rate().map(|rate| Trailing::new(rate.period()));
     for (key, arrivals) in trace.by_key() {
         let (mut limit, mut calls) = (fresh(), Calls::default());
-        for arrival in arrivals {
-            match limit(arrival) {
-                Some(delay) => {
-                    calls.admitted += 1;
-                    record.admit(arrival, delay);
-                }
-                None => calls.denied += 1,
+        for arrival @ Arrival { at, cost, .. } in arrivals {
+            let Some(delay) = limit(arrival) else {
+                calls.denied += 1;
+                continue;
+            };
+            calls.admitted += 1;
+            admitted_units = admitted_units.saturating_add(cost);
+            delayed += u64::from(!delay.is_zero());
+            delays.record(delay);
+            // A cost of 0 passes the queue, so it would enter the log out of order.
+            if let Some(log) = last_period.as_mut().filter(|_| cost > 0) {
+                peak = peak.max(log.push(at + delay, cost));
             }
         }
-        record.end_key(key, calls);
+        last_period.iter_mut().for_each(Trailing::clear);
+        total.add(calls);
+        list(&mut most_denied, key, calls);
     }
-    Outcome {
+    let outcome = Outcome {
         policy: given.text.clone(),
-        calls: record.calls,
-        admitted_units: record.admitted_units,
-        peak_units_per_period: record.last_period.map(|_| record.peak),
-        delayed: record.delayed,
-        delay_p50: record.delays.percentile(50.0),
-        delay_p99: record.delays.percentile(99.0),
-        delay_max: record.delays.max(),
-        most_denied: trace.key_count().map(|_| record.most_denied),
+        calls: total,
+        admitted_units,
+        peak_units_per_period: last_period.map(|_| peak),
+        delayed,
+        delay_p50: delays.percentile(50.0),
+        delay_p99: delays.percentile(99.0),
+        delay_max: delays.max(),
+        most_denied: trace.key_count().map(|_| most_denied),
         limits: Vec::new(),
-        delay_curve: record.delays.curve(),
-        ink,
-        charts: if look.has_charts {
-            charts::of(trace, given.policy, &label, ink, fresh)
-        } else {
-            Vec::new()
-        },
         label,
+        rule: given.policy,
+        delay_curve: delays.curve(),
+        ink,
+        charts: Vec::new(),
+    };
+    if has_charts {
+        Outcome { charts: charts::of(trace, &outcome, fresh), ..outcome }
+    } else {
+        outcome
     }
 }
 
-/// The running totals of an [`Outcome`].
-struct Record {
-    calls: Calls,
-    admitted_units: Units,
-    /// What the current key got lately, by the time at which it went.
-    last_period: Option<Trailing>,
-    peak: Units,
-    delayed: u64,
-    delays: Spread,
-    /// Sorted by refusals, then by name.
-    most_denied: Vec<KeyCalls>,
-}
-
-impl Record {
-    fn new(policy: Policy) -> Self {
-        Self {
-            calls: Calls::default(),
-            admitted_units: 0,
-            last_period: policy.rate().map(|rate| Trailing::new(rate.period())),
-            peak: 0,
-            delayed: 0,
-            delays: Spread::new(),
-            most_denied: Vec::new(),
-        }
-    }
-
-    fn admit(&mut self, Arrival { at, cost, .. }: Arrival, delay: Duration) {
-        self.admitted_units = self.admitted_units.saturating_add(cost);
-        self.delayed += u64::from(!delay.is_zero());
-        self.delays.record(delay);
-        // A cost of 0 passes the queue, so it would enter the log out of order.
-        if let Some(log) = self.last_period.as_mut().filter(|_| cost > 0) {
-            self.peak = self.peak.max(log.push(at + delay, cost));
-        }
-    }
-
-    fn end_key(&mut self, key: &str, calls: Calls) {
-        self.calls.add(calls);
-        if let Some(log) = &mut self.last_period {
-            log.clear();
-        }
-        let rank = self.most_denied.partition_point(|listed| {
-            (Reverse(listed.calls.denied), listed.key.as_str()) < (Reverse(calls.denied), key)
-        });
-        if calls.denied > 0 && rank < LISTED_KEYS {
-            self.most_denied.insert(rank, KeyCalls { key: key.into(), calls });
-            self.most_denied.truncate(LISTED_KEYS);
-        }
+/// Keeps the keys that were refused most, sorted by refusals and then by name.
+fn list(most_denied: &mut Vec<KeyCalls>, key: &str, calls: Calls) {
+    let rank = most_denied.partition_point(|listed| {
+        (Reverse(listed.calls.denied), listed.key.as_str()) < (Reverse(calls.denied), key)
+    });
+    if calls.denied > 0 && rank < LISTED_KEYS {
+        most_denied.insert(rank, KeyCalls { key: key.into(), calls });
+        most_denied.truncate(LISTED_KEYS);
     }
 }

@@ -5,68 +5,44 @@ use std::time::Duration;
 use anyhow::Result;
 use tickgate::Policy;
 
-use super::Outcome;
+use super::{Joint, Outcome, refusals};
 use crate::{trace::Trace, view::text};
 
 /// A limit that takes longer than this to fill earns under a tenth of itself in the second that is unknown.
 const SLOW: Duration = Duration::from_secs(10);
 
-type Refusals<'a> = Box<dyn Fn(&[Trace]) -> Result<u64> + 'a>;
-
-struct Watched<'a> {
-    label: String,
-    refused: u64,
-    /// It fills within a second, so any difference comes from the rounding.
-    is_blind: bool,
-    again: Refusals<'a>,
-}
-
-#[derive(Default)]
-pub(crate) struct Rounding<'a>(Vec<Watched<'a>>);
-
-impl<'a> Rounding<'a> {
-    /// `again` counts the refusals of `outcome`'s `policies` on other traces.
-    pub(crate) fn watch(
-        &mut self,
-        outcome: &Outcome,
-        policies: impl IntoIterator<Item = Policy>,
-        again: impl Fn(&[Trace]) -> Result<u64> + 'a,
-    ) {
-        let policies = Vec::from_iter(policies);
-        let fills_in = |span| {
-            policies
-                .iter()
-                .any(|it| it.rate().is_some_and(|rate| rate.units_in(span) >= it.limit()))
-        };
-        if fills_in(SLOW) {
-            let (label, refused) = (outcome.label.clone(), outcome.calls.denied);
-            let is_blind = fills_in(Duration::from_millis(999));
-            self.0.push(Watched { label, refused, is_blind, again: Box::new(again) });
+/// It changes the times of `traces`, so it comes last.
+pub(crate) fn rounding_warnings(
+    traces: &mut [Trace],
+    outcomes: &[&Outcome],
+    joint: Option<&Joint>,
+) -> Result<Vec<String>> {
+    let joint_of = |outcome: &Outcome| joint.filter(|_| !outcome.limits.is_empty());
+    let fills_in = |outcome: &Outcome, span| {
+        let fills = |it: Policy| it.rate().is_some_and(|rate| rate.units_in(span) >= it.limit());
+        joint_of(outcome).map_or(fills(outcome.rule), |joint| joint.policies().any(fills))
+    };
+    let (mut warnings, fast) = (Vec::new(), outcomes.iter().filter(|it| fills_in(it, SLOW)));
+    if fast.clone().count() == 0 || !traces[0].has_whole_seconds() {
+        return Ok(warnings);
+    }
+    traces.iter_mut().for_each(Trace::scatter);
+    for outcome @ Outcome { label, calls, rule, .. } in fast {
+        let alone = || Ok(refusals(&traces[0], *rule));
+        let scattered = joint_of(outcome).map_or_else(alone, |joint| joint.refusals(traces))?;
+        let larger = calls.denied.max(scattered);
+        // Chance alone moves a count by about its root. Where a limit fills within a second, any
+        // difference comes from the rounding.
+        let is_blind = fills_in(outcome, Duration::from_millis(999));
+        let chance = if is_blind { 0 } else { 2 * larger.isqrt() };
+        if calls.denied.abs_diff(scattered) > chance.max(larger / 5) {
+            let [refused, scattered] = [calls.denied, scattered].map(text::count);
+            warnings.push(format!(
+                "the times are whole seconds, which makes the result of {label} unreliable: it refuses \
+                 {refused}, but {scattered} with each request at a random time in its second. Log \
+                 milliseconds, or allow a larger burst"
+            ));
         }
     }
-
-    /// It changes the times of `traces`, so it comes last.
-    pub(crate) fn warnings(self, traces: &mut [Trace]) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
-        if self.0.is_empty() || !traces[0].has_whole_seconds() {
-            return Ok(warnings);
-        }
-        traces.iter_mut().for_each(Trace::scatter);
-        for Watched { label, refused, is_blind, again } in self.0 {
-            let scattered = again(traces)?;
-            let larger = refused.max(scattered);
-            // Chance alone moves a count by about its root.
-            let chance = if is_blind { 0 } else { 2 * larger.isqrt() };
-            if refused.abs_diff(scattered) > chance.max(larger / 5) {
-                warnings.push(format!(
-                    "the times are whole seconds, which makes the result of {label} unreliable: it refuses {}, \
-                     but {} with each request at a random time in its second. Log milliseconds, or allow a \
-                     larger burst",
-                    text::count(refused),
-                    text::count(scattered),
-                ));
-            }
-        }
-        Ok(warnings)
-    }
+    Ok(warnings)
 }

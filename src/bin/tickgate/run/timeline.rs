@@ -27,7 +27,7 @@ struct Bin {
 
 pub(super) struct Timeline {
     start: Option<Timestamp>,
-    width: Duration,
+    pub(super) width: Duration,
     bins: Vec<Bin>,
     /// How two figures in one bin become one.
     merge: fn(f64, f64) -> f64,
@@ -41,10 +41,6 @@ impl Timeline {
         let width = width.unwrap_or_else(|| DAY * least.div_duration_f64(DAY).ceil() as u32);
         let bins = vec![Bin::default(); span.div_duration_f64(width).ceil() as usize];
         Self { start, width, bins, merge }
-    }
-
-    pub(super) fn width(&self) -> Duration {
-        self.width
     }
 
     pub(super) fn offer(&mut self, at: Duration, units: Units) {
@@ -91,15 +87,8 @@ impl Timeline {
             });
             Series { name: name.into(), ink, points: edges.collect() }
         };
-        Chart {
-            title,
-            x,
-            y_name,
-            logarithmic: false,
-            series: vec![
-                steps("offered", Ink::Backdrop, |bin| bin.offered),
-                steps("admitted", ink, |bin| bin.admitted),
-            ],
-        }
+        let offered = steps("offered", Ink::Backdrop, |bin| bin.offered);
+        let admitted = steps("admitted", ink, |bin| bin.admitted);
+        Chart { title, x, y_name, logarithmic: false, series: vec![offered, admitted] }
     }
 }

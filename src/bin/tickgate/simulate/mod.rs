@@ -5,7 +5,7 @@ mod traffic;
 use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
-use tickgate::{Algorithm, Policy};
+use tickgate::Algorithm;
 
 pub(crate) use self::traffic::{Scale, Traffic};
 use crate::{
@@ -32,8 +32,6 @@ struct Trial {
     exact_log_admitted: Option<u64>,
     #[serde(skip)]
     exact_log: Option<Outcome>,
-    #[serde(skip)]
-    policy: Policy,
 }
 
 pub(crate) fn main(args: &SimulateArgs) -> Result<()> {
@@ -45,21 +43,20 @@ pub(crate) fn main(args: &SimulateArgs) -> Result<()> {
     for &traffic in patterns {
         let trace = traffic.generate(scale, args.seed)?;
         let trial = |(colour, given)| {
-            Trial::run(traffic, &trace, given, Look::solid(colour, args.output.has_charts()))
+            Trial::run(
+                traffic,
+                &trace,
+                given,
+                Look { colour, has_charts: args.output.has_charts() },
+            )
         };
         let trials: Vec<_> = args.policies.iter().enumerate().map(trial).collect();
         sections.push(section(traffic, &trials));
         results.extend(trials);
     }
-    let document = Document {
-        title: "tickgate simulate".into(),
-        notes: vec![
-            format!("Traffic is scaled to {}, with seed {}.", scale.policy, args.seed),
-            run::LEGEND.into(),
-        ],
-        warnings: Vec::new(),
-        sections,
-    };
+    let scaled = format!("Traffic is scaled to {}, with seed {}.", scale.policy, args.seed);
+    let (title, notes) = ("tickgate simulate".into(), vec![scaled, run::LEGEND.into()]);
+    let document = Document { title, notes, warnings: Vec::new(), sections };
     args.output.deliver(&Figures { seed: args.seed, results }, &document)
 }
 
@@ -73,19 +70,15 @@ fn section(traffic: Traffic, trials: &[Trial]) -> Section {
 
 impl Trial {
     fn run(traffic: Traffic, trace: &Trace, given: &GivenPolicy, look: Look) -> Self {
-        let exact_log = run::exact_log(trace, given, look);
-        Self {
-            traffic,
-            outcome: run::policy(trace, given, look),
-            exact_log_admitted: exact_log.as_ref().map(|log| log.calls.admitted),
-            exact_log,
-            policy: given.policy,
-        }
+        let (outcome, exact_log) =
+            (run::policy(trace, given, look), run::exact_log(trace, given, look));
+        let exact_log_admitted = exact_log.as_ref().map(|log| log.calls.admitted);
+        Self { traffic, outcome, exact_log_admitted, exact_log }
     }
 
     /// The price of this algorithm on this traffic, if it shows.
     fn finding(&self) -> Option<String> {
-        let Self { outcome, policy, .. } = self;
+        let (outcome, policy) = (&self.outcome, self.outcome.rule);
         let peak = outcome.peak_units_per_period?;
         let finding = match policy.algorithm() {
             Algorithm::FixedWindow if peak > policy.limit() => format!(

@@ -129,7 +129,7 @@ struct Script {
 impl Script {
     fn request(&mut self, periods: f64, key: Option<&str>) -> Result<()> {
         let nanos = self.scale.period.as_nanos() as f64 * periods;
-        self.trace.push(self.scale.zero.as_nanos() as i64 + nanos.round() as i64, key, None)
+        self.trace.push(self.scale.zero.as_nanos() as i64 + nanos.round() as i64, key)
     }
 
     fn evenly(&mut self, requests: f64, during: Range<f64>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use serde::de::IgnoredAny;
 
 use super::{limits, lines::Line};
@@ -43,7 +43,7 @@ pub(super) fn read_element(input: &mut impl BufRead, line: &mut Line) -> Result<
         line.text.truncate(had);
         line.text.extend_from_slice(&buffer[..length]);
         input.consume(length);
-        ensure!(line.text.len() <= limits::LINE_BYTES, limits::line_too_long(line.number));
+        limits::check_line(line)?;
         if end.is_some() {
             return Ok(true);
         }

@@ -11,7 +11,7 @@ use super::{
     limits,
     lines::Line,
     number,
-    rows::{Cells, Place, Unread},
+    rows::{Cells, Place, Row, Unread},
     time::{TimeUnit, Times},
 };
 use crate::view::text::{self, excerpt, quoted};
@@ -21,7 +21,7 @@ type Position = (usize, u64);
 
 #[derive(Default)]
 pub(super) struct Collector<'a> {
-    sources: &'a [Source],
+    pub(super) sources: &'a [Source],
     skips_bad_lines: bool,
     time_unit: Option<TimeUnit>,
     file: usize,
@@ -67,13 +67,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    pub(super) fn start_file(
-        &mut self,
-        file: usize,
-        layout: &Layout,
-        chosen: &Chosen,
-        head: &[Line],
-    ) {
+    pub(super) fn start(&mut self, file: usize, layout: &Layout, chosen: &Chosen, head: &[Line]) {
         (self.file, self.is_log) = (file, !layout.format.names().is_empty());
         self.has_log |= self.is_log || chosen.mark.is_some();
         let named_unit = columns::split_unit(&chosen.columns[0].name).map(|(_, unit)| unit);
@@ -98,12 +92,8 @@ impl<'a> Collector<'a> {
         });
     }
 
-    pub(super) fn add(
-        &mut self,
-        chosen: &Chosen,
-        Place { line, is_cut }: Place,
-        cells: Result<Cells<'_>, Unread>,
-    ) -> Result<()> {
+    pub(super) fn add(&mut self, chosen: &Chosen, place: Place, cells: Row<'_>) -> Result<()> {
+        let Place { line, is_cut } = place;
         let position = (self.file, line);
         let (stamp, cells) = match cells.and_then(|cells| Ok((self.parse(chosen, cells)?, cells))) {
             Ok(read) => read,
@@ -134,7 +124,8 @@ impl<'a> Collector<'a> {
             let key = (!keys.is_empty()).then(|| found.map_or("", |key| cells.get(key)));
             view.keyless += u64::from(key == Some(""));
             view.unforwarded += u64::from(keys.len() > 1 && found == Some(keys.end - 1));
-            view.builder.push(stamp, key, view.cost)?;
+            view.builder.push(stamp, key)?;
+            view.builder.costs.extend(view.cost);
         }
         Ok(())
     }
@@ -232,10 +223,8 @@ impl Collected {
 
     fn first_request(&self) -> String {
         let TraceBuilder { requests, costs, keys, .. } = &self.builder;
-        let key = requests[0]
-            .key
-            .and_then(|key| keys.resolve(key))
-            .map(|key| format!(", key `{}`", excerpt(key)));
+        let key = requests[0].key.and_then(|key| keys.resolve(key));
+        let key = key.map(|key| format!(", key `{}`", excerpt(key)));
         let cost = costs.first().map(|cost| format!(", cost {}", text::count(*cost)));
         key.into_iter().chain(cost).collect()
     }

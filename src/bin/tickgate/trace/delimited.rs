@@ -5,9 +5,10 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use memchr::{memchr, memchr_iter};
 
 use super::{
-    limits,
+    limits::{COLUMNS, LINE_BYTES},
     lines::{Line, Lines},
 };
+use crate::view::text;
 
 #[derive(Clone, Copy)]
 pub(super) struct Separator {
@@ -45,7 +46,7 @@ impl Splitter {
     pub(super) fn peek(separator: Separator, line: &Line) -> Vec<String> {
         let mut row = Self::new(separator);
         row.feed(&line.text);
-        (0..row.len().min(limits::COLUMNS))
+        (0..row.len().min(COLUMNS))
             .map(|index| String::from_utf8_lossy(row.field(index)).into())
             .collect()
     }
@@ -58,7 +59,8 @@ impl Splitter {
         } else {
             self.split_quoted(line, lines)?;
         }
-        ensure!(self.len() <= limits::COLUMNS, limits::too_many_columns(line.number));
+        let (number, most) = (line.number, || text::count(COLUMNS as u64));
+        ensure!(self.len() <= COLUMNS, "line {number} has over the limit of {} columns", most());
         Ok(())
     }
 
@@ -66,11 +68,8 @@ impl Splitter {
         self.used = 0;
         let (mut complete, mut more) = (self.feed(&line.text), Line::default());
         while !complete {
-            ensure!(
-                self.used + self.len() <= limits::LINE_BYTES && lines.read(&mut more)?,
-                "line {}: a quote is not closed",
-                line.number
-            );
+            let goes_on = self.used + self.len() <= LINE_BYTES && lines.read(&mut more)?;
+            ensure!(goes_on, "line {}: a quote is not closed", line.number);
             complete = self.feed(&more.text);
         }
         Ok(())

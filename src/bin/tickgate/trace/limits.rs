@@ -1,7 +1,10 @@
-//! How much input is read, and what is said about more.
+//! How much input is read.
 
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+
+use super::lines::Line;
 use crate::view::text;
 
 /// Of one line, or of one row whose quoted fields span lines.
@@ -34,30 +37,15 @@ pub(crate) fn summary() -> String {
     )
 }
 
-pub(super) fn line_too_long(number: u64) -> String {
-    format!("line {number} is longer than the limit of {} MiB", LINE_BYTES >> 20)
+pub(super) fn check_line(line: &Line) -> Result<()> {
+    let (number, most) = (line.number, LINE_BYTES >> 20);
+    ensure!(line.text.len() <= LINE_BYTES, "line {number} is longer than the limit of {most} MiB");
+    Ok(())
 }
 
-pub(super) fn too_many_columns(number: u64) -> String {
-    format!("line {number} has more than the limit of {} columns", text::count(COLUMNS as u64))
-}
-
-pub(super) fn gzip_bomb() -> String {
-    format!(
-        "the gzip data unpacks to over {} MiB at more than the limit of {GZIP_RATIO} to 1: \
-         if it is a real trace, unpack it first",
-        GZIP_FREE_BYTES >> 20
-    )
-}
-
-pub(super) fn too_many_lines() -> String {
-    format!("it has more than the limit of {} lines: replay a part of it", text::count(LINES))
-}
-
-pub(super) fn input_too_large() -> String {
-    format!("its text is larger than the limit of {} GiB: replay a part of it", INPUT_BYTES >> 30)
-}
-
-pub(super) fn too_many_keys() -> String {
-    format!("the distinct keys take more than the limit of {} GiB", KEY_BYTES >> 30)
+pub(super) fn check_input(lines: u64, bytes: u64) -> Result<()> {
+    let (fix, most) = ("replay a part of it", INPUT_BYTES >> 30);
+    ensure!(lines <= LINES, "it has more than the limit of {} lines: {fix}", text::count(LINES));
+    ensure!(bytes <= INPUT_BYTES, "its text is larger than the limit of {most} GiB: {fix}");
+    Ok(())
 }

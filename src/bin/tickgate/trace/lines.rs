@@ -7,7 +7,7 @@ use std::{
     mem,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{array, limits};
 
@@ -44,9 +44,7 @@ pub(super) struct Totals {
 impl Totals {
     fn add(&mut self, lines: u64, bytes: usize) -> Result<()> {
         (self.lines, self.bytes) = (self.lines + lines, self.bytes + bytes as u64);
-        ensure!(self.lines <= limits::LINES, limits::too_many_lines());
-        ensure!(self.bytes <= limits::INPUT_BYTES, limits::input_too_large());
-        Ok(())
+        limits::check_input(self.lines, self.bytes)
     }
 }
 
@@ -70,11 +68,9 @@ impl Lines {
         let mut start = Vec::new();
         input.by_ref().take(START_BYTES).read_to_end(&mut start)?;
         let is_array = array::starts_array(&start);
+        let input = Box::new(Cursor::new(start).chain(input));
         Ok(Self {
-            input: BufReader::with_capacity(
-                BUFFER_BYTES,
-                Box::new(Cursor::new(start).chain(input)),
-            ),
+            input: BufReader::with_capacity(BUFFER_BYTES, input),
             returned: VecDeque::new(),
             number: 1,
             totals,
@@ -126,7 +122,7 @@ impl Lines {
             let length = memchr::memchr3(b'\n', b'\r', 0, buffer).unwrap_or(buffer.len());
             let end = buffer.get(length).copied();
             line.text.extend_from_slice(&buffer[..length]);
-            ensure!(line.text.len() <= limits::LINE_BYTES, limits::line_too_long(line.number));
+            limits::check_line(line)?;
             self.input.consume(length);
             match end {
                 Some(0) => match self.skip(|byte| byte == 0)? {

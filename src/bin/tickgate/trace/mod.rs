@@ -77,15 +77,9 @@ impl Default for TraceBuilder {
 }
 
 impl TraceBuilder {
-    pub(crate) fn push(
-        &mut self,
-        stamp: Stamp,
-        key: Option<&str>,
-        cost: Option<Units>,
-    ) -> Result<()> {
+    pub(crate) fn push(&mut self, stamp: Stamp, key: Option<&str>) -> Result<()> {
         let key = key.map(|key| self.intern(key)).transpose()?;
         self.requests.push(Request { stamp, key, row: self.requests.len().try_into()? });
-        self.costs.extend(cost);
         Ok(())
     }
 
@@ -94,7 +88,8 @@ impl TraceBuilder {
         let symbol = self.keys.get_or_intern(key);
         if self.keys.len() > known {
             self.key_bytes += key.len();
-            ensure!(self.key_bytes <= limits::KEY_BYTES, limits::too_many_keys());
+            let (fits, most) = (self.key_bytes <= limits::KEY_BYTES, limits::KEY_BYTES >> 30);
+            ensure!(fits, "the distinct keys take more than the limit of {most} GiB");
         }
         Ok(symbol)
     }
@@ -181,11 +176,9 @@ impl Trace {
 
     /// Moves each request to a random time within its second. Its row decides which.
     pub(crate) fn scatter(&mut self) {
-        let ties = self
-            .sorted
-            .requests
-            .chunk_by_mut(|one, next| (one.key, one.stamp) == (next.key, next.stamp));
-        for tie in ties {
+        let are_tied =
+            |one: &Request, next: &Request| (one.key, one.stamp) == (next.key, next.stamp);
+        for tie in self.sorted.requests.chunk_by_mut(are_tied) {
             for request in &mut *tie {
                 let offset = fastrand::Rng::with_seed(request.row.into()).i64(0..SECOND);
                 request.stamp = request.stamp.saturating_add(offset);

@@ -32,7 +32,7 @@ pub(crate) fn read(sources: &[Source], options: &Options) -> Result<Reading> {
     for (index, source) in sources.iter().enumerate() {
         let mut read = || {
             let mut lines = Lines::new(source.open()?, totals)?;
-            read_file(&mut lines, index, sources.len() > 1, options, &mut collector)?;
+            read_file(&mut lines, index, options, &mut collector)?;
             totals = lines.totals;
             anyhow::Ok(())
         };
@@ -41,20 +41,12 @@ pub(crate) fn read(sources: &[Source], options: &Options) -> Result<Reading> {
     collector.finish().with_context(|| Source::name_all(sources))
 }
 
-fn read_file(
-    lines: &mut Lines,
-    index: usize,
-    is_one_of_many: bool,
-    options: &Options,
-    collector: &mut Collector<'_>,
-) -> Result<()> {
+fn read_file(lines: &mut Lines, index: usize, options: &Options, to: &mut Collector) -> Result<()> {
     let head = lines.take(HEAD_LINES)?;
     // A log that was just rotated has no lines, or only its directives.
-    if is_one_of_many
-        && head.iter().all(|line| line.text.starts_with(b"#"))
-        && head.len() < HEAD_LINES
-    {
-        collector.warn(index, "it has no requests".into());
+    let is_bare = head.len() < HEAD_LINES && head.iter().all(|line| line.text.starts_with(b"#"));
+    if is_bare && to.sources.len() > 1 {
+        to.warn(index, "it has no requests".into());
         return Ok(());
     }
     if head.is_empty() {
@@ -62,17 +54,14 @@ fn read_file(
     }
     let mut layout = Layout::find(&head, lines.is_array, options)?;
     let chosen = layout.columns.choose(options)?;
-    collector.start_file(index, &layout, &chosen, &head);
+    to.start(index, &layout, &chosen, &head);
     lines.give_back(head.into_iter().skip(layout.data));
 
     // Splitting the rows and parsing their values each take about half of the time.
     let (sender, batches) = mpsc::sync_channel::<Batch>(BATCHES_IN_FLIGHT);
     thread::scope(|scope| {
-        let collect = || {
-            batches.into_iter().try_for_each(|batch| {
-                batch.try_for_each(|place, cells| collector.add(&chosen, place, cells))
-            })
-        };
+        let add = |batch: Batch| batch.visit(|place, row| to.add(&chosen, place, row));
+        let collect = || batches.into_iter().try_for_each(add);
         let collecting =
             thread::Builder::new().spawn_scoped(scope, collect).context("cannot start a thread")?;
         let sent = rows::send_all(lines, &mut layout, &chosen, sender);
@@ -80,10 +69,10 @@ fn read_file(
     })?;
     if lines.padding > 0 {
         let bytes = text::counted(lines.padding, "NUL byte");
-        collector.warn(index, format!("skipped {bytes} of padding, as a crash or a rotation leaves: requests may be lost there"));
+        to.warn(index, format!("skipped {bytes} of padding, as a crash or a rotation leaves: requests may be lost there"));
     }
     if lines.is_inside_array {
-        collector.warn(index, "the JSON array has no end, so the file was cut off".into());
+        to.warn(index, "the JSON array has no end, so the file was cut off".into());
     }
     Ok(())
 }

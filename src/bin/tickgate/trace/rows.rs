@@ -25,6 +25,8 @@ pub(super) struct Batch {
     rows: Vec<(Place, Result<usize, Unread>)>,
 }
 
+pub(super) type Row<'a> = Result<Cells<'a>, Unread>;
+
 /// Why a row gives no request.
 pub(super) enum Unread {
     Bad(Error),
@@ -60,11 +62,7 @@ impl<'a> Cells<'a> {
 }
 
 impl Batch {
-    /// Calls `visit` with each row's cells, or with what is wrong with it.
-    pub(super) fn try_for_each(
-        self,
-        mut visit: impl FnMut(Place, Result<Cells<'_>, Unread>) -> Result<()>,
-    ) -> Result<()> {
+    pub(super) fn visit(self, mut visit: impl FnMut(Place, Row<'_>) -> Result<()>) -> Result<()> {
         let Self { text, edges, rows } = self;
         rows.into_iter().try_for_each(|(place, first)| {
             visit(place, first.map(|first| Cells { text: &text, edges: &edges[first..] }))
@@ -78,15 +76,15 @@ impl Batch {
             if !lines.read(&mut line)? {
                 return Ok(false);
             }
-            match &mut layout.format {
-                _ if line.is_blank() => continue,
-                Format::Named(log) if line.text.starts_with(b"#") => {
-                    if log.obeys(&line.text) {
-                        continue;
-                    }
-                }
-                Format::Delimited { splitter, .. } => splitter.split(&line, lines)?,
-                _ => {}
+            if line.is_blank() {
+                continue;
+            }
+            if let Format::Delimited { splitter, .. } = &mut layout.format {
+                splitter.split(&line, lines)?;
+            } else if let Format::Named(log) = &mut layout.format
+                && log.obeys(&line.text)
+            {
+                continue;
             }
             let mut wrappers = layout.wrappers.iter_mut();
             let inner =

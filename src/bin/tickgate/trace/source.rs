@@ -13,7 +13,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::limits;
+use super::limits::{self, GZIP_FREE_BYTES, GZIP_RATIO};
 use crate::view::text;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
@@ -57,16 +57,15 @@ impl Source {
             Self::Stdin => (Box::new(io::stdin()), 0),
             Self::File(path) => (Box::new(File::open(path)?), path.metadata()?.len()),
         };
-        ensure!(size <= limits::INPUT_BYTES, limits::input_too_large());
+        limits::check_input(0, size)?;
 
         let progress = progress(size)?;
         let mut bytes = progress.wrap_read(bytes);
         let mut magic = Vec::new();
         bytes.by_ref().take(MAGIC_BYTES).read_to_end(&mut magic)?;
         if let Some((_, program)) = OTHER_MAGIC.iter().find(|(start, _)| magic.starts_with(start)) {
-            bail!(
-                "it is compressed with {program}: unpack it, or pipe in `{program} -dc FILE` as `-`"
-            );
+            let fix = format!("unpack it, or pipe in `{program} -dc FILE` as `-`");
+            bail!("it is compressed with {program}: {fix}");
         }
         let is_gzip = magic.starts_with(GZIP_MAGIC);
         let bytes = Cursor::new(magic).chain(bytes);
@@ -75,23 +74,18 @@ impl Source {
         } else {
             Box::new(bytes)
         };
-        Ok(Box::new(
-            DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes),
-        ))
+        let text = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(bytes);
+        Ok(Box::new(text))
     }
 }
 
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
-            ensure!(
-                !entry.path().is_dir(),
-                "it holds the folder {}: name the files",
-                entry.path().display()
-            );
-            files.push(entry.path());
+        let path = entry?.path();
+        if !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".") {
+            ensure!(!path.is_dir(), "it holds the folder {}: name the files", path.display());
+            files.push(path);
         }
     }
     ensure!(!files.is_empty(), "the folder is empty");
@@ -128,9 +122,12 @@ struct Gzip<R> {
 
 impl<R: Read> Read for Gzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.unpacked > limits::GZIP_FREE_BYTES.max(self.packed.position() * limits::GZIP_RATIO)
-        {
-            return Err(io::Error::other(limits::gzip_bomb()));
+        if self.unpacked > GZIP_FREE_BYTES.max(self.packed.position() * GZIP_RATIO) {
+            return Err(io::Error::other(format!(
+                "the gzip data unpacks to over {} MiB at more than the limit of {GZIP_RATIO} to 1: \
+                 if it is a real trace, unpack it first",
+                GZIP_FREE_BYTES >> 20
+            )));
         }
         let length = self.decoder.read(buffer).map_err(|error| {
             io::Error::new(error.kind(), format!("the gzip data is damaged or cut short: {error}"))

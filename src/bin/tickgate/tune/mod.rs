@@ -10,15 +10,15 @@ use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use self::search::Search;
 pub(crate) use self::template::{Percent, Template};
-use self::{search::Search, template::Value};
 use crate::{
     args::TuneArgs,
     given::ALGORITHMS,
     input::Input,
-    run::{self, Look, Outcome, Rounding},
+    run::{self, Look, Outcome},
     trace::View,
-    view::text,
+    view::{Section, text},
 };
 
 /// A shorter trace has too few minutes to say anything about one.
@@ -44,26 +44,17 @@ struct Unanswered {
 #[derive(Serialize)]
 struct Answer {
     template: String,
-    value: Value,
+    #[serde(flatten)]
+    search: Search,
     #[serde(flatten)]
     outcome: Outcome,
-    steady: bool,
-    curve: Vec<Point>,
-    #[serde(skip)]
-    search: Search,
-}
-
-#[derive(Serialize)]
-struct Point {
-    value: Value,
-    denied: u64,
 }
 
 pub(crate) fn main(args: &TuneArgs) -> Result<()> {
     let mut options = args.input.options.clone();
     options.want(&View::default());
-    let mut input = Input::read(&args.input, &options, &args.output)?;
-    let trace = &input.traces[0];
+    let mut input = Input::read(&args.input, &options)?;
+    let trace = &input.reading.traces[0];
     let (requests, allowed) = (trace.len() as u64, args.refuse.of(trace.len()));
 
     let period = if trace.span() < LEAST_FOR_MINUTES { "s" } else { "min" };
@@ -73,47 +64,35 @@ pub(crate) fn main(args: &TuneArgs) -> Result<()> {
     let progress = ProgressBar::new(templates.len() as u64).with_style(style);
     let progress = progress.with_finish(ProgressFinish::AndClear);
 
-    let (mut results, mut unanswered, mut rounding) = (Vec::new(), Vec::new(), Rounding::default());
+    let (mut results, mut unanswered) = (Vec::new(), Vec::new());
     for (colour, template) in progress.wrap_iter(templates.iter().enumerate()) {
         let search = Search::run(allowed, (BUDGET / trace.len()).min(MAX_VALUES), |value| {
             let given = template.with(value).ok()?;
             progress.set_message(text::printable(&format!("trying {}", given.text)));
             Some(run::refusals(trace, given.policy))
         });
-        let search = match search {
-            Ok(search) => search,
-            Err(reason) => {
-                unanswered.push(Unanswered { template: template.0.clone(), reason });
-                continue;
+        match search {
+            Ok(search) => {
+                let look = Look { colour, has_charts: args.input.output.has_charts() };
+                let outcome = run::policy(trace, &template.with(search.value)?, look);
+                results.push(Answer { template: template.0.clone(), outcome, search });
             }
-        };
-        let given = template.with(search.answer)?;
-        let outcome = run::policy(trace, &given, Look::solid(colour, args.output.has_charts()));
-        rounding.watch(&outcome, [given.policy], move |traces| {
-            Ok(run::refusals(&traces[0], given.policy))
-        });
-        results.push(Answer {
-            template: template.0.clone(),
-            value: search.answer,
-            outcome,
-            steady: search.rise().is_none(),
-            curve: search.curve().map(|(value, denied)| Point { value, denied }).collect(),
-            search,
-        });
+            Err(reason) => unanswered.push(Unanswered { template: template.0.clone(), reason }),
+        }
     }
     let failure = |it: &Unanswered| format!("`{}` has no answer: {}", it.template, it.reason);
     let failures: Vec<_> = unanswered.iter().map(failure).collect();
     ensure!(!results.is_empty(), failures.join("; "));
-    let warnings = rounding.warnings(&mut input.traces)?;
-    input.warn(results.iter().filter_map(show::unsteadiness).chain(warnings).collect());
+    let outcomes: Vec<_> = results.iter().map(|answer| &answer.outcome).collect();
+    let rounding = run::rounding_warnings(&mut input.reading.traces, &outcomes, None)?;
+    input.warn(results.iter().filter_map(show::unsteadiness).chain(rounding));
 
-    let heading = format!(
-        "The lowest limits that refuse at most {}%, which is {}",
-        args.refuse.0,
-        text::counted(allowed, "request")
-    );
-    let mut sections = show::sections(heading, &results, requests, allowed);
-    sections[0].findings = failures;
+    let (share, most) = (args.refuse.0, text::counted(allowed, "request"));
+    let heading = format!("The lowest limits that refuse at most {share}%, which is {most}");
+    let all =
+        Section { findings: failures, charts: Vec::new(), ..run::section(heading, &outcomes) };
+    let own = results.iter().map(|answer| show::section(answer, requests, allowed));
+    let sections = [all].into_iter().chain(own).collect();
     let figures = Figures { allowed_denied: allowed, results, unanswered };
-    input.deliver("tune", figures, sections, &args.output)
+    input.deliver("tune", figures, sections)
 }

@@ -4,7 +4,9 @@
 //! higher limit can let one large request in and so keep many small ones out. So the values below are then
 //! tried one by one, as far as there is time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use serde::Serialize;
 
 use super::template::Value;
 use crate::view::text;
@@ -14,12 +16,24 @@ pub(super) const NEIGHBOURS: Value = 3;
 /// The curve has so many steps from 0 to twice the answer.
 const STEPS: u128 = 16;
 
+#[derive(Serialize)]
 pub(super) struct Search {
-    pub(super) answer: Value,
-    /// The refusals at every value that was tried.
-    pub(super) tried: BTreeMap<Value, u64>,
+    pub(super) value: Value,
+    steady: bool,
+    /// The answer's neighbours and a few values further off, in order.
+    pub(super) curve: Vec<Point>,
+    /// Two values in a row of those tried, of which the higher refuses more. It is the pair nearest the answer.
+    #[serde(skip)]
+    pub(super) rise: Option<[Point; 2]>,
     /// No value below the answer was left out.
+    #[serde(skip)]
     pub(super) is_complete: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Point {
+    pub(super) value: Value,
+    pub(super) denied: u64,
 }
 
 impl Search {
@@ -58,8 +72,16 @@ impl Search {
         let mut does = |value: &Value| passes(*value) == Some(true);
         let least = Self::curve_around(high).filter(&mut does).min().unwrap_or(high);
         let below = (1..least).rev().take(budget).filter(&mut does).min().unwrap_or(least);
-        let answer = Self::curve_around(below).filter(does).min().unwrap_or(below);
-        Ok(Self { answer, tried, is_complete: least - 1 <= budget as Value })
+        let value = Self::curve_around(below).filter(does).min().unwrap_or(below);
+
+        let points = tried.iter().map(|(&value, &denied)| Point { value, denied });
+        let rises =
+            points.clone().zip(points.clone().skip(1)).filter(|it| it.1.denied > it.0.denied);
+        let rise = rises.min_by_key(|(lower, _)| lower.value.abs_diff(value)).map(Into::into);
+        let around: Vec<_> = Self::curve_around(value).collect();
+        let curve = points.filter(|point| around.contains(&point.value)).collect();
+        let is_complete = least - 1 <= budget as Value;
+        Ok(Self { value, steady: rise.is_none(), curve, rise, is_complete })
     }
 
     fn curve_around(answer: Value) -> impl Iterator<Item = Value> {
@@ -68,18 +90,5 @@ impl Search {
         steps
             .chain(answer.saturating_sub(NEIGHBOURS)..=answer.saturating_add(NEIGHBOURS))
             .filter(|value| *value > 0)
-    }
-
-    /// The answer's neighbours and a few values further off, in order, each with its refusals.
-    pub(super) fn curve(&self) -> impl Iterator<Item = (Value, u64)> {
-        let values = BTreeSet::from_iter(Self::curve_around(self.answer));
-        values.into_iter().filter_map(|value| Some((value, *self.tried.get(&value)?)))
-    }
-
-    /// Two values in a row of those tried, of which the higher refuses more. It is the pair nearest the answer.
-    pub(super) fn rise(&self) -> Option<[(Value, u64); 2]> {
-        let points = self.tried.iter().map(|(value, refused)| (*value, *refused));
-        let rises = points.clone().zip(points.skip(1)).filter(|(lower, higher)| higher.1 > lower.1);
-        rises.min_by_key(|(lower, _)| lower.0.abs_diff(self.answer)).map(Into::into)
     }
 }

@@ -6,6 +6,8 @@ use plotters::prelude::*;
 use super::{Axis, text};
 
 const SIZE_PX: (u32, u32) = (520, 240);
+/// `plotters` takes ticks of one's own only on an axis of whole numbers, so the width has this many steps.
+const X_STEPS: i32 = 1 << 24;
 const GREY: RGBColor = RGBColor(200, 205, 212);
 const DARK: RGBColor = RGBColor(31, 35, 40);
 /// The first six are from Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -98,9 +100,13 @@ impl Chart {
     }
 
     fn draw(&self, area: &DrawingArea<SVGBackend<'_>, plotters::coord::Shift>) -> Result<()> {
-        let place =
-            |&(x, y): &(f64, f64)| (x, if self.logarithmic { y.max(1.0).log10() } else { y });
-        let (width, height) = place(&(self.extent(|point| point.0), self.extent(|point| point.1)));
+        let width = self.extent(|point| point.0);
+        let along = |x: f64| (x / width * f64::from(X_STEPS)) as i32;
+        let up = |y: f64| if self.logarithmic { y.max(1.0).log10() } else { y };
+        let value_at = |y: f64| if self.logarithmic { 10f64.powf(y) } else { y };
+        let place = |&(x, y): &(f64, f64)| (along(x), up(y));
+        let (ticks, height) = (self.x.ticks(width), up(self.extent(|point| point.1)));
+        let x_axis = (0..X_STEPS).with_key_points(ticks.iter().map(|it| along(it.0)).collect());
         let height = if self.logarithmic { height.floor() + 1.0 } else { height * 1.05 };
         // Asking for no more ticks than there are whole numbers puts them on whole numbers.
         let y_ticks = if self.logarithmic { height as usize + 1 } else { 6 };
@@ -109,18 +115,18 @@ impl Chart {
             .margin_right(36)
             .x_label_area_size(38)
             .y_label_area_size(58)
-            .build_cartesian_2d(self.x.up_to(width), 0.0..height)?;
+            .build_cartesian_2d(x_axis, 0.0..height)?;
         plot.configure_mesh()
             .max_light_lines(0)
             .bold_line_style(GREY.mix(0.35))
             .label_style(("sans-serif", 15))
-            .x_labels(12)
+            .x_label_formatter(&|&x| {
+                ticks.iter().filter(|it| along(it.0) == x).map(|it| &*it.1).collect()
+            })
             .y_labels(y_ticks)
             .x_desc(&self.x.name)
             .y_desc(&self.y_name)
-            .y_label_formatter(&|&y| {
-                text::rounded(if self.logarithmic { 10f64.powf(y) } else { y })
-            })
+            .y_label_formatter(&|&y| text::rounded(value_at(y)))
             .draw()?;
 
         for Series { ink, points, .. } in &self.series {
@@ -133,9 +139,8 @@ impl Chart {
                 Ink::Dashed(_) => plot.draw_series(DashedLineSeries::new(line, 6, 5, stroke)),
             }?;
             if self.x.is_discrete {
-                plot.draw_series(
-                    points.iter().map(|at| Circle::new(place(at), 3, colour.filled())),
-                )?;
+                let dots = points.iter().map(|at| Circle::new(place(at), 3, colour.filled()));
+                plot.draw_series(dots)?;
             }
         }
         Ok(area.present()?)
