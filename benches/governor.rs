@@ -89,5 +89,8 @@ fn main() {
             limits(FAST, SECOND, FAST),
         );
     }
-    suite.finish();
+    suite.finish_with_summary(
+        "Throughput over that of governor, on 1 and 2 threads. Above 1x, tickgate is faster.",
+        &["Limiter", "ShardedLimiter", "PrivateShard"],
+    );
 }

@@ -93,15 +93,18 @@ pub(crate) struct Group {
 
 impl Group {
     pub(crate) fn new(name: &str, threads: usize) -> Self {
-        let name = format!("{name}/{threads}-thread");
         Self {
-            name,
+            name: name.into(),
             threads,
             rounds: 101,
             turn: Duration::from_millis(3),
             has_floor: false,
             rows: Vec::new(),
         }
+    }
+
+    fn title(&self) -> String {
+        format!("{}/{}-thread", self.name, self.threads)
     }
 
     /// For rows that need a while to warm the caches after another's turn.
@@ -139,7 +142,7 @@ impl Group {
 
     /// Criterion times one row after another, so a neighbour's load can fall on one and miss its
     /// peer. Here the rows take turns, and a ratio is the median of those within each round.
-    fn ratios(&mut self) -> String {
+    fn ratios(&mut self, kept: &mut Vec<Ratio>) -> String {
         let mut nanos = vec![Vec::new(); self.rows.len()];
         let mut calls = vec![100; self.rows.len()];
         for _ in 0..self.rounds {
@@ -158,9 +161,10 @@ impl Group {
             unit += &format!(" beyond the {:.0} of {}", median(floor), row.name);
         }
         let peer = &self.rows[0].name;
-        let mut table = format!("\n{}: {unit}, and throughput over that of {peer}\n", self.name);
+        let mut table = format!("\n{}: {unit}, and throughput over that of {peer}\n", self.title());
         for (row, own) in self.rows.iter().zip(&nanos) {
             let ratio = median(nanos[0].iter().zip(own).map(|(peer, own)| peer / own).collect());
+            kept.push(Ratio { group: self.name.clone(), row: row.name.clone(), ratio });
             let (name, own, remark) = (&row.name, median(own.clone()), (row.remark)());
             table += &format!("  {name:<32} {own:>9.2} {ratio:>8.2}x  {remark}\n");
         }
@@ -173,9 +177,17 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// A row's throughput over its peer's, at one count of threads.
+struct Ratio {
+    group: String,
+    row: String,
+    ratio: f64,
+}
+
 pub(crate) struct Suite {
     criterion: Criterion,
     tables: String,
+    ratios: Vec<Ratio>,
 }
 
 impl Suite {
@@ -186,25 +198,45 @@ impl Suite {
             .sample_size(20)
             .nresamples(2_000)
             .configure_from_args();
-        Self { criterion, tables: String::new() }
+        Self { criterion, tables: String::new(), ratios: Vec::new() }
     }
 
     /// Measures the group with criterion and, if the command line selected any of it, in turns.
     pub(crate) fn run(&mut self, mut group: Group) {
-        let mut selected = false;
+        let (title, mut selected) = (group.title(), false);
         for Row { name, run, .. } in &mut group.rows {
-            self.criterion.bench_function(&format!("{}/{name}", group.name), |bencher| {
+            self.criterion.bench_function(&format!("{title}/{name}"), |bencher| {
                 selected = true;
                 bencher.iter_custom(&mut *run);
             });
         }
         if selected {
-            self.tables += &group.ratios();
+            self.tables += &group.ratios(&mut self.ratios);
         }
     }
 
     pub(crate) fn finish(self) {
         print!("{}", self.tables);
+    }
+
+    /// Ends with a line for each group, which has the ratios of `rows` at each count of threads.
+    pub(crate) fn finish_with_summary(self, heading: &str, rows: &[&str]) {
+        print!("{}", self.tables);
+        if self.ratios.is_empty() {
+            return;
+        }
+        let print_line = |label: &str, cell: &dyn Fn(&str) -> String| {
+            let cells: String = rows.iter().map(|row| format!("{:>17}", cell(row))).collect();
+            println!("  {label:<44}{}", cells.trim_end());
+        };
+        println!("\n{heading}");
+        print_line("", &|row| row.into());
+        for group in self.ratios.chunk_by(|one, next| one.group == next.group) {
+            print_line(&group[0].group, &|row| {
+                let own = group.iter().filter(|it| it.row == row);
+                own.map(|it| format!("{:.2}x", it.ratio)).collect::<Vec<_>>().join(", ")
+            });
+        }
     }
 }
 
