@@ -143,6 +143,23 @@ fn each_spelling_of_a_time_is_the_same_instant() {
 }
 
 #[test]
+fn a_date_that_is_much_like_the_one_before_is_still_read_in_full() {
+    for (first, second, millis) in [
+        ("2024-03-14T21:05:07Z", "2024-03-14T21:05:59.000001Z", 52_000.001),
+        ("2024-03-14T21:05:07+01:00", "2024-03-14T21:05:08+00:00", 3_601_000.0),
+        ("2024-03-14T21:05:00+01:00", "2024-03-14T21:05:00+01:30", 1_800_000.0),
+        ("2024-03-14T21:00+01:00", "2024-03-14T21:07+01:00", 420_000.0),
+        ("14/Mar/2024:21:00 +0000", "14/Mar/2024:21:07 +0000", 420_000.0),
+        ("14 Mar 2024 09:05:07 AM", "14 Mar 2024 09:05:08 PM", 43_201_000.0),
+        ("Sat Mar  7 21:05:07 2026", "Sat Mar  7 21:05:09 2026", 2_000.0),
+    ] {
+        assert_eq!(span_ms(&format!("time\n{first}\n{second}\n"), &[]), millis, "{second}");
+    }
+    replay("time\n2024-03-14T21:05:07Z\n2024-03-14T21:05:77Z\n", &["--policy", "1/s"])
+        .assert_fails_with(&["line 3"]);
+}
+
+#[test]
 fn small_numbers_take_their_unit_from_the_flag_or_the_header() {
     assert_eq!(span_ms("Time (ms)\n0\n250\n", &[]), 250.0);
     assert_eq!(span_ms("time_ms\n0\n250\n", &["--time-unit", "us"]), 0.25);

@@ -48,6 +48,7 @@ fn each_column_of_a_sample_is_in_its_place() {
         ("zeek.log", "id.resp_h", "a Zeek log", "10.0.0.5"),
         ("zeek.log", "path", "a Zeek log", "/item/0"),
         ("w3c-quoted.log", "agent", "a W3C", "Mozilla/5.0 (X11; Linux)"),
+        ("haproxy.log", "path", "HAProxy", "/item/0"),
         ("squid.log", "status", "a Squid log", "200"),
         ("ltsv.log", "path", "LTSV", "/item/0"),
         ("ltsv.log", "bytes", "LTSV", "512"),

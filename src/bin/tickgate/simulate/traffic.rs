@@ -116,7 +116,7 @@ impl Traffic {
                 PERIODS
             }
         };
-        Ok(script.trace.build(scale.zero.as_nanos() as i64, scale.period.mul_f64(periods)))
+        script.trace.build(scale.zero.as_nanos() as i64, scale.period.mul_f64(periods))
     }
 }
 

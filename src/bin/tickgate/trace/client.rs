@@ -18,8 +18,10 @@ pub(super) fn address(text: &str) -> Option<&str> {
 }
 
 pub(super) fn without_port(text: &str) -> &str {
-    let split = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
-    split.map_or(text, |(host, _)| host).trim_matches(['[', ']'])
+    let (front, port) =
+        text.split_at(text.len() - text.bytes().rev().take_while(u8::is_ascii_digit).count());
+    let host = front.strip_suffix(':').filter(|_| port.parse::<u16>().is_ok());
+    host.unwrap_or(text).trim_matches(['[', ']'])
 }
 
 /// It is empty where the server had none.

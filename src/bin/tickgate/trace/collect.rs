@@ -174,6 +174,7 @@ impl<'a> Collector<'a> {
         warnings.extend(unread.into_iter().flatten());
         warnings.append(&mut self.warnings);
         for (index, view) in self.views.iter_mut().enumerate() {
+            view.builder.look_up_keys()?;
             let assumed_unit = self.times.finish(&mut view.builder.requests)?;
             warnings.extend(assumed_unit.filter(|_| index == 0));
             warnings.extend(view.warnings()?);
@@ -197,8 +198,9 @@ impl<'a> Collector<'a> {
             format!("The first request, in {place}, has the time {time}{values}."),
         ];
         notes.extend(messages.map(|skipped| format!("The reader {skipped}.")));
+        let traces = self.views.into_iter().map(|view| view.builder.build(zero, span));
         Ok(Reading {
-            traces: self.views.into_iter().map(|view| view.builder.build(zero, span)).collect(),
+            traces: traces.collect::<Result<_>>()?,
             notes,
             is_log: self.has_log,
             skipped_lines: self.titles.count + self.bad_lines.count + self.cut_lines.count,

@@ -8,7 +8,7 @@ use jiff::{
     tz::Offset,
 };
 
-use super::Stamp;
+use super::{SECOND, Stamp};
 
 /// Dates that have one meaning.
 const DATES: &str = "%d/%b/%Y|%Y/%m/%d|%Y-%m-%d|%Y.%m.%d|%d.%m.%Y|%d-%b-%Y|%d %b %Y|%d %B %Y|\
@@ -29,11 +29,68 @@ pub(super) enum DateOrder {
 #[derive(Default)]
 pub(super) struct Dates {
     last: Option<&'static str>,
+    minute: Minute,
+}
+
+/// A date that was read, without its seconds. Most lines are in the minute of the line before.
+#[derive(Default)]
+struct Minute {
+    before: String,
+    after: String,
+    start: Stamp,
+}
+
+impl Minute {
+    fn read(&self, text: &str) -> Option<Stamp> {
+        let seconds = text.strip_prefix(&self.before).filter(|_| !self.before.is_empty())?;
+        self.start.checked_add(nanos_in(seconds.strip_suffix(&self.after)?)?)
+    }
+
+    /// It learns nothing unless `text` has seconds, which agree with `stamp`.
+    fn learn(&mut self, text: &str, stamp: Stamp) -> Option<()> {
+        let (first, _) = text.match_indices(':').next()?;
+        let run = |from: usize, mark: u8| {
+            from + text
+                .bytes()
+                .skip(from)
+                .take_while(|&it| it.is_ascii_digit() || it == mark)
+                .count()
+        };
+        let clock = &text[first..run(first, b':')];
+        // A colon also stands between a year and its hour.
+        let colons =
+            1 + usize::from(text[..first].bytes().rev().take(3).all(|it| it.is_ascii_digit()));
+        let from = first + clock.match_indices(':').nth(colons)?.0 + 1;
+        let to = run(from, b'.');
+        let nanos = nanos_in(&text[from..to]).filter(|&it| it == stamp.rem_euclid(60 * SECOND))?;
+        self.start = stamp.checked_sub(nanos)?;
+        text[..from].clone_into(&mut self.before);
+        text[to..].clone_into(&mut self.after);
+        Some(())
+    }
+}
+
+/// Of `07` or `07.25`.
+fn nanos_in(seconds: &str) -> Option<Stamp> {
+    let (whole, fraction) = match seconds.as_bytes() {
+        whole @ [b'0'..=b'5', _] => (whole, &[][..]),
+        all @ [b'0'..=b'5', _, b'.', _, ..] if all.len() <= 12 => (&all[..2], &all[3..]),
+        _ => return None,
+    };
+    let add = |sum: Stamp, digit: &u8| {
+        digit.is_ascii_digit().then(|| 10 * sum + Stamp::from(digit - b'0'))
+    };
+    Some(whole.iter().chain(fraction).try_fold(0, add)? * 10i64.pow(9 - fraction.len() as u32))
 }
 
 impl Dates {
     /// A date that reads the same whatever the [`DateOrder`].
     pub(super) fn plain(&mut self, text: &str) -> Option<Stamp> {
+        let known = self.minute.read(text);
+        known.or_else(|| self.parse(text).inspect(|&stamp| _ = self.minute.learn(text, stamp)))
+    }
+
+    fn parse(&mut self, text: &str) -> Option<Stamp> {
         if let Some(stamp) = self.last.map_or_else(|| iso(text), |date| spelled(date, text)) {
             return Some(stamp);
         }

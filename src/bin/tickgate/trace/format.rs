@@ -29,8 +29,9 @@ impl Wrapper {
                 })
             }
             Self::Member(name) => {
-                let inner = json::Object::parse(&line).ok()?.get(&[name]).ok()?;
-                Some(inner.trim_end().as_bytes().to_vec().into())
+                let mut inner = json::string_in(&line, name)?;
+                inner.truncate(inner.trim_end().len());
+                Some(inner.into_bytes().into())
             }
         }
     }
@@ -80,6 +81,7 @@ impl Format {
 pub(super) const MISFIT: &str = "it is not in the log format of the other lines";
 
 impl<'a> Fields<'a> {
+    #[inline]
     pub(super) fn get(&self, slot: Slot) -> Result<Cow<'a, [u8]>> {
         Ok(match *self {
             Self::Delimited(splitter) => {

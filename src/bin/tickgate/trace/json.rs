@@ -73,6 +73,17 @@ impl<'a> Object<'a> {
     }
 }
 
+/// The member `name` of the object in `line`. Docker puts it first, and what follows is then not parsed.
+pub(super) fn string_in(line: &[u8], name: &str) -> Option<String> {
+    let as_first = || {
+        let value =
+            line.strip_prefix(b"{\"")?.strip_prefix(name.as_bytes())?.strip_prefix(b"\":")?;
+        String::deserialize(&mut serde_json::Deserializer::from_slice(value.strip_suffix(b"}")?))
+            .ok()
+    };
+    as_first().or_else(|| Some(Object::parse(line).ok()?.get(&[name]).ok()?.into_owned()))
+}
+
 pub(super) fn starts_object(line: &[u8]) -> bool {
     line.trim_ascii_start()
         .strip_prefix(b"{")

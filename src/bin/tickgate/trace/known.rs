@@ -12,7 +12,7 @@ pub(super) const FORMATS: [Known; 10] = [
     (
         "an HAProxy log",
         &[
-            r#"$peer [$time] $frontend $backend/$server $number/$number/$number/$number/$number $status $bytes $? $_ $_ $_ $_ $_ $forwarded"$request""#,
+            r#"$peer [$time] $frontend $backend/$server $number/$number/$number/$number/$number $status $bytes$? $_ $_ $_ $_ $_ $forwarded"$request""#,
             "$peer [$time] $frontend $backend/$server $number/$number/$number $bytes $word",
             "$word [$word] $word $word/...",
         ],

@@ -26,7 +26,7 @@ mod rows;
 mod source;
 mod time;
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use anyhow::{Result, ensure};
 use string_interner::{StringInterner, Symbol, backend::BufferBackend, symbol::SymbolU32};
@@ -44,6 +44,8 @@ type Stamp = i64;
 const SECOND: Stamp = 1_000_000_000;
 /// A request's place in the input. It is the same in all the traces of one input.
 pub(crate) type Row = u32;
+/// Enough keys to look up together, and few enough to stay in the cache.
+const PENDING_BYTES: usize = 16 << 10;
 
 /// 16 bytes, which is most of the memory that a long trace takes.
 struct Request {
@@ -68,37 +70,51 @@ pub(crate) struct TraceBuilder {
     costs: Vec<Units>,
     keys: StringInterner<BufferBackend<SymbolU32>>,
     key_bytes: usize,
+    /// The keys of the last requests, end to end, until they are looked up, and the length of each.
+    pending: (String, Vec<usize>),
 }
 
 impl Default for TraceBuilder {
     fn default() -> Self {
-        Self { requests: Vec::new(), costs: Vec::new(), keys: StringInterner::new(), key_bytes: 0 }
+        let (requests, costs, pending) = Default::default();
+        Self { requests, costs, keys: StringInterner::new(), key_bytes: 0, pending }
     }
 }
 
 impl TraceBuilder {
     pub(crate) fn push(&mut self, stamp: Stamp, key: Option<&str>) -> Result<()> {
-        let key = key.map(|key| self.intern(key)).transpose()?;
-        self.requests.push(Request { stamp, key, row: self.requests.len().try_into()? });
+        self.requests.push(Request { stamp, key: None, row: self.requests.len().try_into()? });
+        let (text, lengths) = &mut self.pending;
+        text.extend(key);
+        lengths.extend(key.map(str::len));
+        if text.len() + lengths.len() < PENDING_BYTES { Ok(()) } else { self.look_up_keys() }
+    }
+
+    /// Each look-up misses the cache, and in a loop of their own the misses overlap.
+    fn look_up_keys(&mut self) -> Result<()> {
+        let (text, lengths) = mem::take(&mut self.pending);
+        let (first, mut rest) = (self.requests.len() - lengths.len(), &*text);
+        for (request, length) in self.requests[first..].iter_mut().zip(lengths) {
+            let known = self.keys.len();
+            request.key = Some(self.keys.get_or_intern(&rest[..length]));
+            rest = &rest[length..];
+            self.key_bytes += length * (self.keys.len() - known);
+        }
+        let (fits, most) = (self.key_bytes <= limits::KEY_BYTES, limits::KEY_BYTES >> 30);
+        ensure!(fits, "the distinct keys take more than the limit of {most} GiB");
         Ok(())
     }
 
-    fn intern(&mut self, key: &str) -> Result<SymbolU32> {
-        let known = self.keys.len();
-        let symbol = self.keys.get_or_intern(key);
-        if self.keys.len() > known {
-            self.key_bytes += key.len();
-            let (fits, most) = (self.key_bytes <= limits::KEY_BYTES, limits::KEY_BYTES >> 30);
-            ensure!(fits, "the distinct keys take more than the limit of {most} GiB");
-        }
-        Ok(symbol)
-    }
-
     /// A trace that starts at `zero`, and whose requests all come within `span` of it.
-    pub(crate) fn build(mut self, zero: Stamp, span: Duration) -> Trace {
-        // A stable sort would not need the row, but it takes half as much memory again.
-        self.requests.sort_unstable_by_key(|request| (request.key, request.stamp, request.row));
-        Trace { sorted: self, zero, span }
+    pub(crate) fn build(mut self, zero: Stamp, span: Duration) -> Result<Trace> {
+        self.look_up_keys()?;
+        // A stable sort would not need the row, but it takes half as much memory again. One wide
+        // number compares faster than three.
+        self.requests.sort_unstable_by_key(|&Request { stamp, key, row }| {
+            let key = key.map_or(0, Symbol::to_usize) as u128;
+            key << 96 | u128::from(stamp.abs_diff(zero)) << 32 | u128::from(row)
+        });
+        Ok(Trace { sorted: self, zero, span })
     }
 }
 

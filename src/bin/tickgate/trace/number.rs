@@ -16,7 +16,7 @@ pub(super) fn decimal(text: &str) -> Option<Decimal> {
     }
     let is_group = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count() == 3;
     // Most text that gets here is a time of day, which the first test turns away cheaply.
-    if text.contains(':') || !text.split(GROUP_MARKS).skip(1).all(is_group) {
+    if text.bytes().any(|byte| byte == b':') || !text.split(GROUP_MARKS).skip(1).all(is_group) {
         return None;
     }
     let text = text.replace(GROUP_MARKS, "").replace(',', ".");
