@@ -209,6 +209,13 @@ fn what_is_wrapped_around_a_line_comes_off() {
 }
 
 #[test]
+fn wrapped_lines_that_have_run_together_are_refused() {
+    let line = json!({"log": COMBINED, "stream": "stdout"});
+    replay(format!("{line}\n{line}\n{line}{line}\n"), &["--policy", "1/s"])
+        .assert_fails_with(&["line 3"]);
+}
+
+#[test]
 fn a_forwarded_address_can_be_the_key() {
     let forwarded = format!(r#"{COMBINED} "198.51.100.1:4711, 10.0.0.1""#);
     assert_reads(&forwarded, "forwarded", "an access log", "198.51.100.1");

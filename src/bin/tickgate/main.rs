@@ -28,11 +28,7 @@ fn main() -> ExitCode {
         Command::Simulate(args) => simulate::main(&args),
         Command::Tune(args) => tune::main(&args),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::complain("error", &format!("{error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    output::complain("error", &format!("{error:#}"));
+    ExitCode::FAILURE
 }

@@ -37,7 +37,7 @@ impl Kind {
 }
 
 #[derive(Serialize)]
-pub(super) struct Measurement {
+pub(super) struct Run {
     pub(super) policy: String,
     pub(super) limiter: Kind,
     pub(super) threads: u16,
@@ -95,38 +95,31 @@ pub(super) fn timer_overhead() -> Duration {
     spread.percentile(50.0)
 }
 
-pub(super) fn measure(
-    policy: Policy,
-    kind: Kind,
-    threads: u16,
-    duration: Duration,
-) -> Result<Measurement> {
+pub(super) fn measure(policy: Policy, kind: Kind, threads: u16, span: Duration) -> Result<Run> {
     let watch = Stopwatch::start();
     let work = match kind {
         Kind::Plain => {
             let limiter = Limiter::new(policy);
-            race(watch, threads, duration, |_| || limiter.try_acquire().is_ok())
+            race(watch, threads, span, |_| || limiter.try_acquire().is_ok())
         }
         Kind::Sharded => {
             let limiter = ShardedLimiter::new(policy);
-            race(watch, threads, duration, |_| || limiter.try_acquire().is_ok())
+            race(watch, threads, span, |_| || limiter.try_acquire().is_ok())
         }
         Kind::Private => {
             let limiter = ShardedLimiter::builder(policy).shards(threads.into()).build();
-            race(watch, threads, duration, |_| {
+            race(watch, threads, span, |_| {
                 let mut shard = limiter.private_shard();
                 move || shard.try_acquire().is_ok()
             })
         }
         Kind::Keyed => {
             let limiter = &KeyedLimiter::new(policy, MAX_KEYS)?;
-            race(watch, threads, duration, |key| {
-                move || limiter.try_acquire(black_box(&key)).is_ok()
-            })
+            race(watch, threads, span, |key| move || limiter.try_acquire(black_box(&key)).is_ok())
         }
     }?;
     let busy = work.ended.saturating_sub(work.began).max(Duration::from_nanos(1));
-    Ok(Measurement {
+    Ok(Run {
         policy: policy.to_string(),
         limiter: kind,
         threads,
@@ -149,8 +142,9 @@ fn allowed(policy: Policy, span: Duration) -> u64 {
     match policy.algorithm() {
         Algorithm::LeakyBucket => 1 + earned,
         Algorithm::FixedWindow | Algorithm::RollingWindow => limit * (1 + earned / limit),
-        // Only the first window opens at once. After a full one, the next opens at the rate.
-        Algorithm::SlidingWindow => limit.max(earned),
+        // Only the first window opens at once. After a full one, the next opens at the rate, from
+        // one unit.
+        Algorithm::SlidingWindow => limit.max(1 + earned),
         _ => limit + earned,
     }
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
-use self::measure::{Kind, Measurement, measure, timer_overhead};
+use self::measure::{Kind, Run, measure, timer_overhead};
 use crate::{
     args::CompareArgs,
     given::ALGORITHMS,
@@ -34,7 +34,7 @@ struct Figures {
     debug_build: bool,
     #[serde(rename = "timer_overhead_ns", serialize_with = "as_nanos")]
     timer_overhead: Duration,
-    results: Vec<Measurement>,
+    results: Vec<Run>,
 }
 
 pub(crate) fn main(args: &CompareArgs) -> Result<()> {
@@ -98,7 +98,7 @@ fn doubling_up_to(most: u16) -> Vec<u16> {
     iter::successors(Some(1), next).collect()
 }
 
-fn section(heading: &str, measurements: &[Measurement], thread_counts: &[u16]) -> Section {
+fn section(heading: &str, measurements: &[Run], thread_counts: &[u16]) -> Section {
     let table = Table {
         labels: &["policy", "limiter"],
         figures: &["threads", "decisions/s", "p50", "p99", "p99.9", "admitted", "allowed"],
@@ -111,7 +111,7 @@ fn section(heading: &str, measurements: &[Measurement], thread_counts: &[u16]) -
 }
 
 /// The first of the two `kinds` is drawn solid and the second dashed, in a colour for each algorithm.
-fn charts(kinds: &[Kind], measurements: &[Measurement], thread_counts: &[u16]) -> Vec<Chart> {
+fn charts(kinds: &[Kind], measurements: &[Run], thread_counts: &[u16]) -> Vec<Chart> {
     let (mut scaling, mut latency) = (Vec::new(), Vec::new());
     for (number, runs) in measurements.chunks(thread_counts.len()).enumerate() {
         let Some(last) = runs.last().filter(|last| kinds.contains(&last.limiter)) else { continue };
@@ -143,7 +143,7 @@ fn charts(kinds: &[Kind], measurements: &[Measurement], thread_counts: &[u16]) -
     ]
 }
 
-fn row(run: &Measurement) -> Vec<String> {
+fn row(run: &Run) -> Vec<String> {
     vec![
         run.policy.clone(),
         run.limiter.name(),

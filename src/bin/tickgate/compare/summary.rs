@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::measure::{Kind, Measurement};
+use super::measure::{Kind, Run};
 use crate::{
     given::{ALGORITHMS, GivenPolicy},
     run::{self, Look},
@@ -20,10 +20,9 @@ const TRAITS: [(&str, &str); 5] = [
 ];
 
 /// `loads` has the measurements under each load, by algorithm.
-pub(super) fn sections(loads: &[&[Measurement]], most_threads: u16) -> Result<Vec<Section>> {
+pub(super) fn sections(loads: &[&[Run]], most_threads: u16) -> Result<Vec<Section>> {
     let speeds = |algorithm: usize, threads: u16| {
-        let is_wanted =
-            move |run: &&Measurement| run.limiter == Kind::Plain && run.threads == threads;
+        let is_wanted = move |run: &&Run| run.limiter == Kind::Plain && run.threads == threads;
         let runs =
             loads.iter().filter_map(move |runs| runs.iter().filter(is_wanted).nth(algorithm));
         runs.map(|run| run.decisions_per_s as f64)

@@ -37,16 +37,14 @@ fn shares(outcome: &Outcome) -> Option<Table> {
 
 fn totals(outcomes: &[&Outcome]) -> Table {
     let row = |outcome: &&Outcome| {
+        let peak = outcome.peak_units_per_period.filter(|_| outcome.limits.is_empty());
         let delay = |span| if outcome.delayed == 0 { "-".into() } else { text::duration(span) };
         vec![
             outcome.label.clone(),
             text::count(outcome.calls.admitted),
             text::count(outcome.calls.denied),
             text::percent(outcome.calls.denied, outcome.calls.total()),
-            outcome
-                .peak_units_per_period
-                .filter(|_| outcome.limits.is_empty())
-                .map_or("-".into(), text::count),
+            peak.map_or("-".into(), text::count),
             text::count(outcome.delayed),
             delay(outcome.delay_p50),
             delay(outcome.delay_p99),

@@ -76,8 +76,7 @@ impl<'a> Collector<'a> {
             self.titles.add((file, line.number), || format!("`{}`", quoted(&line.text)));
         }
         for (view, (keys, _)) in self.views.iter_mut().zip(&chosen.views) {
-            view.is_by_client |=
-                chosen.columns[keys.clone()].iter().any(|key| key.part.is_client());
+            view.is_by_client |= keys.clone().any(|key| chosen.columns[key].part.is_client());
         }
         let described = format!("{}, {chosen}", layout.name);
         if !self.layouts.contains(&described) {

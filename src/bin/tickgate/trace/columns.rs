@@ -226,29 +226,25 @@ impl Columns {
             let mut names = others.map(|&other| simplified(&self.all[other].name));
             names.any(|name| START_WORDS.iter().any(|word| name.contains(word)))
         };
+        let fix = |among| format!("pass --time with one of {}", self.list(among));
         match (named, evident.as_slice()) {
             (Some((_, index)), _) if evident.contains(&index) && has_rival(index) => {
-                bail!("a request may start at any of {}: pass --time with one", self.list(evident))
+                bail!("several columns may have the request's start: {}", fix(evident))
             }
             (Some((_, index)), others) if others.is_empty() || others.contains(&index) => Ok(index),
             (Some((_, index)), _) if self.date_for(index).is_some() => Ok(index),
-            (None, &[index]) => Ok(self.clock_for(index).unwrap_or(index)),
+            // The next column may have the time of day.
+            (None, &[index]) => Ok(index + usize::from(self.are_halves(index, index + 1))),
             (None, _) if self.all.len() == 1 => Ok(0),
-            _ => bail!(
-                "cannot tell which column has the time: pass --time with one of {}",
-                self.list(0..self.all.len())
-            ),
+            _ => {
+                bail!("cannot tell which column has the time: {}", fix(self.matching(|_, _| true)))
+            }
         }
     }
 
     /// The column that has the date, if `clock` has only a time of day.
     fn date_for(&self, clock: usize) -> Option<usize> {
         (0..self.all.len()).find(|&date| self.are_halves(date, clock))
-    }
-
-    /// The column that has the time of day, if `date` has none.
-    fn clock_for(&self, date: usize) -> Option<usize> {
-        Some(date + 1).filter(|&clock| self.are_halves(date, clock))
     }
 
     fn are_halves(&self, date: usize, clock: usize) -> bool {

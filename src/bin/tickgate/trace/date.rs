@@ -29,19 +29,19 @@ pub(super) enum DateOrder {
 #[derive(Default)]
 pub(super) struct Dates {
     last: Option<&'static str>,
-    minute: Minute,
+    pub(super) minute: Minute,
 }
 
 /// A date that was read, without its seconds. Most lines are in the minute of the line before.
 #[derive(Default)]
-struct Minute {
+pub(super) struct Minute {
     before: String,
     after: String,
     start: Stamp,
 }
 
 impl Minute {
-    fn read(&self, text: &str) -> Option<Stamp> {
+    pub(super) fn read(&self, text: &str) -> Option<Stamp> {
         let seconds = text.strip_prefix(&self.before).filter(|_| !self.before.is_empty())?;
         self.start.checked_add(nanos_in(seconds.strip_suffix(&self.after)?)?)
     }
@@ -86,21 +86,14 @@ fn nanos_in(seconds: &str) -> Option<Stamp> {
 impl Dates {
     /// A date that reads the same whatever the [`DateOrder`].
     pub(super) fn plain(&mut self, text: &str) -> Option<Stamp> {
-        let known = self.minute.read(text);
-        known.or_else(|| self.parse(text).inspect(|&stamp| _ = self.minute.learn(text, stamp)))
-    }
-
-    fn parse(&mut self, text: &str) -> Option<Stamp> {
-        if let Some(stamp) = self.last.map_or_else(|| iso(text), |date| spelled(date, text)) {
-            return Some(stamp);
-        }
-        self.last = None;
-        iso(text).or_else(|| {
-            let (date, stamp) =
-                DATES.split('|').find_map(|date| Some((date, spelled(date, text)?)))?;
-            self.last = Some(date);
-            Some(stamp)
-        })
+        let stamp = self.last.and_then(|date| spelled(date, text)).or_else(|| {
+            self.last = None;
+            iso(text).or_else(|| {
+                DATES.split('|').find_map(|it| spelled(it, text).inspect(|_| self.last = Some(it)))
+            })
+        })?;
+        self.minute.learn(text, stamp);
+        Some(stamp)
     }
 }
 

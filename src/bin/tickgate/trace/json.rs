@@ -41,16 +41,12 @@ impl<'a> Object<'a> {
 
     /// The text of a member. One that is missing or null is empty.
     pub(super) fn get(&self, path: &[impl AsRef<str>]) -> Result<Cow<'a, str>> {
-        let member = path.split_first().and_then(|(first, rest)| {
-            self.0
-                .iter()
-                .find(|(name, _)| name.0 == first.as_ref())
-                .map(|&(_, value)| (value, rest))
-        });
-        match member {
-            None => Ok("".into()),
-            Some((value, [])) => text(value),
-            Some((value, rest)) => Self::nested(value).map_or(Ok("".into()), |it| it.get(rest)),
+        let Some((first, rest)) = path.split_first() else { return Ok("".into()) };
+        match self.0.iter().find(|(name, _)| name.0 == first.as_ref()) {
+            Some((_, value)) if rest.is_empty() => text(value),
+            found => {
+                found.and_then(|it| Self::nested(it.1)).map_or(Ok("".into()), |it| it.get(rest))
+            }
         }
     }
 
@@ -60,14 +56,10 @@ impl<'a> Object<'a> {
                 return;
             }
             let path = [outer, &[name.0.as_ref().into()]].concat();
+            let first = (leaves.len(), text(value).unwrap_or_default());
             match Self::nested(value).filter(|_| path.len() < MAX_DEPTH) {
                 Some(inner) => inner.collect_leaves(&path, leaves),
-                None => {
-                    let place = leaves.len();
-                    leaves
-                        .entry(path)
-                        .or_insert_with(|| (place, text(value).unwrap_or_default().into()));
-                }
+                None => _ = leaves.entry(path).or_insert_with(|| (first.0, first.1.into())),
             }
         }
     }
@@ -78,8 +70,9 @@ pub(super) fn string_in(line: &[u8], name: &str) -> Option<String> {
     let as_first = || {
         let value =
             line.strip_prefix(b"{\"")?.strip_prefix(name.as_bytes())?.strip_prefix(b"\":")?;
-        String::deserialize(&mut serde_json::Deserializer::from_slice(value.strip_suffix(b"}")?))
-            .ok()
+        // A brace may start another line that has run into this one.
+        let value = value.strip_suffix(b"}").filter(|it| memchr::memchr(b'{', it).is_none())?;
+        String::deserialize(&mut serde_json::Deserializer::from_slice(value)).ok()
     };
     as_first().or_else(|| Some(Object::parse(line).ok()?.get(&[name]).ok()?.into_owned()))
 }
@@ -91,9 +84,9 @@ pub(super) fn starts_object(line: &[u8]) -> bool {
 }
 
 /// Every member of `objects` that is not itself an object, with its first value, in the order met.
-pub(super) fn members<'a>(objects: impl Iterator<Item = Object<'a>>) -> Vec<(Path, String)> {
+pub(super) fn members(objects: &[Object<'_>]) -> Vec<(Path, String)> {
     let mut leaves = BTreeMap::new();
-    objects.for_each(|object| object.collect_leaves(&[], &mut leaves));
+    objects.iter().for_each(|object| object.collect_leaves(&[], &mut leaves));
     let mut leaves = Vec::from_iter(leaves);
     leaves.sort_by_key(|&(_, (place, _))| place);
     leaves.into_iter().map(|(path, (_, value))| (path, value)).collect()

@@ -77,7 +77,7 @@ impl Layout {
         let reads_most = |log: &Self| 2 * log.score > Columns::BEST_FIT * lines.len();
         let (mut objects, mut log) = (None::<Self>, None::<Self>);
         for index in 0..head.len() {
-            let next = Self::log(&lines[index..], options);
+            let next = Self::log(0, &lines[index..], options);
             if guesses && objects.is_none() {
                 objects = Self::json(&lines[index..]);
                 // Around a log, the objects have the collector's time, and hold other messages too.

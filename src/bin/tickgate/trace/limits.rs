@@ -12,9 +12,9 @@ pub(super) const LINE_BYTES: usize = 1 << 20;
 /// Of one row. Finding the layout tries each of them as a time.
 pub(super) const COLUMNS: usize = 1_000;
 /// Empty lines count too, so that a file of nothing else ends soon.
-pub(super) const LINES: u64 = 25_000_000;
+const LINES: u64 = 25_000_000;
 /// After decompression: 10 million lines of 400 bytes.
-pub(super) const INPUT_BYTES: u64 = 4 << 30;
+const INPUT_BYTES: u64 = 4 << 30;
 /// Gzip data that has unpacked to more than this, at more than [`GZIP_RATIO`] to one, is a bomb.
 /// Logs unpack at 10 to 30 to one, and one repeated byte at 1,000.
 pub(super) const GZIP_FREE_BYTES: u64 = 512 << 20;
@@ -43,9 +43,20 @@ pub(super) fn check_line(line: &Line) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_input(lines: u64, bytes: u64) -> Result<()> {
-    let (fix, most) = ("replay a part of it", INPUT_BYTES >> 30);
-    ensure!(lines <= LINES, "it has more than the limit of {} lines: {fix}", text::count(LINES));
-    ensure!(bytes <= INPUT_BYTES, "its text is larger than the limit of {most} GiB: {fix}");
-    Ok(())
+/// What has been read, of all files together.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    lines: u64,
+    bytes: u64,
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, lines: u64, bytes: u64) -> Result<()> {
+        let (lines, bytes) = (self.lines + lines, self.bytes + bytes);
+        let (fix, most) = ("replay a part of it", INPUT_BYTES >> 30);
+        ensure!(lines <= LINES, "it has over the limit of {} lines: {fix}", text::count(LINES));
+        ensure!(bytes <= INPUT_BYTES, "its text is larger than the limit of {most} GiB: {fix}");
+        *self = Self { lines, bytes };
+        Ok(())
+    }
 }

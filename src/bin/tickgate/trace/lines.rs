@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{array, limits};
+use super::{array, limits, limits::Totals};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// How far an array's first element may be from the start.
@@ -31,20 +31,6 @@ impl Line {
     /// Whether it has nothing but spaces, or is a spreadsheet's row of empty cells.
     pub(super) fn is_blank(&self) -> bool {
         self.text.iter().all(|byte| matches!(byte, b' ' | b'\t' | b',' | b';' | b'"'))
-    }
-}
-
-/// What has been read, of all files together.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Totals {
-    lines: u64,
-    bytes: u64,
-}
-
-impl Totals {
-    fn add(&mut self, lines: u64, bytes: usize) -> Result<()> {
-        (self.lines, self.bytes) = (self.lines + lines, self.bytes + bytes as u64);
-        limits::check_input(self.lines, self.bytes)
     }
 }
 
@@ -107,7 +93,7 @@ impl Lines {
         if line.is_cut && line.text.is_empty() {
             return Ok(false);
         }
-        self.totals.add(1, line.text.len() + 1)?;
+        self.totals.add(1, line.text.len() as u64 + 1)?;
         Ok(true)
     }
 
@@ -126,14 +112,11 @@ impl Lines {
             self.input.consume(length);
             match end {
                 Some(0) => match self.skip(|byte| byte == 0)? {
-                    run @ ..LEAST_PADDING if !line.text.is_empty() => {
-                        line.text.extend((0..run).map(|_| 0))
-                    }
+                    run if line.text.is_empty() => self.padding += run,
+                    run @ ..LEAST_PADDING => line.text.extend((0..run).map(|_| 0)),
                     run => {
                         self.padding += run;
-                        if !line.text.is_empty() {
-                            return Ok(false);
-                        }
+                        return Ok(false);
                     }
                 },
                 Some(end) => {
@@ -171,7 +154,7 @@ impl Lines {
             let length = buffer.iter().take_while(|&&byte| skips(byte)).count();
             let is_done = length < buffer.len() || length == 0;
             self.input.consume(length);
-            self.totals.add(0, length)?;
+            self.totals.add(0, length as u64)?;
             skipped += length as u64;
             if is_done {
                 return Ok(skipped);

@@ -23,16 +23,12 @@ fn pattern(spellings: &[&str]) -> Pattern {
 
 impl Layout {
     /// Of the ways to read the first of `lines`, the one that reads most of them all.
-    pub(super) fn log(lines: &[Text<'_>], options: &Options) -> Option<Self> {
-        Self::inside(0, lines, options)
-    }
-
-    fn inside(depth: usize, lines: &[Text<'_>], options: &Options) -> Option<Self> {
+    /// They are inside `depth` wrappers.
+    pub(super) fn log(depth: usize, lines: &[Text<'_>], options: &Options) -> Option<Self> {
         let unwrapped = |name: &str, mut wrapper: Wrapper| {
             wrapper.open(Cow::Borrowed(&lines[0])).filter(|_| depth < MAX_WRAPPERS)?;
-            let inner: Vec<_> =
-                lines.iter().filter_map(|line| wrapper.open(Cow::Borrowed(line))).collect();
-            let mut found = Self::inside(depth + 1, &inner, options)?;
+            let inner = Vec::from_iter(lines.iter().filter_map(|it| wrapper.open(it[..].into())));
+            let mut found = Self::log(depth + 1, &inner, options)?;
             found.wrappers.insert(0, wrapper);
             Some(Self { name: format!("{} {name}", found.name), ..found })
         };
@@ -42,7 +38,6 @@ impl Layout {
         let in_member = |name: &'static str| {
             unwrapped(&format!("in the JSON member `{name}`"), Wrapper::Member(name))
         };
-        let has_time = |layout: &Self| layout.columns.has_time(options);
 
         let mut ways = Vec::new();
         if let Some(own) = &options.pattern {
@@ -58,10 +53,11 @@ impl Layout {
             return MEMBERS.into_iter().find_map(in_member).or(objects);
         } else {
             ways.extend(PREFIXES.map(behind));
+            let paired = PAIRED.into_iter().filter_map(|row| Self::self_named(row, lines));
+            let formats = paired.chain(FORMATS.map(Self::known));
             ways.extend(
-                PAIRED.map(|row| Self::self_named(row, lines)?.fitted(lines).filter(has_time)),
+                formats.map(|it| it.fitted(lines).filter(|it| it.columns.has_time(options))),
             );
-            ways.extend(FORMATS.map(|row| Self::known(row).fitted(lines).filter(has_time)));
         }
         ways.push(behind(GREP));
         ways.into_iter().flatten().min_by_key(|found| Reverse(found.score))
@@ -70,10 +66,9 @@ impl Layout {
     /// The columns are the members of all the first objects, since any may lack some.
     pub(super) fn json(lines: &[Text<'_>]) -> Option<Self> {
         lines.first().filter(|first| json::starts_object(first))?;
-        let objects: Vec<_> =
-            lines.iter().filter_map(|line| json::Object::parse(line).ok()).collect();
+        let objects = Vec::from_iter(lines.iter().filter_map(|it| json::Object::parse(it).ok()));
         let score = objects.len() * Columns::BEST_FIT;
-        let (paths, sample): (Vec<_>, _) = json::members(objects.into_iter()).into_iter().unzip();
+        let (paths, sample): (Vec<_>, _) = json::members(&objects).into_iter().unzip();
         let columns = Columns::of_table(paths.iter().map(|path| path.join(".")).collect(), sample);
         Some(Self { score, ..Self::new("JSON Lines", Format::Json(paths), columns) })
     }

@@ -8,7 +8,8 @@ use super::{
     Options, Source, Trace,
     collect::Collector,
     layout::{HEAD_LINES, Layout},
-    lines::{Lines, Totals},
+    limits::Totals,
+    lines::Lines,
     rows::{self, Batch},
 };
 use crate::view::text;
@@ -30,13 +31,11 @@ pub(crate) struct Reading {
 pub(crate) fn read(sources: &[Source], options: &Options) -> Result<Reading> {
     let (mut collector, mut totals) = (Collector::new(sources, options), Totals::default());
     for (index, source) in sources.iter().enumerate() {
-        let mut read = || {
-            let mut lines = Lines::new(source.open()?, totals)?;
-            read_file(&mut lines, index, options, &mut collector)?;
-            totals = lines.totals;
-            anyhow::Ok(())
+        let read = |mut lines: Lines| {
+            read_file(&mut lines, index, options, &mut collector).map(|()| lines.totals)
         };
-        read().with_context(|| source.to_string())?;
+        let lines = source.open().and_then(|text| Lines::new(text, totals));
+        totals = lines.and_then(read).with_context(|| source.to_string())?;
     }
     collector.finish().with_context(|| Source::name_all(sources))
 }

@@ -13,7 +13,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::limits::{self, GZIP_FREE_BYTES, GZIP_RATIO};
+use super::limits::{GZIP_FREE_BYTES, GZIP_RATIO, Totals};
 use crate::view::text;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
@@ -57,7 +57,7 @@ impl Source {
             Self::Stdin => (Box::new(io::stdin()), 0),
             Self::File(path) => (Box::new(File::open(path)?), path.metadata()?.len()),
         };
-        limits::check_input(0, size)?;
+        Totals::default().add(0, size)?;
 
         let progress = progress(size)?;
         let mut bytes = progress.wrap_read(bytes);

@@ -106,20 +106,19 @@ impl Times {
     /// The time of the request that becomes `row`. [`finish`](Self::finish) may still move it.
     pub(super) fn read(&mut self, text: &str, row: usize) -> Result<Stamp> {
         ensure!(!text.is_empty(), "the time is missing");
-        let stamp = if date::needs_order(text) {
+        let in_brackets = text.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+        let text = in_brackets.filter(|date| date.contains(':')).unwrap_or(text);
+        let stamp = if let Some(stamp) = self.dates.minute.read(text) {
+            Some(stamp)
+        } else if date::needs_order(text) {
             self.read_in_order(text, row)?
         } else if let Some(number) = number::decimal(text) {
             Some(self.read_number(text, number)?)
         } else {
-            self.dates
-                .plain(text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(text))
+            self.dates.plain(text)
         };
-        stamp.with_context(|| {
-            format!(
-                "`{}` is not a time: write a whole date, as in 2024-01-31T12:00:00Z, or a number",
-                excerpt(text)
-            )
-        })
+        let fix = "write a whole date, as in 2024-01-31T12:00:00Z, or a number";
+        stamp.with_context(|| format!("`{}` is not a time: {fix}", excerpt(text)))
     }
 
     fn read_number(&mut self, text: &str, number: Decimal) -> Result<Stamp> {
@@ -172,12 +171,10 @@ impl Times {
         let shift_of = |row: usize| shifts.get(row).copied().unwrap_or(0);
         let order_matters = (0..requests.len()).any(|row| shift_of(row) != shift_of(0));
         match (self.order, &self.first_ambiguous) {
-            (None, Some(example)) if order_matters => {
-                bail!(
-                    "dates such as `{example}` may have the day or the month first: \
-                     pass --date-order day-first or --date-order month-first"
-                );
-            }
+            (None, Some(example)) if order_matters => bail!(
+                "dates such as `{example}` may have the day or the month first: \
+                 pass --date-order day-first or --date-order month-first"
+            ),
             (Some(DateOrder::MonthFirst), _) => {
                 for (request, &days) in requests.iter_mut().zip(shifts) {
                     request.stamp += i64::from(days) * DAY;
