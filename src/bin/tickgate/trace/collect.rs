@@ -11,17 +11,19 @@ use super::{
     limits,
     lines::Line,
     number,
-    rows::{Cells, Place},
-    time::Times,
+    rows::{Cells, Place, Row, Unread},
+    time::{TimeUnit, Times},
 };
-use crate::view::text::{self, excerpt};
+use crate::view::text::{self, excerpt, quoted};
 
 /// A file by its index, and a line in it.
 type Position = (usize, u64);
 
+#[derive(Default)]
 pub(super) struct Collector<'a> {
-    sources: &'a [Source],
-    options: &'a Options,
+    pub(super) sources: &'a [Source],
+    skips_bad_lines: bool,
+    time_unit: Option<TimeUnit>,
     file: usize,
     is_log: bool,
     has_log: bool,
@@ -33,6 +35,7 @@ pub(super) struct Collector<'a> {
     titles: Skipped,
     bad_lines: Skipped,
     cut_lines: Skipped,
+    messages: Skipped,
     warnings: Vec<String>,
     /// The extreme times as they were first read.
     earliest: (Stamp, Position),
@@ -40,6 +43,7 @@ pub(super) struct Collector<'a> {
 }
 
 /// The requests as one view has them.
+#[derive(Default)]
 struct Collected {
     builder: TraceBuilder,
     /// That of the row at hand.
@@ -50,55 +54,31 @@ struct Collected {
 }
 
 impl<'a> Collector<'a> {
-    pub(super) fn new(sources: &'a [Source], options: &'a Options) -> Self {
-        let view = |_| Collected {
-            builder: TraceBuilder::new(),
-            cost: None,
-            is_by_client: false,
-            keyless: 0,
-            unforwarded: 0,
-        };
+    pub(super) fn new(sources: &'a [Source], options: &Options) -> Self {
         Self {
             sources,
-            options,
-            file: 0,
-            is_log: false,
-            has_log: false,
-            layouts: Vec::new(),
-            views: options.views.iter().map(view).collect(),
-            times: Times::new(None, options.date_order),
-            first: None,
-            titles: Skipped::default(),
-            bad_lines: Skipped::default(),
-            cut_lines: Skipped::default(),
-            warnings: Vec::new(),
+            skips_bad_lines: options.skip_bad_lines,
+            time_unit: options.time_unit,
+            views: options.views.iter().map(|_| Collected::default()).collect(),
+            times: Times::new(options.date_order),
             earliest: (Stamp::MAX, (0, 0)),
             latest: (Stamp::MIN, (0, 0)),
+            ..Self::default()
         }
     }
 
-    pub(super) fn start_file(
-        &mut self,
-        file: usize,
-        layout: &Layout,
-        chosen: &Chosen,
-        titles: &[Line],
-    ) {
+    pub(super) fn start(&mut self, file: usize, layout: &Layout, chosen: &Chosen, head: &[Line]) {
         (self.file, self.is_log) = (file, !layout.format.names().is_empty());
-        self.has_log |= self.is_log;
-        let named_unit =
-            columns::split_unit(&chosen.columns[chosen.time].name).map(|(_, unit)| unit);
-        self.times.unit = self.options.time_unit.or(named_unit);
-        for line in titles {
-            self.titles.add((file, line.number), || {
-                format!("`{}`", excerpt(&String::from_utf8_lossy(&line.text)))
-            });
+        self.has_log |= self.is_log || chosen.mark.is_some();
+        let named_unit = columns::split_unit(&chosen.columns[0].name).map(|(_, unit)| unit);
+        self.times.unit = self.time_unit.or(named_unit);
+        for line in &head[..layout.title_lines] {
+            self.titles.add((file, line.number), || format!("`{}`", quoted(&line.text)));
         }
         for (view, (keys, _)) in self.views.iter_mut().zip(&chosen.views) {
-            view.is_by_client |=
-                chosen.columns[keys.clone()].iter().any(|key| key.part.is_client());
+            view.is_by_client |= keys.clone().any(|key| chosen.columns[key].part.is_client());
         }
-        let described = format!("{}, {chosen}", layout.format_name);
+        let described = format!("{}, {chosen}", layout.name);
         if !self.layouts.contains(&described) {
             self.layouts.push(described);
         }
@@ -111,28 +91,29 @@ impl<'a> Collector<'a> {
         });
     }
 
-    pub(super) fn add(
-        &mut self,
-        chosen: &Chosen,
-        Place { line, is_cut }: Place,
-        cells: Result<Cells<'_>>,
-    ) -> Result<()> {
+    pub(super) fn add(&mut self, chosen: &Chosen, place: Place, cells: Row<'_>) -> Result<()> {
+        let Place { line, is_cut } = place;
         let position = (self.file, line);
         let (stamp, cells) = match cells.and_then(|cells| Ok((self.parse(chosen, cells)?, cells))) {
             Ok(read) => read,
-            Err(problem) if is_cut || self.options.skip_bad_lines => {
+            Err(Unread::Message(start)) => {
+                self.messages.add(position, || format!("`{start}`"));
+                return Ok(());
+            }
+            Err(Unread::Bad(problem)) if is_cut || self.skips_bad_lines => {
                 let skipped = if is_cut { &mut self.cut_lines } else { &mut self.bad_lines };
                 skipped.add(position, || format!("{problem:#}"));
                 return Ok(());
             }
-            Err(problem) => bail!("line {line}: {problem:#} (--skip-bad-lines skips such lines)"),
+            Err(Unread::Bad(why)) => {
+                bail!("line {line}: {why:#} (--skip-bad-lines skips such lines)")
+            }
         };
         // People leave out a table's last line end, and servers do not.
         if is_cut && self.is_log {
-            self.warn(
-                self.file,
-                format!("line {line} has no end, so it may be cut off: it was read as it is"),
-            );
+            let warning =
+                format!("line {line} has no end, so it may be cut off: it was read as it is");
+            self.warn(self.file, warning);
         }
         self.first.get_or_insert(position);
         self.earliest = self.earliest.min((stamp, position));
@@ -142,7 +123,8 @@ impl<'a> Collector<'a> {
             let key = (!keys.is_empty()).then(|| found.map_or("", |key| cells.get(key)));
             view.keyless += u64::from(key == Some(""));
             view.unforwarded += u64::from(keys.len() > 1 && found == Some(keys.end - 1));
-            view.builder.push(stamp, key, view.cost)?;
+            view.builder.push(stamp, key)?;
+            view.builder.costs.extend(view.cost);
         }
         Ok(())
     }
@@ -154,14 +136,14 @@ impl<'a> Collector<'a> {
                 sum.map(Some).context("the costs add up to more than 2^64 - 1")
             })?;
         }
+        let took = chosen.took.map_or(Ok(0), |(took, unit)| unit.duration(cells.get(took)))?;
         // The time is read last, because `Times` takes note of it and the row must then be kept.
-        let (row, time) = (self.views[0].builder.requests.len(), cells.get(chosen.time));
-        match chosen.date {
-            Some(date) if !time.is_empty() => {
-                self.times.read(&format!("{} {time}", cells.get(date)), row)
-            }
-            _ => self.times.read(time, row),
-        }
+        let (row, time) = (self.views[0].builder.requests.len(), cells.get(0));
+        let stamp = match chosen.date.filter(|_| !time.is_empty()) {
+            Some(date) => self.times.read(&format!("{} {time}", cells.get(date)), row),
+            None => self.times.read(time, row),
+        };
+        Ok(stamp?.saturating_sub(took))
     }
 
     fn name(&self, (file, line): Position) -> String {
@@ -182,16 +164,16 @@ impl<'a> Collector<'a> {
             self.skipped(&self.bad_lines, "that cannot be read"),
             self.skipped(&self.cut_lines, "with the end cut off"),
         ];
+        let messages = self.skipped(&self.messages, "with no request");
         let Some(first) = self.first else {
-            bail!(
-                "it has no requests{}",
-                unread.iter().flatten().map(|why| format!(": {why}")).collect::<String>()
-            );
+            let reasons = unread.iter().chain([&messages]).flatten().map(|why| format!(": {why}"));
+            bail!("it has no requests{}", String::from_iter(reasons));
         };
         let mut warnings = Vec::from_iter(self.skipped(&self.titles, "above the table"));
         warnings.extend(unread.into_iter().flatten());
         warnings.append(&mut self.warnings);
         for (index, view) in self.views.iter_mut().enumerate() {
+            view.builder.look_up_keys()?;
             let assumed_unit = self.times.finish(&mut view.builder.requests)?;
             warnings.extend(assumed_unit.filter(|_| index == 0));
             warnings.extend(view.warnings()?);
@@ -209,16 +191,15 @@ impl<'a> Collector<'a> {
             limits::SPAN_YEARS
         );
         let values: String = self.views.iter().map(Collected::first_request).collect();
-        let notes = vec![
+        let (place, time) = (self.name(first), text::stamp(requests[0].stamp));
+        let mut notes = vec![
             format!("Read as {}.", self.layouts.join("; and as ")),
-            format!(
-                "The first request, in {}, has the time {}{values}.",
-                self.name(first),
-                text::stamp(requests[0].stamp)
-            ),
+            format!("The first request, in {place}, has the time {time}{values}."),
         ];
+        notes.extend(messages.map(|skipped| format!("The reader {skipped}.")));
+        let traces = self.views.into_iter().map(|view| view.builder.build(zero, span));
         Ok(Reading {
-            traces: self.views.into_iter().map(|view| view.builder.build(zero, span)).collect(),
+            traces: traces.collect::<Result<_>>()?,
             notes,
             is_log: self.has_log,
             skipped_lines: self.titles.count + self.bad_lines.count + self.cut_lines.count,
@@ -243,10 +224,8 @@ impl Collected {
 
     fn first_request(&self) -> String {
         let TraceBuilder { requests, costs, keys, .. } = &self.builder;
-        let key = requests[0]
-            .key
-            .and_then(|key| keys.resolve(key))
-            .map(|key| format!(", key `{}`", excerpt(key)));
+        let key = requests[0].key.and_then(|key| keys.resolve(key));
+        let key = key.map(|key| format!(", key `{}`", excerpt(key)));
         let cost = costs.first().map(|cost| format!(", cost {}", text::count(*cost)));
         key.into_iter().chain(cost).collect()
     }

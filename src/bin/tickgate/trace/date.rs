@@ -8,22 +8,11 @@ use jiff::{
     tz::Offset,
 };
 
-use super::Stamp;
+use super::{SECOND, Stamp};
 
 /// Dates that have one meaning.
-const DATES: [&str; 11] = [
-    "%d/%b/%Y",
-    "%Y/%m/%d",
-    "%Y-%m-%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d-%b-%Y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-    "%a, %d %b %Y",
-];
+const DATES: &str = "%d/%b/%Y|%Y/%m/%d|%Y-%m-%d|%Y.%m.%d|%d.%m.%Y|%d-%b-%Y|%d %b %Y|%d %B %Y|\
+                     %b %d, %Y|%B %d, %Y|%a, %d %b %Y|%a %b %d %H:%M:%S %Y";
 const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
 const TIMES_12_HOURS: [&str; 2] = ["%I:%M:%S%.f %p", "%I:%M %p"];
@@ -40,20 +29,71 @@ pub(super) enum DateOrder {
 #[derive(Default)]
 pub(super) struct Dates {
     last: Option<&'static str>,
+    pub(super) minute: Minute,
+}
+
+/// A date that was read, without its seconds. Most lines are in the minute of the line before.
+#[derive(Default)]
+pub(super) struct Minute {
+    before: String,
+    after: String,
+    start: Stamp,
+}
+
+impl Minute {
+    pub(super) fn read(&self, text: &str) -> Option<Stamp> {
+        let seconds = text.strip_prefix(&self.before).filter(|_| !self.before.is_empty())?;
+        self.start.checked_add(nanos_in(seconds.strip_suffix(&self.after)?)?)
+    }
+
+    /// It learns nothing unless `text` has seconds, which agree with `stamp`.
+    fn learn(&mut self, text: &str, stamp: Stamp) -> Option<()> {
+        let (first, _) = text.match_indices(':').next()?;
+        let run = |from: usize, mark: u8| {
+            from + text
+                .bytes()
+                .skip(from)
+                .take_while(|&it| it.is_ascii_digit() || it == mark)
+                .count()
+        };
+        let clock = &text[first..run(first, b':')];
+        // A colon also stands between a year and its hour.
+        let colons =
+            1 + usize::from(text[..first].bytes().rev().take(3).all(|it| it.is_ascii_digit()));
+        let from = first + clock.match_indices(':').nth(colons)?.0 + 1;
+        let to = run(from, b'.');
+        let nanos = nanos_in(&text[from..to]).filter(|&it| it == stamp.rem_euclid(60 * SECOND))?;
+        self.start = stamp.checked_sub(nanos)?;
+        text[..from].clone_into(&mut self.before);
+        text[to..].clone_into(&mut self.after);
+        Some(())
+    }
+}
+
+/// Of `07` or `07.25`.
+fn nanos_in(seconds: &str) -> Option<Stamp> {
+    let (whole, fraction) = match seconds.as_bytes() {
+        whole @ [b'0'..=b'5', _] => (whole, &[][..]),
+        all @ [b'0'..=b'5', _, b'.', _, ..] if all.len() <= 12 => (&all[..2], &all[3..]),
+        _ => return None,
+    };
+    let add = |sum: Stamp, digit: &u8| {
+        digit.is_ascii_digit().then(|| 10 * sum + Stamp::from(digit - b'0'))
+    };
+    Some(whole.iter().chain(fraction).try_fold(0, add)? * 10i64.pow(9 - fraction.len() as u32))
 }
 
 impl Dates {
     /// A date that reads the same whatever the [`DateOrder`].
     pub(super) fn plain(&mut self, text: &str) -> Option<Stamp> {
-        if let Some(stamp) = self.last.map_or_else(|| iso(text), |date| spelled(date, text)) {
-            return Some(stamp);
-        }
-        self.last = None;
-        iso(text).or_else(|| {
-            let (date, stamp) = first_match(&DATES, text)?;
-            self.last = Some(date);
-            Some(stamp)
-        })
+        let stamp = self.last.and_then(|date| spelled(date, text)).or_else(|| {
+            self.last = None;
+            iso(text).or_else(|| {
+                DATES.split('|').find_map(|it| spelled(it, text).inspect(|_| self.last = Some(it)))
+            })
+        })?;
+        self.minute.learn(text, stamp);
+        Some(stamp)
     }
 }
 
@@ -71,11 +111,7 @@ pub(super) fn in_order(order: DateOrder, text: &str) -> Option<Stamp> {
         DateOrder::DayFirst => &DAY_FIRST,
         DateOrder::MonthFirst => &MONTH_FIRST,
     };
-    first_match(dates, text).map(|(_, stamp)| stamp)
-}
-
-fn first_match(dates: &[&'static str], text: &str) -> Option<(&'static str, Stamp)> {
-    dates.iter().find_map(|&date| Some((date, spelled(date, text)?)))
+    dates.iter().find_map(|date| spelled(date, text))
 }
 
 fn iso(text: &str) -> Option<Stamp> {
@@ -90,14 +126,13 @@ fn iso(text: &str) -> Option<Stamp> {
 
 fn spelled(date_format: &str, text: &str) -> Option<Stamp> {
     let (date, rest) = prefix(date_format, text)?;
-    let date = date.to_date().ok()?;
     let rest = rest.trim_start_matches([' ', ':', ',', 'T', '@']);
     let (time, offset) = match rest {
-        "" => (Time::midnight(), Offset::UTC),
+        "" => (date.to_time().ok()?, Offset::UTC),
         _ if rest.contains(',') => time_of_day(&rest.replace(',', "."))?,
         _ => time_of_day(rest)?,
     };
-    stamp(date, time, offset)
+    stamp(date.to_date().ok()?, time, offset)
 }
 
 fn time_of_day(text: &str) -> Option<(Time, Offset)> {

@@ -1,7 +1,10 @@
-//! How much input is read, and what is said about more.
+//! How much input is read.
 
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+
+use super::lines::Line;
 use crate::view::text;
 
 /// Of one line, or of one row whose quoted fields span lines.
@@ -9,9 +12,9 @@ pub(super) const LINE_BYTES: usize = 1 << 20;
 /// Of one row. Finding the layout tries each of them as a time.
 pub(super) const COLUMNS: usize = 1_000;
 /// Empty lines count too, so that a file of nothing else ends soon.
-pub(super) const LINES: u64 = 25_000_000;
+const LINES: u64 = 25_000_000;
 /// After decompression: 10 million lines of 400 bytes.
-pub(super) const INPUT_BYTES: u64 = 4 << 30;
+const INPUT_BYTES: u64 = 4 << 30;
 /// Gzip data that has unpacked to more than this, at more than [`GZIP_RATIO`] to one, is a bomb.
 /// Logs unpack at 10 to 30 to one, and one repeated byte at 1,000.
 pub(super) const GZIP_FREE_BYTES: u64 = 512 << 20;
@@ -34,30 +37,26 @@ pub(crate) fn summary() -> String {
     )
 }
 
-pub(super) fn line_too_long(number: u64) -> String {
-    format!("line {number} is longer than the limit of {} MiB", LINE_BYTES >> 20)
+pub(super) fn check_line(line: &Line) -> Result<()> {
+    let (number, most) = (line.number, LINE_BYTES >> 20);
+    ensure!(line.text.len() <= LINE_BYTES, "line {number} is longer than the limit of {most} MiB");
+    Ok(())
 }
 
-pub(super) fn too_many_columns(number: u64) -> String {
-    format!("line {number} has more than the limit of {} columns", text::count(COLUMNS as u64))
+/// What has been read, of all files together.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    lines: u64,
+    bytes: u64,
 }
 
-pub(super) fn gzip_bomb() -> String {
-    format!(
-        "the gzip data unpacks to over {} MiB at more than the limit of {GZIP_RATIO} to 1: \
-         if it is a real trace, unpack it first",
-        GZIP_FREE_BYTES >> 20
-    )
-}
-
-pub(super) fn too_many_lines() -> String {
-    format!("it has more than the limit of {} lines: replay a part of it", text::count(LINES))
-}
-
-pub(super) fn input_too_large() -> String {
-    format!("its text is larger than the limit of {} GiB: replay a part of it", INPUT_BYTES >> 30)
-}
-
-pub(super) fn too_many_keys() -> String {
-    format!("the distinct keys take more than the limit of {} GiB", KEY_BYTES >> 30)
+impl Totals {
+    pub(super) fn add(&mut self, lines: u64, bytes: u64) -> Result<()> {
+        let (lines, bytes) = (self.lines + lines, self.bytes + bytes);
+        let (fix, most) = ("replay a part of it", INPUT_BYTES >> 30);
+        ensure!(lines <= LINES, "it has over the limit of {} lines: {fix}", text::count(LINES));
+        ensure!(bytes <= INPUT_BYTES, "its text is larger than the limit of {most} GiB: {fix}");
+        *self = Self { lines, bytes };
+        Ok(())
+    }
 }

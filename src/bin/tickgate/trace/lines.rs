@@ -7,9 +7,9 @@ use std::{
     mem,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::{array, limits};
+use super::{array, limits, limits::Totals};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// How far an array's first element may be from the start.
@@ -34,22 +34,6 @@ impl Line {
     }
 }
 
-/// What has been read, of all files together.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Totals {
-    lines: u64,
-    bytes: u64,
-}
-
-impl Totals {
-    fn add(&mut self, lines: u64, bytes: usize) -> Result<()> {
-        (self.lines, self.bytes) = (self.lines + lines, self.bytes + bytes as u64);
-        ensure!(self.lines <= limits::LINES, limits::too_many_lines());
-        ensure!(self.bytes <= limits::INPUT_BYTES, limits::input_too_large());
-        Ok(())
-    }
-}
-
 pub(super) struct Lines {
     input: BufReader<Box<dyn Read>>,
     /// Lines that were looked at, and come again.
@@ -70,11 +54,9 @@ impl Lines {
         let mut start = Vec::new();
         input.by_ref().take(START_BYTES).read_to_end(&mut start)?;
         let is_array = array::starts_array(&start);
+        let input = Box::new(Cursor::new(start).chain(input));
         Ok(Self {
-            input: BufReader::with_capacity(
-                BUFFER_BYTES,
-                Box::new(Cursor::new(start).chain(input)),
-            ),
+            input: BufReader::with_capacity(BUFFER_BYTES, input),
             returned: VecDeque::new(),
             number: 1,
             totals,
@@ -111,7 +93,7 @@ impl Lines {
         if line.is_cut && line.text.is_empty() {
             return Ok(false);
         }
-        self.totals.add(1, line.text.len() + 1)?;
+        self.totals.add(1, line.text.len() as u64 + 1)?;
         Ok(true)
     }
 
@@ -126,18 +108,15 @@ impl Lines {
             let length = memchr::memchr3(b'\n', b'\r', 0, buffer).unwrap_or(buffer.len());
             let end = buffer.get(length).copied();
             line.text.extend_from_slice(&buffer[..length]);
-            ensure!(line.text.len() <= limits::LINE_BYTES, limits::line_too_long(line.number));
+            limits::check_line(line)?;
             self.input.consume(length);
             match end {
                 Some(0) => match self.skip(|byte| byte == 0)? {
-                    run @ ..LEAST_PADDING if !line.text.is_empty() => {
-                        line.text.extend((0..run).map(|_| 0))
-                    }
+                    run if line.text.is_empty() => self.padding += run,
+                    run @ ..LEAST_PADDING => line.text.extend((0..run).map(|_| 0)),
                     run => {
                         self.padding += run;
-                        if !line.text.is_empty() {
-                            return Ok(false);
-                        }
+                        return Ok(false);
                     }
                 },
                 Some(end) => {
@@ -175,7 +154,7 @@ impl Lines {
             let length = buffer.iter().take_while(|&&byte| skips(byte)).count();
             let is_done = length < buffer.len() || length == 0;
             self.input.consume(length);
-            self.totals.add(0, length)?;
+            self.totals.add(0, length as u64)?;
             skipped += length as u64;
             if is_done {
                 return Ok(skipped);

@@ -40,6 +40,16 @@ impl TimeUnit {
         }
     }
 
+    /// Caddy can be set to write whole numbers of another unit. Its seconds are never whole.
+    pub(super) fn duration(self, text: &str) -> Result<Stamp> {
+        let is_sure = |it: &Decimal| {
+            self != Self::S || it.is_zero() || !text.bytes().all(|byte| byte.is_ascii_digit())
+        };
+        let nanos = number::decimal(text).filter(is_sure).and_then(|number| self.stamp(number));
+        let fix = "pass --time to take the response's end for the time";
+        nanos.with_context(|| format!("the duration `{}` has no known unit: {fix}", excerpt(text)))
+    }
+
     fn stamp(self, number: Decimal) -> Option<Stamp> {
         // A spreadsheet's day is a float that stands for a whole millisecond.
         let (unit, grain) = match self {
@@ -71,9 +81,10 @@ pub(super) fn is_evident(text: &str) -> bool {
 pub(super) fn is_possible(text: &str) -> bool {
     // A miss tries every spelling, so words are turned away first.
     text.contains(|c: char| c.is_ascii_digit())
-        && (number::decimal(text).is_some() || Times::new(None, None).read(text, 0).is_ok())
+        && (number::decimal(text).is_some() || Times::default().read(text, 0).is_ok())
 }
 
+#[derive(Default)]
 pub(super) struct Times {
     pub(super) unit: Option<TimeUnit>,
     order: Option<DateOrder>,
@@ -88,34 +99,26 @@ pub(super) struct Times {
 }
 
 impl Times {
-    pub(super) fn new(unit: Option<TimeUnit>, order: Option<DateOrder>) -> Self {
-        Self {
-            unit,
-            order,
-            dates: Dates::default(),
-            month_first_shifts: Vec::new(),
-            first_ambiguous: None,
-            small_numbers: 0,
-            spreadsheet_days: 0,
-        }
+    pub(super) fn new(order: Option<DateOrder>) -> Self {
+        Self { order, ..Self::default() }
     }
 
     /// The time of the request that becomes `row`. [`finish`](Self::finish) may still move it.
     pub(super) fn read(&mut self, text: &str, row: usize) -> Result<Stamp> {
         ensure!(!text.is_empty(), "the time is missing");
-        let stamp = if date::needs_order(text) {
+        let in_brackets = text.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+        let text = in_brackets.filter(|date| date.contains(':')).unwrap_or(text);
+        let stamp = if let Some(stamp) = self.dates.minute.read(text) {
+            Some(stamp)
+        } else if date::needs_order(text) {
             self.read_in_order(text, row)?
         } else if let Some(number) = number::decimal(text) {
             Some(self.read_number(text, number)?)
         } else {
             self.dates.plain(text)
         };
-        stamp.with_context(|| {
-            format!(
-                "`{}` is not a time: write a whole date, as in 2024-01-31T12:00:00Z, or a number",
-                excerpt(text)
-            )
-        })
+        let fix = "write a whole date, as in 2024-01-31T12:00:00Z, or a number";
+        stamp.with_context(|| format!("`{}` is not a time: {fix}", excerpt(text)))
     }
 
     fn read_number(&mut self, text: &str, number: Decimal) -> Result<Stamp> {
@@ -168,12 +171,10 @@ impl Times {
         let shift_of = |row: usize| shifts.get(row).copied().unwrap_or(0);
         let order_matters = (0..requests.len()).any(|row| shift_of(row) != shift_of(0));
         match (self.order, &self.first_ambiguous) {
-            (None, Some(example)) if order_matters => {
-                bail!(
-                    "dates such as `{example}` may have the day or the month first: \
-                     pass --date-order day-first or --date-order month-first"
-                );
-            }
+            (None, Some(example)) if order_matters => bail!(
+                "dates such as `{example}` may have the day or the month first: \
+                 pass --date-order day-first or --date-order month-first"
+            ),
             (Some(DateOrder::MonthFirst), _) => {
                 for (request, &days) in requests.iter_mut().zip(shifts) {
                     request.stamp += i64::from(days) * DAY;

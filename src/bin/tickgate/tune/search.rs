@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use serde::Serialize;
 
 use super::template::Value;
 use crate::view::text;
@@ -16,22 +16,34 @@ pub(super) const NEIGHBOURS: Value = 3;
 /// The curve has so many steps from 0 to twice the answer.
 const STEPS: u128 = 16;
 
+#[derive(Serialize)]
 pub(super) struct Search {
-    pub(super) answer: Value,
-    /// The refusals at every value that was tried.
-    pub(super) tried: BTreeMap<Value, u64>,
+    pub(super) value: Value,
+    steady: bool,
+    /// The answer's neighbours and a few values further off, in order.
+    pub(super) curve: Vec<Point>,
+    /// Two values in a row of those tried, of which the higher refuses more. It is the pair nearest the answer.
+    #[serde(skip)]
+    pub(super) rise: Option<[Point; 2]>,
     /// No value below the answer was left out.
+    #[serde(skip)]
     pub(super) is_complete: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Point {
+    pub(super) value: Value,
+    pub(super) denied: u64,
 }
 
 impl Search {
     /// `refusals` is `None` for a value that is too large for a policy. After the answer is found, `budget`
-    /// more values are tried below it.
+    /// more values are tried below it. The error says why there is none.
     pub(super) fn run(
         allowed: u64,
         budget: usize,
         mut refusals: impl FnMut(Value) -> Option<u64>,
-    ) -> Result<Self> {
+    ) -> Result<Self, String> {
         let mut tried = BTreeMap::new();
         let mut passes = |value: Value| {
             let refused = tried.get(&value).copied().or_else(|| refusals(value))?;
@@ -47,33 +59,29 @@ impl Search {
             let middle = low.midpoint(high);
             *(if passes(middle) == Some(false) { &mut low } else { &mut high }) = middle;
         }
-        let (mut answer, mut is_complete) = (passes(high).filter(|it| *it).map(|_| high), true);
-        if answer.is_some() {
-            let curve: Vec<_> = Self::curve_around(high).collect();
-            let least = curve
-                .into_iter()
-                .filter(|value| passes(*value) == Some(true))
-                .min()
-                .unwrap_or(high);
-            let below = (1..least).rev().take(budget);
-            answer = below.filter(|value| passes(*value) == Some(true)).min().or(Some(least));
-            is_complete = least - 1 <= budget as Value;
-            answer.into_iter().flat_map(Self::curve_around).for_each(|value| _ = passes(value));
+        if passes(high) != Some(true) {
+            let best = tried.iter().min_by_key(|(_, refused)| **refused);
+            let (&value, &fewest) = best.ok_or("no value makes a policy")?;
+            let allowed = text::counted(allowed, "request");
+            let [fewest, value, low] = [fewest, value, low].map(text::count);
+            return Err(format!(
+                "no value refuses as few as {allowed}: the best is {fewest}, at {value}, and the \
+                 policy takes none above {low}"
+            ));
         }
-        let passing = tried.iter().find(|(_, refused)| **refused <= allowed);
-        match (
-            passing.filter(|_| answer.is_some()),
-            tried.iter().min_by_key(|(_, refused)| **refused),
-        ) {
-            (Some((&answer, _)), _) => Ok(Self { answer, tried, is_complete }),
-            (None, Some((value, fewest))) => bail!(
-                "no value refuses as few as {}: the best is {}, at {}. Another part of the policy holds it back",
-                text::counted(allowed, "request"),
-                text::count(*fewest),
-                text::count(*value),
-            ),
-            (None, None) => bail!("no value makes a policy"),
-        }
+        let mut does = |value: &Value| passes(*value) == Some(true);
+        let least = Self::curve_around(high).filter(&mut does).min().unwrap_or(high);
+        let below = (1..least).rev().take(budget).filter(&mut does).min().unwrap_or(least);
+        let value = Self::curve_around(below).filter(does).min().unwrap_or(below);
+
+        let points = tried.iter().map(|(&value, &denied)| Point { value, denied });
+        let rises =
+            points.clone().zip(points.clone().skip(1)).filter(|it| it.1.denied > it.0.denied);
+        let rise = rises.min_by_key(|(lower, _)| lower.value.abs_diff(value)).map(Into::into);
+        let around: Vec<_> = Self::curve_around(value).collect();
+        let curve = points.filter(|point| around.contains(&point.value)).collect();
+        let is_complete = least - 1 <= budget as Value;
+        Ok(Self { value, steady: rise.is_none(), curve, rise, is_complete })
     }
 
     fn curve_around(answer: Value) -> impl Iterator<Item = Value> {
@@ -82,19 +90,5 @@ impl Search {
         steps
             .chain(answer.saturating_sub(NEIGHBOURS)..=answer.saturating_add(NEIGHBOURS))
             .filter(|value| *value > 0)
-    }
-
-    /// The answer's neighbours and a few values further off, in order, each with its refusals.
-    pub(super) fn curve(&self) -> BTreeMap<Value, u64> {
-        Self::curve_around(self.answer)
-            .filter_map(|value| Some((value, *self.tried.get(&value)?)))
-            .collect()
-    }
-
-    /// Two values in a row of those tried, of which the higher refuses more. It is the pair nearest the answer.
-    pub(super) fn rise(&self) -> Option<[(Value, u64); 2]> {
-        let points = self.tried.iter().map(|(value, refused)| (*value, *refused));
-        let rises = points.clone().zip(points.skip(1)).filter(|(lower, higher)| higher.1 > lower.1);
-        rises.min_by_key(|(lower, _)| lower.0.abs_diff(self.answer)).map(Into::into)
     }
 }
