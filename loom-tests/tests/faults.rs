@@ -69,7 +69,7 @@ caught! {
         => "ok, done => 0",
     keep_leases_under_any_slack: lease_changes::lowering_against_grant_and_spend()
         => "2, done => 0",
-    refund_late_charges: lease_changes::refund_against_a_late_charge() => "ok, done => 798",
+    refund_late_charges: lease_changes::refund_against_a_late_charge() => "ok, done => 799",
     relaxed_giving_back_of_a_number: threads::numbers_are_handed_on() => "done, done => 1",
 
     // Keys.

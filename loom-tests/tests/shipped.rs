@@ -87,7 +87,7 @@ mod model {
             racing_changes_leave_one_policy[TOKEN, FIXED, SLIDING],
         }
         combined {
-            opposite_orders_never_both_pass[TOKEN, LEAKY, FIXED, SLIDING],
+            opposite_orders_never_both_pass[TOKEN, "leaky-bucket # capacity=1", FIXED, SLIDING],
             a_late_undo_gives_nothing_away[TOKEN, FIXED, SLIDING],
         }
         leases {

@@ -13,7 +13,7 @@ use crossbeam_utils::CachePadded;
 use super::{CapacityError, Key, Local, calls, keyed::builder::keys_for};
 use crate::{
     algorithm::Op,
-    clock::TscClock,
+    clock::{Clock, TscClock},
     denied::Denied,
     engine::{AnyStore, HasStore, Store, Target, WhenFull},
     policy::Policy,
@@ -60,7 +60,7 @@ impl fmt::Debug for Permit {
     }
 }
 
-impl Lender for CachePadded<Arc<Store<TscClock>>> {
+impl<C: Clock> Lender for CachePadded<Arc<Store<C>>> {
     fn take_back(&self, key: KeyHash, units: Units) {
         if !self.any().give_back_plain(key, units) {
             self.any().limit(Target::of(key)).give_back(&Op::Surplus(units, Nanos::ZERO));

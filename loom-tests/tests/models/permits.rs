@@ -1,24 +1,32 @@
 //! Permits are conserved: none is lost, and none is made. Each model ends with all of them back.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use crossbeam_utils::CachePadded;
 use loom_tests::{Model, Race};
 
-use super::{Timed, verdict};
-use crate::{InFlight, Permit};
+use super::{
+    Timed,
+    keys::{ALICE, Table},
+    verdict,
+};
+use crate::{Permit, Policy, WhenFull::RefuseNew, engine::Keys};
 
+/// An `InFlight` is this table, with a real clock and a random hasher, which loom cannot replay.
 struct Scene {
-    calls: InFlight<u8>,
+    table: Arc<Table>,
     /// The last has been taken before the race.
     out: [Mutex<Option<Permit>>; 3],
 }
 
 impl Scene {
     fn take(&self, at: usize) -> &'static str {
-        let taken = self.calls.key(&0).try_acquire();
-        let report = verdict(taken.as_ref());
-        *self.out[at].lock().unwrap() = taken.ok();
-        report
+        let (taken, lender) =
+            (self.table.decide(ALICE, 1), Arc::new(CachePadded::new(self.table.clone())));
+        let permit =
+            taken.ok().map(|()| Permit { lender, key: ALICE.key, units: 1, is_degraded: false });
+        *self.out[at].lock().unwrap() = permit;
+        verdict(taken)
     }
 
     fn give_back(&self, at: usize) {
@@ -26,17 +34,22 @@ impl Scene {
         drop(permit);
     }
 
+    fn set_limit(&self, limit: u64) {
+        self.table.any().set_policy(Policy::in_flight(limit, u64::MAX)).unwrap();
+    }
+
     /// What is free, and what is free when all are back.
     fn audit(&self) -> String {
-        let free = self.calls.key(&0).available();
+        let free = self.table.of(ALICE).available();
         (0..3).for_each(|at| self.give_back(at));
-        format!("{free} {}", self.calls.key(&0).available())
+        format!("{free} {}", self.table.of(ALICE).available())
     }
 }
 
 fn scene(limit: u64) -> Timed<Scene> {
-    let scene =
-        Timed::new(|_| Scene { calls: InFlight::new(limit, 1).unwrap(), out: Default::default() });
+    let keys = Keys::new(crate::table::Table::with_levels(&[1]).unwrap(), 1, RefuseNew);
+    let table = |clock| Table::keyed(&Policy::in_flight(limit, u64::MAX), clock, keys).unwrap();
+    let scene = Timed::new(|clock| Scene { table: table(clock).into(), out: Default::default() });
     scene.take(2);
     scene
 }
@@ -60,7 +73,7 @@ pub fn giving_back_against_taking() -> Model {
 pub fn giving_back_against_a_new_limit() -> Model {
     Race::new(|| scene(1))
         .action(|scene| scene.give_back(2))
-        .action(|scene| scene.calls.set_limit(3))
+        .action(|scene| scene.set_limit(3))
         .at_end(|scene| scene.audit())
         .outcomes(&["done, done => 3 3"])
         .preemptions(2)
@@ -69,7 +82,7 @@ pub fn giving_back_against_a_new_limit() -> Model {
 pub fn taking_against_a_lower_limit() -> Model {
     Race::new(|| scene(2))
         .thread(|scene| scene.take(0))
-        .action(|scene| scene.calls.set_limit(1))
+        .action(|scene| scene.set_limit(1))
         .at_end(|scene| scene.audit())
         .outcomes(&["ok, done => 0 1", "no, done => 0 1"])
         .preemptions(2)

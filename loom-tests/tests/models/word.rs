@@ -86,13 +86,13 @@ pub fn a_fixed_window_rolls_over() -> Model {
         .outcomes(&["ok, ok => 0", "ok, no => 1", "no, ok => 0"])
 }
 
-/// Half of the old window still weighs. Both pass only if the first thread counts in it.
+/// Half of the old window still weighs, less a unit. Both pass only if the first thread counts in it.
 pub fn a_sliding_window_rolls_over() -> Model {
     Race::new(|| exact(SLIDING, "6/s").after(|limiter| limiter.try_acquire_n(2)))
         .thread(|limiter| verdict(limiter.try_acquire_n(4)))
         .thread(|limiter| verdict(limiter.at(1_500).try_acquire_n(3)))
         .at_end(|limiter| limiter.available())
-        .outcomes(&["ok, ok => 0", "ok, no => 1", "no, ok => 2"])
+        .outcomes(&["ok, ok => 1", "ok, no => 2", "no, ok => 3"])
 }
 
 /// After a pause, a thread that sees the new word with the old `newest` takes it for idle.
