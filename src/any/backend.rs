@@ -32,6 +32,11 @@ pub(crate) trait Backend: Send + Sync + 'static {
 
     fn store(&self) -> Option<&AnyStore<'_>>;
 
+    /// The limit of `key` for the plain call, if that is a local rate.
+    fn rate(&self, _: Option<&Self::Key>) -> Option<impl Local<'_>> {
+        None::<Limit<'_>>
+    }
+
     /// What makes permits, if this is a local limit on requests in flight.
     fn permits(&self, _: Target) -> Option<InFlightKey<'_>> {
         None
@@ -81,6 +86,11 @@ macro_rules! keyless {
             fn store(&self) -> Option<&AnyStore<'_>> {
                 Some(HasStore::store(self))
             }
+
+            #[inline(always)]
+            fn rate(&self, _: Option<&()>) -> Option<impl Local<'_>> {
+                Some(self)
+            }
         }
     )+};
 }
@@ -98,6 +108,11 @@ where
     #[inline]
     fn find(&self, key: Option<&K>, own: Option<&Policy>) -> Result<Found, PolicyError> {
         local(self.plain(key).limit(), own)
+    }
+
+    #[inline(always)]
+    fn rate(&self, key: Option<&K>) -> Option<impl Local<'_>> {
+        Some(self.plain(key))
     }
 
     #[inline]
@@ -138,6 +153,12 @@ impl<K: Hash + ?Sized + 'static> Backend for crate::AnyLimiter<K> {
     fn store(&self) -> Option<&AnyStore<'_>> {
         if let super::limiter::Inner::Local(table) = &self.0 { Some(table.store()) } else { None }
     }
+
+    fn rate(&self, key: Option<&K>) -> Option<impl Local<'_>> {
+        let store = self.store()?;
+        let super::key::Inner::Local(limit) = self.plain(key).0 else { return None };
+        Some(store.limit(limit.target))
+    }
 }
 
 #[cfg(feature = "redis")]
@@ -167,6 +188,11 @@ macro_rules! by_way_of {
             #[inline]
             fn store(&self) -> Option<&AnyStore<'_>> {
                 <$limiter as Backend>::store(self)
+            }
+
+            #[inline(always)]
+            fn rate(&self, key: Option<&Self::Key>) -> Option<impl Local<'_>> {
+                <$limiter as Backend>::rate(self, key)
             }
 
             fn permits(&self, target: Target) -> Option<InFlightKey<'_>> {

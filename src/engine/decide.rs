@@ -244,15 +244,39 @@ impl AnyStore<'_> {
         }))
     }
 
-    /// Gives permits back to a plain word, and says whether it has. While anybody waits, the word is a record.
-    pub(crate) fn give_back_plain(&self, key: KeyHash, units: Units) -> bool {
-        let guess = self.keys().map(|keys| keys.table.guess(key));
-        while let Some(Plain { cell, stored, mask, .. }) = self.see(guess) {
-            if cell.swap(stored, mask.store(Word(mask.open(stored).0 - units))) {
-                return true;
+    /// Takes permits from a plain word, with no reading of the clock, and says whether it has.
+    #[inline]
+    pub(crate) fn take_permits(&self, key: KeyHash, units: Units) -> bool {
+        let take = |packed: Packed, word| {
+            let rule =
+                (packed.kind_in_force() == Kind::Count).then(|| packed.rule_of(Kind::Count))?;
+            Meter::new(&rule, word, Nanos::ZERO).take(units, 0).ok()
+        };
+        let has_taken = units > 0 && self.step(key, take).is_some();
+        if has_taken {
+            self.count(Counted::Admitted);
+        }
+        has_taken
+    }
+
+    /// Gives them back to one. While anybody waits, the word is a record.
+    #[inline]
+    pub(crate) fn give_back_permits(&self, key: KeyHash, units: Units) -> bool {
+        self.step(key, |_, word| Some(Word(word.0 - units))).is_some()
+    }
+
+    #[inline(always)]
+    fn step(&self, key: KeyHash, next: impl Fn(Packed, Word) -> Option<Word>) -> Option<()> {
+        let table = &self.keys()?.table;
+        loop {
+            let Plain { cell, stored, packed, mask } = match self.see(Some(table.guess(key))) {
+                Some(plain) => plain,
+                None => self.see(Some(table.find(key, load)?.0))?,
+            };
+            if cell.swap(stored, mask.store(next(packed, mask.open(stored))?)) {
+                return Some(());
             }
         }
-        false
     }
 
     /// The plain call, with the status afterwards. It takes no lease, because the status needs the word

@@ -62,7 +62,7 @@ impl fmt::Debug for Permit {
 
 impl<C: Clock> Lender for CachePadded<Arc<Store<C>>> {
     fn take_back(&self, key: KeyHash, units: Units) {
-        if !self.any().give_back_plain(key, units) {
+        if !self.any().give_back_permits(key, units) {
             self.any().limit(Target::of(key)).give_back(&Op::Surplus(units, Nanos::ZERO));
         }
     }
@@ -229,7 +229,11 @@ impl InFlightKey<'_> {
     /// Takes `permits` as one, if there are so many now.
     #[inline]
     pub fn try_acquire_n(self, permits: u64) -> Result<Permit, Denied> {
-        self.key.take_now(permits).map(|()| self.permit(permits))
+        let Key { store, target: Target { key, own, .. } } = self.key;
+        if !(own.is_none() && store.any().take_permits(key, permits)) {
+            self.key.take_now(permits)?;
+        }
+        Ok(self.permit(permits))
     }
 
     /// Waits for one permit.

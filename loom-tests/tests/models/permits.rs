@@ -21,8 +21,9 @@ struct Scene {
 
 impl Scene {
     fn take(&self, at: usize) -> &'static str {
-        let (taken, lender) =
-            (self.table.decide(ALICE, 1), Arc::new(CachePadded::new(self.table.clone())));
+        let is_plain = self.table.any().take_permits(ALICE.key, 1);
+        let taken = if is_plain { Ok(()) } else { self.table.decide(ALICE, 1) };
+        let lender = Arc::new(CachePadded::new(self.table.clone()));
         let permit =
             taken.ok().map(|()| Permit { lender, key: ALICE.key, units: 1, is_degraded: false });
         *self.out[at].lock().unwrap() = permit;

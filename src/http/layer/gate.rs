@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::{
     RequestHead,
     key::{KeyBy, NoPeer},
+    limit::Limit,
+    stamp::Stamp,
 };
 use crate::{
     InFlight, InFlightKey, KeyedLimiter, Limiter, ShardedLimiter,
@@ -12,6 +14,7 @@ use crate::{
     clock::Clock,
     engine::{AnyStore, Target},
     policy::{Policy, PolicyError},
+    units::Units,
 };
 
 /// Why a request has no limit to go by.
@@ -26,10 +29,15 @@ pub(super) trait Gate: Send + Sync {
     fn store(&self) -> Option<&AnyStore<'_>>;
     fn permits(&self, target: Target) -> Option<InFlightKey<'_>>;
 
-    /// The store, if it is a rate's.
-    fn rate_store(&self) -> Option<&AnyStore<'_>> {
-        self.store().filter(|_| self.permits(Target::KEYLESS).is_none())
-    }
+    /// The plain call, which gives the headers to `stamp`. If a local rate does not admit the request, it
+    /// returns what [`Gate::find`] would. That is boxed, so that an admission moves nothing through memory.
+    fn admit(
+        &self,
+        request: &RequestHead<'_>,
+        cost: Units,
+        limit: &Limit,
+        stamp: &mut Option<Stamp>,
+    ) -> Option<Box<Result<Found, Fault>>>;
 }
 
 /// A limiter for [`RateLimitLayer::new`](super::RateLimitLayer::new). The trait is sealed.
@@ -63,15 +71,39 @@ impl<K: ?Sized> KeyedLimit<K> for InFlight<K> where Self: Backend<Key = K> {}
 impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for Arc<L> {}
 impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for &'static L {}
 
-/// A limiter, and what finds a request's limit in it.
-struct Finding<L, F>(L, F);
+/// Finds a request's key. `()` finds none.
+trait Keys<K: ?Sized>: Send + Sync {
+    fn with<T>(
+        &self,
+        request: &RequestHead<'_>,
+        work: impl FnOnce(Option<&K>) -> T,
+    ) -> Result<T, Fault>;
+}
 
-impl<L: Backend, F> Gate for Finding<L, F>
-where
-    F: Fn(&L, &RequestHead<'_>, Option<&Policy>) -> Result<Found, Fault> + Send + Sync,
-{
+impl<K: ?Sized> Keys<K> for () {
+    #[inline(always)]
+    fn with<T>(&self, _: &RequestHead<'_>, work: impl FnOnce(Option<&K>) -> T) -> Result<T, Fault> {
+        Ok(work(None))
+    }
+}
+
+impl<K: ToOwned + ?Sized> Keys<K> for KeyBy<K> {
+    #[inline(always)]
+    fn with<T>(
+        &self,
+        request: &RequestHead<'_>,
+        work: impl FnOnce(Option<&K>) -> T,
+    ) -> Result<T, Fault> {
+        match &(self.find)(request) {
+            Ok(key) => Ok(work(key.as_deref())),
+            Err(no_peer) => Err(Fault::NoPeer(*no_peer)),
+        }
+    }
+}
+
+impl<L: Backend, F: Keys<L::Key>> Gate for (L, F) {
     fn find(&self, request: &RequestHead<'_>, own: Option<&Policy>) -> Result<Found, Fault> {
-        self.1(&self.0, request, own)
+        self.1.with(request, |key| self.0.find(key, own))?.map_err(Fault::Policy)
     }
 
     fn store(&self) -> Option<&AnyStore<'_>> {
@@ -81,19 +113,18 @@ where
     fn permits(&self, target: Target) -> Option<InFlightKey<'_>> {
         self.0.permits(target)
     }
-}
 
-pub(super) fn global<L: Backend>(limiter: L) -> Arc<dyn Gate> {
-    let find = |limiter: &L, _: &RequestHead<'_>, own: Option<&Policy>| {
-        limiter.find(None, own).map_err(Fault::Policy)
-    };
-    Arc::new(Finding(limiter, find))
-}
-
-pub(super) fn keyed<L: Backend<Key: ToOwned>>(limiter: L, by: KeyBy<L::Key>) -> Arc<dyn Gate> {
-    let find = move |limiter: &L, request: &RequestHead<'_>, own: Option<&Policy>| {
-        let key = (by.find)(request).map_err(Fault::NoPeer)?;
-        limiter.find(key.as_deref(), own).map_err(Fault::Policy)
-    };
-    Arc::new(Finding(limiter, find))
+    fn admit(
+        &self,
+        request: &RequestHead<'_>,
+        cost: Units,
+        limit: &Limit,
+        stamp: &mut Option<Stamp>,
+    ) -> Option<Box<Result<Found, Fault>>> {
+        let ask = |key: Option<&L::Key>| {
+            let has_passed = self.0.rate(key).is_some_and(|rate| limit.take(rate, cost, stamp));
+            (!has_passed).then(|| self.0.find(key, None).map_err(Fault::Policy).into())
+        };
+        self.1.with(request, ask).unwrap_or_else(|fault| Some(Err(fault).into()))
+    }
 }

@@ -18,6 +18,7 @@ use super::RequestHead;
 use crate::http::ClientIp;
 
 /// The server did not supply the peer's address.
+#[derive(Clone, Copy)]
 pub(super) struct NoPeer {
     /// Where it was looked for.
     pub(super) source: &'static str,

@@ -151,52 +151,64 @@ impl Limit {
         self.uses.1.load(Relaxed) > 1 && meet(self.uses.0, request.extensions_mut())
     }
 
-    /// `None` for a request that is exempt. In a dry run, so is one that has no limit to go by.
+    /// The mode and the cost, unless the request is exempt.
     #[inline(always)]
+    pub(super) fn terms(&self, request: &RequestHead<'_>) -> Option<(Mode, Units)> {
+        let mode = self.mode();
+        if mode == Mode::Off || self.exempt.as_ref().is_some_and(|exempt| exempt(request)) {
+            return None;
+        }
+        Some((mode, self.cost.as_ref().map_or(1, |cost| cost(request))))
+    }
+
+    /// Whether an admission on these terms needs nothing but the plain call.
+    #[inline(always)]
+    pub(super) fn is_plain(&self, (mode, cost): (Mode, Units)) -> bool {
+        let is_heard = self.exposes_charge || self.observer.is_some();
+        mode == Mode::Enforce && cost > 0 && !is_heard && self.policy.is_none()
+    }
+
+    /// The plain call, for [`Gate::admit`].
+    #[inline(always)]
+    pub(super) fn take<'a>(
+        &self,
+        rate: impl Local<'a>,
+        cost: Units,
+        stamp: &mut Option<Stamp>,
+    ) -> bool {
+        let asker = Asker::of(self.max_wait);
+        let has_passed = if self.stamper.style() == HeaderStyle::RetryAfterOnly {
+            rate.take(cost, asker).is_ok()
+        } else {
+            let decision = rate.limit().take_and_look(cost, asker);
+            *stamp = decision.is_admitted().then(|| self.stamper.stamp(&decision));
+            decision.is_admitted()
+        };
+        if has_passed {
+            self.counts.count(Counted::Admitted);
+        }
+        has_passed
+    }
+
+    /// Finds the request's limit, unless that has been `found`. In a dry run, one that has none is exempt.
     pub(super) fn ask(
         &self,
         index: usize,
         request: &RequestHead<'_>,
+        (mode, cost): (Mode, Units),
+        found: Option<Box<Result<Found, Fault>>>,
     ) -> Result<Option<Asked>, Fault> {
-        let mode = self.mode();
-        if mode == Mode::Off || self.exempt.as_ref().is_some_and(|exempt| exempt(request)) {
-            return Ok(None);
-        }
-        let cost = self.cost.as_ref().map_or(1, |cost| cost(request));
-        let own = self.policy.as_ref().and_then(|policy| policy(request));
-        match self.gate.find(request, own.as_ref()) {
+        let own = || self.policy.as_ref().and_then(|policy| policy(request));
+        match found.map_or_else(|| self.gate.find(request, own().as_ref()), |found| *found) {
             Ok(found) => Ok(Some(Asked { index, found, cost, mode })),
+            Err(_) if mode == Mode::DryRun => {
+                self.counts.count(Counted::WouldRefuse);
+                Ok(None)
+            }
             Err(fault) => {
-                self.counts.count(if mode == Mode::DryRun {
-                    Counted::WouldRefuse
-                } else {
-                    Counted::Refused
-                });
-                if mode == Mode::DryRun { Ok(None) } else { Err(fault) }
+                self.counts.count(Counted::Refused);
+                Err(fault)
             }
         }
-    }
-
-    /// The plain call, for a layer's only limit: an admission by a local rate, that nobody is to hear of.
-    /// It gives the headers, if there are any.
-    #[inline(always)]
-    pub(super) fn admit(
-        &self,
-        &Asked { ref found, cost, mode, .. }: &Asked,
-    ) -> Option<Option<Stamp>> {
-        #[allow(irrefutable_let_patterns, reason = "without Redis")]
-        let Found::Local(target) = *found else { return None };
-        if mode != Mode::Enforce || cost == 0 || self.exposes_charge || self.observer.is_some() {
-            return None;
-        }
-        let (limit, asker) = (self.gate.rate_store()?.limit(target), Asker::of(self.max_wait));
-        let stamp = if self.stamper.style() == HeaderStyle::RetryAfterOnly {
-            limit.take(cost, asker).ok().map(|()| None)?
-        } else {
-            let decision = limit.take_and_look(cost, asker);
-            decision.is_admitted().then(|| Some(self.stamper.stamp(&decision)))?
-        };
-        self.counts.count(Counted::Admitted);
-        Some(stamp)
     }
 }

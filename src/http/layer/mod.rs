@@ -75,12 +75,12 @@ pub struct RateLimitLayer {
 impl RateLimitLayer {
     /// One limit for all requests. Pass an `Arc` or a `&'static` to keep a handle on it.
     pub fn new(limiter: impl GlobalLimit) -> Self {
-        Self::with_gate(gate::global(limiter))
+        Self::with_gate(Arc::new((limiter, ())))
     }
 
     /// A limit for each key. Requests with no key share one limit among themselves.
     pub fn keyed<K: ToOwned + ?Sized + 'static>(limiter: impl KeyedLimit<K>, by: KeyBy<K>) -> Self {
-        Self::with_gate(gate::keyed(limiter, by))
+        Self::with_gate(Arc::new((limiter, by)))
     }
 
     fn with_gate(gate: Arc<dyn Gate>) -> Self {

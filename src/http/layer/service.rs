@@ -9,8 +9,8 @@ use std::{
 use http::{Request, Response};
 use tower_service::Service;
 
-use super::{Limits, ResponseBody, ResponseFuture, asking::Asking, reply};
-use crate::stats::Counted;
+use super::{Limits, Mode, ResponseBody, ResponseFuture, asking::Asking, gate::Fault, reply};
+use crate::{any::Found, stats::Counted, units::Units};
 
 /// A service behind a [`RateLimitLayer`](super::RateLimitLayer).
 #[derive(Clone)]
@@ -53,27 +53,48 @@ where
 
     #[inline]
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
+        let [limit] = &*self.limits.all else { return self.ask(request, None) };
+        let terms =
+            if limit.has_met(&mut request) { None } else { limit.terms(&(&request).into()) };
+        let mut stamp = None;
+        if let Some(terms) = terms {
+            if !limit.is_plain(terms) {
+                return self.ask(request, Some((terms, None)));
+            }
+            if let found @ Some(_) =
+                limit.gate.admit(&(&request).into(), terms.1, limit, &mut stamp)
+            {
+                return self.ask(request, Some((terms, found)));
+            }
+        }
+        ResponseFuture::forwarding(self.inner.call(request), stamp)
+    }
+}
+
+/// What the plain call has learned of a layer's only limit.
+type Known = ((Mode, Units), Option<Box<Result<Found, Fault>>>);
+
+impl<S: Clone> RateLimit<S> {
+    #[inline(never)]
+    fn ask<In>(
+        &mut self,
+        mut request: Request<In>,
+        mut known: Option<Known>,
+    ) -> ResponseFuture<S, In>
+    where
+        S: Service<Request<In>>,
+    {
         let (Self { inner, limits }, mut asked) = (self, Vec::new());
         for (index, limit) in limits.all.iter().enumerate() {
-            if limit.has_met(&mut request) {
-                continue;
-            }
-            match limit.ask(index, &(&request).into()) {
-                Ok(None) => {}
-                Ok(Some(one)) => {
-                    if limits.all.len() == 1
-                        && let Some(stamp) = limit.admit(&one)
-                    {
-                        return ResponseFuture::forwarding(inner.call(request), stamp);
-                    }
-                    asked.push(one);
-                }
+            let is_new = known.is_none() && !limit.has_met(&mut request);
+            let head = &(&request).into();
+            let terms = || Some((is_new.then(|| limit.terms(head))??, None));
+            let Some((terms, found)) = known.take().or_else(terms) else { continue };
+            match limit.ask(index, head, terms, found) {
+                Ok(one) => asked.extend(one),
                 Err(fault) => {
                     limits.requests.as_ref().inspect(|counts| counts.count(Counted::Refused));
-                    return ResponseFuture::answering(
-                        inner,
-                        reply::fault(&(&request).into(), fault),
-                    );
+                    return ResponseFuture::answering(inner, reply::fault(head, fault));
                 }
             }
         }
