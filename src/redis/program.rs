@@ -16,6 +16,20 @@ const MAX_TERM: u128 = (1 << 49) - 1;
 /// Tells a limiter's queue from those of other processes. A double holds it exactly.
 pub(super) type Process = u64;
 
+/// A policy that `plain.lua` can decide by. Times are microseconds.
+#[derive(Clone, Copy)]
+pub(super) enum Plain {
+    /// The parts of a unit that are earned in a microsecond, and that make one.
+    Bucket {
+        count: u64,
+        span: u64,
+    },
+    Window {
+        span: u64,
+        shift: i64,
+    },
+}
+
 pub(crate) struct Program {
     pub(super) policy: Policy,
     /// What use is recorded by. Under `unlimited` or `closed` it is the limit before, if there was one.
@@ -27,8 +41,7 @@ pub(crate) struct Program {
     pub(super) prefix: String,
     /// For `policy_at` in `run.lua`.
     pub(super) argument: Vec<u8>,
-    /// If `plain.lua` can decide by it: the parts of a unit that are earned in a microsecond, and that make one.
-    pub(super) plain: Option<(u64, u64)>,
+    pub(super) plain: Option<Plain>,
 }
 
 impl Program {
@@ -85,9 +98,14 @@ impl Program {
             let text = policy.to_string();
             argument.extend(format!("{text:0$}", text.len().next_multiple_of(8)).bytes());
         }
-        let is_plain = kind == Kind::Token && switch == 0 && !is_own;
-        let is_small = u128::from(policy.limit()) * span < 1 << 52;
-        let plain = (is_plain && is_small).then_some((count as u64, span as u64));
+        let (is_small, count, span) =
+            (u128::from(policy.limit()) * span < 1 << 52, count as u64, span as u64);
+        let plain = match kind {
+            _ if switch != 0 || is_own => None,
+            Kind::Token if is_small => Some(Plain::Bucket { count, span }),
+            Kind::Fixed | Kind::Wall if span > 0 => Some(Plain::Window { span, shift }),
+            _ => None,
+        };
         Self { policy, recording, rule: Rule::new(&policy), is_own, prefix, argument, plain }
     }
 

@@ -6,7 +6,7 @@ use redis::{Cmd, Value};
 
 use super::{
     order::{Call, Op, Order, Origin, Receipt, Reply, Request, Way},
-    program::{NANOS_PER_MICRO, status},
+    program::{NANOS_PER_MICRO, Plain, status},
 };
 use crate::{
     algorithm::{Level, Rule},
@@ -188,12 +188,19 @@ pub(super) fn replies(answer: Value, calls: &[&Call]) -> Option<Vec<Vec<Reply>>>
 
 /// `debt` is what the order has found owed, in parts of a unit.
 fn plain_reply(Order { address, op, .. }: &Order, at: Nanos, debt: u64) -> Option<Reply> {
-    let (Op::Request(Request { cost, .. }), Some((count, span))) = (*op, address.program.plain)
-    else {
+    let (Op::Request(Request { cost, .. }), Some(plain)) = (*op, address.program.plain) else {
         return None;
     };
+    let micros_for = |parts: u64| match plain {
+        Plain::Bucket { count, .. } => parts.div_ceil(count),
+        Plain::Window { .. } if parts == 0 => 0,
+        Plain::Window { span, shift } => {
+            span - ((at.0 / NANOS_PER_MICRO) as i64 - shift).rem_euclid(span as i64) as u64
+        }
+    };
+    let span = if let Plain::Bucket { span, .. } = plain { span } else { 1 };
     let (rule, time_for) =
-        (address.program.rule, |parts: u64| Nanos(NANOS_PER_MICRO).times(parts.div_ceil(count)));
+        (address.program.rule, |parts| Nanos(NANOS_PER_MICRO).times(micros_for(parts)));
     let until_room = |debt: u64, units: Units| {
         time_for((debt + units * span).saturating_sub(rule.limit() * span))
     };
