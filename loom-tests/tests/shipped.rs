@@ -65,6 +65,7 @@ mod model {
             cancel_against_acquire[TOKEN, LEAKY, FIXED],
         }
         queue {
+            two_newcomers_want_the_last_room,
             a_refund_against_a_newcomer[TOKEN, FIXED, SLIDING],
             a_raise_against_a_newcomer[TOKEN, FIXED, SLIDING],
             the_head_leaves_against_a_newcomer[TOKEN, FIXED, SLIDING],

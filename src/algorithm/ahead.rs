@@ -224,7 +224,9 @@ impl State {
 
     /// The time as of which `turn` can go, if that has come.
     pub(crate) fn turn_due(&self, turn: Turn) -> Result<Nanos, Denied> {
-        let since = turn.since.clamp(self.now.since(LATE), self.now);
+        // A key without room has no word that a charge could be dated back in.
+        let earliest = if self.finds_no_room() { self.now } else { self.now.since(LATE) };
+        let since = turn.since.clamp(earliest, self.now);
         match self.due_from(since, turn.beside, turn.cost) {
             Nanos::NEVER => Err(Denied::NEVER),
             due if due > self.now => Err(Denied::after(due.since(self.now))),

@@ -73,8 +73,12 @@ impl<K: Hash + ?Sized> RedisInFlight<K> {
         key: Option<&'a K>,
         limit: Option<Units>,
     ) -> RedisInFlightKey<'a, K> {
-        let hash = key.map_or(KeyHash::KEYLESS, |key| KeyHash::of(key, &self.hasher));
-        let own = limit.map(|limit| Policy::in_flight(limit, self.limit.max_waiting(hash)));
+        // Keys that print alike are one in Redis, so they must have one count of permits here.
+        let mut hash = KeyHash::KEYLESS;
+        key.inspect(|key| {
+            (self.parts)(key, &mut |text| hash = KeyHash::of(text.to_string(), &self.hasher))
+        });
+        let own = limit.map(|limit| Policy::in_flight(limit, self.bounds.max_waiting()));
         own.inspect(|own| self.limit.tell_waiters(hash, *own));
         RedisInFlightKey(InRedis { limit: &self.limit, key: (hash, key, self.parts), own })
     }

@@ -12,7 +12,7 @@ use super::{
     word::{Cell, Mask, Side, Stored},
 };
 use crate::{
-    algorithm::{Packed, Rule, State},
+    algorithm::{Packed, State},
     policy::{Policy, PolicyError},
     sync::{
         MutexGuard,
@@ -43,11 +43,6 @@ impl AnyStore<'_> {
 
     pub(crate) fn policy(&self) -> Policy {
         self.policies().in_force
-    }
-
-    /// What use is recorded by, in a store with keys.
-    pub(crate) fn rule(&self) -> Rule {
-        self.current().packed.rule()
     }
 
     /// How a new key would be stored, but for its salt. A retry means that a change has moved on.

@@ -262,7 +262,7 @@ impl AnyStore<'_> {
     /// Gives them back to one. While anybody waits, the word is a record.
     #[inline]
     pub(crate) fn give_back_permits(&self, key: KeyHash, units: Units) -> bool {
-        self.step(key, |_, word| Some(Word(word.0 - units))).is_some()
+        self.step(key, |_, word| word.0.checked_sub(units).map(Word)).is_some()
     }
 
     #[inline(always)]

@@ -3,7 +3,11 @@
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::quota::quota_and_window;
-use crate::{algorithm::Rule, decision::Decision, units::Nanos};
+use crate::{
+    algorithm::{Kind, Rule},
+    decision::Decision,
+    units::Nanos,
+};
 
 pub(super) const SECOND: Nanos = Nanos(1_000_000_000);
 
@@ -158,7 +162,12 @@ impl Numbers {
     pub(super) fn of(decision: &Decision) -> Option<Self> {
         let (limit, remaining) = (decision.limit(), decision.remaining());
         let more_in = decision.status.rule.least_of(decision.status.more_in(remaining));
-        let more = (SECOND.0 / 2..Nanos::NEVER.0).contains(&more_in.0).then(|| seconds(more_in));
+        // A short time is mostly rounding. But a client cannot work out when a spent window ends.
+        let rule = &decision.status.rule;
+        let has_edge = matches!(rule.kind(), Kind::Fixed | Kind::Wall | Kind::First);
+        let shortest =
+            if remaining == 0 && has_edge && rule.window() >= SECOND { 1 } else { SECOND.0 / 2 };
+        let more = (shortest..Nanos::NEVER.0).contains(&more_in.0).then(|| seconds(more_in));
         (limit != u64::MAX).then(|| Self {
             limit,
             remaining,

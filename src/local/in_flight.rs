@@ -4,7 +4,10 @@ use std::{
     fmt,
     hash::{Hash, RandomState},
     marker::PhantomData,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -68,12 +71,17 @@ impl<C: Clock> Lender for CachePadded<Arc<Store<C>>> {
     }
 }
 
-/// The two numbers of a limit on calls in flight, which change one at a time.
-pub(crate) struct Bounds(Mutex<(Units, Units)>);
+/// The two numbers of a limit on calls in flight, which change one at a time. The second is stored under the
+/// lock of the first. Relaxed, and not loom's: it publishes nothing.
+pub(crate) struct Bounds(Mutex<Units>, AtomicU64);
 
 impl Bounds {
     pub(crate) fn new(limit: Units) -> (Self, Policy) {
-        (Self(Mutex::new((limit, Units::MAX))), Policy::in_flight(limit, Units::MAX))
+        (Self(limit.into(), Units::MAX.into()), Policy::in_flight(limit, Units::MAX))
+    }
+
+    pub(crate) fn max_waiting(&self) -> Units {
+        self.1.load(Relaxed)
     }
 
     /// Changes the limit or the most who may wait, and has `set` put the outcome in force.
@@ -83,9 +91,10 @@ impl Bounds {
         waiting: Option<Units>,
         set: impl FnOnce(Policy),
     ) {
-        let mut both = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *both = (limit.unwrap_or(both.0), waiting.unwrap_or(both.1));
-        set(Policy::in_flight(both.0, both.1));
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *known = limit.unwrap_or(*known);
+        self.1.store(waiting.unwrap_or(self.max_waiting()), Relaxed);
+        set(Policy::in_flight(*known, self.max_waiting()));
     }
 }
 
@@ -157,7 +166,7 @@ impl<K: ?Sized> InFlight<K> {
     }
 
     pub(crate) fn with_limit(&self, target: Target, limit: Units) -> Target {
-        let own = Policy::in_flight(limit, self.store().rule().max_waiting());
+        let own = Policy::in_flight(limit, self.0.bounds.max_waiting());
         self.store().limit(target).under(&own).map_or(target, |it| it.target)
     }
 

@@ -32,10 +32,6 @@ impl Lender for Limit {
 }
 
 impl Limit {
-    pub(crate) fn max_waiting(&self, key: KeyHash) -> Units {
-        self.entries.lock(key).program.recording.scale().span
-    }
-
     /// For `units` that the key's entry counts as held.
     pub(super) fn permit(
         self: &Arc<Self>,

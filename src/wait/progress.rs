@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     algorithm::{LATE, Op, Rule, State, Status, Turn},
-    denied::Denied,
+    denied::{Denied, Reason},
     engine::{Group, Waiter},
     queue::Ticket,
     stats::Counted,
@@ -294,12 +294,22 @@ impl Progress {
     /// Stands in the queues that it must, for as long as the longest of `prospects` takes.
     fn stand(&mut self, prospects: &[Prospect<'_>], left: Nanos, waker: &Waker) -> Next {
         let (ticket, wait, mut alarm) = (self.ticket, self.here.max(self.elsewhere), Some(left));
-        for &Prospect { claim: Claim { limit, cost }, wait: own, rule, .. } in prospects {
+        for &Prospect { index, claim: Claim { limit, cost }, wait: own, rule, .. } in prospects {
+            let mut refusal = None;
             let watches = cost == 0 || !stands(&rule, cost, wait.since(own), self.setbacks);
             let span = limit.with_queue(!self.has_joined, |queue| {
                 let (now, was_called) = (queue.now(), queue.waiters.called.get(ticket).is_some());
                 let joins = !watches && own != Nanos::ZERO;
-                if queue.waiters.ended.contains_key(&ticket) {
+                if joins
+                    && !self.has_joined
+                    && self.group.is_none()
+                    && !queue.waiters.waiting.is_empty()
+                {
+                    // Another newcomer may have taken the last room since this one asked.
+                    let denied = queue.look(0).may_wait(cost, self.max_wait).err();
+                    refusal = denied.filter(|it| it.reason() == Reason::QueueFull);
+                }
+                if refusal.is_some() || queue.waiters.ended.contains_key(&ticket) {
                     return None;
                 } else if !(joins && queue.waiters.waiting.get(ticket).is_some()) {
                     queue.remove(ticket);
@@ -328,6 +338,9 @@ impl Progress {
                     _ => Some(wait.times(2)),
                 }
             });
+            if let Some(denied) = refusal {
+                return Next::End(Err((index, denied)));
+            }
             // `None` is the least, and means that it must look again at once.
             alarm = alarm.min(span);
         }

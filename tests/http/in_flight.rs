@@ -82,3 +82,37 @@ async fn a_request_can_wait_for_a_permit_under_its_own_limit() {
     });
     assert_eq!((third.status().as_u16(), layer.stats().delayed()), (200, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_a_rate_holds_keeps_no_permit_and_is_not_charged_if_it_then_gets_none() {
+    let (calls, clock) = (InFlight::<()>::new(1, 1).unwrap(), tickgate::TokioClock::new());
+    let rates = KeyedLimiter::<str, _>::with_clock("1/s burst=1".parse().unwrap(), 10, clock);
+    let rates = std::sync::Arc::new(rates.unwrap());
+    let layer = RateLimitLayer::keyed(rates.clone(), KeyBy::header(http::header::FROM));
+    let app = app().layer(layer.and(RateLimitLayer::new(calls.clone())).max_wait(millis(60_000)));
+    open(&app, "/").await;
+    let (second, ()) = tokio::join!(open(&app, "/"), async {
+        sleep(millis(500)).await;
+        assert_eq!(calls.key(&()).available(), 1);
+    });
+    assert_eq!((second.status().as_u16(), calls.key(&()).available()), (200, 0));
+    drop(second);
+
+    let (third, _taken) = tokio::join!(timeout(millis(1_001), open(&app, "/")), async {
+        sleep(millis(500)).await;
+        calls.key(&()).try_acquire().unwrap()
+    });
+    assert!(third.is_err());
+    sleep(millis(5)).await;
+    assert_eq!(rates.key("a").available(), 1);
+}
+
+#[tokio::test]
+async fn a_cap_of_nothing_states_no_rate() {
+    let app = app().layer(by_sender(&InFlight::new(0, 10).unwrap()));
+    let response = open(&app, "/").await;
+    assert_eq!(
+        (response.status().as_u16(), header(&response, "ratelimit-policy")),
+        (429, String::new())
+    );
+}

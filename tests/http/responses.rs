@@ -213,3 +213,14 @@ async fn a_refusal_holds_no_permit_of_the_inner_service() {
     assert!(kept.get_mut().poll_ready(&mut context).is_ready());
     assert_eq!(kept.into_inner().call(Request::new(())).await.unwrap().status(), 200);
 }
+
+#[tokio::test]
+async fn a_spent_window_always_says_when_it_ends() {
+    let clock = ManualClock::new();
+    let limiter = Limiter::with_clock("fixed-window 2/s".parse().unwrap(), clock.clone());
+    let site = Site::behind(RateLimitLayer::new(limiter)).await;
+    clock.set(Duration::from_millis(700));
+    for expected in [r#""default";r=1"#, r#""default";r=0;t=1"#] {
+        assert_eq!(header(&site.get().await, "ratelimit"), expected);
+    }
+}

@@ -78,4 +78,7 @@ async fn a_layer_on_a_router_and_on_its_parent_charges_once() {
         let site = Site::of(Router::new().merge(app().layer(layer.clone())).layer(layer)).await;
         assert_eq!(site.passes("any", ["a"; 12]).await, 10);
     }
+    let shared = layer("10/d");
+    let site = Site::of(app().layer(layer("99/d").and(shared.clone())).layer(shared)).await;
+    assert_eq!(site.passes("any", ["a"; 12]).await, 10);
 }

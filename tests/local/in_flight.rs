@@ -132,3 +132,12 @@ async fn waiters_go_in_order_within_their_bound_and_one_that_gives_up_loses_noth
     drop(both);
     assert_eq!(key.available(), 2);
 }
+
+#[test]
+fn the_bound_on_waiters_holds_for_a_key_with_its_own_limit() {
+    let calls = calls(0);
+    calls.set_max_waiting(0);
+    let _out = calls.key_with("a", 1).try_acquire().unwrap();
+    let denied = calls.key_with("a", 1).acquire_within_blocking(1, Duration::from_secs(5));
+    assert_eq!(denied.unwrap_err().reason(), Reason::QueueFull);
+}

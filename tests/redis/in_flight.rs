@@ -118,3 +118,29 @@ async fn an_outage_follows_when_down() {
     drop(before);
     assert!(other.key("k").acquire_within(2, PATIENCE).await.is_ok());
 }
+
+#[tokio::test]
+async fn keys_that_print_alike_share_their_permits() {
+    #[derive(Hash)]
+    struct Session(u8);
+
+    impl std::fmt::Display for Session {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("one user")
+        }
+    }
+
+    let server = Server::start();
+    let calls = RedisInFlight::new(&server.client(), "calls", 1).unwrap();
+    let _out = calls.key(&Session(1)).try_acquire().await.unwrap();
+    assert!(calls.key(&Session(2)).try_acquire().await.is_err());
+}
+
+#[tokio::test]
+async fn one_refusal_does_not_answer_for_a_smaller_cost() {
+    let server = Server::start();
+    let calls = calls(&server.client(), 10);
+    let (key, _out) = (calls.key("k"), calls.key("k").try_acquire_n(7).await.unwrap());
+    let (large, small) = tokio::join!(biased; key.try_acquire_n(5), key.try_acquire());
+    assert_eq!((large.is_ok(), small.is_ok()), (false, true));
+}

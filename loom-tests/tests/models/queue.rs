@@ -83,6 +83,16 @@ fn audit(scene: &Scene, caller: usize) -> String {
     format!("{} {} left", scene.callers[caller].report(), scene.limiter.available())
 }
 
+/// The capacity counts the unit that is leaving, so there is room for one of them.
+pub fn two_newcomers_want_the_last_room() -> Model {
+    Race::new(|| scene("leaky-bucket # capacity=2", 1, &[]))
+        .action(|scene| scene.callers[0].join(&scene.limiter, 1))
+        .action(|scene| scene.callers[1].join(&scene.limiter, 1))
+        .at_end(|scene| scene.callers.each_ref().map(Caller::report).join(" "))
+        .outcomes(&["done, done => asleep no", "done, done => no asleep"])
+        .preemptions(1)
+}
+
 pub fn a_refund_against_a_newcomer(algorithm: &'static str) -> Model {
     Race::new(|| scene(algorithm, 0, &[]))
         .action(|scene| scene.callers[0].join(&scene.limiter, 1))

@@ -1,6 +1,6 @@
 //! One request's way through the limits of a layer, whatever their number and kind.
 
-use std::{sync::Arc, time::Instant};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Context, time::Instant};
 
 use http::Request;
 
@@ -37,6 +37,15 @@ pub(super) struct Decided {
 pub(super) enum Course {
     Forward(Stamp, Vec<Permit>),
     Answer(Reply),
+}
+
+/// The rates' charges for a request that still needs its permits. `Drop` gives them back.
+struct Unused(Vec<Charge>);
+
+impl Drop for Unused {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|charge| charge.correct(0));
+    }
 }
 
 impl Decided {
@@ -77,12 +86,16 @@ impl Asking {
 
     /// Whether a request that has no decision yet is held in a queue, and not just by a round trip.
     pub(super) fn is_held(&self) -> bool {
-        let has_waiters = |at| match self.part(at) {
+        self.max_wait(Mode::Enforce) != Nanos::ZERO
+            && (0..self.asked.len()).any(|at| self.has_waiters(at))
+    }
+
+    fn has_waiters(&self, at: usize) -> bool {
+        match self.part(at) {
             Part::Local(claim) => claim.limit.waiting() > 0,
             #[cfg(feature = "redis")]
             Part::Redis(remote, _) => remote.waiting() > 0,
-        };
-        self.max_wait(Mode::Enforce) != Nanos::ZERO && (0..self.asked.len()).any(has_waiters)
+        }
     }
 
     fn those_in(&self, mode: Mode) -> impl Iterator<Item = usize> {
@@ -107,40 +120,68 @@ impl Asking {
         ]
     }
 
-    /// Permits come first, since they can be given back whole if a rate then refuses.
-    async fn decide_in(&self, mode: Mode, mut max_wait: Nanos) -> Decided {
-        let (mut decided, mut rates) = (Decided::default(), Vec::new());
-        for at in self.those_in(mode) {
-            if !self.counts_permits(at) {
-                rates.push(at);
-                continue;
+    /// Permits come first, since they can be given back whole if a rate then refuses. A request that a rate
+    /// holds gives them up meanwhile, or one client's queue could keep all that others share.
+    async fn decide_in(&self, mode: Mode, max_wait: Nanos) -> Decided {
+        let (caps, rates): (Vec<_>, Vec<_>) =
+            self.those_in(mode).partition(|at| self.counts_permits(*at));
+        let start = (max_wait != Nanos::ZERO && !caps.is_empty()).then(Instant::now);
+        let left =
+            || start.map_or(max_wait, |it| max_wait.since(Nanos::saturating_from(it.elapsed())));
+        let mut decided = self.borrow_all(&caps, &left).await;
+        if rates.is_empty() || decided.refusal().is_some() {
+            return decided;
+        }
+        let parts: Vec<_> = rates.iter().map(|at| self.part(*at)).collect();
+        let joint = if let ([part], Mode::DryRun) = (&*parts, mode) {
+            // A reservation shows whether it would have been held, and holds nobody.
+            part.reserve(self.max_wait(mode)).await
+        } else {
+            let mut deciding =
+                pin!(any::decide(&parts, if decided.is_delayed { left() } else { max_wait }));
+            let poll = |cx: &mut Context<'_>| {
+                let polled = deciding.as_mut().poll(cx);
+                if polled.is_pending()
+                    && start.is_some()
+                    && rates.iter().any(|at| self.has_waiters(*at))
+                {
+                    decided.permits.clear();
+                }
+                polled
+            };
+            poll_fn(poll).await
+        };
+        let (is_admitted, decisions) =
+            (joint.verdict().is_ok(), rates.into_iter().zip(joint.decisions));
+        if !is_admitted {
+            decided = Decided::default();
+        } else if decided.permits.len() < caps.len() {
+            let charge =
+                |(at, it)| Charge::new(self.limit(at), self.asked[at].found.clone(), it, None);
+            let mut unused = Unused(decisions.clone().map(charge).collect());
+            decided = self.borrow_all(&caps, &left).await;
+            if decided.refusal().is_some() {
+                return decided;
             }
-            let start = (max_wait != Nanos::ZERO).then(Instant::now);
-            let (Joint { decisions, delayed }, permit) = self.borrow(at, max_wait).await;
+            unused.0.clear();
+        }
+        decided.is_delayed |= joint.delayed;
+        decided.decisions.extend(decisions);
+        decided.decisions.sort_by_key(|(at, _)| *at);
+        decided
+    }
+
+    async fn borrow_all(&self, caps: &[usize], left: &(impl Fn() -> Nanos + Sync)) -> Decided {
+        let mut decided = Decided::default();
+        for &at in caps {
+            let (Joint { decisions, delayed }, permit) = self.borrow(at, left()).await;
             if !decisions[0].is_admitted() {
                 return Decided { decisions: vec![(at, decisions[0])], ..Decided::default() };
             }
-            max_wait = start
-                .filter(|_| delayed)
-                .map_or(max_wait, |it| max_wait.since(Nanos::saturating_from(it.elapsed())));
             decided.decisions.push((at, decisions[0]));
             decided.permits.extend(permit);
             decided.is_delayed |= delayed;
         }
-        if !rates.is_empty() {
-            let parts: Vec<_> = rates.iter().map(|at| self.part(*at)).collect();
-            let joint = match (&*parts, mode) {
-                // A reservation shows whether it would have been held, and holds nobody.
-                ([part], Mode::DryRun) => part.reserve(self.max_wait(mode)).await,
-                _ => any::decide(&parts, max_wait).await,
-            };
-            if joint.verdict().is_err() {
-                decided = Decided::default();
-            }
-            decided.is_delayed |= joint.delayed;
-            decided.decisions.extend(rates.into_iter().zip(joint.decisions));
-        }
-        decided.decisions.sort_by_key(|(at, _)| *at);
         decided
     }
 
@@ -206,7 +247,15 @@ impl Asking {
         // The limit that refuses comes first.
         let others =
             groups[0].decisions.iter().filter(|it| refusal.is_none_or(|(at, _)| at != it.0));
-        let stamps = refusal.iter().chain(others).map(|(at, it)| self.limit(*at).stamper.stamp(it));
+        // A cap that is closed, or has no room for the key, has no terms to state.
+        let has_terms = |(at, it): &&(usize, Decision)| {
+            it.status.rule.counts_permits() || !self.counts_permits(*at)
+        };
+        let stamps = refusal
+            .iter()
+            .chain(others)
+            .filter(has_terms)
+            .map(|(at, it)| self.limit(*at).stamper.stamp(it));
         let stamp = stamps.rev().reduce(|rest, stamp| stamp.before(rest)).unwrap_or_default();
         if let Some((at, decision)) = refusal {
             return Course::Answer(reply::refusal(self.limit(at), &head, &decision, stamp));

@@ -57,7 +57,7 @@ pub(super) struct Limit {
     pub(super) policy: Option<Ask<Option<Policy>>>,
     pub(super) observer: Option<Observer>,
     pub(super) exposes_charge: bool,
-    uses: Uses,
+    uses: Arc<Uses>,
 }
 
 /// A number that no other limit has, and how many services it is in front of. A copy with other options is
@@ -68,12 +68,6 @@ impl Default for Uses {
     fn default() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Relaxed), AtomicU64::new(0))
-    }
-}
-
-impl Clone for Uses {
-    fn clone(&self) -> Self {
-        Self::default()
     }
 }
 
@@ -111,6 +105,13 @@ impl Limit {
             exposes_charge,
             uses,
         }
+    }
+
+    /// For a change of its options.
+    pub(super) fn make_other(this: &mut Arc<Self>) -> &mut Self {
+        let other = Arc::make_mut(this);
+        other.uses = Arc::default();
+        other
     }
 
     pub(super) fn rename(&mut self, name: &str) {

@@ -88,7 +88,7 @@ impl RateLimitLayer {
     }
 
     fn with_first(mut self, change: impl FnOnce(&mut Limit)) -> Self {
-        change(Arc::make_mut(&mut Arc::make_mut(&mut self.limits).all[0]));
+        change(Limit::make_other(&mut Arc::make_mut(&mut self.limits).all[0]));
         self
     }
 
@@ -96,7 +96,7 @@ impl RateLimitLayer {
         Arc::make_mut(&mut self.limits)
             .all
             .iter_mut()
-            .for_each(|limit| change(Arc::make_mut(limit)));
+            .for_each(|limit| change(Limit::make_other(limit)));
         self
     }
 

@@ -83,6 +83,7 @@ pub(super) fn refusal(
     let seconds = retry_after(decision);
     let message = match seconds {
         Some(_) => "Too many requests",
+        None if decision.reason() == Some(crate::Reason::Closed) => "No requests are allowed",
         None => "This request exceeds the limit and cannot pass",
     };
     let Reply(mut response, rest) = match &limit.refusal {

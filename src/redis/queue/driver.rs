@@ -50,6 +50,7 @@ pub(super) struct Driver {
     reach: usize,
     /// When to ask next, unless the bell rings.
     next: Instant,
+    planned_at: Instant,
     /// The limit has changed, and not all waiters have been judged by that yet.
     must_review: bool,
     was_paused: bool,
@@ -68,6 +69,7 @@ impl Driver {
             bell,
             reach: 2,
             next,
+            planned_at: next,
             must_review: false,
             was_paused: false,
             held_up_at: None,
@@ -126,6 +128,7 @@ impl Driver {
     /// passed over, and those behind it leave room for it.
     fn plan(&mut self, queue: &mut KeyQueue, entry: &mut Entry) -> (Vec<Op>, Vec<Option<Ticket>>) {
         let (now, units, mut ahead) = (Instant::now(), queue.waiting.units(), 0);
+        self.planned_at = now;
         let is_neglected =
             |role: &Role| matches!(role, Role::Combined { alarm, .. } if *alarm + LOOK_AGAIN < now);
         let front =
@@ -213,8 +216,8 @@ impl Driver {
             let pause = if is_quiet { RENEW } else { held_up(queue) };
             self.next = if unused > 0 { now } else { now + pause };
             entry.has_lost_waiters |= unused > 0;
-            if last.taken == 0 && refused.is_some() {
-                self.review_permits(queue, entry, last, now);
+            if let (0, Some(refused)) = (last.taken, refused) {
+                self.review_permits(queue, entry, refused, last, now);
             }
         } else if last.taken == 0 {
             let retry = match last.least.min(Nanos::MAX_WAIT).duration() {
@@ -280,27 +283,35 @@ impl Driver {
     }
 
     /// Nobody knows when a permit comes, so it fails only those whose time is up, or who have no room to wait.
+    /// The `reply` to the `refused` says nothing of a smaller cost, or of one who has come since.
     fn review_permits(
         &mut self,
         queue: &mut KeyQueue,
         entry: &mut Entry,
+        refused: Ticket,
         reply: &Reply,
         now: Instant,
     ) {
         let (program, mut ahead) = (Arc::clone(&queue.address.program), 0);
+        let too_much = queue.waiting.get(refused).map_or(Units::MAX, |it| it.cost);
+        let denied = reply.verdict(Nanos::ZERO).err().filter(|it| it.wait != Nanos::NEVER);
+        let denied = denied.unwrap_or(Denied::after(RETRY));
         self.held_up_at = Some(now);
-        let fail = |(ticket, queued): (Ticket, &Queued<Waiter>)| {
-            let Role::Alone { deadline, .. } = queued.entry.role else { return None };
-            let denied = reply.verdict(Nanos::ZERO).err().filter(|it| it.wait != Nanos::NEVER);
-            let denied = denied.unwrap_or(Denied::after(RETRY));
-            let is_over = deadline <= now
-                || denied.reason() == Reason::Outage
-                || program.settles(queued.cost).is_some();
-            if !is_over && queued.cost <= program.rule.max_waiting().saturating_sub(ahead) {
-                ahead += queued.cost;
-                return None;
+        let fail = |(ticket, &Queued { cost, ref entry, .. }): (Ticket, &Queued<Waiter>)| {
+            let Role::Alone { deadline, .. } = entry.role else { return None };
+            if denied.reason() == Reason::Outage || program.settles(cost).is_some() {
+                Some((ticket, denied))
+            } else if entry.since > self.planned_at || (cost < too_much && ahead == 0) {
+                self.next = now;
+                None
+            } else if deadline <= now {
+                Some((ticket, denied))
+            } else if cost > program.rule.max_waiting().saturating_sub(ahead) {
+                Some((ticket, denied.because(Reason::QueueFull)))
+            } else {
+                ahead += cost;
+                None
             }
-            Some((ticket, if is_over { denied } else { denied.because(Reason::QueueFull) }))
         };
         for (ticket, denied) in Vec::from_iter(queue.waiting.iter().filter_map(fail)) {
             self.end(queue, entry, ticket, reply, Err(denied));
