@@ -125,8 +125,8 @@ fn a_new_plan_applies_to_what_was_used_and_a_faulty_file_changes_nothing() {
 
 #[test]
 fn a_tenant_has_so_many_streams_at_once() {
-    // The second call is held for a second at the model's limit, and so stays open.
-    let gateway = Gateway::start(&PLANS.replacen("| 9\n", "| 1\n", 1), &["--model-limit", "1/s"]);
+    // The second call is held for two seconds at the model's limit, and so stays open.
+    let gateway = Gateway::start(&PLANS.replacen("| 9\n", "| 1\n", 1), &["--model-limit", "1/2s"]);
     assert!(gateway.call("a", 1).0.contains(r#""streams";q=1;qu="concurrent-requests""#));
     let mut statuses = thread::scope(|scope| {
         [(); 2].map(|()| scope.spawn(|| gateway.call("a", 1))).map(|it| it.join().unwrap().status())
