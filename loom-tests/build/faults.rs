@@ -67,6 +67,9 @@ const PATCHES: &[[&str; 4]] = &[
     ["refund_late_charges", "algorithm/state.rs", "current.saturating_sub(self.aside())", "if BROKEN { current } else { OLD }"],
     ["relaxed_giving_back_of_a_number", "numbers.rs", "% 64)), Release", "% 64)), if BROKEN { Relaxed } else { Release }"],
 
+    // Permits.
+    ["step_once", DECIDE, "if cell.swap(stored, mask.store(next(packed, mask.open(stored))?))", "OLD || BROKEN"],
+
     // Keys.
     ["no_key_in_a_value", "table/values.rs", "key.0 | 1 << 63", "if BROKEN { 1 << 63 } else { OLD }"],
     ["no_salt", WORD, "(salt >> 8)", "if BROKEN { 0 } else { salt >> 8 }"],
@@ -82,6 +85,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["relaxed_fill_of_a_slot", "table/slot.rs", "self.bits().store(bits.0, Release)", "self.bits().store(bits.0, if BROKEN { Relaxed } else { Release })"],
 
     // The queue.
+    ["join_without_asking_again", PROGRESS, "it.reason() == Reason::QueueFull", "!BROKEN && OLD"],
     ["post_after_reading_the_word", QUEUE, "would tell nobody.\n        self.post();", "\n if !BROKEN { self.post(); }"],
     ["a_change_tells_nobody", "local/calls.rs", "wait::review_all(store);", SKIP],
     ["a_leaver_hands_nothing_over", PROGRESS, "// It was let go, and never", "if BROKEN { return }\nOLD"],

@@ -94,7 +94,11 @@ caught! {
     relaxed_fill_of_a_slot: keys::a_slot_in_debt_is_reused_under_an_update()
         => "no, ok => alice 4 bob 3 forgotten 1",
 
-    // The queue: lost wake-ups, and a waiter overtaken.
+    // Permits: two callers have the last one.
+    step_once: permits::the_last_permit_goes_to_one_caller() => "ok, ok => 0 2",
+
+    // The queue: one waiter too many, lost wake-ups, and a waiter overtaken.
+    join_without_asking_again: queue::two_newcomers_want_the_last_room() => "done, done => asleep asleep",
     post_after_reading_the_word: queue::a_refund_against_a_newcomer(TOKEN)
         => "done, done => asleep 0 left",
     a_change_tells_nobody: queue::a_raise_against_a_newcomer(TOKEN)
