@@ -231,19 +231,6 @@ impl AnyStore<'_> {
         stored.is_usual().then(|| self.take_any_kind(Some(resident), stored, self.now(), cost))?
     }
 
-    /// The plain call of a store without keys, on any clock. It counts an admission.
-    #[inline]
-    pub(crate) fn take_keyless(&self, shard: Option<&Shard>, cost: Units) -> Option<Verdict> {
-        if shard.is_some_and(|shard| shard.spend(cost)) {
-            return Some(Ok(()));
-        }
-        let stored = self.cell(None).load().filter(|stored| stored.is_usual() && cost > 0)?;
-        Some(self.take_any_kind(None, stored, self.now(), cost)?.inspect(|()| {
-            self.count(Counted::Admitted);
-            self.heat_up(shard, cost);
-        }))
-    }
-
     /// Takes permits from a plain word, with no reading of the clock, and says whether it has.
     #[inline]
     pub(crate) fn take_permits(&self, key: KeyHash, units: Units) -> bool {

@@ -40,13 +40,8 @@ impl<'a> Local<'a> for Limit<'a> {
     #[inline]
     fn take(self, cost: Units, asker: Asker) -> Verdict {
         let (store, Target { key, own, .. }) = (self.store, self.target);
-        let plain = match store.keys() {
-            None => store.take_keyless(store.own_shard(), cost),
-            Some(_) if own.is_none() => store
-                .take_further(key, cost)
-                .map(|it| it.inspect(|()| store.count(Counted::Admitted))),
-            Some(_) => None,
-        };
+        let plain = own.is_none().then(|| store.take_further(key, cost)).flatten();
+        let plain = plain.map(|verdict| verdict.inspect(|()| store.count(Counted::Admitted)));
         plain.unwrap_or_else(|| self.take_slowly(store.own_shard(), cost, asker))
     }
 
