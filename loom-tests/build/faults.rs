@@ -39,6 +39,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["cancel_any_reservation", "algorithm/op.rs", "receipt.after == self.word", ALWAYS],
     ["undo_by_refund", "wait/claim.rs", "Op::Undo(receipt)", "if BROKEN { Op::Refund(claim.cost) } else { OLD }"],
     ["no_newest_wall_window", UPDATE, "Nanos(rare.newest_wall.load(Relaxed))", "if BROKEN { Nanos::ZERO } else { OLD }"],
+    ["keep_a_wrong_date", DECIDE, "rule.is_wrong_date(newest)", "!BROKEN && OLD"],
 
     // Rules and records.
     ["no_mask", WORD, "generation + 1))", "if BROKEN { 1 } else { generation + 1 }))"],

@@ -42,6 +42,7 @@ caught! {
     refuse_a_batch_on_any_word: keys::a_batch_refuses_on_no_stale_reading() => "no, ok => 2",
     cancel_any_reservation: reservations::cancel_against_reserve(TOKEN) => "1 cancelled, 2 => 1",
     undo_by_refund: combined::a_late_undo_gives_nothing_away(FIXED) => "no, ok ok => 1 0",
+    keep_a_wrong_date: records::two_threads_put_a_wrong_date_right() => "ok, no => 0 ok no no",
     no_newest_wall_window: records::the_newest_wall_window_is_seen_with_its_word() => "ok, no => 2",
 
     // A word that is stored or read under the wrong rule, and a record that is another's.

@@ -51,6 +51,7 @@ mod model {
             a_pause_against_a_plain_call,
             a_record_becomes_a_plain_word,
             the_newest_wall_window_is_seen_with_its_word,
+            two_threads_put_a_wrong_date_right,
         }
         own_rules {
             two_threads_disagree[TOKEN, FIXED, ROLLING],

@@ -92,3 +92,21 @@ pub fn a_record_becomes_a_plain_word() -> Model {
         .at_end(|limiter| limiter.available())
         .outcomes(&["ok, no => 1", "no, ok => 2"])
 }
+
+/// The use under the wrong date moves to the present window once, whichever thread puts the date right.
+pub fn two_threads_put_a_wrong_date_right() -> Model {
+    Race::new(|| {
+        exact(UTC, "2/s")
+            .after(|limiter| limiter.at(100_000).try_acquire())
+            .after(|limiter| limiter.at(1_000).try_acquire_n(0))
+    })
+    .thread(|limiter| verdict(limiter.try_acquire()))
+    .thread(|limiter| verdict(limiter.try_acquire()))
+    .at_end(|limiter| {
+        let left = limiter.available();
+        let later = [2_000, 1_999, 1_999].map(|at| verdict(limiter.at(at).try_acquire()));
+        format!("{left} {}", later.join(" "))
+    })
+    .outcomes(&["ok, no => 0 ok ok no", "no, ok => 0 ok ok no"])
+    .preemptions(2)
+}
