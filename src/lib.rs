@@ -93,6 +93,7 @@ pub use crate::{
     },
     policy::{Algorithm, Policy, PolicyError, Rate, StartDate, WindowStart},
     stats::Stats,
+    table::KeyHasher,
     usage::Usage,
     wait::Claim,
 };

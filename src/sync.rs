@@ -1,4 +1,4 @@
-//! The only import of atomics, locks and spin hints. `loom-tests` swaps this module for its own.
+//! The only import of atomics and locks. `loom-tests` swaps this module for its own.
 
 pub(crate) use std::{
     sync::{
@@ -7,16 +7,6 @@ pub(crate) use std::{
     },
     thread::yield_now,
 };
-
-/// Stays off a contended cache line for `span`. It goes by the system's clock, because reading a
-/// limiter's own would touch that very line.
-#[inline]
-pub(crate) fn spin_for(span: std::time::Duration) {
-    let start = crate::clock::time::Instant::now();
-    while start.elapsed() < span {
-        std::hint::spin_loop();
-    }
-}
 
 /// So many zeros, if there is memory for them. The system gives a large block its pages only as they
 /// are used: writing the zeros would stall a table that grows to a million keys for over 10 ms.

@@ -38,9 +38,6 @@ impl Deref for AtomicU64 {
     }
 }
 
-/// A back-off. Yielding there would hide the schedules in which nobody else runs.
-pub fn spin_for(_: std::time::Duration) {}
-
 /// Std's cell, with the waiting and the ordering that loom cannot see in it.
 pub struct OnceLock<T> {
     value: std::sync::OnceLock<T>,

@@ -59,6 +59,7 @@ mod model {
             set_policy_against_a_change_of_rule[TOKEN, FIXED],
             a_stranger_judges_a_slot_by_its_whole_rule,
             tidying_against_an_update,
+            the_last_units_of_an_own_rule_go_to_one_caller[TOKEN, FIXED],
         }
         reservations {
             cancel_against_reserve[TOKEN, LEAKY, FIXED],
@@ -120,6 +121,7 @@ mod model {
         values {
             two_threads_insert_one_key,
             a_slot_is_reused_under_an_update,
+            a_move_against_an_update,
         }
         keys {
             two_threads_insert_one_key[TOKEN, LEAKY, FIXED, SLIDING],
@@ -134,14 +136,30 @@ mod model {
             two_changes_against_an_insert,
             set_policy_against_an_update[TOKEN, FIXED, SLIDING],
             a_pause_against_losing_the_slot[ForgetLeast, RefuseNew, Share],
-            two_threads_grow_the_table_for_one_key,
-            growth_against_a_resident,
-            set_policy_against_growth,
             sharing_against_getting_a_slot[TOKEN, FIXED, FIRST, ROLLING],
             losing_a_slot_against_a_call[TOKEN, FIXED],
             set_policy_against_sharing,
             set_policy_against_leaving_a_shared_word,
             a_batch_refuses_on_no_stale_reading,
+            a_ready_refusal_is_refilled_under_a_read,
+            a_lost_race_follows_no_strangers_word,
+        }
+        moves {
+            a_move_against_a_decision[TOKEN, FIXED, ROLLING],
+            a_move_against_a_decision_under_an_own_rule,
+            a_move_against_a_look,
+            a_move_against_an_insertion,
+            two_threads_grow_the_table_for_one_key,
+            a_move_against_a_change,
+            growth_against_a_change,
+            a_move_against_a_snapshot,
+            a_spill_is_rewritten_under_a_search,
+        }
+        clocks {
+            a_noted_reading_brings_its_offset,
+            an_old_offset_overwrites_no_new_one,
+            a_repeated_refusal_against_a_refund,
+            a_repeated_refusal_against_changes,
         }
     }
 }

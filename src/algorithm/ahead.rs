@@ -3,7 +3,7 @@
 //! Those who wait are not in the word. A newcomer passes only if its cost fits beside all of
 //! theirs, and is otherwise told the time that it would take to serve them first.
 
-use super::{Kind, Meter, State};
+use super::{Extras, Kind, Meter, State};
 use crate::{
     denied::{Denied, Reason},
     units::{Nanos, Units, Word},
@@ -35,6 +35,22 @@ impl State {
     #[inline]
     pub(crate) fn paused_for(&self) -> Nanos {
         self.extras.paused_until.since(self.now)
+    }
+
+    /// If a pause or a rolling window's log refuses one unit now, this is when one passes. A record
+    /// keeps it, so that those refusals need no arithmetic.
+    ///
+    /// It goes by the rule alone, as if nobody waited. A calendar has none, since the wall clock may step.
+    #[inline]
+    pub(crate) fn refuses_until(&self) -> Option<Nanos> {
+        let Extras { paused_until, .. } = self.extras;
+        let has_a_cause = self.log.is_some() || paused_until > self.now;
+        if !has_a_cause || matches!(self.rule.kind(), Kind::Wall | Kind::Count | Kind::Switch) {
+            return None;
+        }
+        let since = self.now.max(paused_until);
+        let due = since.plus(self.recorded().at(since).due_in(0, 1, 0));
+        (due > self.now).then_some(due)
     }
 
     /// Whether whoever finds it so should move the queue on.

@@ -124,6 +124,7 @@ impl Bucket {
     }
 
     /// What the rate yields from `then` to `now`.
+    #[inline]
     pub(super) fn earned(&self, then: Nanos, now: Nanos) -> Owed {
         self.owed(Word(self.position(now)), then)
     }

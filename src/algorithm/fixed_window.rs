@@ -39,7 +39,7 @@ pub(super) struct FixedWindow {
 
 impl FixedWindow {
     /// The position of the present window while it is unused.
-    #[inline]
+    #[inline(always)]
     fn base(&self, now: Nanos) -> Units {
         self.windows.index(now) * self.limit
     }
@@ -112,7 +112,7 @@ impl FixedWindow {
     }
 
     /// It is `false` only for a word whose use ends with the next window, or earlier.
-    #[inline]
+    #[inline(always)]
     pub(super) fn may_be_far_ahead(&self, word: Word, now: Nanos) -> bool {
         word.0 > self.base(now) + 2 * self.limit
     }

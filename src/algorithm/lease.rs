@@ -8,8 +8,9 @@ use crate::units::{Nanos, Owed, Units};
 
 /// The most that all leases hold together. It keeps a lease clear of its shard's flags.
 pub(crate) const MAX_LEASE: Units = 1 << 30;
-/// By default a `Limiter` may refuse early by what it earns in this time, if that is 100 or more.
+/// By default a `Limiter` may refuse early by what it earns in this time, if that is [`FAST`] or more.
 const SLACK_TIME: Nanos = Nanos(1_000_000);
+const FAST: Units = 100;
 /// A renewal takes as long as several calls on the word, so a shorter lease gains nothing.
 const SHORTEST: Units = 16;
 /// Longer than a thread that is only descheduled is usually away.
@@ -33,13 +34,19 @@ impl Slack {
         let slack = match self {
             _ if !rule.allows_leases() => 0,
             Self::Brief => match rule.yield_in(SLACK_TIME) {
-                ..100 => 0,
+                ..FAST => 0,
                 earned => earned.min(rule.limit() / 100),
             },
             Self::Percent => rule.limit() / 100,
             Self::Units(units) => units.min(rule.limit()),
         };
         Some((slack / 2).min(MAX_LEASE)).filter(|budget| *budget >= self.shortest()).unwrap_or(0)
+    }
+
+    /// Whether a call may be refused because others have won the race for the units that it saw.
+    #[inline(always)]
+    pub(crate) fn forgives_a_race(self, rule: &Rule) -> bool {
+        self != Self::Units(0) && rule.bucket().earned(Nanos::ZERO, SLACK_TIME) >= Owed::whole(FAST)
     }
 
     /// A slack that the user has chosen is used, however small it is.

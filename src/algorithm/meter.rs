@@ -114,6 +114,16 @@ impl<'a> Meter<'a> {
             Kind::Switch => Owed::NOTHING)
     }
 
+    /// Whether nothing is owed.
+    #[inline(always)]
+    pub(crate) fn is_idle(self) -> bool {
+        match self.rule.kind() {
+            // Its exact debt takes a long division.
+            Kind::Sliding => self.rule.sliding().is_idle(self.word, self.now),
+            _ => self.owed() == Owed::NOTHING,
+        }
+    }
+
     /// How long until nothing is owed.
     #[inline]
     pub(super) fn idle_in(self) -> Nanos {

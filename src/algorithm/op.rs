@@ -89,6 +89,12 @@ impl Receipt {
         rule: Packed::NONE,
     };
 
+    /// The receipt for `units` that took the word from `before` to `after` at `now`, under `rule`.
+    #[inline(always)]
+    pub(crate) fn new(units: Units, now: Nanos, before: Word, after: Word, rule: Packed) -> Self {
+        Self { units, due: now, before, after, rule }
+    }
+
     pub(crate) fn moved_word(&self) -> bool {
         self.before != self.after
     }

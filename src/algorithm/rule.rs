@@ -8,7 +8,7 @@ use super::{
     fixed_window::FixedWindow,
     rolling_window::RollingWindow,
     sliding_window::SlidingWindow,
-    windows::{Wall, Windows},
+    windows::{Wall, WallReading, Windows},
 };
 use crate::{
     policy::{
@@ -118,6 +118,11 @@ impl Packed {
         self.head & Self::SWITCH
     }
 
+    #[inline(always)]
+    pub(crate) fn is_unlimited(self) -> bool {
+        self.switch_bits() == Self::UNLIMITED
+    }
+
     /// See [`State::switch`](super::State::switch).
     #[inline]
     pub(crate) fn switch(bits: u64) -> Option<Nanos> {
@@ -129,11 +134,10 @@ impl Packed {
         Kind::from_code(self.head & (Self::KIND | Self::SWITCH))
     }
 
-    /// The rule, if it is a token bucket's and in force.
+    /// Whether this is a rule of that `kind`, with no switch over it.
     #[inline(always)]
-    pub(crate) fn token_bucket(self) -> Option<Rule> {
-        (self.head & (Self::KIND | Self::SWITCH) == Kind::Token as u64)
-            .then(|| self.rule_of(Kind::Token))
+    pub(crate) fn is_in_force(self, kind: Kind) -> bool {
+        self.head & (Self::KIND | Self::SWITCH) == kind as u64
     }
 
     /// The rule that records use, also while a switch is in force.
@@ -197,8 +201,10 @@ pub(crate) struct Rule {
     scale: Scale,
     /// Not packed: `SlidingWindow::newest`, or `Wall::present`.
     newest: Nanos,
-    /// Not packed: `Wall::offset`.
-    offset: i64,
+    /// Not packed: `Wall::reading`.
+    wall: WallReading,
+    /// Not packed: when the present window opened, on the wall clock.
+    wall_opening: Nanos,
 }
 
 impl Rule {
@@ -212,7 +218,14 @@ impl Rule {
 
     #[inline(always)]
     const fn from_parts(kind: Kind, limit: Units, scale: Scale) -> Self {
-        Self { kind, limit, scale, newest: Nanos::ZERO, offset: 0 }
+        Self {
+            kind,
+            limit,
+            scale,
+            newest: Nanos::ZERO,
+            wall: WallReading::NONE,
+            wall_opening: Nanos::ZERO,
+        }
     }
 
     /// It must be a limit's.
@@ -242,7 +255,7 @@ impl Rule {
     }
 
     /// The start of the window that holds `time`. This rule must be a window's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn window_start(&self, time: Nanos) -> Nanos {
         self.windows().start(self.windows().index(time))
     }
@@ -250,36 +263,42 @@ impl Rule {
     /// Supplies the wall clock, which read `wall` at `now`. `newest` is the latest
     /// [`Rule::wall_opening`] under which any word was written. After a step back over one edge, that
     /// window stays the present one until it has ended.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_wall(&mut self, now: Nanos, wall: Nanos, newest: Nanos) {
-        (self.newest, self.offset) = (wall, wall.0 as i64 - now.0 as i64);
-        if !self.is_wrong_date(newest) {
-            self.newest = wall.max(newest);
+        self.newest = wall;
+        if newest > wall && !self.is_wrong_date(newest) {
+            self.newest = newest;
         }
+        let window = Calendar::of(self.scale).window(self.newest);
+        self.wall_opening = window.opening;
+        self.wall = WallReading {
+            offset: wall.0 as i64 - now.0 as i64,
+            index: window.index,
+            closes_at: Nanos(now.0 + (window.closing.0 - wall.0)),
+        };
     }
 
     /// Whether `wall` lies beyond the next window, so that the clock which read it was wrong.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_wrong_date(&self, wall: Nanos) -> bool {
-        wall > self.newest
-            && self.calendar().holding(wall) > self.calendar().holding(self.newest) + 1
+        #[cold]
+        fn is_beyond_the_next(scale: Scale, wall: Nanos, present: Nanos) -> bool {
+            let calendar = Calendar::of(scale);
+            calendar.holding(wall) > calendar.holding(present) + 1
+        }
+        wall > self.newest && is_beyond_the_next(self.scale, wall, self.newest)
     }
 
     /// When the present window opened, on the wall clock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wall_opening(&self) -> Nanos {
-        self.calendar().opening(self.calendar().holding(self.newest))
+        self.wall_opening
     }
 
     /// Whether `word` may have been written on a wrong date.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn doubts(&self, word: Word, now: Nanos) -> bool {
         self.follows_wall() && self.fixed().may_be_far_ahead(word, now)
-    }
-
-    #[inline]
-    fn calendar(&self) -> Calendar {
-        Calendar::of(self.scale)
     }
 
     /// What a correction needs to find a charge that was made at `at`, under this rule.
@@ -400,10 +419,14 @@ impl Rule {
         Bucket { is_leaky, limit: self.limit, shift: self.shift(), slope: factor, inverse: span }
     }
 
-    #[inline]
+    #[inline(always)]
     fn windows(&self) -> Windows {
-        let wall = || Wall { calendar: self.calendar(), offset: self.offset, present: self.newest };
-        Windows { wall: self.follows_wall().then(wall), ..self.steps_of(self.period()) }
+        let mut windows = self.steps_of(self.period());
+        if self.follows_wall() {
+            windows.wall =
+                Some(Wall { scale: self.scale, present: self.newest, reading: self.wall });
+        }
+        windows
     }
 
     /// `period` is what the factor divides by.
@@ -412,7 +435,7 @@ impl Rule {
         Windows { period, reciprocal: self.scale.factor, shift: self.shift(), wall: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn first(&self) -> FirstWindow {
         let grain = GRAINS[self.scale.grain as usize % GRAINS.len()];
         FirstWindow { limit: self.limit, period: self.period(), grains: self.steps_of(grain) }
@@ -424,12 +447,12 @@ impl Rule {
         RollingWindow { limit: self.limit, period, slices: self.steps_of(slice_of(period)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn fixed(&self) -> FixedWindow {
         FixedWindow { limit: self.limit, windows: self.windows() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn sliding(&self) -> SlidingWindow {
         SlidingWindow {
             limit: self.limit,

@@ -313,6 +313,11 @@ impl SlidingWindow {
     }
 
     #[inline]
+    pub(super) fn is_idle(&self, word: Word, now: Nanos) -> bool {
+        self.fits(self.counts(word, now), self.limit)
+    }
+
+    #[inline]
     pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
         let counts = self.counts(word, now);
         if self.fits(counts, self.limit) {

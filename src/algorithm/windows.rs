@@ -1,18 +1,63 @@
 //! Half-open windows that follow each other, from a limiter's creation or on the wall clock.
 
-use crate::{policy::Calendar, units::Nanos};
+use crate::{
+    policy::{Calendar, Scale},
+    units::Nanos,
+};
 
 /// The number of a window.
 pub(super) type Index = u64;
 
-/// A reading of the wall clock.
+/// A reading of the wall clock, with the present window worked out. Most decisions need no other.
 #[derive(Clone, Copy)]
-pub(super) struct Wall {
-    pub(super) calendar: Calendar,
+pub(super) struct WallReading {
     /// The wall time less the limiter's, in nanoseconds.
     pub(super) offset: i64,
+    pub(super) index: Index,
+    /// When the present window closes, in the limiter's time. It is zero until the clock is read.
+    pub(super) closes_at: Nanos,
+}
+
+impl WallReading {
+    pub(super) const NONE: Self = Self { offset: 0, index: 0, closes_at: Nanos::ZERO };
+}
+
+/// The windows of a calendar, in the limiter's time.
+#[derive(Clone, Copy)]
+pub(super) struct Wall {
+    pub(super) scale: Scale,
     /// A wall time in the present window. See [`Rule::set_wall`](super::Rule::set_wall).
     pub(super) present: Nanos,
+    pub(super) reading: WallReading,
+}
+
+impl Wall {
+    #[inline(always)]
+    fn calendar(self) -> Calendar {
+        Calendar::of(self.scale)
+    }
+
+    /// The window that holds `time`. It is no earlier than the present one.
+    #[inline(always)]
+    fn index(self, time: Nanos) -> Index {
+        if time < self.reading.closes_at {
+            return self.reading.index;
+        }
+        let wall = Nanos(time.0.saturating_add_signed(self.reading.offset));
+        self.calendar().holding(wall.max(self.present))
+    }
+
+    /// When window `index` opens. The present one, and those before it, have always been open.
+    #[inline(always)]
+    fn start(self, index: Index) -> Nanos {
+        if index == self.reading.index + 1 && self.reading.closes_at != Nanos::ZERO {
+            return self.reading.closes_at;
+        }
+        match self.calendar().opening(index) {
+            opening if opening <= self.present => Nanos::ZERO,
+            opening => Nanos(opening.0.saturating_add_signed(-self.reading.offset)),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -27,31 +72,31 @@ pub(super) struct Windows {
 
 impl Windows {
     /// The window of a time that counts from where the windows do.
-    #[inline]
+    #[inline(always)]
     pub(super) fn holding(&self, time: Nanos) -> Index {
         match self.wall {
-            Some(wall) => wall.calendar.holding(time),
+            Some(wall) => wall.calendar().holding(time),
             None => {
                 ((u128::from(time.0) * u128::from(self.reciprocal)) >> 64) as Index >> self.shift
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn index(&self, time: Nanos) -> Index {
-        self.holding(self.wall.map_or(time, |Wall { offset, present, .. }| {
-            Nanos(time.0.saturating_add_signed(offset)).max(present)
-        }))
+        match self.wall {
+            Some(wall) => wall.index(time),
+            None => self.holding(time),
+        }
     }
 
     /// When window `index` opens. A saturated debt can put that past the end of `Nanos`; it is then
     /// very late, but not `NEVER`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(&self, index: Index) -> Nanos {
-        let start = match self.wall.map(|wall| (wall.calendar.opening(index), wall)) {
+        let start = match self.wall {
             None => index.saturating_mul(self.period.0),
-            Some((opening, wall)) if opening <= wall.present => 0,
-            Some((opening, wall)) => opening.0.saturating_add_signed(-wall.offset),
+            Some(wall) => wall.start(index).0,
         };
         Nanos(start.min(Nanos::NEVER.0 - 1))
     }
@@ -66,6 +111,6 @@ impl Windows {
     /// The length of the present window.
     #[inline]
     pub(super) fn length(&self) -> Nanos {
-        self.wall.map_or(self.period, |wall| wall.calendar.length(wall.present))
+        self.wall.map_or(self.period, |wall| wall.calendar().length(wall.present))
     }
 }

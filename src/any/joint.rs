@@ -79,5 +79,5 @@ pub(crate) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
 /// [`Claims::try_take`], with the status of each distinct limit.
 pub(super) fn try_check(claims: Claims<'_>, asker: Asker) -> Result<Vec<Status>, Refusal> {
     let mut all = Vec::new();
-    claims.try_take(asker, &mut |state| all.push(state.status())).map(|()| all)
+    claims.try_take(asker, Some(&mut all)).map(|()| all)
 }

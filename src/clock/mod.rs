@@ -1,13 +1,14 @@
 //! Sources of time.
 
 mod cached;
+mod coarse;
 mod manual;
 mod os;
 #[cfg(feature = "tokio")]
 mod tokio;
 mod tsc;
 mod uptime;
-mod watch;
+pub(crate) mod watch;
 
 use std::{cell::Cell, sync::Arc, thread, time::Duration};
 
@@ -19,8 +20,11 @@ pub(crate) use web_time as time;
 
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
-pub(crate) use self::uptime::Uptime;
 pub use self::{cached::CachedClock, manual::ManualClock, os::OsClock, tsc::TscClock};
+pub(crate) use self::{
+    coarse::Tick,
+    uptime::{SharedReading, Uptime},
+};
 
 use crate::units::Nanos;
 
@@ -71,6 +75,13 @@ pub trait Clock: Send + Sync {
             true => thread::park_timeout(span.min(WALL_READ_EVERY.duration())),
             false => thread::sleep(span),
         }
+    }
+
+    /// This clock, if it is the default one. All of those give the same readings, and one reading
+    /// gives the wall time too. Do not implement it.
+    #[doc(hidden)]
+    fn as_tsc(&self) -> Option<TscClock> {
+        None
     }
 }
 

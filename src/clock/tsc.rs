@@ -1,6 +1,9 @@
 use std::{fs, num::NonZeroU64, sync::LazyLock};
 
-use super::{Clock, OsClock, watch::Watch};
+use super::{
+    Clock, OsClock, system_time,
+    watch::{Sources, Watch},
+};
 use crate::units::Nanos;
 
 /// Fractional bits of the nanoseconds in a tick. An x86 counter ticks faster than once a
@@ -21,7 +24,11 @@ static SCALE: LazyLock<Option<NonZeroU64>> = LazyLock::new(|| {
     is_sound.then(|| calibrate(ticks, || Nanos(OS.now_nanos())))?
 });
 static OS: LazyLock<OsClock> = LazyLock::new(OsClock::new);
+#[cfg(not(loom))]
 static WATCH: Watch = Watch::new();
+/// Loom's atomics cannot be made at compile time.
+#[cfg(loom)]
+static WATCH: LazyLock<Watch> = LazyLock::new(Watch::default);
 
 /// `quanta` asks only CPUID. Linux also watches the counter, and drops it when cores disagree.
 fn kernel_trusts_counter() -> bool {
@@ -70,6 +77,23 @@ fn counter(scale: NonZeroU64) -> Nanos {
     Nanos(((u128::from(ticks()) * u128::from(scale.get())) >> SCALE_BITS) as u64)
 }
 
+/// This machine's clocks, with the scale of its counter.
+struct Machine(NonZeroU64);
+
+impl Sources for Machine {
+    fn counter(&self) -> Nanos {
+        counter(self.0)
+    }
+
+    fn os(&self) -> Nanos {
+        Nanos(OS.now_nanos())
+    }
+
+    fn wall(&self) -> Nanos {
+        system_time()
+    }
+}
+
 /// The default clock: the processor's time-stamp counter, or [`OsClock`] where that is not sound.
 ///
 /// The first one in a process calibrates the counter to within 20 parts in a million, which takes a few
@@ -91,6 +115,7 @@ impl TscClock {
     }
 
     /// Whether this reads the counter. If not, it reads the OS clock.
+    #[inline]
     #[must_use]
     pub fn uses_tsc(&self) -> bool {
         self.scale.is_some() && !WATCH.has_failed()
@@ -98,8 +123,13 @@ impl TscClock {
 
     #[cold]
     fn read_slowly(self) -> u64 {
-        let os = || Nanos(OS.now_nanos());
-        self.scale.map_or_else(os, |scale| WATCH.check(|| counter(scale), os)).0
+        self.scale.map_or_else(|| OS.now_nanos(), |scale| WATCH.check(&Machine(scale)).0)
+    }
+
+    /// The wall time at a `reading` that this clock has just given.
+    #[inline(always)]
+    pub(crate) fn wall_at(self, reading: u64) -> Nanos {
+        if self.uses_tsc() { WATCH.wall_at(Nanos(reading)) } else { system_time() }
     }
 }
 
@@ -116,6 +146,11 @@ impl Clock for TscClock {
     }
 
     #[inline]
+    fn as_tsc(&self) -> Option<Self> {
+        Some(*self)
+    }
+
+    #[inline(always)]
     fn now_nanos(&self) -> u64 {
         match self.scale.map(counter) {
             Some(reading) if WATCH.expects(reading) => reading.0,

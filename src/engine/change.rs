@@ -46,7 +46,7 @@ impl AnyStore<'_> {
     }
 
     /// How a new key would be stored, but for its salt. A retry means that a change has moved on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn current(&self) -> Seen {
         let generation = &self.rare().generation;
         loop {
@@ -74,7 +74,7 @@ impl AnyStore<'_> {
             return Ok(false);
         }
         // If there is no memory now, the first decision asks again.
-        rare.records.prepare(&next.rule(), self.keys().map_or(1, |keys| keys.table.slots().0));
+        rare.records.prepare(&next.rule(), self.keys().map_or(1, |keys| keys.table.slots()));
         self.settle_idle();
         for side in [Side::Spare, Side::Main] {
             // Relaxed: only the holder of the lock writes it.
@@ -87,17 +87,14 @@ impl AnyStore<'_> {
                 None => self.move_word(self.cell(None), side, (next, mask), state),
                 Some(keys) => {
                     // An insertion on the old side could land behind a walk. After this, none is left.
-                    let wait_for_inserts = || {
-                        (0..keys.table.stripes()).for_each(|stripe| drop(keys.table.lock(stripe)))
-                    };
-                    let mut walk = |cell| self.move_word(cell, side, (next, mask), state);
-                    wait_for_inserts();
+                    keys.table.wait_for_insertions();
+                    let mut walk = |cell: Cell<'_>| self.move_word(cell, side, (next, mask), state);
                     // These come first, because a new key takes the side of its shared word.
                     if keys.overflow.cells().len() > 0 {
                         keys.overflow.cells().for_each(&mut walk);
-                        wait_for_inserts();
+                        keys.table.wait_for_insertions();
                     }
-                    keys.table.residents().flatten().map(Cell::of).for_each(walk);
+                    keys.table.walk(|resident| walk(Cell::of(resident)));
                 }
             }
         }

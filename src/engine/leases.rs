@@ -35,7 +35,7 @@ impl Heat {
 
     /// Counts an admission, and says whether it is time for [`Store::warm`](super::Store).
     #[inline(always)]
-    pub(super) fn rise(&self) -> bool {
+    fn rise(&self) -> bool {
         let heat = self.0.load(Relaxed);
         if heat & (Self::OFF | HOT) == 0 {
             self.0.store(heat + 1, Relaxed);
@@ -111,6 +111,15 @@ impl AnyStore<'_> {
         }
     }
 
+    /// How far from exact its user lets answers be, in exchange for speed.
+    #[inline]
+    pub(super) fn slack(&self) -> Slack {
+        if self.heat.0.load(Relaxed) == Heat::NEVER {
+            return Slack::Units(0);
+        }
+        self.rare.get().map_or(Leasing::AUTO.slack, |rare| rare.leasing.slack)
+    }
+
     pub(super) fn all_shards(&self) -> impl Iterator<Item = &Shard> + Clone {
         let privates = self.rare.get().into_iter().flat_map(|rare| rare.leasing.privates());
         self.shards.get().into_iter().flat_map(Shards::iter).chain(privates)
@@ -121,9 +130,9 @@ impl AnyStore<'_> {
         self.rare().leasing.privates().find(|shard| shard.take())
     }
 
-    /// Call it after an admission that was paid from the word, and not counted in the heat.
-    #[inline]
-    pub(crate) fn heat_up(&self, shard: Option<&Shard>, cost: Units) {
+    /// Call it after an admission that was paid from the word.
+    #[inline(always)]
+    pub(super) fn heat_up(&self, shard: Option<&Shard>, cost: Units) {
         if cost > 0 && self.heat.rise() {
             self.warm(shard, cost);
         }
@@ -132,7 +141,7 @@ impl AnyStore<'_> {
     /// Asks for a lease, if the limiter is hot. `shard` is the caller's, if it has one yet.
     #[cold]
     #[inline(never)]
-    pub(super) fn warm(&self, shard: Option<&Shard>, cost: Units) {
+    fn warm(&self, shard: Option<&Shard>, cost: Units) {
         let is_at_once = self.rare.get().is_some_and(|rare| rare.leasing.is_at_once());
         if !is_at_once {
             let (since, now) = (Nanos(self.heat.0.load(Relaxed)), self.now());

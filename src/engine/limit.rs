@@ -4,7 +4,7 @@ use std::ptr;
 
 use super::AnyStore;
 use crate::{
-    algorithm::{Op, Packed, Reply, State},
+    algorithm::{Kind, Op, Packed, Reply, State},
     policy::{Period, Policy, PolicyError},
     stats::Counted,
     table::KeyHash,
@@ -80,6 +80,12 @@ impl Limit<'_> {
             // Without keys there is none to tell apart.
             Some(_) | None => self.target.own,
         }
+    }
+
+    /// The kind of that policy, unless it is just being changed.
+    pub(crate) fn likely_kind(&self) -> Kind {
+        let own = self.target.own;
+        if own.is_none() { self.store.rule.likely_kind() } else { own.kind_in_force() }
     }
 
     /// Counts a call. One that costs nothing is a look.

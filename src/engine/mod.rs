@@ -1,12 +1,13 @@
 //! Where limits are stored, and how threads change them. `docs/internals/concurrency.md` has the argument.
 //!
-//! A limit is one atomic word: a plain state, or the handle of an immutable record. `decide.rs` is
-//! the plain call. Everything else is an [`Op`](crate::algorithm::Op) that `update.rs` applies.
-//! Only the plain call is generic, and only over the clock.
+//! A limit is one atomic word: a plain state, or the handle of an immutable record. Every operation
+//! is an [`Op`](crate::algorithm::Op), which `update.rs` applies. That is the *general path*. The
+//! common calls try a *short path* first, and those are in `short/`.
 
+mod absent;
 mod change;
-mod decide;
 mod keys;
+mod layout;
 mod leases;
 mod limit;
 mod overflow;
@@ -14,6 +15,7 @@ mod pool;
 mod records;
 mod room;
 mod saving;
+pub(crate) mod short;
 mod update;
 mod waiters;
 mod word;
@@ -25,11 +27,11 @@ use crossbeam_utils::CachePadded;
 pub use self::keys::WhenFull;
 pub(crate) use self::{
     change::Policies,
-    decide::BATCH,
     keys::{Keys, NAMED},
     leases::Leasing,
     limit::{Limit, Target},
     saving::Home,
+    short::{Answer, BATCH, Plan, Sight},
     waiters::{Group, Waiter, Waiters},
 };
 use self::{
@@ -41,34 +43,36 @@ use crate::{
     algorithm::{Kind, Op, Packed, State},
     clock::{Clock, Uptime},
     policy::{Policy, ShortRate},
-    shards::{self, Shards},
+    shards::{self, Shard, Shards},
     stats::{Counted, Stats},
     sync::{AtomicU64, Mutex, OnceLock, Ordering::Relaxed},
     table::{KeyHash, Resident},
     units::{Nanos, Units, Word},
 };
 
-/// How many slots of each level `stats` reads to say how full a table is. It is then right to about 2%.
+/// How many slots `stats` reads to say how full a table is. It is then right to about 2%.
 const SAMPLE: usize = 8_192;
 
-/// All that a limiter is. With the default clock it is two cache lines. A spend from a lease reads
-/// only the first, which is seldom written, and the second is all that a call on the word needs.
+/// All that a limiter is. With the default clock it is two cache lines.
+///
+/// Admissions write the first. The second is hardly ever written, so it stays in every core's cache. It
+/// has all that a spend from a lease reads, and all that a decision needs to work out the time.
 #[repr(C, align(64))]
 pub(crate) struct Store<C: ?Sized> {
-    /// A `Limiter` has none until it gets hot.
-    shards: OnceLock<Shards>,
-    rare: OnceLock<Box<Rare>>,
-    /// The first policy's, which with `rule` spells that policy.
-    rate: ShortRate,
-    /// About the latest time at which a word was written: see `Store::note`. It is raised before the
-    /// word is stored and loaded after the word is, so the word's ordering carries it. Relaxed.
-    latest: AtomicU64,
-
     /// The limit, unless there are keys.
     word: AtomicU64,
     heat: Heat,
-    /// The rule of the words on the main side, which outside a change is all of them.
+    /// About the latest time at which a word was written: see `Store::note`. It is raised before the
+    /// word is stored and loaded after the word is, so the word's ordering carries it. Relaxed.
+    latest: AtomicU64,
+    rare: OnceLock<Box<Rare>>,
+    /// The first policy's, which with `rule` spells that policy.
+    rate: ShortRate,
+    /// The rule of the words on the main side, which outside a change is all of them. Only its span,
+    /// which no bucket needs to admit, lies in the first cache line.
     rule: RuleCell,
+    /// A `Limiter` has none until it gets hot.
+    shards: OnceLock<Shards>,
     uptime: Uptime<C>,
 }
 
@@ -104,7 +108,7 @@ impl Rare {
     fn new(policy: Policy, keys: Option<Keys>, leasing: Leasing) -> Box<Self> {
         Box::new(Self {
             records: Records::new(
-                keys.as_ref().map_or(1, |keys| keys.table.slots().1 + keys.overflow.wanted),
+                keys.as_ref().map_or(1, |keys| keys.table.most_slots() + keys.overflow.wanted),
             ),
             keys,
             leasing,
@@ -129,7 +133,10 @@ impl<C: Clock> Store<C> {
     }
 
     /// `None` means that there is no memory.
-    pub(crate) fn keyed(policy: &Policy, clock: C, keys: Keys) -> Option<Self> {
+    pub(crate) fn keyed(policy: &Policy, clock: C, mut keys: Keys) -> Option<Self> {
+        if !clock.is_monotonic() {
+            keys.prepare_for_steps_back();
+        }
         let store = Self::new(policy, clock);
         store.any().start_keyed(policy, keys).then_some(store)
     }
@@ -162,6 +169,12 @@ impl<C: Clock + ?Sized> Store<C> {
 
     pub(crate) fn clock(&self) -> &C {
         &self.uptime.clock
+    }
+
+    /// This thread's shard, if the store has shards and the thread has one of them.
+    #[inline(always)]
+    pub(crate) fn own_shard(&self) -> Option<&Shard> {
+        self.shards.get()?.own()
     }
 
     /// Counts a call, if there are shards to count in.
@@ -215,14 +228,22 @@ impl AnyStore<'_> {
     }
 
     fn start_keyed(&self, policy: &Policy, keys: Keys) -> bool {
-        let (slots, _) = keys.table.slots();
+        let slots = keys.table.slots();
         self.shards.get_or_init(Shards::default);
         let rare = self.rare.get_or_init(|| Rare::new(*policy, Some(keys), Leasing::NEVER));
         rare.records.prepare(&Packed::of(policy).rule(), slots)
     }
 
-    #[inline]
+    #[inline(always)]
     fn rare(&self) -> &Rare {
+        match self.rare.get() {
+            Some(rare) => rare,
+            None => self.allocate_rare(),
+        }
+    }
+
+    #[cold]
+    fn allocate_rare(&self) -> &Rare {
         // A change needs this, so until it is there the rule is the first.
         let first = || self.rule.read().0.policy(self.rate);
         self.rare.get_or_init(|| Rare::new(first(), None, Leasing::AUTO))
@@ -261,10 +282,14 @@ impl AnyStore<'_> {
     }
 
     /// The time since the Unix epoch.
-    #[inline]
     pub(crate) fn wall(&self) -> Nanos {
-        let skipped = Nanos(self.rare().skipped.load(Relaxed));
-        Nanos(self.clock().unix_nanos()).plus(skipped).min(Nanos::MAX_WALL)
+        self.wall_from(Nanos(self.clock().unix_nanos()))
+    }
+
+    /// The store's wall time, when its clock's is `reading`.
+    #[inline(always)]
+    fn wall_from(&self, reading: Nanos) -> Nanos {
+        reading.plus(Nanos(self.rare().skipped.load(Relaxed))).min(Nanos::MAX_WALL)
     }
 
     /// Moves the time on, ahead of the clock. Only Tokio's paused time calls for that.

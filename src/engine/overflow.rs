@@ -2,7 +2,7 @@
 //!
 //! A shared word has used at least as much as each of its keys, so sharing frees nobody. It stays so
 //! because nothing is given back to it, a key that loses a slot is added to it first, and a key that
-//! gets one starts from it. A key is charged here, and gets a slot, only under its stripe's lock.
+//! gets one starts from it. A key is charged here, and gets a slot, only under its block's lock.
 
 use super::{AnyStore, Keys, Target, update::Seen, word::Cell};
 use crate::{
@@ -32,6 +32,15 @@ impl Overflow {
         self.words.get().map_or(&[][..], |words| words).iter().map(Cell::keyless)
     }
 
+    /// Starts to fetch the word of `key`, if there are any words.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, key: KeyHash) {
+        if let Some(cell) = self.find(key) {
+            cell.prefetch();
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn find(&self, key: KeyHash) -> Option<Cell<'_>> {
         self.words.get().map(|words| Cell::keyless(&words[key.among(words.len())]))
     }
@@ -60,7 +69,7 @@ impl AnyStore<'_> {
         seen
     }
 
-    /// Applies `op` to the word that `key` shares. The caller holds a stripe's lock, so a change of
+    /// Applies `op` to the word that `key` shares. The caller holds a block's lock, so a change of
     /// policy waits for it as for an insertion.
     pub(super) fn share(&self, keys: &Keys, key: KeyHash, op: &Op, state: &mut State) -> Verdict {
         let op = match *op {

@@ -16,12 +16,37 @@ const FIRST_NUMBER: usize = 4 * FIRST_CHUNK;
 /// writes, so thousands of threads would have to be stalled there for another to wait.
 const IN_FLIGHT: usize = 4_096;
 
+/// How the buffers of a store are numbered. It is the same for all its pools.
+#[derive(Clone, Copy)]
+pub(super) struct Numbering {
+    /// One above the last number.
+    end: usize,
+    /// The bits of a handle below its count of uses.
+    mask: u64,
+}
+
+impl Numbering {
+    /// For a store with so many `words`.
+    pub(super) fn new(words: usize) -> Self {
+        let end = FIRST_NUMBER + words + IN_FLIGHT;
+        Self { end, mask: ((end as u64).next_power_of_two() << CLASS_BITS) - 1 }
+    }
+
+    #[inline(always)]
+    pub(super) fn number_of(self, handle: Handle) -> usize {
+        ((handle.0 & self.mask) >> CLASS_BITS) as usize
+    }
+
+    #[inline(always)]
+    fn one_use(self) -> u64 {
+        self.mask + 1
+    }
+}
+
 pub(super) struct Pool {
     class: usize,
     width: usize,
-    /// One above the last number.
-    end: usize,
-    one_use: u64,
+    numbering: Numbering,
     /// Each four are twice the size of the four before, so a quarter at most is never needed.
     chunks: Box<[OnceLock<Box<[AtomicU64]>>]>,
     /// The next number that has never been used. Relaxed: nothing is published through it.
@@ -33,19 +58,19 @@ pub(super) struct Pool {
 /// The chunk that has buffer `number`, and how many buffers that is meant for.
 #[inline(always)]
 fn chunk_of(number: usize) -> (usize, usize) {
-    let shift = number.ilog2() - 2;
-    (4 * (shift - FIRST_CHUNK.ilog2()) as usize + (number >> shift) - 4, 1 << shift)
+    // The top three bits of a number are 4 to 7, and choose among the four chunks of its size.
+    let shift = (number / 4).ilog2() as usize;
+    let chunks_before = 4 * (shift - FIRST_CHUNK.ilog2() as usize);
+    (chunks_before + (number >> shift) - 4, 1 << shift)
 }
 
 impl Pool {
-    pub(super) fn new(class: usize, width: usize, words: usize) -> Self {
-        let end = FIRST_NUMBER + words + IN_FLIGHT;
+    pub(super) fn new(class: usize, width: usize, numbering: Numbering) -> Self {
         Self {
             class,
             width,
-            end,
-            one_use: (end as u64).next_power_of_two() << CLASS_BITS,
-            chunks: (0..=chunk_of(end).0).map(|_| OnceLock::new()).collect(),
+            numbering,
+            chunks: (0..=chunk_of(numbering.end).0).map(|_| OnceLock::new()).collect(),
             unused: AtomicU64::new(FIRST_NUMBER as u64),
             free: AtomicU64::new(0),
         }
@@ -73,32 +98,45 @@ impl Pool {
     /// The chunk that begins with buffer `first`.
     #[cold]
     fn chunk_from(&self, first: usize) -> Option<Box<[AtomicU64]>> {
-        sync::zeroed(chunk_of(first).1.min(self.end - first) * self.width)
+        sync::zeroed(chunk_of(first).1.min(self.numbering.end - first) * self.width)
     }
 
     #[inline(always)]
-    pub(super) fn buffer(&self, handle: Handle) -> &[AtomicU64] {
-        let number = ((handle.0 & (self.one_use - 1)) >> CLASS_BITS) as usize;
+    fn buffer_of(&self, handle: Handle) -> &[AtomicU64] {
+        self.buffer(self.numbering.number_of(handle))
+    }
+
+    #[inline(always)]
+    pub(super) fn buffer(&self, number: usize) -> &[AtomicU64] {
         let (chunk, len) = chunk_of(number);
         let index = number & (len - 1);
-        let chunk = self.chunks[chunk]
-            .get_or_init(|| self.chunk_from(number - index).expect("memory for a record"));
+        let chunk = match self.chunks[chunk].get() {
+            Some(chunk) => chunk,
+            None => self.allocate_late(number - index),
+        };
         &chunk[index * self.width..][..self.width]
+    }
+
+    /// The chunk that begins with buffer `first`, for a writer that cannot do without.
+    #[cold]
+    fn allocate_late(&self, first: usize) -> &[AtomicU64] {
+        let allocate = || self.chunk_from(first).expect("memory for a record");
+        self.chunks[chunk_of(first).0].get_or_init(allocate)
     }
 
     /// A buffer that is now the caller's alone, and its new handle. It is `spare`, if there is one.
     #[inline(always)]
     pub(super) fn take(&self, spare: Option<Handle>) -> (Handle, &[AtomicU64]) {
         let last = spare.map_or_else(|| self.pop(), |spare| spare.0);
-        let handle = Handle((last + self.one_use) % (1 << Handle::BITS));
-        (handle, self.buffer(handle))
+        let handle = Handle((last + self.numbering.one_use()) % (1 << Handle::BITS));
+        (handle, self.buffer_of(handle))
     }
 
     fn pop(&self) -> u64 {
         // Acquire pairs with `free`. If the top has been taken meanwhile its link is nonsense, but
         // it comes back only as another handle, so the swap fails.
-        let link = |top| (top != 0).then(|| self.buffer(Handle(top))[0].load(Relaxed));
-        let next = |number| (number < self.end as u64).then_some(number + 1);
+        let link = |top| (top != 0).then(|| self.buffer_of(Handle(top))[0].load(Relaxed));
+        let next = |number| (number < self.numbering.end as u64).then_some(number + 1);
         loop {
             if let Ok(last) = self.free.fetch_update(Acquire, Acquire, link) {
                 return last;
@@ -113,7 +151,7 @@ impl Pool {
     pub(super) fn free(&self, handle: Handle) {
         // The first Release publishes the link, and the swap that freed the buffer. The second is
         // to a reader of the record what the fence in `Records::write` is.
-        let link = &self.buffer(handle)[0];
+        let link = &self.buffer_of(handle)[0];
         let _ = self.free.fetch_update(Release, Relaxed, |top| {
             link.store(top, Release);
             Some(handle.0)
@@ -129,7 +167,7 @@ mod tests {
 
     #[test]
     fn buffers_are_apart_up_to_the_last_and_are_reused() {
-        let pool = Pool::new(4, 3, 1_000);
+        let pool = Pool::new(4, 3, Numbering::new(1_000));
         for _ in 0..3 {
             let taken: Vec<_> = (0..1_000 + IN_FLIGHT).map(|_| pool.take(None)).collect();
             let places = taken.iter().flat_map(|(_, buffer)| buffer.iter().map(ptr::from_ref));

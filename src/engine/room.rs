@@ -3,100 +3,188 @@
 use super::{
     AnyStore, Keys, WhenFull,
     update::Seen,
-    word::{Cell, Side},
+    word::{Cell, Mask, Side, Stored},
 };
 use crate::{
-    algorithm::{Extras, Meter, State},
+    algorithm::{Extras, Meter, Packed, Rule, State},
     sync::Ordering::Relaxed,
-    table::{Bits, KeyHash, Place, Reach, Resident, Worth},
+    table::{Bits, Inserting, KeyHash, Neighbourhood, Occupant, Place, Reach, Resident, Split},
     units::{Nanos, Owed, Word},
 };
 
+/// How long an idle key keeps its slot while the table can still grow. A client within its limit is
+/// idle between its calls. If it lost its slot at once, each of its calls would be an insertion.
+const KEPT_WHILE_GROWING: Nanos = Nanos(1_000_000_000);
+/// The same at the ceiling, if a slot nearby has been idle for longer. It only has to keep busy
+/// clients from pushing each other out.
+const KEPT_AT_THE_CEILING: Nanos = Nanos(50_000_000);
 /// How soon a key that finds no room may ask again, at the soonest, if its neighbours have waiters.
 const QUEUES_MOVE_IN: Nanos = Nanos(1_000_000);
 /// After a search has found no room, keys that can share make only short ones for this long.
 const CROWDED_FOR: Nanos = Nanos(10_000_000);
 
-/// What a key would lose with its slot. Of idle keys, the one that has been idle longest goes first:
-/// taking just any would let two light clients push each other out on every call.
+/// What a key would lose with its slot. The least goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Debt {
     /// It has waiters or, in a table that shares, anything else that a shared word should not have.
     pub(super) needs_slot: bool,
     paused_until: Nanos,
     owed: Owed,
-    word: Word,
     /// The reading on which it was judged.
     pub(super) at: Nanos,
 }
 
-impl Worth for Debt {
-    #[inline]
-    fn is_nothing(&self) -> bool {
-        !self.needs_slot && !self.is_paused() && self.owed == Owed::NOTHING
-    }
-}
-
 impl Debt {
     pub(super) fn of(state: &State, when_full: WhenFull) -> Self {
-        let (Extras { queued, paused_until, own, aside, .. }, owed) = (state.extras, state.owed());
+        let Extras { queued, paused_until, own, aside, .. } = state.extras;
+        let owed = state.owed();
         let is_paused = paused_until > state.now;
         let has_own = owed != Owed::NOTHING && (aside > 0 || !own.is_none());
         Self {
             needs_slot: queued > 0 || (when_full == WhenFull::Share && (is_paused || has_own)),
             paused_until: if is_paused { paused_until } else { Nanos::ZERO },
             owed,
-            word: state.word,
             at: state.now,
         }
+    }
+
+    /// The debt of a key that has nothing but its use.
+    fn plain(owed: Owed, at: Nanos) -> Self {
+        Self { needs_slot: false, paused_until: Nanos::ZERO, owed, at }
     }
 
     pub(super) fn is_paused(&self) -> bool {
         self.paused_until != Nanos::ZERO
     }
+
+    pub(super) fn is_nothing(&self) -> bool {
+        !self.needs_slot && !self.is_paused() && self.owed == Owed::NOTHING
+    }
 }
 
+/// What a search for a slot has come to.
 pub(super) enum Room<'a> {
-    At(Place<'a, Debt>),
+    /// The key may have this place. Its occupant, if it has one, loses that debt.
+    At(Place<'a>, Debt),
+    /// There is none until the table has grown.
+    After(Split),
     /// There is none for this long.
-    In(Nanos),
+    NoneFor(Nanos),
+    /// The slots have changed under the search.
+    Unknown,
 }
 
-impl AnyStore<'_> {
-    /// For a `key` that would have `wanted` in it. The table grows if it must.
-    pub(super) fn find_room<'a>(
-        &self,
-        keys: &'a Keys,
-        key: KeyHash,
-        current: &Seen,
-        wanted: Debt,
-    ) -> Room<'a> {
-        // The usual words share one rule and one reading.
-        let (now, mut rule, state) = (wanted.at, current.packed.rule(), &mut State::blank());
-        self.complete(&mut rule, now);
-        let may_share = keys.when_full == WhenFull::Share && !wanted.needs_slot;
-        let is_crowded = may_share && now.0 < keys.crowded_until.load(Relaxed);
-        let has_memory = |slots| self.rare().records.prepare(&current.packed.rule(), slots);
-        let reach = if is_crowded { Reach::Short } else { Reach::Whole(&has_memory) };
-        let place = keys.table.search(key, reach, |other| {
-            let stored = Cell::of(other).load()?;
-            if !(stored.is_usual() && current.side == Side::Main) {
-                return self.judge(other, keys.when_full, state);
-            }
-            let word = current.mask.salted(other.owner.0).open(stored);
-            rule.written_at(Nanos(self.latest.load(Relaxed)));
-            let (owed, paused_until) = (Meter::new(&rule, word, now).owed(), Nanos::ZERO);
-            Some((Bits(stored.0), Debt { needs_slot: false, paused_until, owed, word, at: now }))
-        });
-        let Place::Owned(resident, bits, debt) = place else { return Room::At(place) };
-        if debt.is_nothing() {
-            return Room::At(place);
+/// Judges the residents of a block. All plain words share one rule and one reading of the clock.
+///
+/// That reading is older than their words, which can only make a debt look larger.
+pub(super) struct Judge<'a> {
+    store: &'a AnyStore<'a>,
+    packed: Packed,
+    /// The mask of plain words, unless a change of policy has them on the spare side.
+    mask: Option<Mask>,
+    rule: Rule,
+    now: Nanos,
+}
+
+impl<'a> Judge<'a> {
+    /// `rule` is that of `current`, made ready for `now`.
+    #[inline(always)]
+    pub(super) fn new(store: &'a AnyStore<'a>, current: &Seen, rule: Rule, now: Nanos) -> Self {
+        let mask = (current.side == Side::Main).then_some(current.mask);
+        Self { store, packed: current.packed, mask, rule, now }
+    }
+
+    /// The word that `resident` has `stored`, if that is a plain one.
+    #[inline(always)]
+    fn open(&mut self, resident: Resident<'_>, stored: Stored) -> Option<Word> {
+        let mask = self.mask.filter(|_| stored.is_usual())?;
+        self.rule.written_at(Nanos(self.store.latest.load(Relaxed)));
+        Some(mask.salted(resident.owner.0).open(stored))
+    }
+
+    /// The bits of `resident`, if it has been idle for `span` at least.
+    #[inline(always)]
+    fn idle_for(&mut self, resident: Resident<'_>, span: Nanos) -> Option<Bits> {
+        let (stored, then) = (Cell::of(resident).load()?, self.now.since(span));
+        match self.open(resident, stored) {
+            Some(word) => Meter::new(&self.rule, word, then).is_idle().then_some(Bits(stored.0)),
+            None => self.store.idle_at(resident, then),
         }
-        // That reading is older than the word. It is safe to take an idle slot on, but whether this
-        // one is in debt must be judged on a later one.
-        let again = self.judge(resident, keys.when_full, state);
+    }
+
+    fn debt(&mut self, resident: Resident<'_>, when_full: WhenFull) -> Option<(Bits, Debt)> {
+        let stored = Cell::of(resident).load()?;
+        let Some(word) = self.open(resident, stored) else {
+            return self.store.debt_now(resident, when_full, &mut State::blank());
+        };
+        let owed = Meter::new(&self.rule, word, self.now).owed();
+        Some((Bits(stored.0), Debt::plain(owed, self.now)))
+    }
+
+    /// A slot that is unused or idle, and best one that has been idle for a while. The block can still
+    /// be `split`, or not. In a table that `is_crowded`, the search stays near the key's home.
+    #[inline(always)]
+    pub(super) fn free_place<'t>(
+        &mut self,
+        around: &Neighbourhood<'t>,
+        split: Option<Split>,
+        is_crowded: bool,
+    ) -> Option<Place<'t>> {
+        let searches: &[_] = match split {
+            Some(_) => &[(Reach::WholeBlock, KEPT_WHILE_GROWING), (Reach::WholeBlock, Nanos::ZERO)],
+            None if is_crowded => &[(Reach::Near, Nanos::ZERO)],
+            None => &[(Reach::Near, KEPT_AT_THE_CEILING), (Reach::WholeBlock, Nanos::ZERO)],
+        };
+        for &(reach, span) in searches {
+            if let Some(place) = around.first_free(reach, |other| self.idle_for(other, span)) {
+                return Some(place);
+            }
+        }
+        None
+    }
+
+    /// Call it with no lock held, after `key` has been given `place`.
+    #[inline(always)]
+    pub(super) fn grow_if_crowded(&mut self, keys: &Keys, key: KeyHash, place: &Place<'_>) {
+        if !place.is_at_home() {
+            let (store, packed) = (self.store, self.packed);
+            keys.table.grow_if_crowded(
+                key,
+                |other| self.idle_for(other, KEPT_WHILE_GROWING).is_none(),
+                &|slots| store.provide_for(packed, slots),
+            );
+        }
+    }
+
+    /// The best room for a key that would have `wanted` in it.
+    pub(super) fn find_room<'t>(
+        &mut self,
+        keys: &Keys,
+        around: &Neighbourhood<'t>,
+        split: Option<Split>,
+        wanted: Debt,
+    ) -> Room<'t> {
+        let may_share = keys.when_full == WhenFull::Share && !wanted.needs_slot;
+        let is_crowded = may_share && keys.is_crowded(self.now);
+        if let Some(place) = self.free_place(around, split, is_crowded) {
+            return Room::At(place, Debt::plain(Owed::NOTHING, self.now));
+        }
+        if let Some(split) = split {
+            return Room::After(split);
+        }
+        if is_crowded {
+            return Room::NoneFor(CROWDED_FOR);
+        }
+        let Some(place) = around.least(|other| self.debt(other, keys.when_full)) else {
+            return Room::Unknown;
+        };
+        // An old reading is good to take an idle slot on. Whether this one is in debt must be judged
+        // on a reading that comes after its word.
+        let Occupant { resident, bits } = place.occupant.expect("the least is a resident");
+        let state = &mut State::blank();
+        let again = self.store.debt_now(resident, keys.when_full, state);
         let Some((_, debt)) = again.filter(|(again, _)| *again == bits) else {
-            return Room::At(Place::None);
+            return Room::Unknown;
         };
         let may_displace = match keys.when_full {
             WhenFull::Share => wanted.needs_slot && !debt.needs_slot,
@@ -104,36 +192,73 @@ impl AnyStore<'_> {
             WhenFull::RefuseNew => false,
         };
         if debt.is_nothing() || may_displace {
-            return Room::At(Place::Owned(resident, bits, debt));
+            return Room::At(place, debt);
         }
-        if may_share && !is_crowded {
-            keys.crowded_until.store(now.plus(CROWDED_FOR).0, Relaxed);
+        if may_share {
+            keys.set_crowded_until(self.now.plus(CROWDED_FOR));
         }
-        Room::In(state.idle_in().max(if state.extras.queued > 0 {
-            QUEUES_MOVE_IN
-        } else {
-            Nanos(1)
-        }))
+        let soonest = if state.extras.queued > 0 { QUEUES_MOVE_IN } else { Nanos(1) };
+        Room::NoneFor(state.idle_in().max(soonest))
     }
 
-    /// It also takes an idle key back to its table's rule, so that records do not pile up in slots
-    /// that nobody needs.
-    fn judge(
+    /// Evicts the keys of the home row that have a record and have long been idle. A key with its own
+    /// rule does this before it takes a slot, so that records do not pile up in slots that nobody needs.
+    pub(super) fn release_records(
+        &mut self,
+        keys: &Keys,
+        inserting: &Inserting<'_>,
+        can_grow: bool,
+    ) {
+        let span = if can_grow { KEPT_WHILE_GROWING } else { KEPT_AT_THE_CEILING };
+        for resident in inserting.nearest() {
+            let has_record = Cell::of(resident).load().and_then(Stored::handle).is_some();
+            if has_record && let Some(bits) = self.idle_for(resident, span) {
+                self.store.evict(keys, inserting, Occupant { resident, bits }, self.now);
+            }
+        }
+    }
+}
+
+impl AnyStore<'_> {
+    /// The bits of `resident`, if it would have been idle at the earlier time `then`.
+    #[inline(never)]
+    fn idle_at(&self, resident: Resident<'_>, then: Nanos) -> Option<Bits> {
+        let state = &mut State::blank();
+        let seen = self.read(Cell::of(resident), state)?;
+        state.now = state.now.min(then);
+        state.is_idle().then_some(Bits(seen.stored.0))
+    }
+
+    /// Reads `resident` into `state`, and gives its bits and its debt on a new reading of the clock.
+    fn debt_now(
         &self,
-        other: Resident<'_>,
+        resident: Resident<'_>,
         when_full: WhenFull,
         state: &mut State,
     ) -> Option<(Bits, Debt)> {
-        let cell = Cell::of(other);
-        let seen = self.read(cell, state)?;
-        let debt = Debt::of(state, when_full);
-        if !debt.is_nothing() || state.extras.own.is_none() {
-            return Some((Bits(seen.stored.0), debt));
+        let seen = self.read(Cell::of(resident), state)?;
+        Some((Bits(seen.stored.0), Debt::of(state, when_full)))
+    }
+
+    /// Takes its slot from a key that was judged at `now`, unless its word has changed since.
+    #[inline(always)]
+    pub(super) fn evict(
+        &self,
+        keys: &Keys,
+        inserting: &Inserting<'_>,
+        occupant: Occupant<'_>,
+        now: Nanos,
+    ) -> bool {
+        keys.forget_at(occupant.resident.owner, now);
+        let is_evicted = inserting.evict(occupant);
+        if is_evicted && let Some(handle) = Stored(occupant.bits.0).handle() {
+            self.rare().records.free(handle, self.own_shard());
         }
-        let next = self.prepare_for(seen.packed, state);
-        state.hand_over(next);
-        (state.extras, state.log) = (Extras::default(), None);
-        self.write(cell, &seen, state);
-        self.judge(other, when_full, state)
+        is_evicted
+    }
+
+    /// Allocates the records that so many `slots` need under `packed`, and says whether it could.
+    pub(super) fn provide_for(&self, packed: Packed, slots: usize) -> bool {
+        self.rare().records.prepare(&packed.rule(), slots)
     }
 }

@@ -16,19 +16,22 @@ pub(crate) enum Home {
 }
 
 impl AnyStore<'_> {
-    /// Visits every key and shared word that is not idle, while deciders go on. The shared words
-    /// come last, so that a key which loses its slot meanwhile is found there.
+    /// Visits every key and shared word that is not idle, while deciders go on. A key that moves
+    /// meanwhile may be visited twice. The shared words come last, so that a key which loses its slot
+    /// meanwhile is found there.
     pub(crate) fn visit(&self, visit: &mut dyn FnMut(Home, &State)) {
-        let (Some(keys), state) = (self.keys(), &mut State::blank()) else { return };
-        let slots = keys.table.residents().flatten().map(|it| (Home::Slot(it.owner), Cell::of(it)));
-        let shared = std::iter::once_with(|| keys.overflow.cells()).flat_map(|cells| {
-            let len = cells.len();
-            cells.enumerate().map(move |(number, cell)| (Home::Shared(number, len), cell))
-        });
-        for (home, cell) in slots.chain(shared) {
+        let Some(keys) = self.keys() else { return };
+        let state = &mut State::blank();
+        let mut visit_cell = |home, cell: Cell<'_>| {
             if self.read(cell, state).is_some() && !state.is_idle() {
                 visit(home, state);
             }
+        };
+        keys.table.walk(|resident| visit_cell(Home::Slot(resident.owner), Cell::of(resident)));
+        let cells = keys.overflow.cells();
+        let len = cells.len();
+        for (number, cell) in cells.enumerate() {
+            visit_cell(Home::Shared(number, len), cell);
         }
     }
 }

@@ -1,18 +1,23 @@
-//! The one loop for all but the plain call: read a limit's state, apply an operation, store it.
+//! The general path: read a limit's state, apply an operation, store it.
 
 use super::{
-    AnyStore, Target,
-    word::{Cell, Mask, Side, Stored},
+    AnyStore, Store, Target,
+    word::{Cell, Mask, Side, Stored, Swap},
 };
 use crate::{
-    algorithm::{Extras, Op, Packed, Rule, State},
+    algorithm::{Extras, Kind, Op, Packed, Rule, State},
+    clock::Clock,
     denied::Verdict,
     sync::Ordering::Relaxed,
     table::Resident,
     units::Nanos,
 };
 
+/// The latest time is noted this often, so that it costs busy deciders one load.
+const LATEST_GRAIN: Nanos = Nanos(1_000_000);
+
 /// How a state was stored.
+#[derive(Clone, Copy)]
 pub(super) struct Seen {
     pub(super) stored: Stored,
     pub(super) side: Side,
@@ -83,10 +88,12 @@ impl AnyStore<'_> {
     #[inline(always)]
     pub(super) fn complete(&self, rule: &mut Rule, now: Nanos) {
         if rule.follows_wall() {
-            let rare = self.rare();
-            rule.set_wall(now, self.wall(), Nanos(rare.newest_wall.load(Relaxed)));
+            let wall = self.wall_from(self.uptime.wall_at(now));
+            rule.set_wall(now, wall, Nanos(self.rare().newest_wall.load(Relaxed)));
         }
-        rule.written_at(Nanos(self.latest.load(Relaxed)));
+        if rule.kind() == Kind::Sliding {
+            rule.written_at(Nanos(self.latest.load(Relaxed)));
+        }
     }
 
     /// Makes `state` ready to go over to `next`, and completes that. If the clock has stepped back,
@@ -159,26 +166,51 @@ impl AnyStore<'_> {
     /// Replaces what was `seen` with `state`, unless another thread has changed it.
     #[inline(always)]
     pub(super) fn write(&self, cell: Cell<'_>, seen: &Seen, state: &State) -> bool {
-        self.write_by(seen, state, |new| cell.swap(seen.stored, new))
+        self.write_by(seen, state, |new| cell.swap(seen.stored, new)).has_won()
     }
 
-    /// As [`Store::write`](super::Store), through `swap`, which says whether it won.
+    /// As [`Store::write`](super::Store), through another way to `swap`.
     #[inline(always)]
     pub(super) fn write_by(
         &self,
         seen: &Seen,
         state: &State,
-        swap: impl FnOnce(Stored) -> bool,
-    ) -> bool {
+        swap: impl FnOnce(Stored) -> Swap,
+    ) -> Swap {
         self.note(&state.rule, state.now);
-        let mut new = seen.mask.store(state.word);
-        if state.extras != Extras::default() || state.log.is_some() || new.handle().is_some() {
-            new = Stored(self.rare().records.write(state, seen.side, self.own_shard()).0);
+        let plain = seen.mask.store(state.word);
+        let needs_record =
+            state.extras != Extras::default() || state.log.is_some() || plain.handle().is_some();
+        if !needs_record && seen.stored.handle().is_none() {
+            return swap(plain);
         }
-        let has_won = swap(new);
-        if let Some(unused) = if has_won { seen.stored } else { new }.handle() {
-            self.rare().records.free(unused, self.own_shard());
+        let (records, shard) = (&self.rare().records, self.own_shard());
+        let new = if needs_record { records.write(state, seen.side, shard).into() } else { plain };
+        records.swap(seen.stored, new, shard, swap)
+    }
+}
+
+impl<C: Clock + ?Sized> Store<C> {
+    /// Must precede the store of a word. A change goes by the latest time when the clock is behind,
+    /// and two kinds of window need to know the latest that was written: the sliding one since its
+    /// index wraps, and one on the wall clock since that steps back.
+    #[inline(always)]
+    pub(super) fn note(&self, rule: &Rule, now: Nanos) {
+        let latest = || Nanos(self.latest.load(Relaxed));
+        if (rule.kind() == Kind::Sliding && rule.window_start(now) > latest())
+            || (now.0 >= latest().0 + LATEST_GRAIN.0)
+        {
+            self.latest.fetch_max(now.0, Relaxed);
         }
-        has_won
+        if rule.follows_wall()
+            && let Some(newest_wall) = self.rare.get().map(|it| &it.newest_wall)
+        {
+            let (newest, opening) = (Nanos(newest_wall.load(Relaxed)), rule.wall_opening());
+            if opening > newest {
+                newest_wall.fetch_max(opening.0, Relaxed);
+            } else if rule.is_wrong_date(newest) {
+                _ = newest_wall.compare_exchange(newest.0, opening.0, Relaxed, Relaxed);
+            }
+        }
     }
 }

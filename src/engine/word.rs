@@ -4,13 +4,13 @@
 //! So all reading is one protocol: [`Cell::load`], copy what it refers to, and [`Cell::is_still`].
 
 use crate::{
-    algorithm::Packed,
+    algorithm::{Kind, Packed},
     sync::{
         AtomicU64,
         Ordering::{AcqRel, Acquire, Relaxed, Release},
         fence,
     },
-    table::Resident,
+    table::{self, Resident},
     units::Word,
 };
 
@@ -33,6 +33,13 @@ pub(super) struct Handle(pub(super) u64);
 
 impl Handle {
     pub(super) const BITS: u32 = 56;
+}
+
+impl From<Handle> for Stored {
+    #[inline(always)]
+    fn from(Handle(bits): Handle) -> Self {
+        Self(bits)
+    }
 }
 
 /// Which of a store's two rules a word goes by.
@@ -68,7 +75,7 @@ impl Stored {
 /// Equal words are common: a full window is the same word under many policies. Without the scrambled
 /// bits, a thread that stalled across a change would win its swap with a result from the wrong rule.
 /// With them, that needs a coincidence of one in 2^63, or in 2^56 during the change.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Mask(u64);
 
 impl Mask {
@@ -102,30 +109,50 @@ impl Mask {
 
 /// A rule and its mask. Relaxed: the word or the generation that names the side publishes it.
 #[derive(Default)]
-pub(super) struct RuleCell([AtomicU64; 4]);
+#[repr(C)]
+pub(super) struct RuleCell {
+    span: AtomicU64,
+    factor: AtomicU64,
+    head: AtomicU64,
+    mask: AtomicU64,
+}
 
 impl RuleCell {
     pub(super) fn new(Packed { head, factor, span }: Packed, Mask(mask): Mask) -> Self {
-        Self([mask, head, factor, span].map(AtomicU64::new))
+        let [span, factor, head, mask] = [span, factor, head, mask].map(AtomicU64::new);
+        Self { span, factor, head, mask }
     }
 
     /// It is whole only if what named this side is unchanged afterwards.
     #[inline(always)]
     pub(super) fn read(&self) -> (Packed, Mask) {
-        let [mask, head, factor, span] = &self.0;
         let packed = Packed {
-            head: head.load(Relaxed),
-            factor: factor.load(Relaxed),
-            span: span.load(Relaxed),
+            head: self.head.load(Relaxed),
+            factor: self.factor.load(Relaxed),
+            span: self.span.load(Relaxed),
         };
-        (packed, Mask(mask.load(Relaxed)))
+        (packed, self.mask())
+    }
+
+    #[inline(always)]
+    pub(super) fn mask(&self) -> Mask {
+        Mask(self.mask.load(Relaxed))
+    }
+
+    /// The kind that is most likely in force. It only chooses which path to try.
+    #[inline(always)]
+    pub(super) fn likely_kind(&self) -> Kind {
+        Packed { head: self.head.load(Relaxed), ..Packed::NONE }.kind_in_force()
     }
 
     /// No word may be on this side.
-    pub(super) fn write(&self, Packed { head, factor, span }: Packed, Mask(mask): Mask) {
+    pub(super) fn write(&self, packed: Packed, mask: Mask) {
         // Pairs with the fence in `is_still`: who reads any of this sees that its word has left.
         fence(Release);
-        self.0.iter().zip([mask, head, factor, span]).for_each(|(it, new)| it.store(new, Relaxed));
+        self.mask.store(mask.0, Relaxed);
+        self.head.store(packed.head, Relaxed);
+        self.factor.store(packed.factor, Relaxed);
+        self.span.store(packed.span, Relaxed);
     }
 }
 
@@ -148,6 +175,11 @@ impl<'a> Cell<'a> {
     }
 
     #[inline(always)]
+    pub(super) fn prefetch(self) {
+        table::prefetch(self.atomic);
+    }
+
+    #[inline(always)]
     pub(super) fn salt(self) -> u64 {
         self.resident.map_or(0, |resident| resident.owner.0)
     }
@@ -156,8 +188,24 @@ impl<'a> Cell<'a> {
     #[inline(always)]
     pub(super) fn load(self) -> Option<Stored> {
         // Acquire pairs with `swap`, and with the filling of a slot.
-        let bits = self.atomic.load(Acquire);
-        self.resident.map_or(bits != 0, |resident| resident.has(bits)).then_some(Stored(bits))
+        Some(Stored(self.atomic.load(Acquire))).filter(|stored| self.has(*stored))
+    }
+
+    /// Whether what was just `loaded` is a word of this limit.
+    #[inline(always)]
+    pub(super) fn has(self, loaded: Stored) -> bool {
+        match self.resident {
+            Some(resident) => resident.has(loaded.0),
+            None => loaded != Stored::NOBODYS,
+        }
+    }
+
+    /// [`Cell::load`], if it gives a plain word on the main side.
+    #[inline(always)]
+    pub(super) fn load_usual(self) -> Option<Stored> {
+        // Acquire is as in `load`.
+        let stored = Stored(self.atomic.load(Acquire));
+        (stored.is_usual() && self.has(stored)).then_some(stored)
     }
 
     /// Whether all that was read since the word was `loaded` belongs to it. That also rules out a
@@ -170,11 +218,29 @@ impl<'a> Cell<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn swap(self, old: Stored, new: Stored) -> bool {
+    pub(super) fn swap(self, old: Stored, new: Stored) -> Swap {
         // Release publishes what must be seen with the word: its record, its rule, the latest time
         // and a shard that is renewing. Acquire makes those of earlier writers visible to what this
-        // thread does next. A failure publishes and learns nothing.
-        self.atomic.compare_exchange(old.0, new.0, AcqRel, Relaxed).is_ok()
+        // thread does next, also after a failure, which is then as a load.
+        match self.atomic.compare_exchange(old.0, new.0, AcqRel, Acquire) {
+            Ok(_) => Swap::Won,
+            Err(found) => Swap::Lost(Stored(found)),
+        }
+    }
+}
+
+/// What a compare-and-swap has come to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Swap {
+    Won,
+    /// The atomic held this, and was left as it was.
+    Lost(Stored),
+}
+
+impl Swap {
+    #[inline(always)]
+    pub(super) fn has_won(self) -> bool {
+        self == Self::Won
     }
 }
 

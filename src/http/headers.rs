@@ -6,6 +6,7 @@ use super::quota::quota_and_window;
 use crate::{
     algorithm::{Kind, Rule},
     decision::Decision,
+    denied::Denied,
     units::Nanos,
 };
 
@@ -142,8 +143,13 @@ pub(super) fn seconds(span: Nanos) -> Seconds {
 
 /// The value of `Retry-After`, if the request was refused and can pass later.
 pub(super) fn retry_after(decision: &Decision) -> Option<Seconds> {
-    let wait = decision.verdict.err()?.wait;
-    (wait != Nanos::NEVER).then(|| seconds(wait))
+    seconds_to_wait(decision.verdict.err()?)
+}
+
+/// The same for a refusal.
+#[inline]
+pub(super) fn seconds_to_wait(denied: Denied) -> Option<Seconds> {
+    (denied.wait != Nanos::NEVER).then(|| seconds(denied.wait))
 }
 
 /// The numbers in the headers that change with each request.

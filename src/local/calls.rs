@@ -1,68 +1,19 @@
 //! The public operations, for any limit and any clock. Each is a few [`Op`]s and a count.
 
+use super::Local;
 use crate::{
-    algorithm::{Op, Receipt, Reply, State, Status},
+    algorithm::{Kind, Op, Receipt, Reply, State, Status},
     decision::Decision,
     denied::{Denied, Verdict},
-    engine::{AnyStore, Limit, Target},
+    engine::{AnyStore, Limit},
     policy::{Policy, PolicyError},
-    shards::Shard,
     stats::Counted,
     units::{Nanos, Units},
     usage::Usage,
     wait::{self, Asker, Claim, Parts, Wait},
 };
 
-/// A `Limiter`, a `ShardedLimiter` or a `Key`: the plain call with its own clock, and the rest.
-pub(crate) trait Local<'a>: Copy {
-    fn limit(self) -> Limit<'a>;
-
-    /// It counts an admission, and no refusal.
-    fn take(self, cost: Units, asker: Asker) -> Verdict;
-
-    fn count_refusal(self);
-
-    #[inline(always)]
-    fn take_now(self, cost: Units) -> Verdict {
-        let verdict = self.take(cost, Asker::Leaves);
-        if verdict.is_err() {
-            self.count_refusal();
-        }
-        verdict
-    }
-}
-
-impl<'a> Local<'a> for Limit<'a> {
-    fn limit(self) -> Self {
-        self
-    }
-
-    #[inline]
-    fn take(self, cost: Units, asker: Asker) -> Verdict {
-        let (store, Target { key, own, .. }) = (self.store, self.target);
-        let plain = own.is_none().then(|| store.take_further(key, cost)).flatten();
-        let plain = plain.map(|verdict| verdict.inspect(|()| store.count(Counted::Admitted)));
-        plain.unwrap_or_else(|| self.take_slowly(store.own_shard(), cost, asker))
-    }
-
-    fn count_refusal(self) {
-        self.store.count_for(self.target.key, Counted::Refused);
-    }
-}
-
 impl<'a> Limit<'a> {
-    /// What the plain call has left. `shard` is the caller's.
-    #[inline(never)]
-    pub(crate) fn take_slowly(&self, shard: Option<&Shard>, cost: Units, asker: Asker) -> Verdict {
-        if self.store.take_leased(shard, cost) {
-            return Ok(());
-        }
-        self.decide(&asker.op(cost), &mut State::blank())?;
-        self.count(cost, Counted::Admitted);
-        self.store.heat_up(shard, cost);
-        Ok(())
-    }
-
     /// Applies a request that ends here, and counts it.
     #[inline(always)]
     fn call(&self, op: &Op, state: &mut State) -> Reply {
@@ -84,51 +35,20 @@ impl<'a> Limit<'a> {
         self.call(&Op::Reserve { cost, max_wait }, state).map(|it| (it, it.due.since(state.now)))
     }
 
-    /// [`Local::take`], with the status afterwards.
-    #[inline(always)]
-    pub(crate) fn take_and_look(&self, cost: Units, asker: Asker) -> Decision {
-        let slowly = || self.take_and_look_slowly(cost, asker);
-        if self.target.own.is_none() {
-            self.store.take_and_look(self.target.key, cost, &slowly)
-        } else {
-            slowly()
-        }
-    }
-
-    #[inline(never)]
-    fn take_and_look_slowly(&self, cost: Units, asker: Asker) -> Decision {
-        let (shard, state) = (self.store.own_shard(), &mut State::blank());
-        if let Some(own) = shard.filter(|shard| shard.has_lease()) {
-            // The status's time must be no later than the charge, or a correction could reach a later
-            // window. Other leases count as spent, because reading them would pull in their cache lines.
-            let _ = self.run(&Op::Look, state);
-            state.count_leases(own.unspent());
-            if self.store.take_leased(shard, cost) {
-                state.charge(cost);
-                return Decision::new(cost, Ok(()), state.status());
-            }
-        }
-        let verdict =
-            self.decide(&asker.op(cost), state).map(|_| self.count(cost, Counted::Admitted));
-        state.count_leases(shard.filter(|_| cost == 0).map_or(0, Shard::unspent));
-        Decision::new(cost, verdict, state.status())
-    }
-
-    #[inline(always)]
-    pub(crate) fn check(&self, cost: Units) -> Decision {
-        let decision = self.take_and_look(cost, Asker::Leaves);
-        if !decision.is_admitted() {
-            self.count(cost, Counted::Refused);
-        }
-        decision
-    }
-
     /// What a call that was `refused` does within `max_wait`. A wait that is hopeless from the start
     /// is refused here, with no lock.
-    #[cold]
     pub(crate) fn may_wait(&self, refused: Denied, cost: Units, max_wait: Nanos) -> Verdict {
         let is_final = max_wait == Nanos::ZERO || refused.wait == Nanos::NEVER;
-        let verdict = if is_final { Err(refused) } else { self.look().may_wait(cost, max_wait) };
+        // A leaky bucket also needs room in its queue, and nobody knows when a permit comes back.
+        let is_too_late = refused.wait > max_wait
+            && !matches!(self.likely_kind(), Kind::Leaky | Kind::Count | Kind::Switch);
+        let verdict = if is_final {
+            Err(refused)
+        } else if is_too_late {
+            Err(refused.with_wait(refused.wait.since(max_wait)))
+        } else {
+            self.look().may_wait(cost, max_wait)
+        };
         verdict.inspect_err(|_| self.count(cost, Counted::Refused))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    hash::{Hash, RandomState},
+    hash::Hash,
     marker::PhantomData,
     sync::{
         Arc, Mutex, PoisonError,
@@ -21,7 +21,7 @@ use crate::{
     engine::{AnyStore, HasStore, Store, Target, WhenFull},
     policy::Policy,
     stats::Stats,
-    table::KeyHash,
+    table::{KeyHash, KeyHasher},
     threads,
     units::{Nanos, Units},
 };
@@ -102,7 +102,7 @@ struct Shared {
     store: Arc<Store<TscClock>>,
     /// A permit counts references, so one `Arc` for all threads would be a contended cache line.
     lenders: Box<[Arc<dyn Lender>]>,
-    hasher: RandomState,
+    hasher: KeyHasher,
     bounds: Bounds,
 }
 
@@ -133,10 +133,7 @@ impl<K: Hash + ?Sized> InFlight<K> {
             Arc::new(keys_for(max_keys, policy, WhenFull::RefuseNew, false, TscClock::new())?);
         let lender = |_| Arc::new(CachePadded::new(Arc::clone(&store))) as _;
         let lenders = (0..(2 * threads::cores()).next_power_of_two()).map(lender).collect();
-        Ok(Self(
-            Arc::new(Shared { store, lenders, hasher: RandomState::new(), bounds }),
-            PhantomData,
-        ))
+        Ok(Self(Arc::new(Shared { store, lenders, hasher: KeyHasher::new(), bounds }), PhantomData))
     }
 
     /// The limit of one key.

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     algorithm::Slack,
     clock::{Clock, TscClock},
+    decision::Decision,
     denied::Verdict,
     engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
     policy::Policy,
@@ -48,7 +49,15 @@ impl<'a, C: Clock> Local<'a> for &'a Limiter<C> {
         let shard = self.store.own_shard();
         self.store
             .try_take(shard, cost, false)
-            .unwrap_or_else(|| self.limit().take_slowly(shard, cost, asker))
+            .unwrap_or_else(|| self.store.any().take_keyless(shard, cost, asker))
+    }
+
+    #[inline(always)]
+    fn take_and_look(self, cost: Units, asker: Asker) -> Decision {
+        match self.store.try_take_word(cost) {
+            Some(decision) => decision,
+            None => self.limit().take_and_look_further(cost, asker),
+        }
     }
 
     #[inline(always)]

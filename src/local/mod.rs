@@ -8,6 +8,7 @@ mod in_flight;
 pub(crate) mod keyed;
 mod limiter;
 mod operations;
+mod plain;
 mod reservation;
 mod sharded;
 mod snapshot;
@@ -15,7 +16,7 @@ mod throttled;
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 pub(crate) use self::acquire::Acquire;
-pub(crate) use self::calls::Local;
+pub(crate) use self::plain::Local;
 #[cfg(feature = "redis")]
 pub(crate) use self::{
     calls::set_policy,

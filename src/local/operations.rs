@@ -60,7 +60,7 @@ macro_rules! operations {
         /// ```
         #[inline]
         pub fn check(self: $receiver, cost: u64) -> $crate::Decision {
-            self.limit().check(cost)
+            self.check_now(cost)
         }
 
         /// The largest cost that would pass now. Charges nothing.

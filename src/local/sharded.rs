@@ -9,6 +9,7 @@ use super::{
 use crate::{
     algorithm::{Op, Slack},
     clock::{Clock, TscClock},
+    decision::Decision,
     denied::{Denied, Verdict},
     engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
     policy::Policy,
@@ -57,7 +58,15 @@ impl<'a, C: Clock> Local<'a> for &'a ShardedLimiter<C> {
         let shard = self.store.own_shard();
         self.store
             .try_take(shard, cost, true)
-            .unwrap_or_else(|| self.limit().take_slowly(shard, cost, asker))
+            .unwrap_or_else(|| self.store.any().take_keyless(shard, cost, asker))
+    }
+
+    #[inline(always)]
+    fn take_and_look(self, cost: Units, asker: Asker) -> Decision {
+        match self.store.try_take_word(cost) {
+            Some(decision) => decision,
+            None => self.limit().take_and_look_further(cost, asker),
+        }
     }
 
     #[inline(always)]
@@ -223,7 +232,7 @@ fn miss<C: Clock>(limiter: &ShardedLimiter<C>, shard: Option<&Shard>, cost: Unit
     let shard = shard.or_else(|| limiter.store.own_shard());
     let verdict = limiter.store.try_take(shard, cost, true);
     verdict
-        .unwrap_or_else(|| limiter.limit().take_slowly(shard, cost, Asker::Leaves))
+        .unwrap_or_else(|| limiter.store.any().take_keyless(shard, cost, Asker::Leaves))
         .inspect_err(|_| limiter.count_refusal())
 }
 

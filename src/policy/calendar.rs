@@ -17,14 +17,39 @@ pub(super) type Month = i64;
 /// Counted from the epoch.
 pub(super) type Day = i64;
 
+/// The first month in [`FIRST_DAYS`]. No window opens earlier.
+const FIRST_LISTED: Month = -12;
+/// The first day of each month up to the year 2260, which is later than any wall time. A decision on a
+/// month's quota needs several, and looking one up takes a tenth as long as counting the days.
+static FIRST_DAYS: [i32; 3_500] = {
+    let (mut days, mut index) = ([0; 3_500], 0);
+    while index < days.len() {
+        days[index] = count_days_before(FIRST_LISTED + index as Month) as i32;
+        index += 1;
+    }
+    days
+};
+
+#[inline(always)]
 pub(super) fn first_day(month: Month) -> Day {
-    let leap_days_through = |year: i64| year / 4 - year / 100 + year / 400;
+    match FIRST_DAYS.get((month - FIRST_LISTED) as usize) {
+        Some(day) => Day::from(*day),
+        None => count_days_before(month),
+    }
+}
+
+#[cold]
+const fn count_days_before(month: Month) -> Day {
+    const fn leap_days_through(year: i64) -> i64 {
+        year / 4 - year / 100 + year / 400
+    }
     let (years, in_year) = (month.div_euclid(12), month.rem_euclid(12));
-    let last_february = 1969 + years + i64::from(in_year >= 2);
+    let last_february = if in_year >= 2 { 1970 + years } else { 1969 + years };
     let leap_days = leap_days_through(last_february) - leap_days_through(1969);
     365 * years + DAYS_BEFORE[in_year as usize] + leap_days
 }
 
+#[inline(always)]
 pub(super) fn month_of(day: Day) -> Month {
     // 400 years have 4,800 months and 146,097 days. No month begins three days off that average.
     let late = ((day + 3) * 4_800).div_euclid(146_097);
@@ -42,8 +67,17 @@ pub(crate) struct Calendar {
     pub(crate) shift: i64,
 }
 
+/// One window of a calendar, with its edges on the wall clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub(crate) index: u64,
+    /// Before the epoch, this is taken to be the epoch.
+    pub(crate) opening: Nanos,
+    pub(crate) closing: Nanos,
+}
+
 impl Calendar {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(scale: Scale) -> Self {
         let period = scale.span as i64;
         let (days, shift) = match (StartDate::from_bits(scale.factor), period) {
@@ -56,7 +90,7 @@ impl Calendar {
     }
 
     /// In nanoseconds from the epoch, saturating.
-    #[inline]
+    #[inline(always)]
     fn edge(&self, number: i64) -> i64 {
         let start = match self.period {
             0 => {
@@ -69,22 +103,38 @@ impl Calendar {
     }
 
     /// The window that holds `wall`.
-    #[inline]
-    pub(crate) fn holding(&self, wall: Nanos) -> u64 {
+    #[inline(always)]
+    pub(crate) fn window(&self, wall: Nanos) -> Window {
         let time = wall.0.min(Nanos::LAST_WALL.0) as i64;
-        let number = match self.period {
-            0 => {
-                let month = month_of((time - self.shift).div_euclid(DAY));
-                month - i64::from(self.edge(month) > time)
+        let (number, opening, closing) = if self.period == 0 {
+            let month = month_of((time - self.shift).div_euclid(DAY));
+            match self.edge(month) {
+                edge if edge > time => (month - 1, self.edge(month - 1), edge),
+                edge => (month, edge, self.edge(month + 1)),
             }
-            period => (time - self.shift).div_euclid(period),
+        } else {
+            // Counted from the earliest window, the time is not negative, and divides faster.
+            let (period, elapsed) = (self.period, time - self.shift + EARLIEST * self.period);
+            let number = (elapsed as u64 / period as u64) as i64 - EARLIEST;
+            let opening = number * period + self.shift;
+            (number, opening, opening + period)
         };
-        (number + EARLIEST) as u64
+        Window {
+            index: (number + EARLIEST) as u64,
+            opening: Nanos(opening.max(0) as u64),
+            closing: Nanos(closing as u64),
+        }
+    }
+
+    /// The index of the window that holds `wall`.
+    #[inline(never)]
+    pub(crate) fn holding(self, wall: Nanos) -> u64 {
+        self.window(wall).index
     }
 
     /// When a window opens. Before the epoch, that is taken to be the epoch.
-    #[inline]
-    pub(crate) fn opening(&self, index: u64) -> Nanos {
+    #[inline(never)]
+    pub(crate) fn opening(self, index: u64) -> Nanos {
         Nanos(self.edge(index as i64 - EARLIEST).max(0) as u64)
     }
 

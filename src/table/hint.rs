@@ -23,20 +23,14 @@ pub(crate) fn prefetch<T: ?Sized>(place: &T) {
 /// the TLB on nearly every decision.
 #[cfg(all(target_os = "linux", not(miri)))]
 pub(super) fn use_huge_pages<T>(memory: &mut [T]) {
-    use std::ffi::{c_int, c_void};
-
     const HUGE_PAGE: usize = 2 << 20;
-    const MADV_HUGEPAGE: c_int = 14;
-    unsafe extern "C" {
-        fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c_int;
-    }
     let (start, len) = (memory.as_mut_ptr().cast::<u8>(), size_of_val(memory));
     let skipped = start.align_offset(HUGE_PAGE).min(len);
     let len = (len - skipped) / HUGE_PAGE * HUGE_PAGE;
     if len > 0 {
         // SAFETY: the range lies within `memory`, and this advice changes neither its contents nor
         // who may use it. A kernel without huge pages returns an error, which is of no interest.
-        unsafe { madvise(start.wrapping_add(skipped).cast(), len, MADV_HUGEPAGE) };
+        unsafe { libc::madvise(start.wrapping_add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
     }
 }
 

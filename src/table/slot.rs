@@ -6,21 +6,25 @@ use crate::sync::{
     Ordering::{AcqRel, Acquire, Relaxed, Release},
 };
 
-/// What a slot holds for its owner. The table's user mixes the owner's hash into it.
+/// What a slot holds for its owner. The table's user mixes the owner's hash into it, and never
+/// stores the two lowest values, which are the table's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Bits(pub(crate) u64);
 
-/// The bits of a slot that is unused or changing hands. No key's own may have this value.
-const VACANT: Bits = Bits(0);
+impl Bits {
+    /// The slot is unused, or is changing hands.
+    pub(super) const VACANT: Self = Self(0);
+    /// The owner is on its way to a new block.
+    pub(super) const MOVING: Self = Self(1);
+}
 
-/// An owner and its bits. The owner goes from `KeyHash::NONE` to a key and from key to key, and never
-/// back, so a probe can stop at the first unused slot.
+/// An owner and its bits. Only the holder of the block's lock changes the owner.
 ///
-/// A slot changes hands in this order: the bits become `VACANT`, the owner changes, the new bits
+/// A slot changes hands in this order: the old owner's bits go, the owner changes, the new bits
 /// are stored. Each step releases and each load acquires, so whoever sees bits then sees their
 /// owner, and whoever sees an owner never sees the previous owner's bits.
 #[derive(Clone, Copy)]
-pub(crate) struct Slot<'a>(pub(super) &'a [AtomicU64; 2]);
+pub(super) struct Slot<'a>(pub(super) &'a [AtomicU64; 2]);
 
 impl<'a> Slot<'a> {
     #[inline(always)]
@@ -29,8 +33,13 @@ impl<'a> Slot<'a> {
     }
 
     #[inline(always)]
-    fn bits(self) -> &'a AtomicU64 {
+    fn atomic(self) -> &'a AtomicU64 {
         &self.0[1]
+    }
+
+    #[inline(always)]
+    pub(super) fn bits(self) -> Bits {
+        Bits(self.atomic().load(Acquire))
     }
 
     /// This slot as that of `owner`. It loads only while that key lives here.
@@ -39,32 +48,45 @@ impl<'a> Slot<'a> {
         Resident { slot: self, owner }
     }
 
-    pub(super) fn take_unused(self, key: KeyHash, bits: Bits) -> bool {
-        let taken = self.0[0].compare_exchange(KeyHash::NONE.0, key.0, AcqRel, Relaxed).is_ok();
-        if taken {
-            self.fill(bits);
-        }
-        taken
+    /// The key that lives here, unless the slot is unused.
+    #[inline(always)]
+    pub(super) fn resident(self) -> Option<Resident<'a>> {
+        let owner = self.owner();
+        (owner != KeyHash::NONE).then_some(self.of(owner))
     }
 
-    /// Takes the slot from its owner, if the bits are still `seen`. From then on the old owner's
+    /// Gives an unused slot to `key`.
+    #[inline(always)]
+    pub(super) fn fill(self, key: KeyHash, bits: Bits) {
+        self.0[0].store(key.0, Release);
+        self.atomic().store(bits.0, Release);
+    }
+
+    /// Makes the slot unused, if its bits are still `seen`. From then on the old owner's
     /// compare-and-swap fails.
-    pub(super) fn take_over(self, seen: Bits, key: KeyHash, bits: Bits) -> bool {
-        let taken = self.bits().compare_exchange(seen.0, VACANT.0, AcqRel, Relaxed).is_ok();
-        if taken {
-            self.0[0].store(key.0, Release);
-            self.fill(bits);
+    #[inline(always)]
+    pub(super) fn evict(self, seen: Bits) -> bool {
+        let vacant = Bits::VACANT.0;
+        let is_evicted = self.atomic().compare_exchange(seen.0, vacant, AcqRel, Relaxed).is_ok();
+        if is_evicted {
+            self.0[0].store(KeyHash::NONE.0, Release);
         }
-        taken
+        is_evicted
     }
 
-    fn fill(self, bits: Bits) {
-        self.bits().store(bits.0, Release);
+    /// Takes the owner's bits out, to be put in another slot. A decider's swap comes either before
+    /// this one, and moves with the bits, or after it, and fails.
+    pub(super) fn begin_move(self) -> Bits {
+        // Acquire takes over what the last decider published with the bits, such as its record.
+        // `fill` releases that to whoever finds the key in its new slot.
+        Bits(self.atomic().swap(Bits::MOVING.0, AcqRel))
+    }
+
+    /// Makes the slot unused. Whoever sees that also sees the block to which its owner has gone.
+    pub(super) fn end_move(self) {
+        self.fill(KeyHash::NONE, Bits::VACANT);
     }
 }
-
-/// The key no longer lives in this slot, or does not yet.
-pub(crate) struct Moved;
 
 /// A slot, and the key that is thought to live there.
 #[derive(Clone, Copy)]
@@ -77,13 +99,19 @@ impl<'a> Resident<'a> {
     /// Load it with Acquire, and change it only by compare-and-swap from bits that it [`has`](Self::has).
     #[inline(always)]
     pub(crate) fn atomic(&self) -> &'a AtomicU64 {
-        self.slot.bits()
+        self.slot.atomic()
     }
 
     /// Whether `bits`, which have just been loaded, are this key's. The key may have left and come back
     /// around that load, so a caller that does not swap them must see them there a second time.
     #[inline(always)]
     pub(crate) fn has(&self, bits: u64) -> bool {
-        Bits(bits) != VACANT && self.slot.owner() == self.owner
+        bits > Bits::MOVING.0 && self.slot.owner() == self.owner
+    }
+
+    /// Whether the key lives here at this moment.
+    #[inline(always)]
+    pub(crate) fn is_here(&self) -> bool {
+        self.has(self.slot.bits().0)
     }
 }

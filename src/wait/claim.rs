@@ -4,9 +4,10 @@ use std::fmt;
 
 use crate::{
     algorithm::{Op, Packed, Receipt, Reply, State, Status},
+    clock::SharedReading,
     decision::Decision,
     denied::Denied,
-    engine::Limit,
+    engine::{Limit, Plan, Sight},
     stats::Counted,
     units::{Nanos, Units},
 };
@@ -20,8 +21,27 @@ pub struct Claim<'a> {
 }
 
 impl Claim<'_> {
+    #[inline(always)]
     fn shares_limit(&self, other: &Self) -> bool {
         self.limit.identity() == other.limit.identity()
+    }
+
+    /// Takes the cost by the general path, and adds the limit's status afterwards to `statuses`.
+    fn take(&self, asker: Asker, statuses: Option<&mut Vec<Status>>) -> Reply {
+        let state = &mut State::blank();
+        let receipt = self.limit.decide(&asker.op(self.cost), state)?;
+        if let Some(statuses) = statuses {
+            statuses.push(state.status());
+        }
+        Ok(receipt)
+    }
+
+    /// A request that goes on to wait is counted when that ends.
+    #[inline(always)]
+    fn count_refusal(&self, asker: Asker) {
+        if asker == Asker::Leaves {
+            self.limit.count(self.cost, Counted::Refused);
+        }
     }
 
     /// Where its limit stands. A request goes by a switch, also where a look would see a key's own policy.
@@ -48,6 +68,12 @@ impl fmt::Debug for Claim<'_> {
 
 /// The index of a claim, and why it was refused.
 pub(crate) type Refusal = (usize, Denied);
+
+/// The refusal with the longer wait. Of equal ones, the `earlier` stands.
+#[inline(always)]
+fn longer(earlier: Option<Refusal>, later: Refusal) -> Refusal {
+    earlier.filter(|(_, denied)| denied.wait >= later.1.wait).unwrap_or(later)
+}
 
 /// What became of a request. If any limit has refused it, none was charged.
 pub(crate) struct Joint {
@@ -121,25 +147,100 @@ impl<'a> Claims<'a> {
         })
     }
 
-    /// Takes every cost if all are available now, and otherwise names the longest wait. `taken` gets
-    /// the state of each distinct limit after its charge.
+    /// Takes every cost if all are available now, and otherwise names the longest wait. `statuses`
+    /// gets that of each distinct limit after its charge.
+    #[inline]
     pub(crate) fn try_take(
         self,
         asker: Asker,
-        taken: &mut dyn FnMut(&State),
+        mut statuses: Option<&mut Vec<Status>>,
     ) -> Result<(), Refusal> {
-        if let Some(longest) = self.longest_refusal(asker) {
-            return Err(longest);
+        let short = match self.0.len() {
+            1 => self.try_take_few::<1>(asker, statuses.as_deref_mut()),
+            2 => self.try_take_few::<2>(asker, statuses.as_deref_mut()),
+            3 => self.try_take_few::<3>(asker, statuses.as_deref_mut()),
+            4 => self.try_take_few::<4>(asker, statuses.as_deref_mut()),
+            _ => None,
+        };
+        short.unwrap_or_else(|| self.try_take_any(asker, statuses))
+    }
+
+    /// The short path of [`Claims::try_take`], for `N` different limits that are each one word. It reads
+    /// all the words, then the clock once, and swaps the words only if all have room.
+    #[inline(never)]
+    fn try_take_few<const N: usize>(
+        self,
+        asker: Asker,
+        mut statuses: Option<&mut Vec<Status>>,
+    ) -> Option<Result<(), Refusal>> {
+        let claims: &[Claim<'a>; N] = self.0.try_into().ok()?;
+        let mut sights: [Option<Sight<'a>>; N] = [None; N];
+        for (index, claim) in claims.iter().enumerate() {
+            let is_repeated = claims[..index].iter().any(|earlier| claim.shares_limit(earlier));
+            if is_repeated || claim.cost == 0 {
+                return None;
+            }
+            sights[index] = Some(claim.limit.see()?);
         }
-        let state = &mut State::blank();
-        let take = |Claim { limit, cost }: Claim<'_>| {
-            let reply = limit.decide(&asker.op(cost), state).inspect(|_| taken(state));
-            if reply.is_ok() || asker == Asker::Leaves {
-                limit.count(cost, Counted::of(reply.is_ok(), false));
+
+        let reading = &mut SharedReading::default();
+        let mut plans: [Option<Plan>; N] = [None; N];
+        for (index, Claim { limit, cost }) in claims.iter().enumerate() {
+            plans[index] = Some(limit.plan(sights[index].as_ref()?, *cost, reading)?);
+        }
+
+        let mut longest = None;
+        for (index, claim) in claims.iter().enumerate() {
+            if let Err(denied) = plans[index]?.verdict {
+                claim.count_refusal(asker);
+                longest = Some(longer(longest, (index, denied)));
+            }
+        }
+        if let Some(refusal) = longest {
+            return Some(Err(refusal));
+        }
+
+        let mut planned = sights.iter().flatten().zip(plans.into_iter().flatten());
+        Some(self.take_and_count(asker, |claim| {
+            let (sight, plan) = planned.next().expect("each limit has a plan");
+            let Some((receipt, status)) = claim.limit.carry_out(sight, plan) else {
+                return claim.take(asker, statuses.as_deref_mut());
+            };
+            if let Some(statuses) = &mut statuses {
+                statuses.push(status);
+            }
+            Ok(receipt)
+        }))
+    }
+
+    /// The general path of [`Claims::try_take`].
+    pub(crate) fn try_take_any(
+        self,
+        asker: Asker,
+        mut statuses: Option<&mut Vec<Status>>,
+    ) -> Result<(), Refusal> {
+        match self.longest_refusal(asker) {
+            Some(longest) => Err(longest),
+            None => self.take_and_count(asker, |claim| claim.take(asker, statuses.as_deref_mut())),
+        }
+    }
+
+    /// [`Claims::take_all`], which also counts each limit's call.
+    #[inline(always)]
+    fn take_and_count(
+        self,
+        asker: Asker,
+        mut take: impl FnMut(Claim<'_>) -> Reply,
+    ) -> Result<(), Refusal> {
+        let take_and_count = |claim: Claim<'_>| {
+            let reply = take(claim);
+            match reply {
+                Ok(_) => claim.limit.count(claim.cost, Counted::Admitted),
+                Err(_) => claim.count_refusal(asker),
             }
             reply
         };
-        self.take_all(take, |claim| claim.limit.count(claim.cost, Counted::Undone))
+        self.take_all(take_and_count, |claim| claim.limit.count(claim.cost, Counted::Undone))
     }
 
     /// It charges nothing.
@@ -153,15 +254,15 @@ impl<'a> Claims<'a> {
             }
         }
         let state = &mut State::blank();
-        let refusals = self.distinct().filter_map(|(index, Claim { limit, cost })| {
-            let denied = limit.decide(&Op::Peek(cost), state).err();
-            if denied.is_some() && asker == Asker::Leaves {
-                limit.count(cost, Counted::Refused);
+        let refusals = self.distinct().filter_map(|(index, claim)| {
+            let denied = claim.limit.decide(&Op::Peek(claim.cost), state).err();
+            if denied.is_some() {
+                claim.count_refusal(asker);
             }
             let has_queue = asker == Asker::Queues && state.extras.queued > 0;
             Some((index, denied.or(has_queue.then_some(Denied::after(Nanos(1))))?))
         });
-        refusals.reduce(|a, b| if b.1.wait > a.1.wait { b } else { a })
+        refusals.fold(None, |longest, refusal| Some(longer(longest, refusal)))
     }
 
     /// Charges each limit with `take`. If one fails, those before it are undone, and passed to

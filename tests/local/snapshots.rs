@@ -232,11 +232,50 @@ mod stored {
     }
 
     #[test]
+    fn format_1_opens_in_a_binary_format_too() {
+        let (table, clock, _) = open("");
+        // The release's derived writer gave these bytes for `FORMAT_1`.
+        table
+            .restore(postcard::from_bytes(include_bytes!("snapshot-1.postcard")).unwrap())
+            .unwrap();
+        assert_eq!(["alice", "acme", "h"].map(|key| table.usage(key).remaining()), [2, 8, 1]);
+        clock.set(secs(1_300));
+        assert_eq!(table.usage("alice").remaining(), 4);
+    }
+
+    /// The table has inherited shared words of format 1, and has some of its own.
+    #[test]
+    fn format_2_keeps_keys_that_were_hashed_either_way() {
+        let clock = ManualClock::new();
+        clock.set(secs(1_100));
+        let new_table = |max_keys| table("rolling-window 5/15min", max_keys, &clock);
+        let old = new_table(100);
+        old.restore(serde_json::from_str(FORMAT_1).unwrap()).unwrap();
+        // It is too long to be kept by name.
+        let long = (0..).map(|it| format!("{it:300}")).find(|key| old.key(key).available() == 5);
+        let long = long.unwrap();
+        old.try_acquire_n(&long, 3).unwrap();
+
+        let snapshot = old.snapshot().unwrap();
+        let json = serde_json::to_string(&snapshot).unwrap();
+        assert!(json.starts_with(r#"{"format":2,"#), "{json}");
+        let binary = postcard::to_allocvec(&snapshot).unwrap();
+        for stored in [serde_json::from_str(&json).unwrap(), postcard::from_bytes(&binary).unwrap()]
+        {
+            assert_eq!(snapshot, stored);
+            let new = new_table(100);
+            new.restore(stored).unwrap();
+            assert_eq!([&long, "h", "a"].map(|key| new.usage(key).remaining()), [2, 1, 5]);
+        }
+    }
+
+    #[test]
     fn a_damaged_one_is_an_error_and_changes_nothing() {
         let changed = |old, new| FORMAT_1.replacen(old, new, 1);
         for (json, cause) in [
             (FORMAT_1[..FORMAT_1.len() - 9].to_owned(), "EOF"),
-            (changed("1,\n  \"named\"", "2,\n  \"other\""), "has format 2"),
+            (changed("1,\n  \"named\"", "3,\n  \"other\""), "has format 3"),
+            (changed("\"format\": 1", "\"format\": 2"), "missing field `hashed_1_3`"),
             (changed("[12, ", "[0, "), "entry 1 has a use of no units"),
             (changed("[12, ", "[18446744073709551615, "), "more than can be counted"),
             (changed("[12, ", "[-1, "), "invalid value"),

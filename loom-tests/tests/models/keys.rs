@@ -9,11 +9,11 @@ use crate::{
     denied::Verdict,
     engine::{self, Limit, Store, Target},
     local::Local,
-    table::KeyHash,
+    table::{KeyHash, Shape},
     units::Nanos,
 };
 
-// The lowest bit chooses the insertion lock, so these two have different ones.
+// The lowest bit chooses the block, if there are two. The top bits give both the first row as their home.
 pub const ALICE: Target = Target::of(KeyHash(0x243f_6a88_85a3_08d2));
 pub const BOB: Target = Target::of(KeyHash(0x1319_8a2e_0370_7345));
 
@@ -32,15 +32,28 @@ impl Table {
 }
 
 pub fn table(algorithm: &str, rate: &str, slots: usize, when_full: WhenFull) -> Keys {
-    growing(algorithm, rate, &[slots], when_full)
+    growing(algorithm, rate, slots, 1, when_full)
 }
 
-/// All keys without a slot share one word.
-fn growing(algorithm: &str, rate: &str, levels: &[usize], when_full: WhenFull) -> Keys {
-    let mut keys =
-        engine::Keys::new(crate::table::Table::with_levels(levels).unwrap(), 1, when_full);
+/// It starts with one block of so many `slots`. All keys without a slot share one word.
+pub fn growing(
+    algorithm: &str,
+    rate: &str,
+    slots: usize,
+    most_blocks: usize,
+    when_full: WhenFull,
+) -> Keys {
+    let mut keys = engine::Keys::new(slots_in(slots, most_blocks), 1, when_full);
     keys.overflow.wanted = 1;
     Timed::new(|clock| Store::keyed(&policy(algorithm, rate), clock, keys).unwrap())
+}
+
+pub fn shape(slots_a_block: usize, most_blocks: usize) -> Shape {
+    Shape { slots_a_block, first_blocks: 1, most_blocks }
+}
+
+pub fn slots_in(slots_a_block: usize, most_blocks: usize) -> crate::table::Table {
+    crate::table::Table::new(shape(slots_a_block, most_blocks)).unwrap()
 }
 
 pub fn take(table: &Table, key: Target, cost: u64) -> &'static str {
@@ -51,7 +64,7 @@ fn with_alice(table: Keys) -> Keys {
     table.after(|table| table.decide(ALICE, 1))
 }
 
-fn audit(table: &Table) -> String {
+pub fn audit(table: &Table) -> String {
     let [alice, bob] = [ALICE, BOB].map(|key| table.of(key).available());
     format!("alice {alice} bob {bob} forgotten {}", table.any().stats().keys_forgotten())
 }
@@ -116,10 +129,15 @@ pub fn a_key_leaves_and_returns_under_a_read() -> Model {
 /// Alice has used the first window. If she loses her slot in the second and the clock steps back,
 /// her next call counts in the second.
 pub fn a_forgotten_key_earns_no_time_twice() -> Model {
-    // Three keys in debt fill her cache line, so that Bob takes her slot and not the unused fifth.
+    // Three keys in debt fill her row, so that Bob takes her slot and leaves the fifth for her return.
     let crowd =
         |table: Keys, key| table.after(|table| table.at(1_000).decide(Target::of(KeyHash(key)), 1));
-    Race::new(move || (1..=3).fold(with_alice(table(FIXED, "1/s", 5, ForgetLeast)), crowd))
+    let setup = move || {
+        let table = (1..=3).fold(with_alice(table(FIXED, "1/s", 5, ForgetLeast)), crowd);
+        table.at(1_500);
+        table
+    };
+    Race::new(setup)
         .thread(|table| take(table.at(0), ALICE, 1))
         .thread(|table| take(table, BOB, 1))
         .at_end(|table| table.at(1_000).of(ALICE).available())
@@ -208,36 +226,6 @@ pub fn a_batch_refuses_on_no_stale_reading() -> Model {
         .preemptions(2)
 }
 
-/// Whichever thread adds the level, Bob gets one slot and Alice keeps hers.
-pub fn two_threads_grow_the_table_for_one_key() -> Model {
-    Race::new(|| with_alice(growing(TOKEN, "1/s", &[1, 2], Share)))
-        .thread(|table| take(table, BOB, 1))
-        .thread(|table| take(table, BOB, 1))
-        .at_end(|table| table.any().keys_in_debt(usize::MAX))
-        .outcomes(&["ok, no => 2", "no, ok => 2"])
-        .preemptions(2)
-}
-
-/// Alice is in the old level, and must be found there at every moment.
-pub fn growth_against_a_resident() -> Model {
-    Race::new(|| with_alice(growing(FIXED, "2/s", &[1, 2], Share)))
-        .thread(|table| take(table, BOB, 1))
-        .thread(|table| [take(table, ALICE, 1), take(table, ALICE, 1)].join(" "))
-        .at_end(|table| audit(table))
-        .outcomes(&["ok, ok no => alice 0 bob 1 forgotten 0"])
-        .preemptions(2)
-}
-
-/// The walk must reach a level that is added under it.
-pub fn set_policy_against_growth() -> Model {
-    Race::new(|| with_alice(growing(FIXED, "2/s", &[1, 2], Share)))
-        .thread(|table| take(table, BOB, 2))
-        .action(|table| table.any().set_policy(policy(FIXED, "8/s")).unwrap())
-        .at_end(|table| audit(table))
-        .outcomes(&["ok, done => alice 7 bob 6 forgotten 0"])
-        .preemptions(1)
-}
-
 /// One of Bob's calls finds the table full, and the other finds Alice's slot free. He has one unit.
 pub fn sharing_against_getting_a_slot(algorithm: &'static str) -> Model {
     Race::new(move || with_alice(table(algorithm, "1/s", 1, Share)))
@@ -283,5 +271,35 @@ pub fn set_policy_against_leaving_a_shared_word() -> Model {
         .action(|table| table.any().set_policy(policy(FIXED, "8/s")).unwrap())
         .at_end(|table| table.of(BOB).available())
         .outcomes(&["ok, done => 6"])
+        .preemptions(2)
+}
+
+/// Alice's record is freed and filled with Bob's longer pause, while her refusal is read from it.
+pub fn a_ready_refusal_is_refilled_under_a_read() -> Model {
+    let pause =
+        |table: &Table, key, seconds: u64| table.of(key).pause(Nanos(seconds * 1_000_000_000));
+    let setup = move || {
+        let table = with_alice(table(FIXED, "4/s", 2, Share));
+        pause(&table, ALICE, 3);
+        table
+    };
+    Race::new(setup)
+        .thread(|table| format!("{:?}", table.decide(ALICE, 1).map_err(|it| it.wait.duration())))
+        .action(move |table| {
+            table.of(ALICE).reset();
+            pause(table, BOB, 9);
+        })
+        .at_end(|table| table.of(BOB).available())
+        .outcomes(&["Err(3s), done => 0", "Ok(()), done => 0"])
+        .preemptions(2)
+}
+
+/// Alice's swap loses to Bob's taking her slot. Her next try must not go by the word that it found.
+pub fn a_lost_race_follows_no_strangers_word() -> Model {
+    Race::new(|| with_alice(table(TOKEN, "4/s", 1, ForgetLeast)))
+        .thread(|table| take(table, ALICE, 1))
+        .thread(|table| take(table, BOB, 1))
+        .at_end(|table| audit(table))
+        .outcomes(&["ok, ok => alice 4 bob 3 forgotten 1", "ok, ok => alice 3 bob 4 forgotten 2"])
         .preemptions(2)
 }

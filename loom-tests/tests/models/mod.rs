@@ -1,10 +1,12 @@
 //! The models. `shipped.rs` checks them all, and `faults.rs` runs some on faulty code.
 
 pub mod changes;
+pub mod clocks;
 pub mod combined;
 pub mod keys;
 pub mod lease_changes;
 pub mod leases;
+pub mod moves;
 pub mod numbers;
 pub mod own_rules;
 pub mod permits;

@@ -13,7 +13,7 @@ use crate::{
     engine::Target,
 };
 
-fn with(table: &Table, key: Target, algorithm: &str, rate: &str) -> Target {
+pub fn with(table: &Table, key: Target, algorithm: &str, rate: &str) -> Target {
     table.of(key).with_policy(&policy(algorithm, rate)).unwrap().target
 }
 
@@ -77,14 +77,25 @@ pub fn a_stranger_judges_a_slot_by_its_whole_rule() -> Model {
         .preemptions(1)
 }
 
-/// Bob's search takes idle Alice back to the table's rule, while she goes on under her own.
+/// Bob comes with a rule of his own and evicts idle Alice for her record, while she goes on.
 pub fn tidying_against_an_update() -> Model {
     let later = |table: Keys| table.after(|table| table.at(5_000).decide(BOB, 0));
     let own = |table: &Table| with(table, ALICE, TOKEN, "4/s");
     Race::new(move || later(with_alice(TOKEN, "4/s", 2, ForgetLeast)))
-        .thread(|table| take(table, BOB, 1))
+        .thread(|table| take(table, with(table, BOB, TOKEN, "8/s"), 1))
         .thread(move |table| take(table, own(table), 3))
         .at_end(move |table| table.of(own(table)).available())
         .outcomes(&["ok, ok => 1"])
         .preemptions(1)
+}
+
+/// Both threads take the short path, which writes a record with no `State`.
+pub fn the_last_units_of_an_own_rule_go_to_one_caller(algorithm: &'static str) -> Model {
+    let own = move |table: &Table| with(table, ALICE, algorithm, "4/s");
+    Race::new(move || with_alice(algorithm, "4/s", 1, ForgetLeast))
+        .thread(move |table| [take(table, own(table), 1), take(table, own(table), 1)].join(" "))
+        .thread(move |table| take(table, own(table), 2))
+        .at_end(move |table| table.of(own(table)).available())
+        .outcomes(&["ok ok, no => 1", "ok no, ok => 0"])
+        .preemptions(2)
 }

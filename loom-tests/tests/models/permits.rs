@@ -7,7 +7,7 @@ use loom_tests::{Model, Race};
 
 use super::{
     Timed,
-    keys::{ALICE, Table},
+    keys::{ALICE, Table, slots_in},
     verdict,
 };
 use crate::{Permit, Policy, WhenFull::RefuseNew, engine::Keys};
@@ -48,7 +48,7 @@ impl Scene {
 }
 
 fn scene(limit: u64) -> Timed<Scene> {
-    let keys = Keys::new(crate::table::Table::with_levels(&[1]).unwrap(), 1, RefuseNew);
+    let keys = Keys::new(slots_in(1, 1), 1, RefuseNew);
     let table = |clock| Table::keyed(&Policy::in_flight(limit, u64::MAX), clock, keys).unwrap();
     let scene = Timed::new(|clock| Scene { table: table(clock).into(), out: Default::default() });
     scene.take(2);

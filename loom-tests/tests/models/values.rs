@@ -2,6 +2,7 @@
 
 use loom_tests::{Model, Race};
 
+use super::keys::shape;
 use crate::table::{KeyHash, Values};
 
 const ALICE: KeyHash = KeyHash(2);
@@ -9,7 +10,7 @@ const BOB: KeyHash = KeyHash(5);
 
 /// Returns the value before.
 fn add(values: &Values, key: KeyHash, more: u64) -> u64 {
-    values.update(key, 1, |value| (value + more, value))
+    values.update(key, |value| value + more)
 }
 
 fn audit(values: &Values) -> String {
@@ -17,7 +18,7 @@ fn audit(values: &Values) -> String {
 }
 
 pub fn two_threads_insert_one_key() -> Model {
-    Race::new(|| Values::new(2).unwrap())
+    Race::new(|| Values::new(shape(2, 1)).unwrap())
         .thread(|values| add(values, ALICE, 1))
         .thread(|values| add(values, ALICE, 2))
         .at_end(audit)
@@ -27,7 +28,7 @@ pub fn two_threads_insert_one_key() -> Model {
 /// Bob's first value equals the one that Alice is about to replace.
 pub fn a_slot_is_reused_under_an_update() -> Model {
     let setup = || {
-        let values = Values::new(1).unwrap();
+        let values = Values::new(shape(1, 1)).unwrap();
         add(&values, ALICE, 1);
         values
     };
@@ -36,4 +37,19 @@ pub fn a_slot_is_reused_under_an_update() -> Model {
         .thread(|values| add(values, BOB, 1))
         .at_end(audit)
         .outcomes(&["1, 0 => alice 0 bob 1", "0, 0 => alice 5 bob 0"])
+}
+
+/// Alice finds the block full and splits it, which moves Bob under his own update.
+pub fn a_move_against_an_update() -> Model {
+    let setup = || {
+        let values = Values::new(shape(1, 2)).unwrap();
+        add(&values, BOB, 1);
+        values
+    };
+    Race::new(setup)
+        .thread(|values| add(values, ALICE, 5))
+        .thread(|values| add(values, BOB, 2))
+        .at_end(audit)
+        .outcomes(&["0, 1 => alice 5 bob 3"])
+        .preemptions(2)
 }

@@ -140,7 +140,9 @@ fn only_the_insertion_of_a_key_takes_a_lock() {
         let keyed = KeyedLimiter::<u32>::with_clock(policy, 20_000, clock).unwrap();
         let touch_all = || (0..20_000).for_each(|key| _ = keyed.try_acquire(&key));
         assert_eq!(measure(|| assert_eq!(keyed.key(&0).available(), 100_000)).locks, 0);
-        assert_eq!([measure(touch_all).locks, measure(touch_all).locks], [20_000, 0]);
+        // Each insertion takes one lock, and so does each split of the 256 blocks that there can be.
+        assert!((20_000..20_256).contains(&measure(touch_all).locks), "{algorithm}");
+        assert_eq!(measure(touch_all).locks, 0);
         assert_eq!(decide!(keyed.key(&0)).locks, 0, "{algorithm}");
     }
 }

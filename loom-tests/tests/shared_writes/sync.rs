@@ -130,8 +130,6 @@ impl<T> Mutex<T> {
     }
 }
 
-pub fn spin_for(_: std::time::Duration) {}
-
 pub fn zeroed(len: usize) -> Option<Box<[AtomicU64]>> {
     Some((0..len).map(|_| AtomicU64::new(0)).collect())
 }

@@ -5,7 +5,7 @@ use std::{future::poll_fn, pin::pin, sync::Arc, task::Context, time::Instant};
 use http::Request;
 
 use super::{
-    Charge, Limits, Mode, Observation, RequestHead,
+    Charge, Limits, Mode, RequestHead,
     limit::{Asked, Limit},
     reply::{self, Reply},
     stamp::Stamp,
@@ -228,9 +228,7 @@ impl Asking {
                 if decision.cost > 0 {
                     limit.counts.record(how, decision.is_degraded());
                 }
-                let observation =
-                    Observation { request: head, name: &limit.name, decision: *decision, mode };
-                limit.observer.as_ref().inspect(|observer| observer(&observation));
+                limit.show(&head, decision, mode);
             }
         }
         let decisions =

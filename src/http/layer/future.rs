@@ -111,7 +111,7 @@ impl<S: Service<Request<In>> + Clone, In> ResponseFuture<S, In> {
             Course::Forward(stamp, permits) => {
                 Self { stage: Stage::Forwarding { future: inner.call(request), stamp, permits } }
             }
-            Course::Answer(reply) => Self::answering(inner, reply),
+            Course::Answer(reply) => Self::answering(inner, reply.into()),
         }
     }
 
@@ -126,9 +126,9 @@ impl<S: Service<Request<In>> + Clone, In> ResponseFuture<S, In> {
     }
 
     /// `inner` is ready and will not be called, so it is dropped for a clone.
-    pub(super) fn answering(inner: &mut S, reply: Reply) -> Self {
+    pub(super) fn answering(inner: &mut S, reply: Box<Reply>) -> Self {
         *inner = inner.clone();
-        Self { stage: Stage::Answering { reply: reply.into() } }
+        Self { stage: Stage::Answering { reply } }
     }
 }
 

@@ -6,6 +6,7 @@ use super::{
     RequestHead,
     key::{KeyBy, NoPeer},
     limit::Limit,
+    short::Short,
     stamp::Stamp,
 };
 use crate::{
@@ -29,15 +30,14 @@ pub(super) trait Gate: Send + Sync {
     fn store(&self) -> Option<&AnyStore<'_>>;
     fn permits(&self, target: Target) -> Option<InFlightKey<'_>>;
 
-    /// The plain call, which gives the headers to `stamp`. If a local rate does not admit the request, it
-    /// returns what [`Gate::find`] would. That is boxed, so that an admission moves nothing through memory.
-    fn admit(
+    /// Finds the request's key, and takes the short path of `limit` if that key has a local rate.
+    fn decide_shortly(
         &self,
         request: &RequestHead<'_>,
         cost: Units,
         limit: &Limit,
         stamp: &mut Option<Stamp>,
-    ) -> Option<Box<Result<Found, Fault>>>;
+    ) -> Short;
 }
 
 /// A limiter for [`RateLimitLayer::new`](super::RateLimitLayer::new). The trait is sealed.
@@ -114,17 +114,45 @@ impl<L: Backend, F: Keys<L::Key>> Gate for (L, F) {
         self.0.permits(target)
     }
 
-    fn admit(
+    fn decide_shortly(
         &self,
         request: &RequestHead<'_>,
         cost: Units,
         limit: &Limit,
         stamp: &mut Option<Stamp>,
-    ) -> Option<Box<Result<Found, Fault>>> {
-        let ask = |key: Option<&L::Key>| {
-            let has_passed = self.0.rate(key).is_some_and(|rate| limit.take(rate, cost, stamp));
-            (!has_passed).then(|| self.0.find(key, None).map_err(Fault::Policy).into())
-        };
-        self.1.with(request, ask).unwrap_or_else(|fault| Some(Err(fault).into()))
+    ) -> Short {
+        let (limiter, keys) = self;
+        let decided = keys.with(
+            request,
+            #[inline(always)]
+            |key| {
+                if limit.policy.is_none()
+                    && let Some(rate) = limiter.rate(key)
+                {
+                    return limit.decide_shortly(rate, request, cost, stamp);
+                }
+                decide_found(limiter, key, request, cost, limit, stamp)
+            },
+        );
+        decided.unwrap_or_else(|fault| Short::Undecided(Box::new(Err(fault))))
+    }
+}
+
+/// [`Gate::decide_shortly`], for a key that may have a policy of its own, or have no local rate.
+#[inline(never)]
+fn decide_found<L: Backend>(
+    limiter: &L,
+    key: Option<&L::Key>,
+    request: &RequestHead<'_>,
+    cost: Units,
+    limit: &Limit,
+    stamp: &mut Option<Stamp>,
+) -> Short {
+    let found = limiter.find(key, limit.own_policy(request).as_ref());
+    match (&found, limiter.store()) {
+        (Ok(Found::Local(target)), Some(store)) if limiter.permits(*target).is_none() => {
+            limit.decide_shortly(store.limit(*target), request, cost, stamp)
+        }
+        _ => Short::Undecided(Box::new(found.map_err(Fault::Policy))),
     }
 }

@@ -11,17 +11,15 @@ use super::{
     Observation, RequestHead,
     gate::{Fault, Gate},
     reply::Hook,
-    stamp::{Stamp, Stamper},
+    stamp::Stamper,
 };
 use crate::{
     any::Found,
     http::HeaderStyle,
-    local::Local,
     policy::Policy,
     shards::Shards,
     stats::{Counted, Stats},
     units::{Nanos, Units},
-    wait::Asker,
 };
 
 const DEFAULT_NAME: &str = "default";
@@ -162,33 +160,10 @@ impl Limit {
         Some((mode, self.cost.as_ref().map_or(1, |cost| cost(request))))
     }
 
-    /// Whether an admission on these terms needs nothing but the plain call.
+    /// The request's own policy, if it has one.
     #[inline(always)]
-    pub(super) fn is_plain(&self, (mode, cost): (Mode, Units)) -> bool {
-        let is_heard = self.exposes_charge || self.observer.is_some();
-        mode == Mode::Enforce && cost > 0 && !is_heard && self.policy.is_none()
-    }
-
-    /// The plain call, for [`Gate::admit`].
-    #[inline(always)]
-    pub(super) fn take<'a>(
-        &self,
-        rate: impl Local<'a>,
-        cost: Units,
-        stamp: &mut Option<Stamp>,
-    ) -> bool {
-        let asker = Asker::of(self.max_wait);
-        let has_passed = if self.stamper.style() == HeaderStyle::RetryAfterOnly {
-            rate.take(cost, asker).is_ok()
-        } else {
-            let decision = rate.limit().take_and_look(cost, asker);
-            *stamp = decision.is_admitted().then(|| self.stamper.stamp(&decision));
-            decision.is_admitted()
-        };
-        if has_passed {
-            self.counts.count(Counted::Admitted);
-        }
-        has_passed
+    pub(super) fn own_policy(&self, request: &RequestHead<'_>) -> Option<Policy> {
+        self.policy.as_ref().and_then(|policy| policy(request))
     }
 
     /// Finds the request's limit, unless that has been `found`. In a dry run, one that has none is exempt.
@@ -199,8 +174,11 @@ impl Limit {
         (mode, cost): (Mode, Units),
         found: Option<Box<Result<Found, Fault>>>,
     ) -> Result<Option<Asked>, Fault> {
-        let own = || self.policy.as_ref().and_then(|policy| policy(request));
-        match found.map_or_else(|| self.gate.find(request, own().as_ref()), |found| *found) {
+        let found = match found {
+            Some(found) => *found,
+            None => self.gate.find(request, self.own_policy(request).as_ref()),
+        };
+        match found {
             Ok(found) => Ok(Some(Asked { index, found, cost, mode })),
             Err(_) if mode == Mode::DryRun => {
                 self.counts.count(Counted::WouldRefuse);

@@ -10,6 +10,7 @@ mod key;
 mod limit;
 mod reply;
 mod service;
+mod short;
 mod stamp;
 
 use std::{

@@ -22,9 +22,14 @@ use super::{
     limit::Limit,
     stamp::{Stamp, number, number_in},
 };
-use crate::{decision::Decision, http::headers::retry_after};
+use crate::{
+    decision::Decision,
+    denied::{Denied, Reason},
+    http::headers::seconds_to_wait,
+};
 
 const GRPC: &str = "application/grpc";
+const PLAIN_TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
 const RESOURCE_EXHAUSTED: u64 = 8;
 const INTERNAL: u64 = 13;
 
@@ -73,44 +78,70 @@ impl<B: Body<Data = Bytes> + From<Vec<u8>> + Send + 'static> IntoReply<Infallibl
     }
 }
 
-/// `stamp` has the headers of all the request's limits.
+/// The response to a refusal. `stamp` has the headers of all the request's limits.
+#[inline]
 pub(super) fn refusal(
     limit: &Limit,
     request: &RequestHead<'_>,
     decision: &Decision,
+    stamp: Stamp,
+) -> Reply {
+    let denied = decision.verdict.expect_err("only a refusal is answered");
+    match &limit.refusal {
+        Some(hook) if !is_grpc(request) => completed(hook(request, decision), denied, stamp),
+        Some(_) | None => standard_refusal(request, denied, stamp),
+    }
+}
+
+/// The response to a refusal, if no hook makes one.
+#[inline]
+pub(super) fn standard_refusal(
+    request: &RequestHead<'_>,
+    denied: Denied,
     mut stamp: Stamp,
 ) -> Reply {
-    let seconds = retry_after(decision);
+    let seconds = seconds_to_wait(denied);
     let message = match seconds {
         Some(_) => "Too many requests",
-        None if decision.reason() == Some(crate::Reason::Closed) => "No requests are allowed",
+        None if denied.reason() == Reason::Closed => "No requests are allowed",
         None => "This request exceeds the limit and cannot pass",
     };
-    let Reply(mut response, rest) = match &limit.refusal {
-        _ if is_grpc(request) => {
-            // A negative time tells the client not to retry.
-            let millis = decision
-                .retry_after()
-                .map_or(-1, |it| it.as_nanos().div_ceil(1_000_000).min(i32::MAX as u128) as i32);
-            let mut response = grpc(RESOURCE_EXHAUSTED, message);
-            response.headers_mut().insert("grpc-retry-pushback-ms", millis.into());
-            Reply(response, None)
-        }
-        Some(custom) => custom(request, decision),
-        None => {
-            Reply(text(StatusCode::TOO_MANY_REQUESTS, Bytes::from_static(message.as_bytes())), None)
-        }
+    let mut response = if is_grpc(request) {
+        grpc_refusal(denied, message)
+    } else {
+        text(StatusCode::TOO_MANY_REQUESTS, Bytes::from_static(message.as_bytes()))
     };
-    let headers = response.headers_mut();
+    if let Some(seconds) = seconds {
+        response.headers_mut().insert(RETRY_AFTER, number(seconds));
+    }
+    stamp.apply_to_refusal(response.headers_mut(), seconds);
+    Reply(response, None)
+}
+
+/// A hook's `reply`, with the headers that every refusal has.
+fn completed(mut reply: Reply, denied: Denied, mut stamp: Stamp) -> Reply {
+    let headers = reply.0.headers_mut();
     // Of the hook's time and ours, the longer stands. So does a date.
     let is_longer = |ours: &u64| {
         headers.get(RETRY_AFTER).is_none_or(|it| number_in(it).is_some_and(|its| its < *ours))
     };
-    if let Some(seconds) = seconds.filter(is_longer) {
+    if let Some(seconds) = seconds_to_wait(denied).filter(is_longer) {
         headers.insert(RETRY_AFTER, number(seconds));
     }
     stamp.apply(headers);
-    Reply(typed(response), rest)
+    headers.entry(CONTENT_TYPE).or_insert(PLAIN_TEXT);
+    reply
+}
+
+fn grpc_refusal(denied: Denied, message: &str) -> Response<Bytes> {
+    // A negative time tells the client not to retry.
+    let millis = match denied.retry_after() {
+        Some(wait) => wait.as_nanos().div_ceil(1_000_000).min(i32::MAX as u128) as i32,
+        None => -1,
+    };
+    let mut response = grpc(RESOURCE_EXHAUSTED, message);
+    response.headers_mut().insert("grpc-retry-pushback-ms", millis.into());
+    response
 }
 
 #[cold]
@@ -132,12 +163,14 @@ pub(super) fn fault(request: &RequestHead<'_>, fault: Fault) -> Reply {
 
 /// A gRPC refusal is a 200, which a cache or a proxy must never take for a plain request's success.
 fn is_grpc(request: &RequestHead<'_>) -> bool {
+    if request.method() != Method::POST {
+        return false;
+    }
     let content_type = request.headers().get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
     let media_type = content_type.split(|byte| b"+;".contains(byte)).next().unwrap_or_default();
     // A layer that translates gRPC-Web leaves the version as it was, and asks for trailers.
     let has_trailers = || request.headers().get(TE).is_some_and(|te| te == "trailers");
-    request.method() == Method::POST
-        && (request.version() == Version::HTTP_2 || has_trailers())
+    (request.version() == Version::HTTP_2 || has_trailers())
         && media_type.eq_ignore_ascii_case(GRPC.as_bytes())
 }
 
@@ -153,14 +186,10 @@ fn grpc(status: u64, message: &str) -> Response<Bytes> {
     response
 }
 
+#[inline]
 fn text(status: StatusCode, body: Bytes) -> Response<Bytes> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    typed(response)
-}
-
-fn typed(mut response: Response<Bytes>) -> Response<Bytes> {
-    let plain = const { HeaderValue::from_static("text/plain; charset=utf-8") };
-    response.headers_mut().entry(CONTENT_TYPE).or_insert(plain);
+    response.headers_mut().insert(CONTENT_TYPE, PLAIN_TEXT);
     response
 }

@@ -9,7 +9,9 @@ use std::{
 use http::{Request, Response};
 use tower_service::Service;
 
-use super::{Limits, Mode, ResponseBody, ResponseFuture, asking::Asking, gate::Fault, reply};
+use super::{
+    Limits, Mode, ResponseBody, ResponseFuture, asking::Asking, gate::Fault, reply, short::Short,
+};
 use crate::{any::Found, stats::Counted, units::Units};
 
 /// A service behind a [`RateLimitLayer`](super::RateLimitLayer).
@@ -56,22 +58,22 @@ where
         let [limit] = &*self.limits.all else { return self.ask(request, None) };
         let terms =
             if limit.has_met(&mut request) { None } else { limit.terms(&(&request).into()) };
-        let mut stamp = None;
-        if let Some(terms) = terms {
-            if !limit.is_plain(terms) {
-                return self.ask(request, Some((terms, None)));
-            }
-            if let found @ Some(_) =
-                limit.gate.admit(&(&request).into(), terms.1, limit, &mut stamp)
-            {
-                return self.ask(request, Some((terms, found)));
-            }
+        let Some(terms) = terms else {
+            return ResponseFuture::forwarding(self.inner.call(request), None);
+        };
+        if !limit.has_short_path(terms) {
+            return self.ask(request, Some((terms, None)));
         }
-        ResponseFuture::forwarding(self.inner.call(request), stamp)
+        let mut stamp = None;
+        match limit.gate.decide_shortly(&(&request).into(), terms.1, limit, &mut stamp) {
+            Short::Passed => ResponseFuture::forwarding(self.inner.call(request), stamp),
+            Short::Refused(reply) => ResponseFuture::answering(&mut self.inner, reply),
+            Short::Undecided(found) => self.ask(request, Some((terms, Some(found)))),
+        }
     }
 }
 
-/// What the plain call has learned of a layer's only limit.
+/// What the short path has learned of a layer's only limit.
 type Known = ((Mode, Units), Option<Box<Result<Found, Fault>>>);
 
 impl<S: Clone> RateLimit<S> {
@@ -94,7 +96,7 @@ impl<S: Clone> RateLimit<S> {
                 Ok(one) => asked.extend(one),
                 Err(fault) => {
                     limits.requests.as_ref().inspect(|counts| counts.count(Counted::Refused));
-                    return ResponseFuture::answering(inner, reply::fault(head, fault));
+                    return ResponseFuture::answering(inner, reply::fault(head, fault).into());
                 }
             }
         }

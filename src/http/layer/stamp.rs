@@ -60,6 +60,9 @@ impl Stamper {
 
     #[inline]
     pub(super) fn stamp(&self, decision: &Decision) -> Stamp {
+        if self.style() == HeaderStyle::RetryAfterOnly {
+            return Stamp::default();
+        }
         let Some(numbers) = Numbers::of(decision) else { return Stamp::default() };
         let standard = || [self.policy(&decision.status.rule), value(self.headers.state(&numbers))];
         Stamp {
@@ -96,22 +99,33 @@ impl Stamp {
     /// Moves the values into `map`, beside those of any layer further in.
     #[inline]
     pub(super) fn apply(&mut self, map: &mut HeaderMap) {
-        self.apply_own(map);
-        while let Some(next) = self.next.take() {
-            *self = *next;
-            self.apply_own(map);
-        }
+        let retry_after = map.get(RETRY_AFTER).and_then(number_in);
+        self.apply_own(map, retry_after);
+        self.apply_others(map, retry_after);
+    }
+
+    /// The same for a response that this stamp's own limit has refused, and told to `retry_after`.
+    #[inline]
+    pub(super) fn apply_to_refusal(&mut self, map: &mut HeaderMap, retry_after: Option<Seconds>) {
+        self.apply_own(map, None);
+        self.apply_others(map, retry_after);
     }
 
     #[inline]
-    fn apply_own(&mut self, map: &mut HeaderMap) {
+    fn apply_others(&mut self, map: &mut HeaderMap, retry_after: Option<Seconds>) {
+        while let Some(next) = self.next.take() {
+            *self = *next;
+            self.apply_own(map, retry_after);
+        }
+    }
+
+    /// `retry_after` is what another limit has told the client.
+    #[inline]
+    fn apply_own(&mut self, map: &mut HeaderMap, retry_after: Option<Seconds>) {
         if let Some([policy, state]) = self.standard.take() {
             map.append(POLICY, policy);
-            let retry_after = map.get(RETRY_AFTER).and_then(number_in);
-            map.append(
-                STATE,
-                retry_after.and_then(|wait| without_reset(&state, wait)).unwrap_or(state),
-            );
+            let shortened = retry_after.and_then(|wait| without_reset(&state, wait));
+            map.append(STATE, shortened.unwrap_or(state));
         }
         // These hold one limit each, so the one with the least left speaks.
         let Some([limit, remaining, reset]) = self.legacy.take() else { return };

@@ -1,29 +1,25 @@
 //! The options of a keyed limiter, and the size of its table.
 
-use std::{
-    error::Error,
-    fmt,
-    hash::{BuildHasher, RandomState},
-};
+use std::{error::Error, fmt, hash::BuildHasher};
 
 use super::{KeyedLimiter, Own, names::Names};
 use crate::{
     clock::{Clock, TscClock},
     engine::{Keys, Store, WhenFull},
     policy::Policy,
-    table::{Table, Values, slots_for},
+    table::{KeyHasher, Shape, Table, Values},
 };
 
 /// Such a table can grow to 31 GiB.
 const MAX_KEYS: usize = 1 << 30;
 
-/// Allocates with `allocate`, which is given the number of slots that `max_keys` needs.
+/// Allocates with `allocate`, which is given the shape of the table that `max_keys` needs.
 pub(crate) fn sized_for<T>(
     max_keys: usize,
-    allocate: impl FnOnce(usize) -> Option<T>,
+    allocate: impl FnOnce(Shape) -> Option<T>,
 ) -> Result<T, CapacityError> {
     let is_in_range = (1..=MAX_KEYS).contains(&max_keys);
-    let allocated = is_in_range.then(|| allocate(slots_for(max_keys)));
+    let allocated = is_in_range.then(|| allocate(Shape::for_keys(max_keys)));
     allocated.flatten().ok_or(CapacityError { max_keys })
 }
 
@@ -34,10 +30,10 @@ pub(crate) fn keys_for<C: Clock>(
     counts_refusals: bool,
     clock: C,
 ) -> Result<Store<C>, CapacityError> {
-    sized_for(max_keys, |slots| {
-        let mut keys = Keys::new(Table::new(slots)?, max_keys, when_full);
+    sized_for(max_keys, |shape| {
+        let mut keys = Keys::new(Table::new(shape)?, max_keys, when_full);
         if counts_refusals {
-            keys.marks = Some(Values::new(slots)?);
+            keys.marks = Some(Values::new(shape)?);
         }
         Store::keyed(&policy, clock, keys)
     })
@@ -45,36 +41,37 @@ pub(crate) fn keys_for<C: Clock>(
 
 /// The options of a [`KeyedLimiter`].
 #[must_use = "call `build`"]
-pub struct KeyedBuilder<K: ?Sized, C = TscClock, S = RandomState> {
+pub struct KeyedBuilder<K: ?Sized, C = TscClock, S = KeyHasher> {
     policy: Policy,
     max_keys: usize,
     when_full: WhenFull,
     clock: C,
     hasher: S,
+    has_own_hasher: bool,
     own: Option<Own<K>>,
 }
 
 impl<K: ?Sized, C> KeyedBuilder<K, C> {
     pub(super) fn new(policy: Policy, max_keys: usize, clock: C) -> Self {
-        let (when_full, hasher) = (WhenFull::default(), RandomState::new());
-        Self { policy, max_keys, when_full, clock, hasher, own: None }
+        let (when_full, hasher) = (WhenFull::default(), KeyHasher::new());
+        Self { policy, max_keys, when_full, clock, hasher, has_own_hasher: false, own: None }
     }
 }
 
 impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// Uses `clock` in place of the default.
     pub fn clock<D: Clock>(self, clock: D) -> KeyedBuilder<K, D, S> {
-        let Self { policy, max_keys, when_full, hasher, own, .. } = self;
-        KeyedBuilder { policy, max_keys, when_full, clock, hasher, own }
+        let Self { policy, max_keys, when_full, hasher, has_own_hasher, own, .. } = self;
+        KeyedBuilder { policy, max_keys, when_full, clock, hasher, has_own_hasher, own }
     }
 
-    /// Uses `hasher` in place of std's seeded SipHash.
+    /// Uses `hasher` in place of the default [`KeyHasher`], which is a seeded SipHash.
     ///
     /// Keys with equal hashes share a limit. If strangers choose the keys, the hasher must be one
     /// for which they cannot find collisions.
     pub fn hasher<T: BuildHasher>(self, hasher: T) -> KeyedBuilder<K, C, T> {
         let Self { policy, max_keys, when_full, clock, own, .. } = self;
-        KeyedBuilder { policy, max_keys, when_full, clock, hasher, own }
+        KeyedBuilder { policy, max_keys, when_full, clock, hasher, has_own_hasher: true, own }
     }
 
     /// Chooses what a full table does with a new key.
@@ -99,9 +96,10 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// # Errors
     /// If `max_keys` is 0 or above 2^30, or the memory cannot be had.
     pub fn build(self) -> Result<KeyedLimiter<K, C, S>, CapacityError> {
-        let Self { policy, max_keys, when_full, clock, hasher, own } = self;
+        let Self { policy, max_keys, when_full, clock, hasher, has_own_hasher, own } = self;
         let store = keys_for(max_keys, policy, when_full, own.is_some(), clock)?;
-        Ok(KeyedLimiter { store, hasher, kept: own.map(|own| Box::new((Names::new(), own))) })
+        let kept = own.map(|own| Box::new((Names::new(), own)));
+        Ok(KeyedLimiter { store, hasher, mixes: has_own_hasher, kept })
     }
 }
 

@@ -52,30 +52,35 @@ where
     pub fn snapshot(&self) -> Result<Snapshot<K::Owned>, SnapshotError> {
         let (store, names) = (self.store.any(), self.names()?);
         Ok(Moment::hold(store, |moment| {
-            let (mut named, mut nameless, mut shared, mut words) = (vec![], vec![], vec![], 0);
-            store.visit(&mut |home, state| match (home, moment.save(state)) {
-                (Home::Slot(hash), saved) => match Self::name(names, hash) {
-                    Some(name) => named.push((name, saved)),
-                    None => nameless.push((hash.among_many(Hashed::ONE_EACH), saved)),
-                },
-                (Home::Shared(number, len), saved) => {
-                    shared.push((number as u64, saved));
+            let (mut in_slots, mut shared, mut words) = (vec![], vec![], 0);
+            store.visit(&mut |home, state| match home {
+                Home::Slot(hash) => in_slots.push((hash, moment.save(state))),
+                Home::Shared(number, len) => {
+                    shared.push((number as u64, moment.save(state)));
                     words = len as u64;
                 }
             });
-            nameless.sort_by_key(|(place, _)| *place);
+            // A key that has moved under the walk was visited twice. The later visit stands.
+            in_slots.reverse();
+            in_slots.sort_by_key(|(hash, _)| *hash);
+            in_slots.dedup_by_key(|(hash, _)| *hash);
+            let (mut named, mut nameless) = (vec![], vec![]);
+            for (hash, saved) in in_slots {
+                match Self::name(names, hash) {
+                    Some(name) => named.push((name, saved)),
+                    None => nameless.push((hash.among_many(Hashed::ONE_EACH), saved)),
+                }
+            }
             nameless.dedup_by_key(|(place, _)| *place);
             let named = moment.part(named);
             let mut hashed = names.inherited(named.taken_at);
             for (places, keys) in [(Hashed::ONE_EACH, nameless), (words, shared)] {
-                let any = !keys.is_empty();
-                hashed.extend(any.then(|| Hashed {
-                    seed: names.seed,
-                    places,
-                    part: moment.part(keys),
-                }));
+                if !keys.is_empty() {
+                    let (function, seed) = (Names::HASH, names.seed);
+                    hashed.push(Hashed { function, seed, places, part: moment.part(keys) });
+                }
             }
-            Snapshot::new(named, hashed)
+            Snapshot { named, hashed }
         }))
     }
 
@@ -89,7 +94,7 @@ where
     pub fn restore(&self, snapshot: Snapshot<K::Owned>) -> Result<(), SnapshotError> {
         let store = self.store.any();
         snapshot::check(store, &snapshot)?;
-        let Snapshot { named, hashed, .. } = snapshot;
+        let Snapshot { named, hashed } = snapshot;
         let restore = match hashed.is_empty() {
             true => 0,
             false => self.names()?.bequeath(store, hashed),

@@ -7,7 +7,7 @@ mod parts;
 
 use std::{
     fmt,
-    hash::{BuildHasher, Hash, RandomState},
+    hash::{BuildHasher, Hash},
     ptr,
 };
 
@@ -19,12 +19,13 @@ pub use self::{
 use crate::{
     algorithm::{Op, State},
     clock::{Clock, TscClock},
+    decision::Decision,
     denied::{Denied, Verdict},
     engine::{AnyStore, BATCH, HasStore, Limit, Store, Target},
     local::{Local, calls, operations::operations},
     policy::{Policy, PolicyError},
     stats::{Counted, Stats},
-    table::{KeyHash, prefetch},
+    table::{KeyHash, KeyHasher, prefetch},
     units::{Owed, Units},
     usage::Usage,
     wait::Asker,
@@ -43,7 +44,8 @@ type Own<K> = fn(&K) -> Name;
 /// which takes 32 bytes more, so no flood of keys frees anybody. Keys are kept as 64-bit hashes: with
 /// `n` keys resident, a new one shares another's limit with a probability of `n` / 2^64.
 ///
-/// A resident key is lock-free, also while the table grows. Inserting one takes one of up to 1,024 locks.
+/// A decision on a resident key takes no lock, but may wait some microseconds while a growing table moves
+/// that very key. Inserting a key takes one of up to 1,024 locks.
 ///
 /// ```
 /// let clients = tickgate::KeyedLimiter::<str>::new("5/min".parse()?, 100_000)?;
@@ -52,14 +54,16 @@ type Own<K> = fn(&K) -> Name;
 /// assert_eq!(clients.key("bob").available(), 5);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct KeyedLimiter<K: ?Sized, C = TscClock, S = RandomState> {
+pub struct KeyedLimiter<K: ?Sized, C = TscClock, S = KeyHasher> {
     store: Store<C>,
     hasher: S,
+    /// Whether the hasher is a user's, whose hashes must be mixed.
+    mixes: bool,
     kept: Option<Box<(Names, Own<K>)>>,
 }
 
 impl<K: Hash + ?Sized> KeyedLimiter<K> {
-    /// A table on the default clock, with std's seeded SipHash.
+    /// A table on the default clock, with the default [`KeyHasher`].
     ///
     /// # Errors
     /// If `max_keys` is 0 or above 2^30, or the memory cannot be had.
@@ -67,7 +71,7 @@ impl<K: Hash + ?Sized> KeyedLimiter<K> {
         Self::builder(policy, max_keys).build()
     }
 
-    /// A table on `clock`, with std's seeded SipHash.
+    /// A table on `clock`, with the default [`KeyHasher`].
     ///
     /// # Errors
     /// As [`KeyedLimiter::new`].
@@ -88,7 +92,7 @@ impl<K: Hash + ?Sized> KeyedLimiter<K> {
 impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// The limit of one key, with all the operations of a [`Limiter`](crate::Limiter). This only
     /// hashes the key: it is inserted when it is first charged.
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, key: &K) -> Key<'_, C> {
         Key { store: &self.store, target: Target::of(self.hash(key)) }
     }
@@ -141,7 +145,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
         self.key(key).usage()
     }
 
-    #[inline]
+    #[inline(always)]
     fn hash(&self, key: &K) -> KeyHash {
         self.hash_as(key, |own| own(key), None)
     }
@@ -155,19 +159,26 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
         restored: Option<Restore>,
     ) -> KeyHash {
         let Some((names, own)) = self.kept.as_deref() else {
-            return KeyHash::of(key, &self.hasher);
+            let hash = self.hasher.hash_one(key);
+            return if self.mixes { KeyHash::mixed(hash) } else { KeyHash::from_bits(hash) };
         };
-        names.enter(self.store.any(), &|hasher| key.hash(hasher), &|| name(*own), restored)
+        let (store, hash) = (self.store.any(), Names::HASH.hash(names.seed, key));
+        if !Names::has_entered(store, hash) {
+            let name = || names::is_short(key).then(|| name(*own));
+            names.enter(store, hash, &|function, seed| function.hash(seed, key), &name, restored);
+        }
+        hash
     }
 
     /// Requests with no key share one limit.
     #[cfg(any(feature = "tower", feature = "redis"))]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn plain(&self, key: Option<&K>) -> Key<'_, C> {
-        Key {
-            store: &self.store,
-            target: key.map_or(Target::KEYLESS, |key| Target::of(self.hash(key))),
-        }
+        let hash = match key {
+            Some(key) => self.hash(key),
+            None => KeyHash::KEYLESS,
+        };
+        Key { store: &self.store, target: Target::of(hash) }
     }
 
     /// Short for `self.key(key).try_acquire()`.
@@ -324,9 +335,26 @@ impl<'a, C: Clock> Local<'a> for Key<'a, C> {
 
     #[inline(always)]
     fn take(self, cost: Units, asker: Asker) -> Verdict {
-        let Target { key, own, .. } = self.target;
-        let verdict = if own.is_none() { self.store.try_take_key(key, cost) } else { None };
-        verdict.unwrap_or_else(|| self.limit().take_slowly(None, cost, asker))
+        let guess = self.store.guess(self.target.key);
+        if !self.target.own.is_none() {
+            // This is a copy, so that a handle with no policy never has to be in memory.
+            let target = self.target;
+            return self.store.take_own(guess, &target, cost, asker);
+        }
+        match self.store.try_take_key(guess, cost) {
+            Some(verdict) => verdict,
+            None => self.store.take_key(guess, cost, asker),
+        }
+    }
+
+    #[inline(always)]
+    fn take_and_look(self, cost: Units, asker: Asker) -> Decision {
+        if self.target.own.is_none()
+            && let Some(decision) = self.store.try_take_key(self.store.guess(self.target.key), cost)
+        {
+            return decision;
+        }
+        self.limit().take_and_look_further(cost, asker)
     }
 
     #[inline(always)]

@@ -6,15 +6,15 @@
 use std::{
     any::Any,
     collections::HashMap,
-    hash::{BuildHasher, Hasher, RandomState},
+    hash::{Hash, Hasher},
     sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard},
 };
 
 use crate::{
     algorithm::State,
     engine::{AnyStore, NAMED, Target},
-    local::snapshot::{Hashed, WallTime},
-    table::{KeyHash, Values},
+    local::snapshot::{HashFunction, Hashed, WallTime},
+    table::{KeyHash, Values, random_seed},
 };
 
 /// Strangers choose the keys, so one that feeds its hasher more than this is kept only as a hash.
@@ -25,32 +25,26 @@ const RECENT: u64 = 16;
 
 /// A `K::Owned`.
 pub(super) type Name = Box<dyn Any + Send + Sync>;
-/// Feeds a key to a hasher.
-pub(super) type Feed<'a> = &'a dyn Fn(&mut Seeded);
+/// Hashes a key as a snapshot has, by a function and under a seed.
+pub(super) type Rehash<'a> = &'a dyn Fn(HashFunction, [u64; 2]) -> KeyHash;
 
-/// SipHash 2-4, which gives the same hash in another process. It also counts its bytes.
-#[allow(deprecated, reason = "std has no other hasher that takes a seed")]
-pub(super) struct Seeded(std::hash::SipHasher, usize);
+/// Whether `key` is short enough to keep.
+pub(super) fn is_short<Q: Hash + ?Sized>(key: &Q) -> bool {
+    struct Length(usize);
 
-impl Seeded {
-    #[allow(deprecated, reason = "as above")]
-    fn hash([low, high]: [u64; 2], feed: Feed<'_>) -> (KeyHash, usize) {
-        let mut hasher = Self(std::hash::SipHasher::new_with_keys(low, high), 0);
-        feed(&mut hasher);
-        (KeyHash::from_bits(hasher.finish()), hasher.1)
-    }
-}
+    impl Hasher for Length {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0 += bytes.len();
+        }
 
-#[allow(deprecated, reason = "as above")]
-impl Hasher for Seeded {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.write(bytes);
-        self.1 += bytes.len();
+        fn finish(&self) -> u64 {
+            self.0 as u64
+        }
     }
 
-    fn finish(&self) -> u64 {
-        self.0.finish()
-    }
+    let mut length = Length(0);
+    key.hash(&mut length);
+    length.0 <= MAX_NAME_BYTES
 }
 
 /// The number of a restore that has left something to inherit, from 1 on. The others have 0.
@@ -89,15 +83,18 @@ pub(super) struct Names {
     inherited: RwLock<Inherited>,
 }
 
+#[inline(always)]
 fn marks<'a>(store: &'a AnyStore<'_>) -> &'a Values {
     store.keys().and_then(|keys| keys.marks.as_ref()).expect("a table with names has marks")
 }
 
 impl Names {
+    /// A snapshot can name this, which it could not do for a user's hasher.
+    pub(super) const HASH: HashFunction = HashFunction::Sip13;
+
     pub(super) fn new() -> Self {
-        let random = RandomState::new();
         Self {
-            seed: [0, 1].map(|half| random.hash_one(half)),
+            seed: random_seed(),
             stripes: (0..STRIPES).map(|_| Mutex::default()).collect(),
             inherited: RwLock::default(),
         }
@@ -108,18 +105,21 @@ impl Names {
         self.stripes[stripe as usize % STRIPES].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Hashes a key, and keeps its name. A key that is `restored` by name has no part in the rest of that.
+    /// Whether the key with this `hash` has its name, and all that it had to inherit.
+    #[inline(always)]
+    pub(super) fn has_entered(store: &AnyStore<'_>, hash: KeyHash) -> bool {
+        marks(store).get(hash) & NAMED != 0
+    }
+
+    /// Keeps a key's name, if it has one. A key that is `restored` by name has no part in the rest of that.
     pub(super) fn enter(
         &self,
         store: &AnyStore<'_>,
-        feed: Feed<'_>,
-        name: &dyn Fn() -> Name,
+        hash: KeyHash,
+        rehash: Rehash<'_>,
+        name: &dyn Fn() -> Option<Name>,
         restored: Option<Restore>,
-    ) -> KeyHash {
-        let (hash, len) = Seeded::hash(self.seed, feed);
-        if marks(store).get(hash) & NAMED != 0 {
-            return hash;
-        }
+    ) {
         // Held throughout, or another caller could decide before the key has inherited.
         let mut stripe = self.lock(hash.0);
         if restored.is_some() {
@@ -131,17 +131,12 @@ impl Names {
         let Stripe { names, added, .. } = &mut *stripe;
         let entry = names.entry(hash).or_insert_with(|| {
             *added += 1;
-            Entry {
-                name: (len <= MAX_NAME_BYTES).then(name),
-                number: *added,
-                restore: 0,
-                is_forgiven: false,
-            }
+            Entry { name: name(), number: *added, restore: 0, is_forgiven: false }
         });
         let inherited = self.read_inherited();
-        for (restore, _, Hashed { seed, places, part }) in &inherited.parts {
+        for (restore, _, Hashed { function, seed, places, part }) in &inherited.parts {
             if *restore > entry.restore && Some(*restore) != restored {
-                let place = Seeded::hash(*seed, feed).0.among_many(*places);
+                let place = rehash(*function, *seed).among_many(*places);
                 if let Ok(index) = part.keys.binary_search_by_key(&place, |(place, _)| *place) {
                     part.restore(
                         &part.keys[index].1,
@@ -152,8 +147,7 @@ impl Names {
             }
         }
         entry.restore = inherited.last;
-        marks(store).update(hash, 1, |mark| (mark | NAMED, ()));
-        hash
+        marks(store).update(hash, |mark| mark | NAMED);
     }
 
     fn read_inherited(&self) -> RwLockReadGuard<'_, Inherited> {
@@ -168,7 +162,7 @@ impl Names {
                 || entry.number + RECENT > added
                 || store.owes_in_a_slot(*hash, state);
             if !stays {
-                marks(store).update(*hash, 1, |_| (0, ()));
+                marks(store).update(*hash, |_| 0);
             }
             stays
         });
@@ -190,7 +184,9 @@ impl Names {
             inherited.parts.push((restore, until.unwrap_or(0), hashed));
         }
         drop(inherited);
-        self.hashes().for_each(|hash| marks(store).update(hash, 1, |mark| (mark & !NAMED, ())));
+        for hash in self.hashes() {
+            marks(store).update(hash, |mark| mark & !NAMED);
+        }
         restore
     }
 

@@ -1,14 +1,19 @@
-//! What a snapshot holds. `docs/internals/formats.md` describes format 1, and a later release must read it.
+//! What a snapshot holds. `docs/internals/formats.md` says how it is stored, and a later release must read that.
 
-use std::{error::Error, fmt};
+use std::{
+    error::Error,
+    fmt,
+    hash::{Hash, Hasher},
+};
+
+use siphasher::sip::SipHasher24;
 
 use crate::{
     algorithm::FULL,
     policy::{Policy, PolicyError},
+    table::{KeyHash, KeyHasher},
     units::{Nanos, Units},
 };
-
-const FORMAT: u32 = 1;
 
 /// Nanoseconds since the Unix epoch.
 pub(crate) type WallTime = u64;
@@ -19,12 +24,7 @@ pub(crate) type WallTime = u64;
 /// It does not depend on the table's size or hasher, or on when the limiter was built. It has your
 /// keys in it as they are, so keep it as you would keep those.
 #[derive(Clone, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub struct Snapshot<K = ()> {
-    /// It comes first, so that another format is refused before its fields are.
-    #[cfg_attr(feature = "serde", serde(deserialize_with = "known_format"))]
-    format: u32,
     pub(crate) named: Part<K>,
     pub(crate) hashed: Vec<Hashed>,
 }
@@ -45,9 +45,36 @@ pub(crate) struct Part<K> {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub(crate) struct Hashed {
+    /// When it is stored, the list that it is in says this.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) function: HashFunction,
     pub(crate) seed: [u64; 2],
     pub(crate) places: u64,
     pub(crate) part: Part<u64>,
+}
+
+/// How keys were hashed to their places. Either gives the same hash in another process.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum HashFunction {
+    /// That of snapshots in format 1.
+    #[default]
+    Sip24,
+    /// That of a table which keeps its keys.
+    Sip13,
+}
+
+impl HashFunction {
+    #[inline(always)]
+    pub(crate) fn hash<Q: Hash + ?Sized>(self, seed: [u64; 2], key: &Q) -> KeyHash {
+        match self {
+            Self::Sip13 => KeyHash::of(key, &KeyHasher::with_seed(seed)),
+            Self::Sip24 => {
+                let mut hasher = SipHasher24::new_with_keys(seed[0], seed[1]);
+                key.hash(&mut hasher);
+                KeyHash::from_bits(hasher.finish())
+            }
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -62,10 +89,6 @@ pub(crate) struct Saved {
 }
 
 impl<K> Snapshot<K> {
-    pub(crate) fn new(named: Part<K>, hashed: Vec<Hashed>) -> Self {
-        Self { format: FORMAT, named, hashed }
-    }
-
     /// How many keys it has by name.
     #[must_use]
     pub fn len(&self) -> usize {
@@ -85,16 +108,6 @@ impl<K> fmt::Debug for Snapshot<K> {
             .field("policy", &self.named.policy)
             .field("keys", &self.len())
             .finish_non_exhaustive()
-    }
-}
-
-#[cfg(feature = "serde")]
-fn known_format<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    match serde::Deserialize::deserialize(deserializer)? {
-        FORMAT => Ok(FORMAT),
-        other => Err(serde::de::Error::custom(format_args!(
-            "the snapshot has format {other}, and this version of tickgate reads format {FORMAT}"
-        ))),
     }
 }
 

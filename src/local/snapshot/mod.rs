@@ -1,8 +1,10 @@
 //! Saving what limits have used, and restoring it by the wall clock.
 
 mod format;
+#[cfg(feature = "serde")]
+mod stored;
 
-pub(crate) use self::format::{Cause, Hashed, Part, Saved, WallTime};
+pub(crate) use self::format::{Cause, HashFunction, Hashed, Part, Saved, WallTime};
 pub use self::format::{Snapshot, SnapshotError};
 use crate::{
     algorithm::{State, Use},
@@ -79,7 +81,7 @@ pub(super) fn of_keyless(store: &AnyStore<'_>) -> Snapshot {
     Moment::hold(store, |moment| {
         let state = store.limit(Target::KEYLESS).look();
         let saved = (!state.is_idle()).then(|| ((), moment.save(&state)));
-        Snapshot::new(moment.part(saved.into_iter().collect()), Vec::new())
+        Snapshot { named: moment.part(saved.into_iter().collect()), hashed: Vec::new() }
     })
 }
 

@@ -1,0 +1,222 @@
+//! Taking a cost from a word that has been read, and trying again after a lost race.
+//!
+//! An old reading of the clock makes a word's debt look larger than it is. So any reading is good to
+//! admit on, but a refusal needs one that was taken after its word was loaded.
+//!
+//! The loser of a race tries again at once, on its old reading. Its failed swap has left the cache line
+//! with its core, and reading the clock would take long enough to lose that again. The loops are
+//! lock-free: each retry means that another thread's swap went through.
+
+use super::sight::{Form, Sight};
+use crate::{
+    algorithm::{Kind, Meter, Packed, Rule, Status},
+    clock::Clock,
+    decision::Decision,
+    denied::{Denied, Verdict},
+    engine::{
+        AnyStore, Store,
+        word::{Cell, Stored, Swap},
+    },
+    stats::Counted,
+    units::{Nanos, Units, Word},
+};
+
+/// Longer than a cache line takes to go to another core and back.
+const ONE_RACE: Nanos = Nanos(2_000);
+
+/// What the caller of a short path wants to know: a [`Verdict`], or a whole [`Decision`].
+pub(crate) trait Answer: Sized {
+    /// `word` is the limit's use just after the decision, which was made at `now`.
+    fn new(cost: Units, verdict: Verdict, rule: &Rule, word: Word, now: Nanos) -> Self;
+
+    /// The answer, if the verdict is all that it has.
+    fn bare(verdict: impl FnOnce() -> Option<Verdict>) -> Option<Self>;
+
+    fn verdict(&self) -> Verdict;
+}
+
+impl Answer for Verdict {
+    #[inline(always)]
+    fn new(_: Units, verdict: Verdict, _: &Rule, _: Word, _: Nanos) -> Self {
+        verdict
+    }
+
+    #[inline(always)]
+    fn bare(verdict: impl FnOnce() -> Option<Verdict>) -> Option<Self> {
+        verdict()
+    }
+
+    #[inline(always)]
+    fn verdict(&self) -> Verdict {
+        *self
+    }
+}
+
+impl Answer for Decision {
+    #[inline(always)]
+    fn new(cost: Units, verdict: Verdict, rule: &Rule, word: Word, now: Nanos) -> Self {
+        let mut rule = *rule;
+        if verdict.is_ok() {
+            rule.written_at(now);
+        }
+        Self::new(cost, verdict, Status::of(rule, word, now))
+    }
+
+    #[inline(always)]
+    fn bare(_: impl FnOnce() -> Option<Verdict>) -> Option<Self> {
+        None
+    }
+
+    #[inline(always)]
+    fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+}
+
+/// What one try has come to.
+#[derive(Clone, Copy)]
+pub(super) enum Attempt {
+    /// The cost is charged, and this is the new word.
+    Admitted(Word),
+    /// Nothing was written.
+    Refused(Denied),
+    /// Another thread has changed the word since it was read, to this.
+    LostRace(Stored),
+}
+
+impl<C: Clock + ?Sized> Store<C> {
+    /// One try. If it `notes`, the time is noted before the word is stored.
+    #[inline(always)]
+    pub(super) fn attempt(
+        &self,
+        sight: Sight<'_>,
+        rule: &Rule,
+        now: Nanos,
+        cost: Units,
+        notes: bool,
+    ) -> Attempt {
+        match Meter::new(rule, sight.word, now).take(cost, 0) {
+            Err(denied) => Attempt::Refused(denied),
+            Ok(next) => {
+                if notes {
+                    self.note(rule, now);
+                }
+                match self.replace(sight, next) {
+                    Swap::Won => Attempt::Admitted(next),
+                    Swap::Lost(found) => Attempt::LostRace(found),
+                }
+            }
+        }
+    }
+
+    /// Counts `answer` if it is an admission, and gives it back.
+    #[inline(always)]
+    pub(super) fn counted<A: Answer>(&self, answer: A) -> A {
+        if answer.verdict().is_ok() {
+            self.count(Counted::Admitted);
+        }
+        answer
+    }
+
+    /// Stores `next` in place of the word that was seen, unless another thread has changed that.
+    #[inline(always)]
+    pub(super) fn replace(&self, sight: Sight<'_>, next: Word) -> Swap {
+        let Sight { cell, stored, packed, form, .. } = sight;
+        match form {
+            Form::Plain(mask) => cell.swap(stored, mask.store(next)),
+            Form::WithOwnRule(period) => {
+                let records = &self.rare.get().expect("it has the record that was seen").records;
+                let shard = self.own_shard();
+                let new = records.write_own_rule(next, packed, period, shard).into();
+                records.swap(stored, new, shard, |new| cell.swap(stored, new))
+            }
+        }
+    }
+}
+
+impl AnyStore<'_> {
+    /// Decides on the plain word in `cell`, if that is a token bucket's. This is small enough to end up
+    /// in the caller's code.
+    #[inline(always)]
+    pub(super) fn take_from_bucket<A: Answer>(&self, cell: Cell<'_>, cost: Units) -> Option<A> {
+        // A bucket needs the latest time only if its clock can step back.
+        let notes = !self.clock().is_monotonic();
+        let mut sight = self.see(cell)?;
+        if !sight.packed.is_in_force(Kind::Token) || cost == 0 {
+            return None;
+        }
+        let (rule, now) = (sight.packed.rule_of(Kind::Token), self.now());
+        match self.attempt(sight, &rule, now, cost, notes) {
+            Attempt::Admitted(word) => return Some(A::new(cost, Ok(()), &rule, word, now)),
+            Attempt::Refused(denied) => {
+                return Some(A::new(cost, Err(denied), &rule, sight.word, now));
+            }
+            Attempt::LostRace(found) => self.follow(&mut sight, found)?,
+        }
+        loop {
+            match self.attempt(sight, &rule, now, cost, notes) {
+                Attempt::Admitted(word) => return Some(A::new(cost, Ok(()), &rule, word, now)),
+                Attempt::Refused(denied) => {
+                    let denied = self.settle_lost_race(denied, now, sight.packed)?;
+                    return Some(A::new(cost, Err(denied), &rule, sight.word, now));
+                }
+                Attempt::LostRace(found) => self.follow(&mut sight, found)?,
+            }
+        }
+    }
+
+    /// Judges a refusal that was worked out on the reading `then`, after others had taken the units that
+    /// were there at that time. `None` means that the call must be tried again.
+    ///
+    /// Where a unit is earned in the time that a race takes, the loser always finds the next one there, and
+    /// can lose that too, hundreds of times in a row. So a limiter that may refuse early lets it stand.
+    #[inline(always)]
+    fn settle_lost_race(&self, denied: Denied, then: Nanos, packed: Packed) -> Option<Denied> {
+        let age = self.now().since(then);
+        if age < denied.wait {
+            return Some(denied.with_wait(denied.wait.since(age)));
+        }
+        let may_stand = age <= ONE_RACE
+            && self.clock().as_tsc().is_some()
+            && self.slack().forgives_a_race(&packed.rule_of(Kind::Token));
+        may_stand.then_some(denied.with_wait(Nanos(1)))
+    }
+
+    /// One try on a word that has just been seen, under any algorithm. A lost race gives `None` too.
+    ///
+    /// It has no loop, since the compiler would prepare every algorithm's numbers in front of that.
+    #[inline(always)]
+    pub(super) fn take_seen<A: Answer>(&self, sight: Sight<'_>, cost: Units) -> Option<A> {
+        if cost == 0 {
+            return None;
+        }
+        if sight.packed.is_unlimited() {
+            return A::bare(|| Some(Ok(())));
+        }
+        let now = self.now();
+        self.with_rule(
+            sight.packed,
+            sight.word,
+            now,
+            #[inline(always)]
+            |rule| match self.attempt(sight, rule, now, cost, true) {
+                Attempt::Admitted(word) => Some(A::new(cost, Ok(()), rule, word, now)),
+                Attempt::Refused(denied) => Some(A::new(cost, Err(denied), rule, sight.word, now)),
+                Attempt::LostRace(_) => None,
+            },
+        )?
+    }
+
+    /// One try on whatever lies in `cell`, for a caller that comes with the rule `own`, or with none. An
+    /// admission is counted.
+    #[inline(always)]
+    pub(super) fn take_in<A: Answer>(&self, cell: Cell<'_>, own: Packed, cost: Units) -> Option<A> {
+        match self.see_under(cell, own) {
+            Some(sight) => self.take_seen(sight, cost).map(|answer| self.counted(answer)),
+            None => A::bare(
+                #[inline(always)]
+                || self.ready_refusal(cell, own, cost).map(Err),
+            ),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Short paths: the common calls, decided without building a [`State`](crate::algorithm::State).
+//!
+//! Each stands in front of the general path, [`Limit::run`](super::Limit::run), and uses the same
+//! arithmetic, [`Meter`](crate::algorithm::Meter). Each gives `None`, with nothing charged, for a case
+//! that it leaves to the general path. `tests.rs` runs both on the same calls and allows no difference.
+//!
+//! | File | Decides for |
+//! |---|---|
+//! | `keyless.rs` | A limiter without keys |
+//! | `flood.rs` | The same, while it refuses one thread at full speed |
+//! | `key.rs` | A key that has a slot |
+//! | `new_key.rs` | A key that has none |
+//! | `batch.rs` | Several keys of one table |
+//! | `plan.rs` | One of several limits on a request |
+//! | `permits.rs` | Calls in flight |
+//!
+//! They share `sight.rs`, which reads a word with its rule, and `attempt.rs`, which swaps it.
+
+mod attempt;
+mod batch;
+mod flood;
+mod key;
+mod keyless;
+mod new_key;
+mod permits;
+mod plan;
+mod sight;
+#[cfg(all(test, not(loom)))]
+mod tests;
+
+#[cfg(loom)]
+pub(crate) use self::flood::Flood;
+pub(crate) use self::{attempt::Answer, batch::BATCH, plan::Plan, sight::Sight};

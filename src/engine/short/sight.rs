@@ -1,0 +1,141 @@
+//! Reading a limit whose use fits in one word.
+
+use crate::{
+    algorithm::{Kind, Packed, Rule},
+    clock::Clock,
+    denied::{Denied, Reason},
+    engine::{
+        AnyStore, Store,
+        layout::{Front, Refusal},
+        word::{Cell, Mask, Stored},
+    },
+    policy::Period,
+    sync::Ordering::Relaxed,
+    units::{Nanos, Units, Word},
+};
+
+/// A limit's word and the rule that it goes by, as they were at one moment. Nobody waited for the
+/// limit then, and it had no pause and no leases.
+#[derive(Clone, Copy)]
+pub(crate) struct Sight<'a> {
+    pub(super) cell: Cell<'a>,
+    /// What the atomic held.
+    pub(super) stored: Stored,
+    pub(super) packed: Packed,
+    pub(super) word: Word,
+    pub(super) form: Form,
+}
+
+/// How a word is stored, and so how the next one must be.
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    /// In the atomic itself, under this mask.
+    Plain(Mask),
+    /// In a record, beside the key's own rule and the period with which its policy was written.
+    WithOwnRule(Period),
+}
+
+impl<C: Clock + ?Sized> Store<C> {
+    /// Reads a plain word, which goes by the store's rule.
+    #[inline(always)]
+    pub(super) fn see<'a>(&self, cell: Cell<'a>) -> Option<Sight<'a>> {
+        loop {
+            let stored = cell.load_usual()?;
+            let (packed, mask) = self.rule.read();
+            if cell.is_still(stored) {
+                let mask = mask.salted(cell.salt());
+                let (word, form) = (mask.open(stored), Form::Plain(mask));
+                return Some(Sight { cell, stored, packed, word, form });
+            }
+        }
+    }
+}
+
+impl AnyStore<'_> {
+    /// Moves `sight` on to the plain word that a lost swap has `found`, unless that goes by another rule.
+    #[inline(always)]
+    pub(super) fn follow(&self, sight: &mut Sight<'_>, found: Stored) -> Option<()> {
+        let Form::Plain(mask) = sight.form else { return None };
+        // Each rule has a mask of its own.
+        let has_its_rule = self.rule.mask().salted(sight.cell.salt()) == mask;
+        (sight.stored, sight.word) = (found, mask.open(found));
+        (found.is_usual() && sight.cell.has(found) && has_its_rule).then_some(())
+    }
+
+    /// Reads the word of a key that already goes by the rule `own`.
+    #[inline(always)]
+    fn see_own<'a>(&self, cell: Cell<'a>, own: Packed) -> Option<Sight<'a>> {
+        let stored = cell.load()?;
+        let (word, period) = self.front(stored)?.word_under(own)?;
+        let form = Form::WithOwnRule(period);
+        cell.is_still(stored).then_some(Sight { cell, stored, packed: own, word, form })
+    }
+
+    /// Reads the word in `cell`, for a caller that comes with the rule `own`, or with none.
+    #[inline(always)]
+    pub(super) fn see_under<'a>(&self, cell: Cell<'a>, own: Packed) -> Option<Sight<'a>> {
+        if own.is_none() { self.see(cell) } else { self.see_own(cell, own) }
+    }
+
+    /// The front of the record that is `stored`, if that is one.
+    #[inline(always)]
+    fn front(&self, stored: Stored) -> Option<Front<'_>> {
+        Some(self.rare.get()?.records.front(stored.handle()?))
+    }
+
+    /// The refusal that the record in `cell` has ready, for a pause or a spent rolling window.
+    #[inline(always)]
+    pub(super) fn ready_refusal(&self, cell: Cell<'_>, own: Packed, cost: Units) -> Option<Denied> {
+        let stored = cell.load().filter(|_| cost == 1)?;
+        let Refusal { until, paused_until } = self.front(stored)?.refusal_under(own)?;
+        // The record knows nothing of `unlimited` and `closed`, which lie over the store's rule.
+        let is_switched = own.is_none() && self.rule.read().0.switch_bits() != 0;
+        if is_switched || !cell.is_still(stored) {
+            return None;
+        }
+        let now = self.now();
+        let has_stepped_back = now < Nanos(self.latest.load(Relaxed));
+        if now >= until || has_stepped_back {
+            return None;
+        }
+        let denied = Denied::after(until.since(now));
+        match paused_until {
+            None => Some(denied),
+            Some(end) if now < end => Some(denied.because(Reason::Paused)),
+            // The general path takes a pause that has ended out of the record.
+            Some(_) => None,
+        }
+    }
+
+    /// Runs `work` with the rule that `word` goes by, unless the word alone cannot decide. Each kind
+    /// of rule gets its own copy of `work`, with no dispatch inside.
+    #[inline(always)]
+    pub(super) fn with_rule<T>(
+        &self,
+        packed: Packed,
+        word: Word,
+        now: Nanos,
+        work: impl FnOnce(&Rule) -> T,
+    ) -> Option<T> {
+        match packed.kind_in_force() {
+            Kind::Token => Some(work(&self.rule_of(packed, Kind::Token, now))),
+            Kind::Leaky => Some(work(&self.rule_of(packed, Kind::Leaky, now))),
+            Kind::Fixed => Some(work(&self.rule_of(packed, Kind::Fixed, now))),
+            Kind::Sliding => Some(work(&self.rule_of(packed, Kind::Sliding, now))),
+            Kind::First => Some(work(&self.rule_of(packed, Kind::First, now))),
+            Kind::Count => Some(work(&self.rule_of(packed, Kind::Count, now))),
+            Kind::Wall => {
+                let rule = self.rule_of(packed, Kind::Wall, now);
+                if rule.doubts(word, now) { None } else { Some(work(&rule)) }
+            }
+            Kind::Rolling | Kind::Switch => None,
+        }
+    }
+
+    #[inline(always)]
+    fn rule_of(&self, packed: Packed, kind: Kind, now: Nanos) -> Rule {
+        let mut rule = packed.rule_of(kind);
+        self.complete(&mut rule, now);
+        rule
+    }
+}
