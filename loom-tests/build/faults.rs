@@ -3,8 +3,12 @@
 use crate::patch::Patch;
 
 const CHANGE: &str = "engine/change.rs";
-const DECIDE: &str = "engine/decide.rs";
-const KEYS: &str = "engine/keys.rs";
+const ABSENT: &str = "engine/absent.rs";
+const ATTEMPT: &str = "engine/short/attempt.rs";
+const SIGHT: &str = "engine/short/sight.rs";
+const TABLE: &str = "table/mod.rs";
+const GROWTH: &str = "table/growth.rs";
+const WATCH: &str = "clock/watch.rs";
 const LEASES: &str = "engine/leases.rs";
 const POOL: &str = "engine/pool.rs";
 const UPDATE: &str = "engine/update.rs";
@@ -21,25 +25,28 @@ const ALWAYS: &str = "(BROKEN || OLD)";
 #[rustfmt::skip]
 const PATCHES: &[[&str; 4]] = &[
     // The word.
-    ["load_then_store", WORD, "self.atomic.compare_exchange(old.0, new.0,", "if BROKEN {
-        let is_same = self.atomic.load(Acquire) == old.0;
-        if is_same { self.atomic.store(new.0, Release) }
-        return is_same;
+    ["load_then_store", WORD, "match self.atomic.compare_exchange(old.0, new.0,", "if BROKEN {
+        let found = Stored(self.atomic.load(Acquire));
+        if found != old { return Swap::Lost(found) }
+        self.atomic.store(new.0, Release);
+        return Swap::Won;
     }
     OLD"],
     ["relaxed_swap", WORD, "new.0, AcqRel,", "new.0, if BROKEN { Relaxed } else { AcqRel },"],
-    ["refuse_on_an_early_reading", DECIDE, "read_after != Some(plain.stored)", "!BROKEN && OLD"],
-    ["note_after_the_swap", DECIDE, "if notes {", "if BROKEN {
-        let has_won = cell.swap(stored, mask.store(word));
+    ["refuse_on_an_early_reading", ATTEMPT, "if age < denied.wait", "if BROKEN || age < denied.wait"],
+    ["note_after_the_swap", ATTEMPT, "if notes {", "if BROKEN {
+        let swapped = self.replace(sight, next);
         self.note(rule, now);
-        return has_won.then_some((Ok(()), word));
+        return if let Swap::Lost(found) = swapped { Attempt::LostRace(found) } else { Attempt::Admitted(next) };
     }
     OLD"],
-    ["refuse_a_batch_on_any_word", DECIDE, "|plain| plain.stored == stored", "|plain| BROKEN || plain.stored == stored"],
+    ["follow_any_rule", SIGHT, "&& has_its_rule", "&& (BROKEN || has_its_rule)"],
+    ["follow_a_stranger", SIGHT, "sight.cell.has(found)", ALWAYS],
+    ["refuse_a_batch_on_any_word", "engine/short/batch.rs", "sight.stored != loaded.stored", "(!BROKEN && OLD)"],
     ["cancel_any_reservation", "algorithm/op.rs", "receipt.after == self.word", ALWAYS],
     ["undo_by_refund", "wait/claim.rs", "Op::Undo(receipt)", "if BROKEN { Op::Refund(claim.cost) } else { OLD }"],
-    ["no_newest_wall_window", UPDATE, "Nanos(rare.newest_wall.load(Relaxed))", "if BROKEN { Nanos::ZERO } else { OLD }"],
-    ["keep_a_wrong_date", DECIDE, "rule.is_wrong_date(newest)", "!BROKEN && OLD"],
+    ["no_newest_wall_window", UPDATE, "Nanos(self.rare().newest_wall.load(Relaxed))", "if BROKEN { Nanos::ZERO } else { OLD }"],
+    ["keep_a_wrong_date", UPDATE, "rule.is_wrong_date(newest)", "!BROKEN && OLD"],
 
     // Rules and records.
     ["no_mask", WORD, "generation + 1))", "if BROKEN { 1 } else { generation + 1 }))"],
@@ -47,13 +54,14 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_fence_after_reading", WORD, "fence(Acquire);", SKIP],
     ["no_fence_before_writing_a_rule", WORD, "fence(Release);", SKIP],
     ["no_fence_before_writing_a_record", "engine/records.rs", "fence(Release);", SKIP],
-    ["uncounted_uses_of_a_buffer", POOL, "last + self.one_use", "last + if BROKEN { 0 } else { self.one_use }"],
+    ["uncounted_uses_of_a_buffer", POOL, "self.numbering.one_use()", "if BROKEN { 0 } else { OLD }"],
     ["pop_by_load_then_store", POOL, "if let Ok(last) = self.free", "let top = if BROKEN { self.free.load(Acquire) } else { 0 };
     if top != 0 {
         self.free.store(0, Release);
         return top;
     }
     OLD"],
+    ["no_second_look_at_a_refusal", SIGHT, "is_switched || !cell.is_still(stored)", "is_switched || !(BROKEN || cell.is_still(stored))"],
     ["change_on_the_clock_alone", UPDATE, "state.now < latest", "!BROKEN && OLD"],
     ["a_change_ignores_a_pause", "algorithm/change.rs", "self.lower_to(self.word);", SKIP],
     ["convert_every_key", CHANGE, "state.extras.own.is_none()", ALWAYS],
@@ -69,21 +77,43 @@ const PATCHES: &[[&str; 4]] = &[
     ["relaxed_giving_back_of_a_number", "numbers.rs", "% 64)), Release", "% 64)), if BROKEN { Relaxed } else { Release }"],
 
     // Permits.
-    ["step_once", DECIDE, "if cell.swap(stored, mask.store(next(packed, mask.open(stored))?))", "OLD || BROKEN"],
+    ["step_once", "engine/short/permits.rs", "if self.replace(sight, next(sight.packed, sight.word)?).has_won()", "OLD || BROKEN"],
 
     // Keys.
     ["no_key_in_a_value", "table/values.rs", "key.0 | 1 << 63", "if BROKEN { 1 << 63 } else { OLD }"],
     ["no_salt", WORD, "(salt >> 8)", "if BROKEN { 0 } else { salt >> 8 }"],
-    ["no_insert_lock", KEYS, "Some(table.lock(table.stripe_of(key)))", "Some((!BROKEN).then(|| table.lock(table.stripe_of(key))))"],
-    ["no_wait_for_inserts", CHANGE, "drop(keys.table.lock(stripe))", SKIP],
-    ["no_wait_after_the_shared_words", CHANGE, "for_each(&mut walk);\n                        wait_for_inserts();", "for_each(&mut walk); if !BROKEN { wait_for_inserts(); }"],
-    ["no_time_of_forgetting", KEYS, "fetch_max(debt.at.0,", "fetch_max(if BROKEN { 0 } else { debt.at.0 },"],
-    ["shut_out_on_an_early_reading", "engine/room.rs", "// That reading is older", "if BROKEN { return Room::In(Nanos(1)) }\nOLD"],
-    ["a_pause_goes_with_its_slot", KEYS, "|| debt.is_paused())", "|| (!BROKEN && debt.is_paused()))"],
-    ["use_goes_with_its_slot", KEYS, "Op::Cover(lost)", "if BROKEN { Op::Look } else { OLD }"],
-    ["a_new_slot_starts_idle", KEYS, "if !is_shared {", "if BROKEN || !is_shared {"],
-    ["look_in_the_newest_level_only", "table/mod.rs", "(0..self.newest() + 1).rev()", "OLD.take(if BROKEN { 1 } else { 9 })"],
-    ["relaxed_fill_of_a_slot", "table/slot.rs", "self.bits().store(bits.0, Release)", "self.bits().store(bits.0, if BROKEN { Relaxed } else { Release })"],
+    ["no_look_under_the_lock", TABLE, "matches!(self.neighbourhood.look_up(), Lookup::Absent)", ALWAYS],
+    ["no_wait_for_inserts", TABLE, "(0..self.locks.len()).for_each(|number| drop(self.lock_block(number)));", SKIP],
+    ["no_wait_after_the_shared_words", CHANGE, "for_each(&mut walk);\n                        keys.table.wait_for_insertions();", "for_each(&mut walk); if !BROKEN { keys.table.wait_for_insertions(); }"],
+    ["no_time_of_forgetting", "engine/keys.rs", "forgotten_at.fetch_max(now.0, Relaxed);", SKIP],
+    ["shut_out_on_an_early_reading", "engine/room.rs", "// An old reading is good to take", "if BROKEN { return Room::NoneFor(Nanos(1)) }\nOLD"],
+    ["a_pause_goes_with_its_slot", ABSENT, "{ debt.is_paused() }", "{ !BROKEN && debt.is_paused() }"],
+    ["use_goes_with_its_slot", ABSENT, "Op::Cover(lost)", "if BROKEN { Op::Look } else { OLD }"],
+    ["a_new_slot_starts_idle", "engine/short/new_key.rs", "Meter::new(rule, word, now).is_idle()", ALWAYS],
+    ["a_new_record_starts_idle", ABSENT, "if !is_shared {", "if BROKEN || !is_shared {"],
+    ["relaxed_fill_of_a_slot", "table/slot.rs", "self.atomic().store(bits.0, Release)", "self.atomic().store(bits.0, if BROKEN { Relaxed } else { Release })"],
+
+    // Moves.
+    ["move_by_load_then_store", "table/slot.rs", "Bits(self.atomic().swap(", "if BROKEN {
+        let bits = self.bits();
+        self.atomic().store(Bits::MOVING.0, Release);
+        return bits;
+    }
+    OLD"],
+    ["a_moving_key_is_absent", "table/block.rs", "Bits::MOVING => return Lookup::Moving,", "Bits::MOVING if BROKEN => {}\nOLD"],
+    ["no_second_count_of_blocks", TABLE, "Lookup::Absent if self.blocks().number_of(key) == number", "Lookup::Absent if BROKEN || self.blocks().number_of(key) == number"],
+    ["count_the_block_last", GROWTH, "self.memory.count_block(new);", "if BROKEN { from.slots().filter(|slot| slot.bits() == Bits::MOVING).for_each(Slot::end_move) }\nOLD"],
+    ["relaxed_count_of_blocks", "table/memory.rs", "to_bits(), Release)", "to_bits(), if BROKEN { Relaxed } else { Release })"],
+    ["insert_in_a_block_that_was_split", TABLE, "            if self.blocks().number_of(key) == number {", "if BROKEN || self.blocks().number_of(key) == number {"],
+    ["split_without_the_lock", GROWTH, "self.lock_block(old)", "(!BROKEN).then(|| OLD)"],
+    ["walk_past_a_split", TABLE, "self.hold_growth();", "(!BROKEN).then(|| self.hold_growth());"],
+    ["walk_the_blocks_once", TABLE, "walked == blocks", "OLD || (BROKEN && walked > 0)"],
+    ["clear_the_spill_first", "table/block.rs", "self.block.spills.set(self.home, spill);", "if BROKEN { self.block.spills.set(self.home, Spill::default()) }\nOLD"],
+
+    // Clocks.
+    ["relaxed_note_of_a_reading", WATCH, "FAILED - 1), Release", "FAILED - 1), if BROKEN { Relaxed } else { Release }"],
+    ["store_any_offset", WATCH, "let measure = ", "if BROKEN { return self.wall_offset.store(measure_wall_offset(sources), Release) }\nOLD"],
+    ["repeat_on_any_word", "engine/short/flood.rs", "self.word.get().0 != store.word.load(Relaxed)", "(OLD && !(BROKEN && self.word.get().0 != 0))"],
 
     // The queue.
     ["join_without_asking_again", PROGRESS, "it.reason() == Reason::QueueFull", "!BROKEN && OLD"],

@@ -47,6 +47,9 @@ caught! {
 
     // A word that is stored or read under the wrong rule, and a record that is another's.
     no_mask: changes::a_stalled_acquire_fails_after_a_change() => "ok, done => 0",
+    follow_any_rule: changes::a_lost_race_follows_no_other_rule() => "no, done => 7",
+    no_second_look_at_a_refusal: keys::a_ready_refusal_is_refilled_under_a_read()
+        => "Err(9s), done => 0",
     no_second_look: records::a_buffer_is_refilled_under_a_read() => "0, done => 0",
     no_fence_after_reading: records::a_buffer_is_refilled_under_a_read() => "0, done => 0",
     no_fence_before_writing_a_rule: changes::a_decision_sees_one_whole_rule(FIXED)
@@ -77,23 +80,47 @@ caught! {
     no_key_in_a_value: values::a_slot_is_reused_under_an_update() => "1, 0 => alice 0 bob 6",
     no_salt: keys::a_slot_in_debt_is_reused_under_an_update()
         => "ok, ok => alice 4 bob 2 forgotten 1",
-    no_insert_lock: keys::two_threads_insert_one_key(TOKEN)
+    no_look_under_the_lock: keys::two_threads_insert_one_key(TOKEN)
         => "ok, ok => 2 in debt 2 admitted 0 refused",
     no_wait_for_inserts: keys::set_policy_against_an_insert(TOKEN)
         => "ok, done => alice 0 bob 8 forgotten 0",
     no_wait_after_the_shared_words: keys::set_policy_against_leaving_a_shared_word()
         => "ok, done => 0",
     no_time_of_forgetting: keys::a_forgotten_key_earns_no_time_twice() => "ok, ok => 1",
-    shut_out_on_an_early_reading: keys::a_stale_reading_shuts_no_key_out() => "no, ok => 1",
+    shut_out_on_an_early_reading: keys::a_stale_reading_shuts_no_key_out(true) => "no, ok => 1",
     a_pause_goes_with_its_slot: keys::a_pause_against_losing_the_slot(ForgetLeast)
         => "done, done => ok",
     use_goes_with_its_slot: keys::losing_a_slot_against_a_call(FIXED)
         => "ok ok, done => alice 0 bob 0 forgotten 0",
     a_new_slot_starts_idle: keys::sharing_against_getting_a_slot(TOKEN) => "ok, ok => 0",
-    look_in_the_newest_level_only: keys::growth_against_a_resident()
-        => "ok, ok ok => alice 0 bob 1 forgotten 0",
+    a_new_record_starts_idle: keys::sharing_against_getting_a_slot(ROLLING) => "ok, ok => 0",
     relaxed_fill_of_a_slot: keys::a_slot_in_debt_is_reused_under_an_update()
         => "no, ok => alice 4 bob 3 forgotten 1",
+
+    follow_a_stranger: keys::a_lost_race_follows_no_strangers_word()
+        => "no, ok => alice 4 bob 3 forgotten 1",
+
+    // Moves: a charge is lost, or a key seems absent, or is left where nobody looks.
+    move_by_load_then_store: moves::a_move_against_a_decision(TOKEN)
+        => "ok ok, done => alice 2 bob 0 forgotten 0",
+    a_moving_key_is_absent: moves::a_move_against_a_look() => "2, done => alice 2 bob 1 forgotten 0",
+    no_second_count_of_blocks: moves::a_move_against_a_look()
+        => "2, done => alice 2 bob 1 forgotten 0",
+    count_the_block_last: moves::a_move_against_a_look() => "2, done => alice 2 bob 1 forgotten 0",
+    relaxed_count_of_blocks: moves::a_move_against_a_look()
+        => "2, done => alice 2 bob 1 forgotten 0",
+    insert_in_a_block_that_was_split: moves::a_move_against_an_insertion()
+        => "ok, done => alice 2 bob 1 forgotten 0 carol 2",
+    split_without_the_lock: moves::a_move_against_an_insertion()
+        => "ok, done => alice 2 bob 1 forgotten 0 carol 2",
+    walk_past_a_split: moves::a_move_against_a_snapshot() => "[], done => 1",
+    walk_the_blocks_once: moves::a_move_against_a_snapshot() => "[], done => 1",
+    clear_the_spill_first: moves::a_spill_is_rewritten_under_a_search() => "2, ok => 1 0",
+
+    // Clocks: a step of the wall clock is missed, or a refusal outlives its cause.
+    relaxed_note_of_a_reading: clocks::a_noted_reading_brings_its_offset() => "7, 0 => 7",
+    store_any_offset: clocks::an_old_offset_overwrites_no_new_one() => "done, 70 => 7",
+    repeat_on_any_word: clocks::a_repeated_refusal_against_changes() => "60, done => 30",
 
     // Permits: two callers have the last one.
     step_once: permits::the_last_permit_goes_to_one_caller() => "ok, ok => 0 2",

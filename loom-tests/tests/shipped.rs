@@ -83,6 +83,7 @@ mod model {
         }
         changes {
             a_stalled_acquire_fails_after_a_change,
+            a_lost_race_follows_no_other_rule,
             a_decision_sees_one_whole_rule[TOKEN, FIXED],
             closing_and_reopening_keeps_what_was_used[TOKEN, FIXED, SLIDING],
             a_change_goes_by_the_latest_time,
@@ -130,7 +131,7 @@ mod model {
             a_slot_in_debt_is_reused_under_an_update,
             a_key_leaves_and_returns_under_a_read,
             a_forgotten_key_earns_no_time_twice,
-            a_stale_reading_shuts_no_key_out,
+            a_stale_reading_shuts_no_key_out[false, true],
             set_policy_against_an_insert[TOKEN, FIXED, SLIDING],
             set_policy_against_a_takeover,
             two_changes_against_an_insert,

@@ -34,6 +34,13 @@ impl Status {
         Self { rule, at, source: Source::Word(word) }
     }
 
+    /// The same, for a `word` that was written at that time.
+    #[inline(always)]
+    pub(crate) fn after_a_charge(mut rule: Rule, word: Word, at: Nanos) -> Self {
+        rule.written_at(at);
+        Self::of(rule, word, at)
+    }
+
     #[cfg(feature = "redis")]
     #[inline]
     pub(crate) fn known(rule: Rule, at: Nanos, level: Level) -> Self {

@@ -1,9 +1,8 @@
 //! Several limits on one request, with a decision for each.
 
 use crate::{
-    algorithm::Status,
     units::Nanos,
-    wait::{Asker, Claim, Claims, Joint, Refusal},
+    wait::{Asker, Claim, Claims, Joint},
 };
 
 /// One limit and a cost.
@@ -66,18 +65,12 @@ pub(crate) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
             None => limit.wait(cost, max_wait).sleep().await,
         };
     }
-    let verdict = try_check(all, asker);
+    let joint = Joint { decisions: all.check(asker), delayed: false };
     #[cfg(any(feature = "tokio", feature = "async"))]
     if asker == Asker::Queues
-        && verdict.as_ref().is_err_and(|it| it.1 != crate::Denied::TWO_POLICIES)
+        && joint.verdict().is_err_and(|it| it.1 != crate::Denied::TWO_POLICIES)
     {
         return crate::wait::Wait::new(crate::wait::Parts::Many(all), max_wait).sleep().await;
     }
-    Joint { decisions: all.decisions(&verdict), delayed: false }
-}
-
-/// [`Claims::try_take`], with the status of each distinct limit.
-pub(super) fn try_check(claims: Claims<'_>, asker: Asker) -> Result<Vec<Status>, Refusal> {
-    let mut all = Vec::new();
-    claims.try_take(asker, Some(&mut all)).map(|()| all)
+    joint
 }

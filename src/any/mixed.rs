@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::joint::{Part, try_check};
+use super::joint::Part;
 use crate::{
     decision::Decision,
     denied::Denied,
@@ -45,7 +45,7 @@ pub(super) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
     if !joint.ask(verdict.is_ok() && contradiction.is_none()).await {
         verdict = verdict.map(|_| locals.distinct().map(|(_, it)| it.status()).collect());
     } else {
-        verdict = try_check(locals, Asker::Retries);
+        verdict = locals.take_with_statuses(Asker::Retries);
         if verdict.is_err() {
             joint.undo().await;
         }

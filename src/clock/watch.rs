@@ -6,7 +6,7 @@
 use crate::{
     sync::{
         AtomicU64,
-        Ordering::{Acquire, Relaxed, Release},
+        Ordering::{AcqRel, Acquire, Relaxed, Release},
     },
     units::Nanos,
 };
@@ -35,7 +35,7 @@ pub(crate) struct Watch {
     /// A recent reading of the counter. With [`FAILED`], it is what to add to the OS clock. It is raised
     /// with Release and loaded with Acquire, so a thread that finds it recent finds a recent offset too.
     noted: AtomicU64,
-    /// The wall clock less the counter, wrapping. Relaxed: `noted` publishes it.
+    /// The wall clock less the counter, wrapping. A decision loads it Relaxed: `noted` publishes it.
     wall_offset: AtomicU64,
 }
 
@@ -85,7 +85,8 @@ impl Watch {
     /// another's must not trust it to be newer than its own. So the loser of a swap measures again.
     fn renew_wall_offset(&self, sources: &impl Sources) {
         let measure = |_| Some(measure_wall_offset(sources));
-        _ = self.wall_offset.fetch_update(Relaxed, Relaxed, measure);
+        // Each swap releases and each load acquires, so a measurement comes after the one that it replaces.
+        _ = self.wall_offset.fetch_update(AcqRel, Acquire, measure);
     }
 }
 

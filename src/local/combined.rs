@@ -47,18 +47,19 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// # Errors
     /// Names the limit with the longest wait.
     pub fn try_acquire(&self) -> Result<(), CombinedDenied> {
-        self.claims().try_take(Asker::Leaves, None).map_err(CombinedDenied::new)
+        self.claims().try_take(Asker::Leaves).map_err(CombinedDenied::new)
     }
 
     /// [`try_acquire`](Self::try_acquire), with a decision for each claim. **It charges** when it passes.
     ///
     /// If the request is refused, every decision has that refusal, beside its own limit's status.
     pub fn check(&self) -> Vec<Decision> {
-        let (claims, mut all) = (self.claims(), Vec::new());
-        let verdict = claims.try_take(Asker::Leaves, Some(&mut all));
-        let decisions = claims.decisions(&verdict.map(|()| all)).into_iter();
-        let verdict = verdict.map_err(|(_, denied)| denied);
-        decisions.map(|decision| Decision { verdict, ..decision }).collect()
+        let mut decisions = self.claims().check(Asker::Leaves);
+        let verdict = decisions.iter().try_for_each(Decision::verdict);
+        for decision in &mut decisions {
+            decision.verdict = verdict;
+        }
+        decisions
     }
 
     /// [`acquire_within`](Self::acquire_within) with no longest wait.
@@ -123,7 +124,7 @@ fn take_or_wait(
     claims: Claims<'_>,
     max_wait: Duration,
 ) -> Result<Option<Wait<'_>>, CombinedDenied> {
-    match claims.try_take(Asker::Queues, None) {
+    match claims.try_take(Asker::Queues) {
         Ok(()) => Ok(None),
         Err(refusal @ (_, Denied::TWO_POLICIES)) => Err(CombinedDenied::new(refusal)),
         Err(_) => Ok(Some(Wait::new(Parts::Many(claims), Nanos::wait(max_wait)))),

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use super::few::Few;
 use crate::{
     algorithm::{Op, Packed, Receipt, Reply, State, Status},
-    clock::SharedReading,
     decision::Decision,
     denied::Denied,
-    engine::{Limit, Plan, Sight},
+    engine::Limit,
     stats::Counted,
     units::{Nanos, Units},
 };
@@ -22,23 +22,21 @@ pub struct Claim<'a> {
 
 impl Claim<'_> {
     #[inline(always)]
-    fn shares_limit(&self, other: &Self) -> bool {
+    pub(super) fn shares_limit(&self, other: &Self) -> bool {
         self.limit.identity() == other.limit.identity()
     }
 
     /// Takes the cost by the general path, and adds the limit's status afterwards to `statuses`.
-    fn take(&self, asker: Asker, statuses: Option<&mut Vec<Status>>) -> Reply {
+    pub(super) fn take(&self, asker: Asker, statuses: &mut impl Statuses) -> Reply {
         let state = &mut State::blank();
         let receipt = self.limit.decide(&asker.op(self.cost), state)?;
-        if let Some(statuses) = statuses {
-            statuses.push(state.status());
-        }
+        statuses.add(|| state.status());
         Ok(receipt)
     }
 
     /// A request that goes on to wait is counted when that ends.
     #[inline(always)]
-    fn count_refusal(&self, asker: Asker) {
+    pub(super) fn count_refusal(&self, asker: Asker) {
         if asker == Asker::Leaves {
             self.limit.count(self.cost, Counted::Refused);
         }
@@ -71,8 +69,32 @@ pub(crate) type Refusal = (usize, Denied);
 
 /// The refusal with the longer wait. Of equal ones, the `earlier` stands.
 #[inline(always)]
-fn longer(earlier: Option<Refusal>, later: Refusal) -> Refusal {
+pub(super) fn longer(earlier: Option<Refusal>, later: Refusal) -> Refusal {
     earlier.filter(|(_, denied)| denied.wait >= later.1.wait).unwrap_or(later)
+}
+
+/// Where the status of each limit goes. A caller that wants none gives `()`.
+pub(super) trait Statuses {
+    fn add(&mut self, status: impl FnOnce() -> Status);
+    fn clear(&mut self);
+}
+
+impl Statuses for () {
+    #[inline(always)]
+    fn add(&mut self, _: impl FnOnce() -> Status) {}
+
+    fn clear(&mut self) {}
+}
+
+impl Statuses for Vec<Status> {
+    #[inline(always)]
+    fn add(&mut self, status: impl FnOnce() -> Status) {
+        self.push(status());
+    }
+
+    fn clear(&mut self) {
+        Vec::clear(self);
+    }
 }
 
 /// What became of a request. If any limit has refused it, none was charged.
@@ -147,87 +169,50 @@ impl<'a> Claims<'a> {
         })
     }
 
-    /// Takes every cost if all are available now, and otherwise names the longest wait. `statuses`
-    /// gets that of each distinct limit after its charge.
+    /// Takes every cost if all are available now, and otherwise names the longest wait.
     #[inline]
-    pub(crate) fn try_take(
-        self,
-        asker: Asker,
-        mut statuses: Option<&mut Vec<Status>>,
-    ) -> Result<(), Refusal> {
-        let short = match self.0.len() {
-            1 => self.try_take_few::<1>(asker, statuses.as_deref_mut()),
-            2 => self.try_take_few::<2>(asker, statuses.as_deref_mut()),
-            3 => self.try_take_few::<3>(asker, statuses.as_deref_mut()),
-            4 => self.try_take_few::<4>(asker, statuses.as_deref_mut()),
-            _ => None,
+    pub(crate) fn try_take(self, asker: Asker) -> Result<(), Refusal> {
+        match self.try_take_few(asker, &mut ()) {
+            Few::Taken => Ok(()),
+            Few::Refused(refusal) => Err(refusal),
+            Few::Undecided => self.take_generally(asker, &mut ()),
+        }
+    }
+
+    /// [`Claims::try_take`], with the decision of each claim. Of a refused request, only the one with the
+    /// longest wait says so.
+    pub(crate) fn check(self, asker: Asker) -> Vec<Decision> {
+        let mut statuses = Vec::new();
+        let refusal = match self.try_take_few(asker, &mut statuses) {
+            Few::Taken => None,
+            Few::Refused(refusal) => Some(refusal),
+            Few::Undecided => return self.check_generally(asker),
         };
-        short.unwrap_or_else(|| self.try_take_any(asker, statuses))
+        let decide = |(index, status)| self.decision(index, refusal, status);
+        statuses.into_iter().enumerate().map(decide).collect()
     }
 
-    /// The short path of [`Claims::try_take`], for `N` different limits that are each one word. It reads
-    /// all the words, then the clock once, and swaps the words only if all have room.
+    pub(crate) fn check_generally(self, asker: Asker) -> Vec<Decision> {
+        self.decisions(&self.take_with_statuses(asker))
+    }
+
+    /// The general path, with the status of each distinct limit after its charge.
+    pub(crate) fn take_with_statuses(self, asker: Asker) -> Result<Vec<Status>, Refusal> {
+        let mut statuses = Vec::new();
+        self.take_generally(asker, &mut statuses).map(|()| statuses)
+    }
+
     #[inline(never)]
-    fn try_take_few<const N: usize>(
-        self,
-        asker: Asker,
-        mut statuses: Option<&mut Vec<Status>>,
-    ) -> Option<Result<(), Refusal>> {
-        let claims: &[Claim<'a>; N] = self.0.try_into().ok()?;
-        let mut sights: [Option<Sight<'a>>; N] = [None; N];
-        for (index, claim) in claims.iter().enumerate() {
-            let is_repeated = claims[..index].iter().any(|earlier| claim.shares_limit(earlier));
-            if is_repeated || claim.cost == 0 {
-                return None;
-            }
-            sights[index] = Some(claim.limit.see()?);
-        }
-
-        let reading = &mut SharedReading::default();
-        let mut plans: [Option<Plan>; N] = [None; N];
-        for (index, Claim { limit, cost }) in claims.iter().enumerate() {
-            plans[index] = Some(limit.plan(sights[index].as_ref()?, *cost, reading)?);
-        }
-
-        let mut longest = None;
-        for (index, claim) in claims.iter().enumerate() {
-            if let Err(denied) = plans[index]?.verdict {
-                claim.count_refusal(asker);
-                longest = Some(longer(longest, (index, denied)));
-            }
-        }
-        if let Some(refusal) = longest {
-            return Some(Err(refusal));
-        }
-
-        let mut planned = sights.iter().flatten().zip(plans.into_iter().flatten());
-        Some(self.take_and_count(asker, |claim| {
-            let (sight, plan) = planned.next().expect("each limit has a plan");
-            let Some((receipt, status)) = claim.limit.carry_out(sight, plan) else {
-                return claim.take(asker, statuses.as_deref_mut());
-            };
-            if let Some(statuses) = &mut statuses {
-                statuses.push(status);
-            }
-            Ok(receipt)
-        }))
-    }
-
-    /// The general path of [`Claims::try_take`].
-    pub(crate) fn try_take_any(
-        self,
-        asker: Asker,
-        mut statuses: Option<&mut Vec<Status>>,
-    ) -> Result<(), Refusal> {
+    fn take_generally(self, asker: Asker, statuses: &mut impl Statuses) -> Result<(), Refusal> {
         match self.longest_refusal(asker) {
             Some(longest) => Err(longest),
-            None => self.take_and_count(asker, |claim| claim.take(asker, statuses.as_deref_mut())),
+            None => self.take_and_count(asker, |claim| claim.take(asker, statuses)),
         }
     }
 
     /// [`Claims::take_all`], which also counts each limit's call.
     #[inline(always)]
-    fn take_and_count(
+    pub(super) fn take_and_count(
         self,
         asker: Asker,
         mut take: impl FnMut(Claim<'_>) -> Reply,
@@ -272,13 +257,13 @@ impl<'a> Claims<'a> {
         mut take: impl FnMut(Claim<'_>) -> Reply,
         undone: impl Fn(Claim<'_>),
     ) -> Result<(), Refusal> {
-        let mut receipts = [Receipt::NONE; UNDO_DEPTH];
+        let mut receipts: [Option<Receipt>; UNDO_DEPTH] = [None; UNDO_DEPTH];
         for (charged, (index, claim)) in self.distinct().enumerate() {
             match (take(claim), receipts.get_mut(charged)) {
-                (Ok(receipt), Some(kept)) => *kept = receipt,
+                (Ok(receipt), Some(kept)) => *kept = Some(receipt),
                 (Ok(_), None) => {}
                 (Err(denied), _) => {
-                    for ((_, claim), receipt) in self.distinct().take(charged).zip(receipts) {
+                    for ((_, claim), &receipt) in self.distinct().zip(receipts.iter().flatten()) {
                         claim.limit.give_back(&Op::Undo(receipt));
                     }
                     self.distinct().take(charged).for_each(|(_, claim)| undone(claim));
@@ -295,9 +280,17 @@ impl<'a> Claims<'a> {
             let limit = self.distinct().position(|(_, other)| claim.shares_limit(&other));
             let charged = verdict.as_ref().ok().zip(limit).map(|(all, limit)| all[limit]);
             let status = charged.unwrap_or_else(|| claim.status());
-            let denied = verdict.as_ref().err().filter(|(refused, _)| *refused == index);
-            Decision::new(claim.cost, denied.map_or(Ok(()), |(_, denied)| Err(*denied)), status)
+            self.decision(index, verdict.as_ref().err().copied(), status)
         };
         self.0.iter().enumerate().map(decide).collect()
+    }
+
+    /// The decision of the claim at `index`, in a request that has met this `refusal`, or none.
+    fn decision(self, index: usize, refusal: Option<Refusal>, status: Status) -> Decision {
+        let verdict = match refusal {
+            Some((refused, denied)) if refused == index => Err(denied),
+            Some(_) | None => Ok(()),
+        };
+        Decision::new(self.0[index].cost, verdict, status)
     }
 }

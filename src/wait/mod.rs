@@ -5,6 +5,7 @@
 //! a list of claims, and most lists have one.
 
 mod claim;
+mod few;
 mod lock;
 #[cfg(feature = "tokio")]
 mod paused;

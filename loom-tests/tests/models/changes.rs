@@ -2,7 +2,7 @@
 
 use loom_tests::{Model, Race};
 
-use super::{FIXED, Timed, policy, verdict};
+use super::{FIXED, TOKEN, Timed, policy, verdict};
 use crate::{Limiter, ManualClock, Policy};
 
 /// It has allocated what a change needs. `records.rs` has a race with that.
@@ -81,5 +81,16 @@ pub fn pause_against_a_change() -> Model {
             format!("{} {}", limiter.at(999).available(), limiter.at(1_000).available())
         })
         .outcomes(&["done, done => 0 1"])
+        .preemptions(2)
+}
+
+/// A bucket's plain call tries again with the word that its lost swap has found. After a change, that
+/// word goes by another rule.
+pub fn a_lost_race_follows_no_other_rule() -> Model {
+    Race::new(|| exact(TOKEN, "2/s").after(|limiter| limiter.try_acquire()))
+        .thread(|limiter| verdict(limiter.try_acquire()))
+        .action(|limiter| limiter.set_policy(policy(TOKEN, "8/s")).unwrap())
+        .at_end(|limiter| limiter.available())
+        .outcomes(&["ok, done => 6"])
         .preemptions(2)
 }

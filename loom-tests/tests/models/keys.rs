@@ -145,8 +145,8 @@ pub fn a_forgotten_key_earns_no_time_twice() -> Model {
 }
 
 /// Two slots, and never more than one key in debt beside the new one: it finds room, however long
-/// its search stalls.
-pub fn a_stale_reading_shuts_no_key_out() -> Model {
+/// its search stalls. A reservation searches by the general path, and the plain call by a short one.
+pub fn a_stale_reading_shuts_no_key_out(reserves: bool) -> Model {
     const CAROL: Target = Target::of(KeyHash(0x4528_21e6_38d0_1376));
     let idle = |table: Keys| table.after(|table| table.at(2_000).decide(CAROL, 1));
     let setup = move || {
@@ -154,7 +154,10 @@ pub fn a_stale_reading_shuts_no_key_out() -> Model {
         idle(table.after(|table| table.decide(CAROL, 1)))
     };
     Race::new(setup)
-        .thread(|table| take(table, BOB, 1))
+        .thread(move |table| match reserves {
+            true => verdict(table.of(BOB).reserve(1, Nanos::ZERO)),
+            false => take(table, BOB, 1),
+        })
         .thread(|table| take(table.at(4_000), ALICE, 1))
         .at_end(|table| table.any().stats().keys_refused())
         .outcomes(&["ok, ok => 0"])

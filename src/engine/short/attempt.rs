@@ -55,11 +55,11 @@ impl Answer for Verdict {
 impl Answer for Decision {
     #[inline(always)]
     fn new(cost: Units, verdict: Verdict, rule: &Rule, word: Word, now: Nanos) -> Self {
-        let mut rule = *rule;
-        if verdict.is_ok() {
-            rule.written_at(now);
-        }
-        Self::new(cost, verdict, Status::of(rule, word, now))
+        let status = match verdict {
+            Ok(()) => Status::after_a_charge(*rule, word, now),
+            Err(_) => Status::of(*rule, word, now),
+        };
+        Self::new(cost, verdict, status)
     }
 
     #[inline(always)]
@@ -190,7 +190,8 @@ impl AnyStore<'_> {
         if cost == 0 {
             return None;
         }
-        if sight.packed.is_unlimited() {
+        // Under `unlimited` too, the general path puts a calendar's wrong date right.
+        if sight.packed.is_unlimited() && !sight.packed.rule().follows_wall() {
             return A::bare(|| Some(Ok(())));
         }
         let now = self.now();

@@ -122,7 +122,8 @@ impl AnyStore<'_> {
     /// Call it after each refusal of a store without keys.
     #[inline(always)]
     pub(super) fn watch_for_a_flood(&self, denied: Denied, cost: Units) {
-        if denied.wait > LONG_WAIT && FLOOD.with(Flood::ends_run) {
+        let is_on_the_default_clock = || self.clock().as_tsc().is_some();
+        if denied.wait > LONG_WAIT && is_on_the_default_clock() && FLOOD.with(Flood::ends_run) {
             self.end_run(cost);
         }
     }
@@ -130,7 +131,7 @@ impl AnyStore<'_> {
     #[cold]
     #[inline(never)]
     fn end_run(&self, cost: Units) {
-        let may_be_inexact = self.slack() != Slack::Units(0) && self.clock().as_tsc().is_some();
+        let may_be_inexact = self.slack() != Slack::Units(0);
         let tick = (may_be_inexact && Tick::is_short()).then(Tick::now);
         FLOOD.with(|flood| flood.begin_run(self, cost, tick));
     }
@@ -143,5 +144,55 @@ impl AnyStore<'_> {
         // A refusal is what makes a decider move an overdue queue on, and take idle leases back.
         let needs_deciders = state.extras.queued > 0 || state.extras.held > 0;
         (denied.wait > LONG_WAIT && !needs_deciders).then_some((seen.stored, denied))
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{Limiter, ManualClock, engine::HasStore};
+
+    /// A limiter that has just been spent, and a flood that has run into it within tick 0.
+    fn flooded(text: &str) -> (Box<Limiter<ManualClock>>, ManualClock, Flood) {
+        let (clock, flood) = (ManualClock::new(), Flood::new());
+        let limiter = Box::new(Limiter::with_clock(text.parse().unwrap(), clock.clone()));
+        while limiter.try_acquire().is_ok() {}
+        flood.begin_run(limiter.store(), 1, Some(Tick(0)));
+        (limiter, clock, flood)
+    }
+
+    #[test]
+    fn a_refusal_is_repeated_for_one_run_within_its_tick() {
+        for text in ["60/min", "fixed-window 9/d start=utc", "rolling-window 5/h", "closed"] {
+            let (limiter, clock, flood) = flooded(text);
+            let denied = limiter.try_acquire().unwrap_err();
+            clock.advance(Duration::from_millis(3));
+            let repeated = std::iter::from_fn(|| flood.repeat(limiter.store(), 1, || Tick(0)));
+            assert_eq!(repeated.collect::<Vec<_>>(), [denied; RUN as usize - 1], "{text}");
+            assert!(flood.ends_run());
+        }
+    }
+
+    #[test]
+    fn it_is_not_repeated_to_another_question_or_in_another_tick() {
+        let (limiter, _, flood) = flooded("60/min");
+        let (twin, ..) = flooded("60/min");
+        assert_eq!(flood.repeat(limiter.store(), 2, || Tick(0)), None);
+        assert_eq!(flood.repeat(twin.store(), 1, || Tick(0)), None);
+        assert!(flood.repeat(limiter.store(), 1, || Tick(0)).is_some());
+        assert_eq!(flood.repeat(limiter.store(), 1, || Tick(1)), None);
+    }
+
+    #[test]
+    fn a_short_wait_and_a_slow_caller_get_no_repeated_answer() {
+        let (limiter, _, flood) = flooded("1/30ms");
+        assert_eq!(flood.repeat(limiter.store(), 1, || Tick(0)), None);
+
+        let (limiter, _, flood) = flooded("1/31ms");
+        assert!(flood.repeat(limiter.store(), 1, || Tick(0)).is_some());
+        flood.begin_run(limiter.store(), 1, Some(Tick(1)));
+        assert_eq!(flood.repeat(limiter.store(), 1, || Tick(1)), None);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each stands in front of the general path, [`Limit::run`](super::Limit::run), and uses the same
 //! arithmetic, [`Meter`](crate::algorithm::Meter). Each gives `None`, with nothing charged, for a case
-//! that it leaves to the general path. `tests.rs` runs both on the same calls and allows no difference.
+//! that it leaves to the general path. `local/plain/tests.rs` runs both on the same calls and allows no difference.
 //!
 //! | File | Decides for |
 //! |---|---|
@@ -25,9 +25,7 @@ mod new_key;
 mod permits;
 mod plan;
 mod sight;
-#[cfg(all(test, not(loom)))]
-mod tests;
 
 #[cfg(loom)]
 pub(crate) use self::flood::Flood;
-pub(crate) use self::{attempt::Answer, batch::BATCH, plan::Plan, sight::Sight};
+pub(crate) use self::{attempt::Answer, batch::BATCH, plan::Plan};

@@ -65,16 +65,18 @@ impl AnyStore<'_> {
             return None;
         }
         let mut judge = Judge::new(self, &shared, rule, now);
-        let is_crowded = keys.is_crowded(now);
-        self.note(&rule, now);
-        if let Some(place) = judge.free_place(&inserting, keys.table.next_split(key), is_crowded) {
+        let split = keys.table.next_split(key);
+        let is_crowded = split.is_none() && keys.is_crowded(now);
+        if let Some(place) = judge.free_place(&inserting, split, is_crowded) {
             if place.occupant.is_some_and(|it| !self.evict(keys, &inserting, it, now)) {
                 return None;
             }
+            self.note(&rule, now);
             inserting.fill(&place, Bits(shared.mask.salted(key.0).store(next).0));
             drop(inserting);
             judge.grow_if_crowded(keys, key, &place);
         } else if is_crowded && may_share {
+            self.note(&rule, now);
             if !keys.overflow.find(key)?.swap(shared.stored, shared.mask.store(next)).has_won() {
                 return None;
             }

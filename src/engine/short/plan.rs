@@ -3,68 +3,82 @@
 
 use super::{attempt::Attempt, sight::Sight};
 use crate::{
-    algorithm::{Meter, Receipt, Status},
+    algorithm::{Meter, Receipt, Rule, Status},
     clock::SharedReading,
-    decision::Decision,
     denied::Verdict,
-    engine::{Limit, short::attempt::Answer},
+    engine::{AnyStore, Limit, word::Cell},
     units::{Nanos, Units},
 };
 
-/// A cost, and the time as of which it was found to fit, or not to.
-#[derive(Clone, Copy)]
-pub(crate) struct Plan {
-    pub(crate) verdict: Verdict,
+/// A cost, and the word that it is to be taken from.
+pub(crate) struct Plan<'a> {
+    store: &'a AnyStore<'a>,
+    sight: Sight<'a>,
     cost: Units,
+    /// The time as of which the cost was judged, and whether it fitted then.
     now: Nanos,
+    fits: bool,
 }
 
-impl<'a> Limit<'a> {
-    /// Reads this limit, unless it is a key with no slot or its word is not all that decides.
+impl<'a> Plan<'a> {
+    /// Reads `limit` into `place`, and says whether it has. It has not if the limit is a key with no slot,
+    /// or its word is not all that decides. A plan that was returned would be copied, which takes as long.
     #[inline(always)]
-    pub(crate) fn see(&self) -> Option<Sight<'a>> {
-        let key = match self.store.keys() {
-            Some(keys) => Some(self.store.locate(keys.table.guess(self.target.key))?),
-            None => None,
+    pub(crate) fn begin(place: &mut Option<Self>, limit: &Limit<'a>, cost: Units) -> bool {
+        let store = limit.store;
+        let sight = match store.keys() {
+            None => store.see(store.cell(None)),
+            Some(keys) => {
+                let guess = keys.table.guess(limit.target.key);
+                let Some(resident) = store.locate(guess) else { return false };
+                store.see_under(Cell::of(resident), limit.target.own)
+            }
         };
-        self.store.see_under(self.store.cell(key), self.target.own)
+        let (Some(sight), 1..) = (sight, cost) else { return false };
+        *place = Some(Self { store, sight, cost, now: Nanos::ZERO, fits: false });
+        true
     }
 
-    /// Works out whether `cost` fits. The `reading` must not have been taken before the `sight`.
+    /// Works out whether the cost fits. The `reading` must not have been taken before the plan began.
     #[inline(always)]
-    pub(crate) fn plan(
-        &self,
-        sight: &Sight<'_>,
-        cost: Units,
-        reading: &mut SharedReading,
-    ) -> Option<Plan> {
-        let now = self.store.uptime.now_by(reading);
-        let verdict = self.store.with_rule(
-            sight.packed,
-            sight.word,
-            now,
+    pub(crate) fn judge(&mut self, reading: &mut SharedReading) -> Option<Verdict> {
+        self.now = self.store.uptime.now_by(reading);
+        let verdict = self.with_rule(
             #[inline(always)]
-            |rule| Meter::new(rule, sight.word, now).take(cost, 0).map(drop),
+            |rule| Meter::new(rule, self.sight.word, self.now).take(self.cost, 0).map(drop),
         )?;
-        Some(Plan { verdict, cost, now })
+        self.fits = verdict.is_ok();
+        Some(verdict)
     }
 
-    /// Charges what was planned, unless another thread has changed the word since the `sight`.
     #[inline(always)]
-    pub(crate) fn carry_out(&self, sight: &Sight<'_>, plan: Plan) -> Option<(Receipt, Status)> {
-        let Plan { cost, now, .. } = plan;
-        self.store.with_rule(
-            sight.packed,
-            sight.word,
-            now,
+    pub(crate) fn fits(&self) -> bool {
+        self.fits
+    }
+
+    /// The limit's status with nothing charged.
+    pub(crate) fn status_before(&self) -> Option<Status> {
+        self.with_rule(|rule| Status::of(*rule, self.sight.word, self.now))
+    }
+
+    /// Charges the cost, unless another thread has changed the word since it was read.
+    #[inline(always)]
+    pub(crate) fn carry_out(&self) -> Option<(Receipt, Status)> {
+        let Self { store, sight, cost, now, .. } = *self;
+        self.with_rule(
             #[inline(always)]
-            |rule| match self.store.attempt(*sight, rule, now, cost, true) {
+            |rule| match store.attempt(sight, rule, now, cost, true) {
                 Attempt::Admitted(word) => Some((
                     Receipt::new(cost, now, sight.word, word, sight.packed),
-                    <Decision as Answer>::new(cost, Ok(()), rule, word, now).status,
+                    Status::after_a_charge(*rule, word, now),
                 )),
                 Attempt::Refused(_) | Attempt::LostRace(_) => None,
             },
         )?
+    }
+
+    #[inline(always)]
+    fn with_rule<T>(&self, work: impl FnOnce(&Rule) -> T) -> Option<T> {
+        self.store.with_rule(self.sight.packed, self.sight.word, self.now, work)
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 /// A limit's word and the rule that it goes by, as they were at one moment. Nobody waited for the
 /// limit then, and it had no pause and no leases.
 #[derive(Clone, Copy)]
-pub(crate) struct Sight<'a> {
+pub(super) struct Sight<'a> {
     pub(super) cell: Cell<'a>,
     /// What the atomic held.
     pub(super) stored: Stored,

@@ -3,6 +3,9 @@
 //! The first step ends up in the caller's code, and is with each limiter. The steps after it are here,
 //! and are compiled once. Each passes on what it cannot decide.
 
+#[cfg(all(test, not(loom)))]
+mod tests;
+
 use crate::{
     algorithm::{Op, Packed, State},
     clock::Clock,
