@@ -48,9 +48,7 @@ impl State {
         if !has_a_cause || matches!(self.rule.kind(), Kind::Wall | Kind::Count | Kind::Switch) {
             return None;
         }
-        let since = self.now.max(paused_until);
-        let due = since.plus(self.recorded().at(since).due_in(0, 1, 0));
-        (due > self.now).then_some(due)
+        self.recorded().refuses_until(paused_until)
     }
 
     /// Whether whoever finds it so should move the queue on.

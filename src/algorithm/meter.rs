@@ -42,6 +42,12 @@ impl<'a> Meter<'a> {
         Self { rule, word, now, log: &Log::EMPTY }
     }
 
+    /// For a rolling window's use.
+    #[inline(always)]
+    pub(super) fn of_log(rule: &'a Rule, log: &'a Log, now: Nanos) -> Self {
+        Self { rule, word: Word::IDLE, now, log }
+    }
+
     #[inline(always)]
     pub(super) fn at(self, now: Nanos) -> Self {
         Self { now, ..self }
@@ -59,6 +65,14 @@ impl<'a> Meter<'a> {
         by_kind!(self.take(Demand { cost, held });
             Kind::Rolling => after(self.rule.rolling().falls_in(self.log, self.now, spare - held)),
             Kind::Switch => after(self.rule.opens_in()))
+    }
+
+    /// When one unit will pass, if that is not now. Nothing passes before `paused_until`.
+    #[inline(always)]
+    pub(super) fn refuses_until(self, paused_until: Nanos) -> Option<Nanos> {
+        let since = self.now.max(paused_until);
+        let wait = self.at(since).take(1, 0).map_or_else(|denied| denied.wait, |_| Nanos::ZERO);
+        Some(since.plus(wait)).filter(|due| *due > self.now)
     }
 
     /// The refusal of a cost that cannot fit until some leases have ended.

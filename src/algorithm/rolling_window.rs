@@ -1,11 +1,14 @@
 //! The rolling window. Its state is a [`Log`], which no word has room for.
 
 use super::{
-    Use,
+    Meter, Rule, Use,
     log::{EXACT_ROOM, Log},
     windows::Windows,
 };
-use crate::units::{Nanos, Units};
+use crate::{
+    denied::Verdict,
+    units::{Nanos, Units},
+};
 
 /// Up to this limit, each unit can have an entry of its own.
 const MAX_EXACT: Units = 32;
@@ -15,6 +18,22 @@ pub(super) struct RollingWindow {
     pub(super) limit: Units,
     pub(super) period: Nanos,
     pub(super) slices: Windows,
+}
+
+impl Log {
+    /// Adds a `cost` of at least 1, if it fits under the rolling window's `rule`.
+    #[inline(always)]
+    pub(crate) fn take(&mut self, rule: &Rule, now: Nanos, cost: Units) -> Verdict {
+        Meter::of_log(rule, self, now).take(cost, 0)?;
+        rule.rolling().charge(self, now, cost);
+        Ok(())
+    }
+
+    /// When one more unit will pass, if that is not now.
+    #[inline(always)]
+    pub(crate) fn refuses_until(&self, rule: &Rule, now: Nanos) -> Option<Nanos> {
+        Meter::of_log(rule, self, now).refuses_until(Nanos::ZERO)
+    }
 }
 
 impl RollingWindow {

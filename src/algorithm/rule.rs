@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     policy::{
-        Algorithm, Calendar, Edges, GRAINS, Policy, SLOPE_BITS, Scale, ShortRate, WindowStart,
-        slice_of,
+        Algorithm, Calendar, Edges, GRAINS, Policy, SLOPE_BITS, Scale, ShortRate, Window,
+        WindowStart, slice_of,
     },
     units::{Nanos, Units, Word},
 };
@@ -269,7 +269,7 @@ impl Rule {
         if newest > wall && !self.is_wrong_date(newest) {
             self.newest = newest;
         }
-        let window = Calendar::of(self.scale).window(self.newest);
+        let window = Window::holding(self.newest, self.scale);
         self.wall_opening = window.opening;
         self.wall = WallReading {
             offset: wall.0 as i64 - now.0 as i64,
@@ -441,7 +441,7 @@ impl Rule {
         FirstWindow { limit: self.limit, period: self.period(), grains: self.steps_of(grain) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn rolling(&self) -> RollingWindow {
         let period = self.period();
         RollingWindow { limit: self.limit, period, slices: self.steps_of(slice_of(period)) }

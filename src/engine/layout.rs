@@ -11,7 +11,7 @@
 //! | Each of [`rare_fields`] | 1 | It is not zero |
 //! | Log | 1, and its entries | A rolling window has one |
 //!
-//! A short path reads only the [`Front`] of a record, and only if the header is one that it knows.
+//! A short path reads a record only if the header is one that it knows, and then mostly its [`Front`].
 //!
 //! All loads and stores are Relaxed: the swap that puts a record's handle in its atomic publishes it.
 //! What a reader copies may be torn, so nothing here may panic on nonsense.
@@ -94,29 +94,56 @@ pub(super) fn width_of(state: &State) -> usize {
 }
 
 /// The same, for a record that has only a log: a header, a refusal, the log's head and its entries.
-pub(super) fn width_of_a_log(limit: Units) -> usize {
-    3 + Log::EMPTY.room(limit)
+#[inline(always)]
+pub(super) fn width_of_only(log: &Log, limit: Units) -> usize {
+    3 + log.room(limit)
 }
 
 /// `buffer` has the [`width_of`] `state` at least.
 #[inline(always)]
 pub(super) fn write(buffer: &[AtomicU64], state: &State, side: Side) {
-    let mut header = if side == Side::Spare { SPARE_SIDE } else { 0 };
-    let mut places = buffer[1..].iter();
-    let mut write_part = |bit, numbers: &[u64]| {
-        header |= bit;
-        for (number, place) in numbers.iter().zip(&mut places) {
+    let mut writer = Writer::new(buffer, side);
+    writer.refusal(state.refuses_until());
+    each_part(state, |bit, numbers| writer.part(bit, numbers));
+    if let Some(log) = &state.log {
+        writer.part(LOG, log.entries());
+    }
+    writer.finish();
+}
+
+/// Writes a record's parts in order.
+struct Writer<'a> {
+    buffer: &'a [AtomicU64],
+    header: u64,
+    rest: slice::Iter<'a, AtomicU64>,
+}
+
+impl<'a> Writer<'a> {
+    #[inline(always)]
+    fn new(buffer: &'a [AtomicU64], side: Side) -> Self {
+        let header = if side == Side::Spare { SPARE_SIDE } else { 0 };
+        Self { buffer, header, rest: buffer[1..].iter() }
+    }
+
+    #[inline(always)]
+    fn part(&mut self, bit: u64, numbers: &[u64]) {
+        self.header |= bit;
+        for (number, place) in numbers.iter().zip(&mut self.rest) {
             place.store(*number, Relaxed);
         }
-    };
-    if let Some(until) = state.refuses_until() {
-        write_part(REFUSAL, &[until.0]);
     }
-    each_part(state, &mut write_part);
-    if let Some(log) = &state.log {
-        write_part(LOG, log.entries());
+
+    #[inline(always)]
+    fn refusal(&mut self, refuses_until: Option<Nanos>) {
+        if let Some(until) = refuses_until {
+            self.part(REFUSAL, &[until.0]);
+        }
     }
-    buffer[0].store(header, Relaxed);
+
+    #[inline(always)]
+    fn finish(self) {
+        self.buffer[0].store(self.header, Relaxed);
+    }
 }
 
 /// Reads a record's parts in order.
@@ -125,7 +152,20 @@ struct Reader<'a> {
     rest: slice::Iter<'a, AtomicU64>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    #[inline(always)]
+    fn new(buffer: &'a [AtomicU64]) -> Self {
+        Self { header: buffer[0].load(Relaxed), rest: buffer[1..].iter() }
+    }
+
+    #[inline(always)]
+    fn log_into(&mut self, log: &mut Log) {
+        let entries = log.restore(self.next_of(LOG));
+        for (entry, place) in entries.iter_mut().zip(&mut self.rest) {
+            *entry = place.load(Relaxed);
+        }
+    }
+
     /// The next number if the record has this `part`, and otherwise zero.
     #[inline(always)]
     fn next_of(&mut self, part: u64) -> u64 {
@@ -136,7 +176,7 @@ impl Reader<'_> {
 /// Copies a record into `state`, and returns its side.
 #[inline(always)]
 pub(super) fn read(buffer: &[AtomicU64], state: &mut State) -> Side {
-    let mut reader = Reader { header: buffer[0].load(Relaxed), rest: buffer[1..].iter() };
+    let mut reader = Reader::new(buffer);
     let extras = &mut state.extras;
     reader.next_of(REFUSAL);
     extras.paused_until = Nanos(reader.next_of(PAUSE));
@@ -151,12 +191,31 @@ pub(super) fn read(buffer: &[AtomicU64], state: &mut State) -> Side {
     if reader.header & LOG == 0 {
         state.log = None;
     } else {
-        let entries = state.log.get_or_insert(Log::EMPTY).restore(reader.next_of(LOG));
-        for (entry, place) in entries.iter_mut().zip(&mut reader.rest) {
-            *entry = place.load(Relaxed);
-        }
+        reader.log_into(state.log.get_or_insert(Log::EMPTY));
     }
     if reader.header & SPARE_SIDE == 0 { Side::Main } else { Side::Spare }
+}
+
+/// Copies the log of a record that has nothing else, and says whether it is such a record.
+#[inline(always)]
+pub(super) fn read_only_log(buffer: &[AtomicU64], log: &mut Log) -> bool {
+    let mut reader = Reader::new(buffer);
+    if reader.header & !REFUSAL != LOG {
+        return false;
+    }
+    reader.next_of(REFUSAL);
+    reader.log_into(log);
+    true
+}
+
+/// [`write`], for a record on the main side that has only a `log`.
+#[inline(always)]
+pub(super) fn write_only_log(buffer: &[AtomicU64], log: &Log, refuses_until: Option<Nanos>) {
+    let mut writer = Writer::new(buffer, Side::Main);
+    writer.refusal(refuses_until);
+    writer.part(LOG, &[log.head()]);
+    writer.part(LOG, log.entries());
+    writer.finish();
 }
 
 /// The first numbers of a record.

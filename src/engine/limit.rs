@@ -102,6 +102,7 @@ impl Limit<'_> {
     }
 
     /// Equal for two that are the same limit.
+    #[inline(always)]
     pub(crate) fn identity(&self) -> (usize, KeyHash) {
         (ptr::from_ref(self.store).addr(), self.target.key)
     }

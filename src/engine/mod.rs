@@ -31,7 +31,7 @@ pub(crate) use self::{
     leases::Leasing,
     limit::{Limit, Target},
     saving::Home,
-    short::{Answer, BATCH, Plan},
+    short::{Algorithms, Answer, BATCH, Plan},
     waiters::{Group, Waiter, Waiters},
 };
 use self::{

@@ -9,7 +9,7 @@ use crate::{
     algorithm::{Extras, Op, State},
     denied::Verdict,
     sync::{self, AtomicU64, OnceLock},
-    table::KeyHash,
+    table::{self, KeyHash},
     units::Word,
 };
 
@@ -32,11 +32,12 @@ impl Overflow {
         self.words.get().map_or(&[][..], |words| words).iter().map(Cell::keyless)
     }
 
-    /// Starts to fetch the word of `key`, if there are any words.
+    /// Starts to fetch the word of `key`, if there are any words. It is a load, because a processor may
+    /// ignore a hint for a page that it has not used lately.
     #[inline(always)]
     pub(super) fn prefetch(&self, key: KeyHash) {
         if let Some(cell) = self.find(key) {
-            cell.prefetch();
+            std::hint::black_box(cell.load());
         }
     }
 
@@ -50,7 +51,10 @@ impl Overflow {
         let words = self.words.get_or_init(|| {
             let sizes =
                 std::iter::successors(Some(self.wanted), |len| (*len > 1).then_some(len / 2));
-            sizes.into_iter().find_map(sync::zeroed).unwrap_or_else(|| [AtomicU64::new(0)].into())
+            let words = sizes.into_iter().find_map(sync::zeroed);
+            let mut words = words.unwrap_or_else(|| [AtomicU64::new(0)].into());
+            table::use_huge_pages(&mut words);
+            words
         });
         Cell::keyless(&words[key.among(words.len())])
     }

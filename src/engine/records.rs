@@ -12,7 +12,7 @@ use super::{
     word::{Handle, Side, Stored, Swap},
 };
 use crate::{
-    algorithm::{FULL, Kind, Packed, Rule, State},
+    algorithm::{FULL, Kind, Log, Packed, Rule, State},
     policy::Period,
     shards::Shard,
     sync::{
@@ -20,7 +20,7 @@ use crate::{
         Ordering::{Relaxed, Release},
         fence,
     },
-    units::Word,
+    units::{Nanos, Word},
 };
 
 /// The sizes of buffers: for a key's own rule, a pause, a queue or leases; for a short log; for that
@@ -47,7 +47,7 @@ impl Records {
     /// Allocates a log for so many `words` if `rule` keeps one, so that no decision has to. Returns
     /// whether there was memory.
     pub(super) fn prepare(&self, rule: &Rule, words: usize) -> bool {
-        let width = layout::width_of_a_log(rule.limit());
+        let width = layout::width_of_only(&Log::EMPTY, rule.limit());
         rule.kind() != Kind::Rolling || self.pool(class_for(width)).allocate_for(words)
     }
 
@@ -96,6 +96,28 @@ impl Records {
     ) -> Handle {
         let (handle, buffer) = self.take(class_for(FRONT), shard);
         Front::of(buffer).write_own_rule(word, own, period);
+        handle
+    }
+
+    /// Copies the log of a record that has nothing else, and says whether it is such a record. The copy is
+    /// whole only if the handle is still there afterwards.
+    #[inline(always)]
+    pub(super) fn read_only_log(&self, handle: Handle, log: &mut Log) -> bool {
+        layout::read_only_log(self.buffer(handle), log)
+    }
+
+    /// [`Records::write`], for a limit on the main side that has only a `log`, as it stands at `now`.
+    #[inline(always)]
+    pub(super) fn write_only_log(
+        &self,
+        log: &Log,
+        rule: &Rule,
+        now: Nanos,
+        shard: Option<&Shard>,
+    ) -> Handle {
+        let (handle, buffer) =
+            self.take(class_for(layout::width_of_only(log, rule.limit())), shard);
+        layout::write_only_log(buffer, log, log.refuses_until(rule, now));
         handle
     }
 

@@ -10,7 +10,7 @@ use crate::{
         Ordering::{AcqRel, Acquire, Relaxed, Release},
         fence,
     },
-    table::{self, Resident},
+    table::Resident,
     units::Word,
 };
 
@@ -172,11 +172,6 @@ impl<'a> Cell<'a> {
     #[inline(always)]
     pub(super) fn of(resident: Resident<'a>) -> Self {
         Self { atomic: resident.atomic(), resident: Some(resident) }
-    }
-
-    #[inline(always)]
-    pub(super) fn prefetch(self) {
-        table::prefetch(self.atomic);
     }
 
     #[inline(always)]

@@ -46,6 +46,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     ///
     /// # Errors
     /// Names the limit with the longest wait.
+    #[inline]
     pub fn try_acquire(&self) -> Result<(), CombinedDenied> {
         self.claims().try_take(Asker::Leaves).map_err(CombinedDenied::new)
     }
@@ -114,6 +115,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
             .map_err(CombinedDenied::new)
     }
 
+    #[inline(always)]
     fn claims(&self) -> Claims<'_> {
         Claims(self.claims.as_ref())
     }

@@ -1,5 +1,7 @@
 //! Where the edges of windows lie on the wall clock, and the Gregorian calendar behind that.
 
+use std::cell::Cell;
+
 use super::{Scale, StartDate};
 use crate::units::Nanos;
 
@@ -19,8 +21,8 @@ pub(super) type Day = i64;
 
 /// The first month in [`FIRST_DAYS`]. No window opens earlier.
 const FIRST_LISTED: Month = -12;
-/// The first day of each month up to the year 2260, which is later than any wall time. A decision on a
-/// month's quota needs several, and looking one up takes a tenth as long as counting the days.
+/// The first day of each month up to the year 2260, which is later than any wall time. Keys whose
+/// months begin on different dates need several for each decision, and counting the days takes longer.
 static FIRST_DAYS: [i32; 3_500] = {
     let (mut days, mut index) = ([0; 3_500], 0);
     while index < days.len() {
@@ -76,11 +78,53 @@ pub(crate) struct Window {
     pub(crate) closing: Nanos,
 }
 
+impl Window {
+    const NONE: Self = Self { index: 0, opening: Nanos::ZERO, closing: Nanos::ZERO };
+
+    /// The window that holds `wall`, in the calendar of `scale`.
+    ///
+    /// Working that out takes longer than the rest of a decision, and the answer holds for a whole window.
+    /// So each thread keeps the last one of a few calendars.
+    #[inline(always)]
+    pub(crate) fn holding(wall: Nanos, scale: Scale) -> Self {
+        thread_local! {
+            static KEPT: [Cell<([u64; 2], Window)>; 4] =
+                const { [const { Cell::new(([0; 2], Window::NONE)) }; 4] };
+        }
+        #[inline(never)]
+        fn work_out(wall: Nanos, factor: u64, span: u64) -> Window {
+            Calendar::with(factor, span).window(wall)
+        }
+
+        let Scale { factor, span, .. } = scale;
+        // The top two bits of this product tell a month, a week, a day and an hour apart.
+        let place = ((factor ^ span).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62) as usize;
+        KEPT.with(
+            #[inline(always)]
+            |kept| {
+                let (calendar, window) = kept[place].get();
+                if calendar == [factor, span] && (window.opening..window.closing).contains(&wall) {
+                    return window;
+                }
+                let window = work_out(wall, factor, span);
+                kept[place].set(([factor, span], window));
+                window
+            },
+        )
+    }
+}
+
 impl Calendar {
     #[inline(always)]
     pub(crate) fn of(scale: Scale) -> Self {
-        let period = scale.span as i64;
-        let (days, shift) = match (StartDate::from_bits(scale.factor), period) {
+        Self::with(scale.factor, scale.span)
+    }
+
+    /// The factor and the span are all that a calendar's scale has.
+    #[inline(never)]
+    fn with(factor: u64, span: u64) -> Self {
+        let period = span as i64;
+        let (days, shift) = match (StartDate::from_bits(factor), period) {
             (None, 0) => (0, 0),
             (None, _) => (0, if period % (7 * DAY) == 0 { FIRST_MONDAY } else { 0 }),
             (Some(date), 0) => (date.day_of_month() - 1, date.local() % DAY - date.offset()),
@@ -104,7 +148,7 @@ impl Calendar {
 
     /// The window that holds `wall`.
     #[inline(always)]
-    pub(crate) fn window(&self, wall: Nanos) -> Window {
+    fn window(&self, wall: Nanos) -> Window {
         let time = wall.0.min(Nanos::LAST_WALL.0) as i64;
         let (number, opening, closing) = if self.period == 0 {
             let month = month_of((time - self.shift).div_euclid(DAY));

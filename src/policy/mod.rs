@@ -13,7 +13,7 @@ mod text;
 
 use std::time::Duration;
 
-pub(crate) use calendar::Calendar;
+pub(crate) use calendar::{Calendar, Window};
 pub use date::StartDate;
 pub use error::PolicyError;
 pub use rate::Rate;

@@ -12,6 +12,10 @@ use super::{
 };
 use crate::sync::MutexGuard;
 
+/// A block is crowded once over so many eighths of its slots are needed. A fuller table has more keys
+/// outside their home rows, and an emptier one leaves the cache sooner.
+const CROWDED_EIGHTHS: usize = 5;
+
 /// Allocates whatever must go with so many slots in all, and says whether there was memory.
 pub(crate) type Provide<'a> = &'a dyn Fn(usize) -> bool;
 
@@ -29,7 +33,7 @@ impl Table {
         (after <= self.memory.shape().most_blocks).then_some(Split(after))
     }
 
-    /// Adds one block if over half the slots in the block of `key` are needed. Call it, with no lock
+    /// Adds one block if the block of `key` is crowded with keys that are needed. Call it, with no lock
     /// held, when `key` has found its home row full.
     ///
     /// Blocks are split in order, so this one may have to ask again. The fuller the blocks are, the
@@ -44,7 +48,7 @@ impl Table {
         let Some(Split(after)) = self.next_split(key) else { return };
         let block = self.memory.block(self.blocks().number_of(key));
         let mut needed = block.residents().filter(|resident| is_needed(*resident));
-        if needed.nth(self.memory.shape().slots_a_block / 2).is_none() {
+        if needed.nth(self.memory.shape().slots_a_block * CROWDED_EIGHTHS / 8).is_none() {
             return;
         }
         let growing = match self.growing.try_lock() {
@@ -80,9 +84,11 @@ impl Table {
     fn add_block(&self, _growing: &MutexGuard<'_, ()>, provide: Provide<'_>) -> bool {
         let before = self.blocks();
         let (old, new) = (before.next_to_split(), before.count());
-        let has_memory = self.memory.has_block(new)
-            || (provide(self.memory.slots_with(new)) && self.memory.add_segment(new).is_some());
-        if !has_memory {
+        let begins_a_doubling = old == 0;
+        if begins_a_doubling && !provide(self.memory.slots_with(new)) {
+            return false;
+        }
+        if !self.memory.has_block(new) && self.memory.add_segment(new).is_none() {
             return false;
         }
         // A page fault can take milliseconds. It comes now, while no key has to wait for it.

@@ -22,7 +22,7 @@ pub(crate) fn prefetch<T: ?Sized>(place: &T) {
 /// Asks for huge pages under memory that has not been touched yet. A large table otherwise misses
 /// the TLB on nearly every decision.
 #[cfg(all(target_os = "linux", not(miri)))]
-pub(super) fn use_huge_pages<T>(memory: &mut [T]) {
+pub(crate) fn use_huge_pages<T>(memory: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
     let (start, len) = (memory.as_mut_ptr().cast::<u8>(), size_of_val(memory));
     let skipped = start.align_offset(HUGE_PAGE).min(len);
@@ -35,4 +35,4 @@ pub(super) fn use_huge_pages<T>(memory: &mut [T]) {
 }
 
 #[cfg(not(all(target_os = "linux", not(miri))))]
-pub(super) fn use_huge_pages<T>(_: &mut [T]) {}
+pub(crate) fn use_huge_pages<T>(_: &mut [T]) {}

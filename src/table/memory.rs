@@ -18,12 +18,15 @@ use crate::sync::{
 /// A slot is two words.
 const WORDS_A_ROW: usize = 2 * ROW;
 const CACHE_LINE_BYTES: usize = 64;
-/// As many as [`segment_of`] can give.
-const SEGMENTS: usize = u32::BITS as usize;
+/// As many as [`doubling_of`] can give.
+const DOUBLINGS: usize = u32::BITS as usize;
+/// One allocation serves so many doublings. The system supplies its pages only as blocks are put in use,
+/// and it can give huge pages only to the inside of a large allocation.
+const DOUBLINGS_A_SEGMENT: usize = 3;
 
 pub(super) type Row = [[AtomicU64; 2]; ROW];
 
-/// One allocation. The first has blocks 0 and 1, and each later one as many blocks as all before it.
+/// One allocation, which has the blocks of a few doublings.
 struct Segment {
     first_block: usize,
     words: Box<[AtomicU64]>,
@@ -33,8 +36,9 @@ struct Segment {
     spills: Box<[AtomicU64]>,
 }
 
+/// Which doubling of the table brings this block. The first brings blocks 0 and 1, and the next 2 and 3.
 #[inline(always)]
-fn segment_of(block: usize) -> usize {
+fn doubling_of(block: usize) -> usize {
     (block as u32 | 1).ilog2() as usize
 }
 
@@ -43,22 +47,26 @@ pub(super) struct Memory {
     blocks: AtomicU64,
     shape: Shape,
     rows_a_block: usize,
-    /// For each segment, where the table's first row would be if all rows before the segment's own lay
-    /// right in front of them. Relaxed, and not loom's: `blocks` publishes them, with the segments.
-    origins: [AtomicPtr<Row>; SEGMENTS],
+    /// For each doubling, where the table's first row would be if all rows before its segment lay right
+    /// in front of that. Relaxed, and not loom's: `blocks` publishes them, with the segments.
+    origins: [AtomicPtr<Row>; DOUBLINGS],
+    /// The largest comes first.
     segments: Box<[OnceLock<Segment>]>,
+    last_doubling: usize,
 }
 
 impl Memory {
     /// `None` means that there is no memory for the first blocks.
     pub(super) fn new(shape: Shape) -> Option<Self> {
         assert!(shape.slots_a_block > 0 && shape.first_blocks > 0);
+        let last_doubling = doubling_of(shape.most_blocks - 1);
         let memory = Self {
             blocks: AtomicU64::new(Blocks::new(shape.first_blocks).to_bits()),
             shape,
             rows_a_block: shape.slots_a_block.div_ceil(ROW),
             origins: Default::default(),
-            segments: (0..=segment_of(shape.most_blocks - 1)).map(|_| OnceLock::new()).collect(),
+            segments: (0..=last_doubling / DOUBLINGS_A_SEGMENT).map(|_| OnceLock::new()).collect(),
+            last_doubling,
         };
         for number in 0..shape.first_blocks {
             if !memory.has_block(number) {
@@ -85,25 +93,31 @@ impl Memory {
         self.blocks.store(Blocks::new(number + 1).to_bits(), Release);
     }
 
-    /// How many blocks there is memory for, once block `number` has its own.
-    fn blocks_with(&self, number: usize) -> usize {
-        (2 << segment_of(number)).min(self.shape.most_blocks)
+    #[inline(always)]
+    fn segment_of(&self, block: usize) -> usize {
+        (self.last_doubling - doubling_of(block)) / DOUBLINGS_A_SEGMENT
     }
 
-    /// The same in slots.
+    /// One above the last block of a segment.
+    fn end_of(&self, segment: usize) -> usize {
+        self.shape.most_blocks >> (segment * DOUBLINGS_A_SEGMENT)
+    }
+
+    /// How many slots there will be at the end of the doubling that brings block `number`.
     pub(super) fn slots_with(&self, number: usize) -> usize {
-        self.blocks_with(number) * self.shape.slots_a_block
+        (2 << doubling_of(number)).min(self.shape.most_blocks) * self.shape.slots_a_block
     }
 
     pub(super) fn has_block(&self, number: usize) -> bool {
-        number < self.shape.most_blocks && self.segments[segment_of(number)].get().is_some()
+        number < self.shape.most_blocks && self.segments[self.segment_of(number)].get().is_some()
     }
 
     /// Allocates the segment that has block `number`. `None` means that there is no memory.
     pub(super) fn add_segment(&self, number: usize) -> Option<()> {
-        let index = segment_of(number);
-        let first_block = if index == 0 { 0 } else { 1 << index };
-        let blocks = self.blocks_with(number) - first_block;
+        let index = self.segment_of(number);
+        let end = self.end_of(index);
+        let first_block = if index + 1 < self.segments.len() { self.end_of(index + 1) } else { 0 };
+        let blocks = end - first_block;
         // A model must use the same slots in each run.
         let spare = if cfg!(loom) { 0 } else { WORDS_A_ROW - 1 };
         let len = blocks.checked_mul(self.rows_a_block * WORDS_A_ROW)?;
@@ -116,7 +130,9 @@ impl Memory {
             self.segments[index].get_or_init(|| Segment { first_block, words, first_word, spills });
         let first_row = segment.words[segment.first_word..].as_ptr().cast::<Row>();
         let origin = first_row.wrapping_sub(first_block * self.rows_a_block);
-        self.origins[index].store(origin.cast_mut(), Relaxed);
+        for place in &self.origins[doubling_of(first_block)..=doubling_of(end - 1)] {
+            place.store(origin.cast_mut(), Relaxed);
+        }
         Some(())
     }
 
@@ -127,7 +143,7 @@ impl Memory {
 
     #[inline(always)]
     pub(super) fn block(&self, number: usize) -> Block<'_> {
-        let segment = self.segments[segment_of(number)].get();
+        let segment = self.segments[self.segment_of(number)].get();
         let Segment { first_block, words, first_word, spills } =
             segment.expect("a block has its memory before it is counted");
         let index = number - first_block;
@@ -144,7 +160,7 @@ impl Memory {
     pub(super) fn home_row(&self, key: KeyHash) -> &Row {
         let block = self.blocks().number_of(key);
         let row = block * self.rows_a_block + key.home_among(self.rows_a_block);
-        let origin = self.origins[segment_of(block)].load(Relaxed);
+        let origin = self.origins[doubling_of(block)].load(Relaxed);
         // SAFETY: `number_of` is below the count of blocks. A block is counted only after its segment and
         // that segment's origin are stored, and the load of the count has acquired both. The home is below
         // `rows_a_block`, so the row is one of that segment's. Its words live as long as `self`, and

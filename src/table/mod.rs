@@ -24,7 +24,7 @@ pub(crate) use self::{
     block::{Neighbourhood, Occupant, Place, Reach},
     growth::Split,
     hash::{KeyHash, random_seed},
-    hint::prefetch,
+    hint::{prefetch, use_huge_pages},
     shape::Shape,
     slot::{Bits, Resident},
     values::Values,
@@ -57,7 +57,7 @@ impl Table {
         self.memory.blocks()
     }
 
-    /// How many slots it has memory for now.
+    /// How many slots it has, once any doubling that is under way has ended.
     pub(crate) fn slots(&self) -> usize {
         self.memory.slots_with(self.blocks().count() - 1)
     }

@@ -7,7 +7,7 @@ use crate::{
     algorithm::{Op, Packed, Receipt, Reply, State, Status},
     decision::Decision,
     denied::Denied,
-    engine::Limit,
+    engine::{Algorithms, Limit},
     stats::Counted,
     units::{Nanos, Units},
 };
@@ -170,9 +170,18 @@ impl<'a> Claims<'a> {
     }
 
     /// Takes every cost if all are available now, and otherwise names the longest wait.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_take(self, asker: Asker) -> Result<(), Refusal> {
-        match self.try_take_few(asker, &mut ()) {
+        match self.try_take_few(Algorithms::TokenBucket, asker, &mut ()) {
+            Few::Taken => Ok(()),
+            Few::Refused(refusal) => Err(refusal),
+            Few::Undecided => self.try_take_further(asker),
+        }
+    }
+
+    #[inline(never)]
+    fn try_take_further(self, asker: Asker) -> Result<(), Refusal> {
+        match self.try_take_few(Algorithms::Any, asker, &mut ()) {
             Few::Taken => Ok(()),
             Few::Refused(refusal) => Err(refusal),
             Few::Undecided => self.take_generally(asker, &mut ()),
@@ -183,7 +192,7 @@ impl<'a> Claims<'a> {
     /// longest wait says so.
     pub(crate) fn check(self, asker: Asker) -> Vec<Decision> {
         let mut statuses = Vec::new();
-        let refusal = match self.try_take_few(asker, &mut statuses) {
+        let refusal = match self.try_take_few(Algorithms::Any, asker, &mut statuses) {
             Few::Taken => None,
             Few::Refused(refusal) => Some(refusal),
             Few::Undecided => return self.check_generally(asker),

@@ -216,7 +216,13 @@ impl AnyStore<'_> {
             Some(sight) => self.take_seen(sight, cost).map(|answer| self.counted(answer)),
             None => A::bare(
                 #[inline(always)]
-                || self.ready_refusal(cell, own, cost).map(Err),
+                || match self.ready_refusal(cell, own, cost) {
+                    Some(denied) => Some(Err(denied)),
+                    None if own.is_none() && self.rule.likely_kind() == Kind::Rolling => {
+                        self.take_from_log(cell, cost)
+                    }
+                    None => None,
+                },
             ),
         }
     }

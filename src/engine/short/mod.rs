@@ -10,6 +10,7 @@
 //! | `flood.rs` | The same, while it refuses one thread at full speed |
 //! | `key.rs` | A key that has a slot |
 //! | `new_key.rs` | A key that has none |
+//! | `log.rs` | A rolling window, with or without keys |
 //! | `batch.rs` | Several keys of one table |
 //! | `plan.rs` | One of several limits on a request |
 //! | `permits.rs` | Calls in flight |
@@ -21,6 +22,7 @@ mod batch;
 mod flood;
 mod key;
 mod keyless;
+mod log;
 mod new_key;
 mod permits;
 mod plan;
@@ -28,4 +30,8 @@ mod sight;
 
 #[cfg(loom)]
 pub(crate) use self::flood::Flood;
-pub(crate) use self::{attempt::Answer, batch::BATCH, plan::Plan};
+pub(crate) use self::{
+    attempt::Answer,
+    batch::BATCH,
+    plan::{Algorithms, Plan},
+};

@@ -3,15 +3,25 @@
 
 use super::{attempt::Attempt, sight::Sight};
 use crate::{
-    algorithm::{Meter, Receipt, Rule, Status},
+    algorithm::{Kind, Meter, Receipt, Rule, Status},
     clock::SharedReading,
     denied::Verdict,
     engine::{AnyStore, Limit, word::Cell},
     units::{Nanos, Units},
 };
 
+/// Which limits a caller makes plans for. It is a constant to each, so that one has little code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Algorithms {
+    /// Those that go by their store's token bucket.
+    TokenBucket,
+    Any,
+}
+
 /// A cost, and the word that it is to be taken from.
+#[derive(Clone, Copy)]
 pub(crate) struct Plan<'a> {
+    algorithms: Algorithms,
     store: &'a AnyStore<'a>,
     sight: Sight<'a>,
     cost: Units,
@@ -21,22 +31,25 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// Reads `limit` into `place`, and says whether it has. It has not if the limit is a key with no slot,
-    /// or its word is not all that decides. A plan that was returned would be copied, which takes as long.
+    /// Reads `limit`, unless it is a key with no slot or its word is not all that decides.
     #[inline(always)]
-    pub(crate) fn begin(place: &mut Option<Self>, limit: &Limit<'a>, cost: Units) -> bool {
-        let store = limit.store;
+    pub(crate) fn begin(limit: Limit<'a>, cost: Units, algorithms: Algorithms) -> Option<Self> {
+        let Limit { store, target } = limit;
+        let is_for_buckets = algorithms == Algorithms::TokenBucket;
+        if cost == 0 || (is_for_buckets && !target.own.is_none()) {
+            return None;
+        }
         let sight = match store.keys() {
-            None => store.see(store.cell(None)),
+            None => store.see(store.cell(None))?,
             Some(keys) => {
-                let guess = keys.table.guess(limit.target.key);
-                let Some(resident) = store.locate(guess) else { return false };
-                store.see_under(Cell::of(resident), limit.target.own)
+                let cell = Cell::of(store.locate(keys.table.guess(target.key))?);
+                if is_for_buckets { store.see(cell)? } else { store.see_under(cell, target.own)? }
             }
         };
-        let (Some(sight), 1..) = (sight, cost) else { return false };
-        *place = Some(Self { store, sight, cost, now: Nanos::ZERO, fits: false });
-        true
+        if is_for_buckets && !sight.packed.is_in_force(Kind::Token) {
+            return None;
+        }
+        Some(Self { algorithms, store, sight, cost, now: Nanos::ZERO, fits: false })
     }
 
     /// Works out whether the cost fits. The `reading` must not have been taken before the plan began.
@@ -45,7 +58,7 @@ impl<'a> Plan<'a> {
         self.now = self.store.uptime.now_by(reading);
         let verdict = self.with_rule(
             #[inline(always)]
-            |rule| Meter::new(rule, self.sight.word, self.now).take(self.cost, 0).map(drop),
+            |plan, rule| Meter::new(rule, plan.sight.word, plan.now).take(plan.cost, 0).map(drop),
         )?;
         self.fits = verdict.is_ok();
         Some(verdict)
@@ -58,27 +71,41 @@ impl<'a> Plan<'a> {
 
     /// The limit's status with nothing charged.
     pub(crate) fn status_before(&self) -> Option<Status> {
-        self.with_rule(|rule| Status::of(*rule, self.sight.word, self.now))
+        self.with_rule(|plan, rule| Status::of(*rule, plan.sight.word, plan.now))
     }
 
     /// Charges the cost, unless another thread has changed the word since it was read.
     #[inline(always)]
     pub(crate) fn carry_out(&self) -> Option<(Receipt, Status)> {
-        let Self { store, sight, cost, now, .. } = *self;
         self.with_rule(
             #[inline(always)]
-            |rule| match store.attempt(sight, rule, now, cost, true) {
-                Attempt::Admitted(word) => Some((
-                    Receipt::new(cost, now, sight.word, word, sight.packed),
-                    Status::after_a_charge(*rule, word, now),
-                )),
-                Attempt::Refused(_) | Attempt::LostRace(_) => None,
+            |&Self { store, sight, cost, now, .. }, rule| {
+                let Attempt::Admitted(word) = store.attempt(sight, rule, now, cost, true) else {
+                    return None;
+                };
+                let receipt = Receipt::new(cost, now, sight.word, word, sight.packed);
+                Some((receipt, Status::after_a_charge(*rule, word, now)))
             },
         )?
     }
 
     #[inline(always)]
-    fn with_rule<T>(&self, work: impl FnOnce(&Rule) -> T) -> Option<T> {
-        self.store.with_rule(self.sight.packed, self.sight.word, self.now, work)
+    fn with_rule<T>(&self, work: impl FnOnce(&Self, &Rule) -> T) -> Option<T> {
+        match self.algorithms {
+            Algorithms::TokenBucket => Some(work(self, &self.sight.packed.rule_of(Kind::Token))),
+            Algorithms::Any => self.with_any_rule(work),
+        }
+    }
+
+    /// All of a request's plans share this code, which has a copy of `work` for each algorithm.
+    #[inline(never)]
+    fn with_any_rule<T>(&self, work: impl FnOnce(&Self, &Rule) -> T) -> Option<T> {
+        self.store.with_rule(
+            self.sight.packed,
+            self.sight.word,
+            self.now,
+            #[inline(always)]
+            |rule| work(self, rule),
+        )
     }
 }

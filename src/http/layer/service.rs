@@ -58,18 +58,18 @@ where
         let [limit] = &*self.limits.all else { return self.ask(request, None) };
         let terms =
             if limit.has_met(&mut request) { None } else { limit.terms(&(&request).into()) };
-        let Some(terms) = terms else {
-            return ResponseFuture::forwarding(self.inner.call(request), None);
-        };
-        if !limit.has_short_path(terms) {
-            return self.ask(request, Some((terms, None)));
-        }
         let mut stamp = None;
-        match limit.gate.decide_shortly(&(&request).into(), terms.1, limit, &mut stamp) {
-            Short::Passed => ResponseFuture::forwarding(self.inner.call(request), stamp),
-            Short::Refused(reply) => ResponseFuture::answering(&mut self.inner, reply),
-            Short::Undecided(found) => self.ask(request, Some((terms, Some(found)))),
+        if let Some(terms @ (_, cost)) = terms {
+            if !limit.has_short_path(terms) {
+                return self.ask(request, Some((terms, None)));
+            }
+            match limit.gate.decide_shortly(&(&request).into(), cost, limit, &mut stamp) {
+                Short::Passed => {}
+                Short::Refused(reply) => return ResponseFuture::answering(&mut self.inner, reply),
+                Short::Undecided(found) => return self.ask(request, Some((terms, Some(found)))),
+            }
         }
+        ResponseFuture::forwarding(self.inner.call(request), stamp)
     }
 }
 

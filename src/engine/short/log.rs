@@ -1,0 +1,33 @@
+//! The plain call on a rolling window that goes by its store's rule.
+
+use crate::{
+    algorithm::{Kind, Log},
+    denied::Verdict,
+    engine::{AnyStore, word::Cell},
+    units::Units,
+};
+
+impl AnyStore<'_> {
+    /// One try on the log in `cell`, if its record has nothing else. An admission is counted.
+    #[inline(never)]
+    pub(super) fn take_from_log(&self, cell: Cell<'_>, cost: Units) -> Option<Verdict> {
+        let (records, stored) = (&self.rare.get()?.records, cell.load()?);
+        let mut log = Log::EMPTY;
+        if cost == 0 || !records.read_only_log(stored.handle()?, &mut log) {
+            return None;
+        }
+        let (packed, _) = self.rule.read();
+        if !packed.is_in_force(Kind::Rolling) || !cell.is_still(stored) {
+            return None;
+        }
+        let (rule, now) = (packed.rule_of(Kind::Rolling), self.now());
+        if let Err(denied) = log.take(&rule, now, cost) {
+            return Some(Err(denied));
+        }
+        self.note(&rule, now);
+        let shard = self.own_shard();
+        let new = records.write_only_log(&log, &rule, now, shard).into();
+        let swapped = records.swap(stored, new, shard, |new| cell.swap(stored, new));
+        swapped.has_won().then(|| self.counted(Ok(())))
+    }
+}
