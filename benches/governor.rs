@@ -1,7 +1,7 @@
-//! The plain call beside `governor`: admitting, refusing, overloaded, and on many cold limiters.
-//!
-//! It is a program of its own because the compiler inlines the peer only where it has few callers.
+//! tickgate beside `governor`. The everyday calls come first, and then one limit in more detail: with
+//! leases, overloaded, and among many cold limiters.
 
+mod everyday;
 mod support;
 
 use std::{num::NonZeroU32, time::Duration};
@@ -70,12 +70,13 @@ fn many_limits(suite: &mut Suite, name: &str, count: usize, (quota, policy): (Qu
 
 fn main() {
     let mut suite = Suite::new();
+    everyday::run();
     for burst in [FAST, 100_000, 10_000, 100] {
         one_limit(&mut suite, &format!("admit, burst {burst}"), limits(FAST, SECOND, burst), false);
     }
     one_limit(&mut suite, "refuse", limits(1, 600 * SECOND, 100_000), true);
     for rate in [1_000_000, 10_000_000] {
-        for burst in [1, 100, rate] {
+        for burst in [1, rate] {
             let name = format!("overload {rate} a second, burst {burst}");
             one_limit(&mut suite, &name, limits(rate, SECOND, burst), true);
         }
@@ -90,7 +91,7 @@ fn main() {
         );
     }
     suite.finish_with_summary(
-        "Throughput over that of governor, on 1 and 2 threads. Above 1x, tickgate is faster.",
+        "One limit: throughput over that of governor, on 1 and 2 threads. Above 1x, tickgate is faster.",
         &["Limiter", "ShardedLimiter", "PrivateShard"],
     );
 }

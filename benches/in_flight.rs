@@ -1,4 +1,4 @@
-//! Taking a permit and giving it back, beside a `DashMap` of Tokio semaphores with the same keys and hasher.
+//! Taking a permit and giving it back, beside a `DashMap` of Tokio semaphores with the same keys. Both hash with SipHash.
 
 mod support;
 
@@ -13,7 +13,7 @@ const LIMIT: usize = 8;
 
 fn main() {
     let mut suite = Suite::new();
-    for keys in [1, 1_000] {
+    for keys in [1, 1_000, 100_000] {
         let ours = keep(InFlight::<usize>::new(LIMIT as u64, keys).unwrap());
         let semaphores = (0..keys).map(|key| (key, Arc::new(Semaphore::new(LIMIT))));
         let peer = keep(DashMap::<_, _>::from_iter(semaphores));

@@ -1,11 +1,12 @@
-//! `KeyedLimiter` beside `governor` and `rate-net`, with the same keys and hashers.
+//! `KeyedLimiter` beside `governor` and `rate-net`, with the same keys and a fast hasher, and its memory.
+//! The calls with default settings are in `everyday/`.
 
 mod support;
 
 use std::{
     alloc::System,
     borrow::Borrow,
-    hash::{BuildHasher, Hash, RandomState},
+    hash::{BuildHasher, Hash},
     num::NonZeroU32,
     time::{Duration, Instant},
 };
@@ -126,17 +127,20 @@ fn flood(suite: &mut Suite, policy: &str, max_keys: usize) {
 fn fill<T>(name: &str, len: u64, build: impl Fn() -> T, insert: impl Fn(&T, u64)) {
     let region = Region::new(ALLOCATOR);
     let table = build();
-    let (mut total, mut slowest) = (Duration::ZERO, Duration::ZERO);
+    let (mut total, mut slowest, mut slow) = (Duration::ZERO, Duration::ZERO, 0);
     for key in (0..len).map(scramble) {
         let start = Instant::now();
         insert(&table, key);
         let elapsed = start.elapsed();
         (total, slowest) = (total + elapsed, slowest.max(elapsed));
+        slow += u32::from(elapsed > Duration::from_millis(1));
     }
     let used = region.change();
     let bytes = (used.bytes_allocated - used.bytes_deallocated) as f64 / len as f64;
     let mean = total / len as u32;
-    println!("  {name:<10} {bytes:.1} bytes a key; insert: mean {mean:?}, slowest {slowest:?}");
+    println!(
+        "  {name:<10} {bytes:.1} bytes a key; insert: mean {mean:?}, slowest {slowest:?}, {slow} over 1 ms"
+    );
 }
 
 /// Fresh keys take `cost` each. Reports the memory then, and how many of the next 100,000 get in.
@@ -183,13 +187,10 @@ fn main() {
     let number = |n: usize| scramble(n as u64);
 
     resident::<u64, _, Fold>(&mut suite, "1000 keys, foldhash", 1_000, number);
-    resident::<u64, _, RandomState>(&mut suite, "1M keys, SipHash", 1_000_000, number);
     resident::<u64, _, Fold>(&mut suite, "1M keys, foldhash", 1_000_000, number);
     let names: &[String] =
         keep((0..1_000_000).map(|n| format!("user-{:016x}", number(n))).collect::<Vec<_>>());
-    resident::<String, _, RandomState>(&mut suite, "1M strings, SipHash", names.len(), |n| {
-        &names[n]
-    });
+    resident::<String, _, Fold>(&mut suite, "1M strings, foldhash", names.len(), |n| &names[n]);
     resident::<u64, _, Fold>(&mut suite, "10M keys, foldhash", 10_000_000, number);
     own_policies(&mut suite, "own policies, 1000 keys", 1_000);
     own_policies(&mut suite, "own policies, 1M keys", 1_000_000);

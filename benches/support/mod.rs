@@ -2,7 +2,10 @@
 
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
+pub(crate) mod pairs;
+
 use std::{
+    fmt,
     hint::{black_box, spin_loop},
     sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     thread,
@@ -136,22 +139,15 @@ impl Group {
         self.rows.push(Row {
             name: name.into(),
             run: Box::new(move |calls| throughput(threads, calls, caller)),
-            remark: Box::new(move || latency(threads, caller)),
+            remark: Box::new(move || sample(threads, caller).to_string()),
         });
     }
 
     /// Criterion times one row after another, so a neighbour's load can fall on one and miss its
     /// peer. Here the rows take turns, and a ratio is the median of those within each round.
     fn ratios(&mut self, kept: &mut Vec<Ratio>) -> String {
-        let mut nanos = vec![Vec::new(); self.rows.len()];
-        let mut calls = vec![100; self.rows.len()];
-        for _ in 0..self.rounds {
-            for ((row, nanos), calls) in self.rows.iter_mut().zip(&mut nanos).zip(&mut calls) {
-                let each = (row.run)(*calls).as_secs_f64() / *calls as f64;
-                *calls = (self.turn.as_secs_f64() / each).ceil() as u64;
-                nanos.push(each * 1e9);
-            }
-        }
+        let runs = self.rows.iter_mut().map(|row| &mut *row.run as Run<'_>);
+        let mut nanos = take_turns(runs.collect(), self.rounds, self.turn);
         let mut unit = "ns a call".to_owned();
         if self.has_floor {
             let (row, floor) = (self.rows.remove(0), nanos.remove(0));
@@ -163,13 +159,35 @@ impl Group {
         let peer = &self.rows[0].name;
         let mut table = format!("\n{}: {unit}, and throughput over that of {peer}\n", self.title());
         for (row, own) in self.rows.iter().zip(&nanos) {
-            let ratio = median(nanos[0].iter().zip(own).map(|(peer, own)| peer / own).collect());
+            let ratio = median_ratio(&nanos[0], own);
             kept.push(Ratio { group: self.name.clone(), row: row.name.clone(), ratio });
             let (name, own, remark) = (&row.name, median(own.clone()), (row.remark)());
             table += &format!("  {name:<32} {own:>9.2} {ratio:>8.2}x  {remark}\n");
         }
         table
     }
+}
+
+/// Makes so many calls, and returns the time that they took.
+type Run<'a> = &'a mut dyn FnMut(u64) -> Duration;
+
+/// Gives each of `runs` a `turn` in each round, and returns the nanoseconds a call of all its turns.
+fn take_turns(mut runs: Vec<Run<'_>>, rounds: usize, turn: Duration) -> Vec<Vec<f64>> {
+    let mut nanos = vec![Vec::new(); runs.len()];
+    let mut calls = vec![100; runs.len()];
+    for _ in 0..rounds {
+        for ((run, nanos), calls) in runs.iter_mut().zip(&mut nanos).zip(&mut calls) {
+            let each = run(*calls).as_secs_f64() / *calls as f64;
+            *calls = (turn.as_secs_f64() / each).ceil() as u64;
+            nanos.push(each * 1e9);
+        }
+    }
+    nanos
+}
+
+/// The median over all rounds of the peer's time divided by our own.
+fn median_ratio(peer: &[f64], own: &[f64]) -> f64 {
+    median(peer.iter().zip(own).map(|(peer, own)| peer / own).collect())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -264,11 +282,23 @@ fn throughput<T, F: FnMut() -> T>(
     elapsed.mul_f64(calls as f64 / done as f64).max(Duration::from_nanos(1))
 }
 
-/// Each sample includes one read of the counter.
-fn latency<T, E, F: FnMut() -> Result<T, E>>(
+/// What many calls have come to, when each was timed by itself.
+struct Sample {
+    /// The 99.9th percentile. It includes one read of the counter.
+    tail: Duration,
+    percent_passed: f64,
+}
+
+impl fmt::Display for Sample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "p99.9 {:>5} ns, {:.1}% passed", self.tail.as_nanos(), self.percent_passed)
+    }
+}
+
+fn sample<T, E, F: FnMut() -> Result<T, E>>(
     threads: usize,
     caller: &(impl Fn() -> F + Sync),
-) -> String {
+) -> Sample {
     let clock = quanta::Clock::new();
     let stop = AtomicBool::new(false);
     let runs = on_threads(threads, || {
@@ -286,5 +316,5 @@ fn latency<T, E, F: FnMut() -> Result<T, E>>(
     samples.sort_unstable();
     let ticks = samples[samples.len() * 999 / 1000].0;
     let passed = samples.iter().filter(|sample| sample.1).count() as f64 / samples.len() as f64;
-    format!("p99.9 {:>5} ns, {:.1}% passed", clock.delta_as_nanos(0, ticks.into()), passed * 100.0)
+    Sample { tail: clock.delta(0, ticks.into()), percent_passed: passed * 100.0 }
 }

@@ -19,7 +19,7 @@ fn every_limiter_is_measured_and_admits_no_more_than_allowed() {
         let algorithm = result["policy"].as_str().unwrap().split(' ').next();
         measured.insert((algorithm, result["limiter"].as_str(), number("threads")));
     }
-    assert_eq!(measured.len(), 5 * 4 * 3);
+    assert_eq!(measured.len(), 5 * 5 * 3);
 }
 
 #[test]
@@ -36,15 +36,18 @@ fn the_answer_fits_one_screen_and_a_flag_gives_the_rest() {
         ("rolling", "100"),
     ] {
         let row = lines.iter().find(|line| line.trim_start().starts_with(algorithm)).unwrap();
-        // Two costs follow it, each with its unit.
-        assert_eq!(row.split_whitespace().nth_back(4), Some(edge), "{row}");
+        // Three costs follow it, each with its unit.
+        assert_eq!(row.split_whitespace().nth_back(6), Some(edge), "{row}");
     }
     let threads = lines.iter().filter_map(|line| line.split_whitespace().next()?.parse().ok());
     assert_eq!(threads.collect::<Vec<u16>>(), [1, 5]);
+    assert!(ran.text().contains("100,000 clients"));
     assert!(ran.text().contains("cargo bench -p benches --bench governor"));
 
     let all = run(&[&args[..], &["--all"]].concat());
     assert_eq!(all.text().matches(" private ").count(), 3 * 5 * 4);
+    let among_clients = all.text().split("Among 100,000 clients").nth(1).unwrap();
+    assert_eq!(among_clients.matches(" clients ").count(), 5 * 4);
     assert!(
         all.text().contains("Which to pick") && all.text().contains("token-bucket 10000000/ms")
     );

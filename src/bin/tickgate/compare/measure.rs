@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use fastrand::Rng;
 use serde::Serialize;
 use tickgate::{Algorithm, Clock, KeyedLimiter, Limiter, Policy, ShardedLimiter, TscClock};
 
@@ -20,6 +21,9 @@ const CALLS_PER_SAMPLE: u64 = 251;
 /// Room for a key for each thread, and so much that two seldom share a cache line.
 const MAX_KEYS: usize = 1 << 16;
 
+/// How many clients call under [`Kind::Clients`].
+pub(super) const CLIENTS: u64 = 100_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Kind {
@@ -28,11 +32,22 @@ pub(super) enum Kind {
     Private,
     /// Each thread has a key of its own.
     Keyed,
+    /// Each call is for one of [`CLIENTS`] keys, at random.
+    Clients,
 }
 
 impl Kind {
     pub(super) fn name(self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+
+    /// How many separate limits the calls of so many `threads` go to.
+    fn limits(self, threads: u16) -> u64 {
+        match self {
+            Self::Plain | Self::Sharded | Self::Private => 1,
+            Self::Keyed => threads.into(),
+            Self::Clients => CLIENTS,
+        }
     }
 }
 
@@ -97,7 +112,8 @@ pub(super) fn timer_overhead() -> Duration {
 
 pub(super) fn measure(policy: Policy, kind: Kind, threads: u16, span: Duration) -> Result<Run> {
     let watch = Stopwatch::start();
-    let work = match kind {
+    let mut untimed = Calls::default();
+    let mut work = match kind {
         Kind::Plain => {
             let limiter = Limiter::new(policy);
             race(watch, threads, span, |_| || limiter.try_acquire().is_ok())
@@ -117,16 +133,29 @@ pub(super) fn measure(policy: Policy, kind: Kind, threads: u16, span: Duration) 
             let limiter = &KeyedLimiter::new(policy, MAX_KEYS)?;
             race(watch, threads, span, |key| move || limiter.try_acquire(black_box(&key)).is_ok())
         }
+        Kind::Clients => {
+            let limiter = &KeyedLimiter::new(policy, CLIENTS as usize)?;
+            // Each client calls once beforehand, so that the table's growth is not timed.
+            let admitted =
+                (0..CLIENTS).filter(|key| limiter.try_acquire(key).is_ok()).count() as u64;
+            untimed = Calls { admitted, denied: CLIENTS - admitted };
+            race(watch, threads, span, |thread| {
+                let mut random = Rng::with_seed(thread.into());
+                move || limiter.try_acquire(&random.u64(..CLIENTS)).is_ok()
+            })
+        }
     }?;
     let busy = work.ended.saturating_sub(work.began).max(Duration::from_nanos(1));
+    let decisions_per_s = (work.calls.total() as f64 / busy.as_secs_f64()) as u64;
+    work.calls.add(untimed);
     Ok(Run {
         policy: policy.to_string(),
         limiter: kind,
         threads,
         calls: work.calls,
-        allowed: allowed(policy, work.ended) * if kind == Kind::Keyed { threads.into() } else { 1 },
+        allowed: allowed(policy, work.ended) * kind.limits(threads),
         span: work.ended,
-        decisions_per_s: (work.calls.total() as f64 / busy.as_secs_f64()) as u64,
+        decisions_per_s,
         p50: work.latency.percentile(50.0),
         p99: work.latency.percentile(99.0),
         p999: work.latency.percentile(99.9),

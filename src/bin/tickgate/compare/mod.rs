@@ -8,8 +8,9 @@ use std::{iter, thread, time::Duration};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
+use tickgate::Policy;
 
-use self::measure::{Kind, Run, measure, timer_overhead};
+use self::measure::{CLIENTS, Kind, Run, measure, timer_overhead};
 use crate::{
     args::CompareArgs,
     given::ALGORITHMS,
@@ -26,6 +27,8 @@ const LOADS: [(&str, u64, &str); 3] = [
     ("Refusing: limits of 100k a second", 1_000, "10ms"),
     ("Overload: limits of 10M a second", 100_000, "10ms"),
 ];
+/// Each client's limit, when there are many. Some of the calls pass, and some are refused.
+const CLIENT_RATE: &str = "100/s";
 /// A sliding window counts no higher.
 const MAX_SLIDING_COUNT: u64 = 1_000_000;
 
@@ -53,27 +56,37 @@ pub(crate) fn main(args: &CompareArgs) -> Result<()> {
         kinds = &[Kind::Plain];
         thread_counts.retain(|threads| [1, most_threads].contains(threads));
     }
-    let runs = LOADS.len() * ALGORITHMS.len() * kinds.len() * thread_counts.len();
+    let runs_a_load = ALGORITHMS.len() * kinds.len() * thread_counts.len();
+    let runs = LOADS.len() * runs_a_load + ALGORITHMS.len() * thread_counts.len();
     let each = Duration::from_millis(args.duration_ms) / runs as u32;
 
     let progress = ProgressBar::new(runs as u64).with_finish(ProgressFinish::AndClear);
     let mut results = Vec::new();
+    let mut measure_all = |policy: Policy, kind: Kind| -> Result<()> {
+        for &threads in &thread_counts {
+            results.push(measure(policy, kind, threads, each)?);
+            progress.inc(1);
+        }
+        Ok(())
+    };
     for (_, count, period) in LOADS {
         for algorithm in ALGORITHMS {
             let most = if algorithm == "sliding-window" { MAX_SLIDING_COUNT } else { count };
             let policy = format!("{algorithm} {}/{period}", count.min(most)).parse()?;
             for &kind in kinds {
-                for &threads in &thread_counts {
-                    results.push(measure(policy, kind, threads, each)?);
-                    progress.inc(1);
-                }
+                measure_all(policy, kind)?;
             }
         }
     }
+    for algorithm in ALGORITHMS {
+        measure_all(format!("{algorithm} {CLIENT_RATE}").parse()?, Kind::Clients)?;
+    }
     drop(progress);
 
-    let (loads, timer_overhead) = (results.chunks(runs / LOADS.len()), timer_overhead());
-    let mut sections = summary::sections(&Vec::from_iter(loads.clone()), most_threads)?;
+    let (loads, among_clients) = results.split_at(LOADS.len() * runs_a_load);
+    let (loads, timer_overhead) = (loads.chunks(runs_a_load), timer_overhead());
+    let mut sections =
+        summary::sections(&Vec::from_iter(loads.clone()), among_clients, most_threads)?;
     let legend = [
         format!("Latencies include {} for reading the clock.", text::duration(timer_overhead)),
         "Allowed is the most that the policy permits. A row that reaches it admits no faster."
@@ -85,6 +98,12 @@ pub(crate) fn main(args: &CompareArgs) -> Result<()> {
         is_for_page_only: !args.all,
         ..section(heading, runs, &thread_counts)
     }));
+    sections.push(Section {
+        heading: format!("Among {} clients, each with {CLIENT_RATE}", text::count(CLIENTS)),
+        tables: vec![table(among_clients)],
+        is_for_page_only: !args.all,
+        ..Section::default()
+    });
     let (each, cores) = (text::duration(each), text::counted(cores as u64, "core"));
     let notes =
         vec![format!("Each speed is from {each} of try_acquire, on this machine's {cores}.")];
@@ -98,16 +117,24 @@ fn doubling_up_to(most: u16) -> Vec<u16> {
     iter::successors(Some(1), next).collect()
 }
 
-fn section(heading: &str, measurements: &[Run], thread_counts: &[u16]) -> Section {
-    let table = Table {
+fn table(measurements: &[Run]) -> Table {
+    Table {
         labels: &["policy", "limiter"],
         figures: &["threads", "decisions/s", "p50", "p99", "p99.9", "admitted", "allowed"],
         rows: measurements.iter().map(row).collect(),
-    };
+    }
+}
+
+fn section(heading: &str, measurements: &[Run], thread_counts: &[u16]) -> Section {
     // Sixteen lines in one chart could not be told apart.
     let charts =
         KINDS.chunks(2).flat_map(|pair| charts(pair, measurements, thread_counts)).collect();
-    Section { heading: heading.into(), tables: vec![table], charts, ..Section::default() }
+    Section {
+        heading: heading.into(),
+        tables: vec![table(measurements)],
+        charts,
+        ..Section::default()
+    }
 }
 
 /// The first of the two `kinds` is drawn solid and the second dashed, in a colour for each algorithm.

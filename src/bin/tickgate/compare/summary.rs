@@ -1,5 +1,7 @@
 //! The one screen that `compare` starts with: what each algorithm gives and costs, and which to pick.
 
+use std::iter;
+
 use anyhow::Result;
 
 use super::measure::{Kind, Run};
@@ -19,12 +21,20 @@ const TRAITS: [(&str, &str); 5] = [
     ("at most 100 in any second", "hard caps, such as logins or a provider that bans"),
 ];
 
-/// `loads` has the measurements under each load, by algorithm.
-pub(super) fn sections(loads: &[&[Run]], most_threads: u16) -> Result<Vec<Section>> {
+/// `loads` has the measurements of one limit under each load. Those and the ones `among_clients` are in
+/// the order of the algorithms.
+pub(super) fn sections(
+    loads: &[&[Run]],
+    among_clients: &[Run],
+    most_threads: u16,
+) -> Result<Vec<Section>> {
+    // Among clients, and then on one limit under each load.
     let speeds = |algorithm: usize, threads: u16| {
-        let is_wanted = move |run: &&Run| run.limiter == Kind::Plain && run.threads == threads;
-        let runs =
-            loads.iter().filter_map(move |runs| runs.iter().filter(is_wanted).nth(algorithm));
+        let is_wanted = move |run: &&Run| {
+            matches!(run.limiter, Kind::Plain | Kind::Clients) && run.threads == threads
+        };
+        let groups = iter::once(among_clients).chain(loads.iter().copied());
+        let runs = groups.filter_map(move |runs| runs.iter().filter(is_wanted).nth(algorithm));
         runs.map(|run| run.decisions_per_s as f64)
     };
     let (mut algorithms, mut picks) = (Vec::new(), Vec::new());
@@ -33,7 +43,7 @@ pub(super) fn sections(loads: &[&[Run]], most_threads: u16) -> Result<Vec<Sectio
         let burst = Traffic::EdgeBurst.generate(Scale::of([given.policy].into_iter())?, 0)?;
         let peak = run::policy(&burst, &given, Look::default()).peak_units_per_period;
         let mut row = vec![name.into(), guarantee.into(), text::count(peak.unwrap_or(0))];
-        row.extend(speeds(index, 1).take(2).map(|speed| format!("{:.1} ns", 1e9 / speed)));
+        row.extend(speeds(index, 1).take(3).map(|speed| format!("{:.1} ns", 1e9 / speed)));
         algorithms.push(row);
         picks.push(vec![name.into(), purpose.into()]);
     }
@@ -51,17 +61,18 @@ pub(super) fn sections(loads: &[&[Run]], most_threads: u16) -> Result<Vec<Sectio
         section(
             "The algorithms",
             &["algorithm", "at 100/s it guarantees"],
-            &["edge", "admit", "refuse"],
+            &["edge", "clients", "admit", "refuse"],
             algorithms,
             &[
                 "Edge: the most let through in 1 s, of 300 calls around a window's edge.",
-                "Admit, refuse: a call on one thread. Under a low limit, admitting costs more.",
+                "Clients: a call on one thread, for one of 100,000 clients that each have 100/s.",
+                "Admit, refuse: the same for one limit. Under a low limit, admitting costs more.",
             ],
         ),
         section(
-            "Calls a second on one Limiter with a token bucket",
+            "Calls a second with a token bucket",
             &[],
-            &["threads", "admitting", "refusing", "overloaded"],
+            &["threads", "100,000 clients", "one limit: admitting", "refusing", "overloaded"],
             calls.collect(),
             &["Beside governor: cargo bench -p benches --bench governor"],
         ),
