@@ -1,13 +1,44 @@
 //! What the limiters allocate. The allocator counts for the whole process, so this runs with no test
 //! harness, whose own thread allocates when a test is slow.
 
-use std::{alloc::System, time::Duration};
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use tickgate::{Combined, KeyedLimiter, Limiter, Policy, ShardedLimiter, WhenFull};
 
-#[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+#[global_allocator]
+static RATIONED: Rationed = Rationed;
+static MOST_BYTES_AT_ONCE: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// The counting allocator, which finds no memory for more than [`MOST_BYTES_AT_ONCE`].
+struct Rationed;
+
+#[allow(unsafe_code, reason = "an allocator cannot be written without it")]
+// SAFETY: every call goes to another allocator as it is, or reports a failure.
+unsafe impl GlobalAlloc for Rationed {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() > MOST_BYTES_AT_ONCE.load(Relaxed) {
+            return std::ptr::null_mut();
+        }
+        // SAFETY: the caller has made the same promises.
+        unsafe { ALLOCATOR.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the memory came from that allocator.
+        unsafe { ALLOCATOR.dealloc(memory, layout) }
+    }
+
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the memory came from that allocator.
+        unsafe { ALLOCATOR.realloc(memory, layout, size) }
+    }
+}
 
 fn bytes_allocated_by(work: impl FnOnce()) -> usize {
     let region = Region::new(ALLOCATOR);
@@ -60,6 +91,38 @@ fn a_table_starts_small_and_grows_to_32_bytes_a_key() {
     }
     let size = filled(1_000, 10_000_000);
     assert!(size < 250_000, "{size} bytes");
+}
+
+/// 1,000 new clients call in each second, and never again.
+fn clients_that_come_and_go_do_not_make_a_table_grow() {
+    let size = bytes_allocated_by(|| {
+        let clock = tickgate::ManualClock::new();
+        let table =
+            KeyedLimiter::<u64>::with_clock("10/s".parse().unwrap(), 10_000_000, clock.clone());
+        let table = table.unwrap();
+        for key in 0..1_000_000 {
+            table.try_acquire(&key).unwrap();
+            clock.advance(Duration::from_millis(1));
+        }
+    });
+    assert!(size < 250_000, "{size} bytes");
+}
+
+fn a_table_that_finds_no_memory_acts_as_full_and_grows_later() {
+    for when_full in [WhenFull::RefuseNew, WhenFull::Share] {
+        let builder = KeyedLimiter::<u64>::builder("1/d".parse().unwrap(), 1_000_000);
+        let table = builder.when_full(when_full).build().unwrap();
+        let passing =
+            |keys: std::ops::Range<u64>| keys.filter(|key| table.try_acquire(key).is_ok()).count();
+        MOST_BYTES_AT_ONCE.store(10_000, Relaxed);
+        let (first, again) = (passing(0..20_000), passing(0..20_000));
+        MOST_BYTES_AT_ONCE.store(usize::MAX, Relaxed);
+        assert!((2_000..20_000).contains(&first), "{first} under {when_full:?}");
+        assert_eq!(again, 0);
+        // Those that have had to share still owe what their shared limits do.
+        let newly_passing = if when_full == WhenFull::Share { 0 } else { 20_000 - first };
+        assert_eq!(passing(0..20_000), newly_passing);
+    }
 }
 
 fn borrowed_parts_allocate_nothing() {
@@ -168,6 +231,8 @@ fn main() {
         decisions_and_changes_allocate_nothing(policy.parse().unwrap());
     }
     a_table_starts_small_and_grows_to_32_bytes_a_key();
+    clients_that_come_and_go_do_not_make_a_table_grow();
+    a_table_that_finds_no_memory_acts_as_full_and_grows_later();
     borrowed_parts_allocate_nothing();
     kept_keys_are_bounded_in_number_and_in_length();
     a_table_with_more_beside_its_slots_is_bounded_too();

@@ -68,7 +68,7 @@ pub(super) fn run(pairs: &Pairs) {
     let months = [
         "fixed-window 50000/month start=2026-01-09",
         "fixed-window 9000/month",
-        "fixed-window 1000/d start=utc",
+        "fixed-window 2000/month start=2026-03-31",
     ];
     with_plans(pairs, &accounts, "API keys, key_with, quotas as plans", months);
     with_a_total(pairs, &accounts);

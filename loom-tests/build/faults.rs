@@ -42,6 +42,8 @@ const PATCHES: &[[&str; 4]] = &[
     OLD"],
     ["follow_any_rule", SIGHT, "&& has_its_rule", "&& (BROKEN || has_its_rule)"],
     ["follow_a_stranger", SIGHT, "sight.cell.has(found)", ALWAYS],
+    ["refuse_on_a_strangers_word", ATTEMPT, "sight.cell.has_a_key()", "!BROKEN && OLD"],
+    ["no_second_look_at_a_log", "engine/short/log.rs", "cell.is_still(stored)", ALWAYS],
     ["refuse_a_batch_on_any_word", "engine/short/batch.rs", "sight.stored != loaded.stored", "(!BROKEN && OLD)"],
     ["cancel_any_reservation", "algorithm/op.rs", "receipt.after == self.word", ALWAYS],
     ["undo_by_refund", "wait/claim.rs", "Op::Undo(receipt)", "if BROKEN { Op::Refund(claim.cost) } else { OLD }"],
@@ -82,7 +84,7 @@ const PATCHES: &[[&str; 4]] = &[
     // Keys.
     ["no_key_in_a_value", "table/values.rs", "key.0 | 1 << 63", "if BROKEN { 1 << 63 } else { OLD }"],
     ["no_salt", WORD, "(salt >> 8)", "if BROKEN { 0 } else { salt >> 8 }"],
-    ["no_look_under_the_lock", TABLE, "matches!(self.neighbourhood.look_up(), Lookup::Absent)", ALWAYS],
+    ["no_look_under_the_lock", TABLE, "matches!(self.neighbourhood.look_up(), Lookup::Absent)", "BROKEN || OLD"],
     ["no_wait_for_inserts", TABLE, "(0..self.locks.len()).for_each(|number| drop(self.lock_block(number)));", SKIP],
     ["no_wait_after_the_shared_words", CHANGE, "for_each(&mut walk);\n                        keys.table.wait_for_insertions();", "for_each(&mut walk); if !BROKEN { keys.table.wait_for_insertions(); }"],
     ["no_time_of_forgetting", "engine/keys.rs", "forgotten_at.fetch_max(now.0, Relaxed);", SKIP],
@@ -113,7 +115,7 @@ const PATCHES: &[[&str; 4]] = &[
     // Clocks.
     ["relaxed_note_of_a_reading", WATCH, "FAILED - 1), Release", "FAILED - 1), if BROKEN { Relaxed } else { Release }"],
     ["store_any_offset", WATCH, "let measure = ", "if BROKEN { return self.wall_offset.store(measure_wall_offset(sources), Release) }\nOLD"],
-    ["repeat_on_any_word", "engine/short/flood.rs", "self.word.get().0 != store.word.load(Relaxed)", "(OLD && !(BROKEN && self.word.get().0 != 0))"],
+    ["repeat_on_any_word", "engine/short/flood.rs", "self.word.get().0 != store.word.load(Relaxed)", "OLD && !(BROKEN && self.word.get().0 != 0)"],
 
     // The queue.
     ["join_without_asking_again", PROGRESS, "it.reason() == Reason::QueueFull", "!BROKEN && OLD"],

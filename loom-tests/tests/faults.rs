@@ -99,6 +99,8 @@ caught! {
 
     follow_a_stranger: keys::a_lost_race_follows_no_strangers_word()
         => "no, ok => alice 4 bob 3 forgotten 1",
+    refuse_on_a_strangers_word: keys::a_lost_race_refuses_on_no_strangers_word() => "no, done => 3",
+    no_second_look_at_a_log: records::a_log_is_refilled_under_a_call() => "no, done => 2",
 
     // Moves: a charge is lost, or a key seems absent, or is left where nobody looks.
     move_by_load_then_store: moves::a_move_against_a_decision(TOKEN)

@@ -45,6 +45,7 @@ mod model {
         }
         records {
             a_buffer_is_refilled_under_a_read,
+            a_log_is_refilled_under_a_call,
             a_buffer_returns_under_a_write,
             no_buffer_is_given_to_two_writers,
             a_change_against_a_write,
@@ -144,6 +145,7 @@ mod model {
             a_batch_refuses_on_no_stale_reading,
             a_ready_refusal_is_refilled_under_a_read,
             a_lost_race_follows_no_strangers_word,
+            a_lost_race_refuses_on_no_strangers_word,
         }
         moves {
             a_move_against_a_decision[TOKEN, FIXED, ROLLING],

@@ -100,6 +100,12 @@ impl FixedWindow {
         }
     }
 
+    /// The least time that has passed since the last use in `word`.
+    #[inline]
+    pub(super) fn unused_for(&self, word: Word, now: Nanos) -> Nanos {
+        self.windows.closed_for(self.last_use(word).0, now)
+    }
+
     /// The last window that has any use, and its count.
     pub(super) fn last_use(&self, word: Word) -> (Index, Units) {
         match self.read(word) {

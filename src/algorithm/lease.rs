@@ -11,6 +11,8 @@ pub(crate) const MAX_LEASE: Units = 1 << 30;
 /// By default a `Limiter` may refuse early by what it earns in this time, if that is [`FAST`] or more.
 const SLACK_TIME: Nanos = Nanos(1_000_000);
 const FAST: Units = 100;
+/// Longer than a cache line takes to go to another core and back.
+const ONE_RACE: Nanos = Nanos(2_000);
 /// A renewal takes as long as several calls on the word, so a shorter lease gains nothing.
 const SHORTEST: Units = 16;
 /// Longer than a thread that is only descheduled is usually away.
@@ -43,10 +45,16 @@ impl Slack {
         Some((slack / 2).min(MAX_LEASE)).filter(|budget| *budget >= self.shortest()).unwrap_or(0)
     }
 
-    /// Whether a call may be refused because others have won the race for the units that it saw.
+    /// Whether a call that has lost a race may be refused on a reading of that `age`. Only a fast
+    /// bucket's may, and never by more than a slack that the user has chosen.
     #[inline(always)]
-    pub(crate) fn forgives_a_race(self, rule: &Rule) -> bool {
-        self != Self::Units(0) && rule.bucket().earned(Nanos::ZERO, SLACK_TIME) >= Owed::whole(FAST)
+    pub(crate) fn forgives_a_race(self, rule: &Rule, age: Nanos) -> bool {
+        let earned_in = |span| rule.bucket().earned(Nanos::ZERO, span);
+        let is_allowed = match self {
+            Self::Units(units) => units > 0 && earned_in(age) <= Owed::whole(units),
+            Self::Brief | Self::Percent => true,
+        };
+        is_allowed && age <= ONE_RACE && earned_in(SLACK_TIME) >= Owed::whole(FAST)
     }
 
     /// A slack that the user has chosen is used, however small it is.
@@ -175,6 +183,21 @@ mod tests {
         ] {
             let rule = Rule::new(&policy.parse().unwrap());
             assert_eq!(Slack::Brief.budget(&rule), budget, "{policy}");
+        }
+    }
+
+    #[test]
+    fn only_a_fast_bucket_forgives_a_race_and_only_a_short_one() {
+        for (policy, slack, age, forgives) in [
+            ("100_000/s", Slack::Brief, 2_000, true),
+            ("100_000/s", Slack::Brief, 2_001, false),
+            ("99_999/s", Slack::Brief, 1, false),
+            ("10M/s", Slack::Units(0), 0, false),
+            ("10M/s", Slack::Units(3), 299, true),
+            ("10M/s", Slack::Units(3), 301, false),
+        ] {
+            let rule = Rule::new(&policy.parse().unwrap());
+            assert_eq!(slack.forgives_a_race(&rule, Nanos(age)), forgives, "{policy} {age}");
         }
     }
 }

@@ -138,6 +138,18 @@ impl<'a> Meter<'a> {
         }
     }
 
+    /// Whether nothing is owed, and nothing has been taken for about `span`.
+    #[inline(always)]
+    pub(crate) fn has_rested_for(self, span: Nanos) -> bool {
+        let Self { rule, word, now, .. } = self;
+        match rule.kind() {
+            // These two cannot be read as of a window before their limiter's latest.
+            Kind::Sliding => self.is_idle() && rule.sliding().unused_for(word, now) >= span,
+            Kind::Wall => self.is_idle() && rule.fixed().unused_for(word, now) >= span,
+            _ => Self { now: now.since(span), ..self }.is_idle(),
+        }
+    }
+
     /// How long until nothing is owed.
     #[inline]
     pub(super) fn idle_in(self) -> Nanos {

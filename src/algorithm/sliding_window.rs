@@ -317,6 +317,15 @@ impl SlidingWindow {
         self.fits(self.counts(word, now), self.limit)
     }
 
+    /// The least time that has passed since the last use in `word`, unless its index has wrapped.
+    #[inline(always)]
+    pub(super) fn unused_for(&self, word: Word, now: Nanos) -> Nanos {
+        let now = now.max(self.newest);
+        let index = self.windows.index(now);
+        let age = index.wrapping_sub(word.0 >> INDEX_SHIFT) & INDEX_MASK;
+        self.windows.closed_for(index.saturating_sub(age), now)
+    }
+
     #[inline]
     pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
         let counts = self.counts(word, now);

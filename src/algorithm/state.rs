@@ -105,6 +105,11 @@ impl State {
         !self.has_ahead() && self.owed() == Owed::NOTHING
     }
 
+    /// Whether it is idle, and nothing has been taken for about `span`.
+    pub(crate) fn has_rested_for(&self, span: Nanos) -> bool {
+        self.is_idle() && self.recorded().has_rested_for(span)
+    }
+
     /// How long until it is as if nobody had called. It leaves out the queue.
     pub(crate) fn idle_in(&self) -> Nanos {
         let Extras { paused_until, aside_until, .. } = self.extras;

@@ -101,6 +101,15 @@ impl Windows {
         Nanos(start.min(Nanos::NEVER.0 - 1))
     }
 
+    /// How long ago window `index` closed, or zero if it has not.
+    #[inline(always)]
+    pub(super) fn closed_for(&self, index: Index, now: Nanos) -> Nanos {
+        match self.wall {
+            None => now.since(self.start(index + 1)),
+            Some(wall) => wall.present.since(wall.calendar().opening(index + 1)),
+        }
+    }
+
     /// The last window that anything can be reserved in.
     pub(super) fn last(&self) -> Index {
         self.holding(

@@ -154,7 +154,10 @@ impl Absent<'_> {
             }
             Room::NoneFor(_) if may_share => Some(self.share(state)),
             Room::NoneFor(wait) => Some(self.shut_out(state, wait)),
-            Room::Unknown => look_again(),
+            Room::Unknown => {
+                drop(inserting);
+                look_again()
+            }
         }
     }
 

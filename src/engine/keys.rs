@@ -45,7 +45,7 @@ pub(crate) struct Keys {
     /// Relaxed: it is raised before the slot changes hands, and loaded after that was seen.
     forgotten_at: Box<[AtomicU64]>,
     /// Until then the table is taken to be full. Relaxed: it only shortens a search.
-    crowded_until: AtomicU64,
+    seems_full_until: AtomicU64,
 }
 
 impl Keys {
@@ -57,7 +57,7 @@ impl Keys {
             max_keys,
             marks: None,
             forgotten_at: Box::default(),
-            crowded_until: AtomicU64::new(0),
+            seems_full_until: AtomicU64::new(0),
         }
     }
 
@@ -102,12 +102,12 @@ impl Keys {
 
     /// Whether a search has lately found no room for a key that could share.
     #[inline(always)]
-    pub(super) fn is_crowded(&self, now: Nanos) -> bool {
-        now.0 < self.crowded_until.load(Relaxed)
+    pub(super) fn seems_full(&self, now: Nanos) -> bool {
+        now.0 < self.seems_full_until.load(Relaxed)
     }
 
-    pub(super) fn set_crowded_until(&self, end: Nanos) {
-        self.crowded_until.store(end.0, Relaxed);
+    pub(super) fn set_seems_full_until(&self, end: Nanos) {
+        self.seems_full_until.store(end.0, Relaxed);
     }
 }
 

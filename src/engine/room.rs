@@ -21,7 +21,7 @@ const KEPT_AT_THE_CEILING: Nanos = Nanos(50_000_000);
 /// How soon a key that finds no room may ask again, at the soonest, if its neighbours have waiters.
 const QUEUES_MOVE_IN: Nanos = Nanos(1_000_000);
 /// After a search has found no room, keys that can share make only short ones for this long.
-const CROWDED_FOR: Nanos = Nanos(10_000_000);
+const SEEMS_FULL_FOR: Nanos = Nanos(10_000_000);
 
 /// What a key would lose with its slot. The least goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +76,8 @@ pub(super) enum Room<'a> {
 
 /// Judges the residents of a block. All plain words share one rule and one reading of the clock.
 ///
-/// That reading is older than their words, which can only make a debt look larger.
+/// That reading is older than their words, which can only make a debt look larger. Without the block's
+/// lock, a change of policy can put the rule out of date too. So only a judgement under the lock may evict.
 pub(super) struct Judge<'a> {
     store: &'a AnyStore<'a>,
     packed: Packed,
@@ -105,11 +106,11 @@ impl<'a> Judge<'a> {
     /// The bits of `resident`, if it has been idle for `span` at least.
     #[inline(always)]
     fn idle_for(&mut self, resident: Resident<'_>, span: Nanos) -> Option<Bits> {
-        let (stored, then) = (Cell::of(resident).load()?, self.now.since(span));
-        match self.open(resident, stored) {
-            Some(word) => Meter::new(&self.rule, word, then).is_idle().then_some(Bits(stored.0)),
-            None => self.store.idle_at(resident, then),
-        }
+        let stored = Cell::of(resident).load()?;
+        let Some(word) = self.open(resident, stored) else {
+            return self.store.record_idle_for(resident, self.now, span);
+        };
+        Meter::new(&self.rule, word, self.now).has_rested_for(span).then_some(Bits(stored.0))
     }
 
     fn debt(&mut self, resident: Resident<'_>, when_full: WhenFull) -> Option<(Bits, Debt)> {
@@ -122,17 +123,17 @@ impl<'a> Judge<'a> {
     }
 
     /// A slot that is unused or idle, and best one that has been idle for a while. The block can still
-    /// be `split`, or not. In a table that `is_crowded`, the search stays near the key's home.
+    /// be `split`, or not. In a table that `seems_full`, the search stays near the key's home.
     #[inline(always)]
     pub(super) fn free_place<'t>(
         &mut self,
         around: &Neighbourhood<'t>,
         split: Option<Split>,
-        is_crowded: bool,
+        seems_full: bool,
     ) -> Option<Place<'t>> {
         let searches: &[_] = match split {
             Some(_) => &[(Reach::WholeBlock, KEPT_WHILE_GROWING), (Reach::WholeBlock, Nanos::ZERO)],
-            None if is_crowded => &[(Reach::Near, Nanos::ZERO)],
+            None if seems_full => &[(Reach::Near, Nanos::ZERO)],
             None => &[(Reach::Near, KEPT_AT_THE_CEILING), (Reach::WholeBlock, Nanos::ZERO)],
         };
         for &(reach, span) in searches {
@@ -165,15 +166,15 @@ impl<'a> Judge<'a> {
         wanted: Debt,
     ) -> Room<'t> {
         let may_share = keys.when_full == WhenFull::Share && !wanted.needs_slot;
-        let is_crowded = may_share && keys.is_crowded(self.now);
-        if let Some(place) = self.free_place(around, split, is_crowded) {
+        let seems_full = may_share && keys.seems_full(self.now);
+        if let Some(place) = self.free_place(around, split, seems_full) {
             return Room::At(place, Debt::plain(Owed::NOTHING, self.now));
         }
         if let Some(split) = split {
             return Room::After(split);
         }
-        if is_crowded {
-            return Room::NoneFor(CROWDED_FOR);
+        if seems_full {
+            return Room::NoneFor(SEEMS_FULL_FOR);
         }
         let Some(place) = around.least(|other| self.debt(other, keys.when_full)) else {
             return Room::Unknown;
@@ -195,7 +196,7 @@ impl<'a> Judge<'a> {
             return Room::At(place, debt);
         }
         if may_share {
-            keys.set_crowded_until(self.now.plus(CROWDED_FOR));
+            keys.set_seems_full_until(self.now.plus(SEEMS_FULL_FOR));
         }
         let soonest = if state.extras.queued > 0 { QUEUES_MOVE_IN } else { Nanos(1) };
         Room::NoneFor(state.idle_in().max(soonest))
@@ -220,13 +221,13 @@ impl<'a> Judge<'a> {
 }
 
 impl AnyStore<'_> {
-    /// The bits of `resident`, if it would have been idle at the earlier time `then`.
+    /// The bits of `resident`, if it had been idle for `span` at the earlier time `then`.
     #[inline(never)]
-    fn idle_at(&self, resident: Resident<'_>, then: Nanos) -> Option<Bits> {
+    fn record_idle_for(&self, resident: Resident<'_>, then: Nanos, span: Nanos) -> Option<Bits> {
         let state = &mut State::blank();
         let seen = self.read(Cell::of(resident), state)?;
         state.now = state.now.min(then);
-        state.is_idle().then_some(Bits(seen.stored.0))
+        state.has_rested_for(span).then_some(Bits(seen.stored.0))
     }
 
     /// Reads `resident` into `state`, and gives its bits and its debt on a new reading of the clock.

@@ -179,6 +179,12 @@ impl<'a> Cell<'a> {
         self.resident.map_or(0, |resident| resident.owner.0)
     }
 
+    /// Whether it is a slot, which can change hands.
+    #[inline(always)]
+    pub(super) fn has_a_key(self) -> bool {
+        self.resident.is_some()
+    }
+
     /// The word, unless the key does not live here or it was never written.
     #[inline(always)]
     pub(super) fn load(self) -> Option<Stored> {

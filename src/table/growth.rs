@@ -1,7 +1,8 @@
 //! How a table grows: a new block takes half the keys of an old one.
 //!
-//! A split takes a few microseconds, and the insertion that finds a block crowded does it. So no
-//! call ever moves the whole table, and the memory that it had stays in use.
+//! A split takes a few microseconds, and the insertion that finds a block crowded does it. The memory
+//! that the table had stays in use. A call splits more than one block only if its own is full before its
+//! turn, which random hashes make very rare.
 
 use std::sync::{PoisonError, TryLockError};
 

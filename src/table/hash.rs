@@ -149,3 +149,21 @@ impl fmt::Debug for KeyHasher {
         f.debug_struct("KeyHasher").finish_non_exhaustive()
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// Snapshots hold such hashes, so they must never change.
+    #[test]
+    fn the_hash_is_that_of_the_same_bytes_in_one_piece() {
+        let bytes: Vec<u8> = (1..=40).collect();
+        for (length, cut) in (0..=40).flat_map(|length| (0..=length).map(move |cut| (length, cut)))
+        {
+            let mut hasher = KeyHasher::with_seed([1, 2]).build_hasher();
+            hasher.write(&bytes[..cut]);
+            hasher.write(&bytes[cut..length]);
+            assert_eq!(hasher.finish(), SipHasher13::new_with_keys(1, 2).hash(&bytes[..length]));
+        }
+    }
+}

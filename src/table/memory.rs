@@ -58,7 +58,9 @@ pub(super) struct Memory {
 impl Memory {
     /// `None` means that there is no memory for the first blocks.
     pub(super) fn new(shape: Shape) -> Option<Self> {
-        assert!(shape.slots_a_block > 0 && shape.first_blocks > 0);
+        // With any other shape, a segment would not have all the blocks that `home_row` takes it to have.
+        assert!(shape.slots_a_block > 0 && shape.most_blocks.is_power_of_two());
+        assert!((1..=shape.most_blocks).contains(&shape.first_blocks));
         let last_doubling = doubling_of(shape.most_blocks - 1);
         let memory = Self {
             blocks: AtomicU64::new(Blocks::new(shape.first_blocks).to_bits()),

@@ -16,6 +16,7 @@ mod outgoing;
 #[cfg(feature = "redis")]
 #[path = "../support/redis_server.rs"]
 mod redis_server;
+mod refusing;
 mod responses;
 #[cfg(feature = "redis")]
 mod shared;

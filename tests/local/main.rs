@@ -83,6 +83,7 @@ mod exact;
 mod exact_changes;
 mod fast_paths;
 mod floods;
+mod growth;
 mod in_flight;
 mod keys;
 mod logged;
@@ -94,6 +95,7 @@ mod queue;
 #[cfg(feature = "tokio")]
 mod queue_simulation;
 mod queue_threads;
+mod repeated_refusals;
 mod rolling;
 mod snapshots;
 mod starts;

@@ -306,3 +306,12 @@ pub fn a_lost_race_follows_no_strangers_word() -> Model {
         .outcomes(&["ok, ok => alice 4 bob 3 forgotten 1", "ok, ok => alice 3 bob 4 forgotten 2"])
         .preemptions(2)
 }
+
+/// Alice's swap may find Bob's word, and she may be back in the slot before she looks at its owner.
+pub fn a_lost_race_refuses_on_no_strangers_word() -> Model {
+    Race::new(|| with_alice(table(TOKEN, "4/s", 1, ForgetLeast)))
+        .thread(|table| take(table, ALICE, 1))
+        .action(|table| [take(table, BOB, 1), take(table, ALICE, 1)])
+        .at_end(|table| table.of(ALICE).available())
+        .outcomes(&["ok, done => 2", "ok, done => 3"])
+}

@@ -18,6 +18,16 @@ pub fn a_buffer_is_refilled_under_a_read() -> Model {
         .outcomes(&["3, done => 0", "2, done => 0"])
 }
 
+/// The same for a call, which Bob's full log must not refuse.
+pub fn a_log_is_refilled_under_a_call() -> Model {
+    Race::new(|| table(ROLLING, "4/s", 2, ForgetLeast).after(|table| table.decide(ALICE, 1)))
+        .thread(|table| take(table, ALICE, 1))
+        .action(|table| [take(table, ALICE, 1), take(table, BOB, 4)])
+        .at_end(|table| table.of(ALICE).available())
+        .outcomes(&["ok, done => 1"])
+        .preemptions(2)
+}
+
 /// Two writes bring the first buffer back. A stalled writer must not take it for the one it read.
 pub fn a_buffer_returns_under_a_write() -> Model {
     Race::new(|| exact(ROLLING, "3/s").after(|limiter| limiter.try_acquire()))

@@ -27,6 +27,11 @@ impl Clock for &UncountedClock {
     fn now_nanos(&self) -> u64 {
         self.0.load(atomic::Ordering::Relaxed)
     }
+
+    fn unix_nanos(&self) -> u64 {
+        const IN_2026: u64 = 1_780_000_000_000_000_000;
+        IN_2026 + self.now_nanos()
+    }
 }
 
 /// Admits `calls` calls, `gap_nanos` apart, and returns the decisions for each shared write.
@@ -144,5 +149,27 @@ fn only_the_insertion_of_a_key_takes_a_lock() {
         assert!((20_000..20_256).contains(&measure(touch_all).locks), "{algorithm}");
         assert_eq!(measure(touch_all).locks, 0);
         assert_eq!(decide!(keyed.key(&0)).locks, 0, "{algorithm}");
+    }
+}
+
+/// Such a client is idle between its calls, so its slot could be given to another.
+#[test]
+fn clients_within_their_limit_keep_their_slots() {
+    let policies = ALGORITHMS.iter().chain(&["rolling-window"]).map(|it| format!("{it} 100/10ms"));
+    let starts = ["first", "utc"].map(|start| format!("fixed-window 100/10ms start={start}"));
+    for (text, is_own) in policies.chain(starts).flat_map(|it| [(it.clone(), false), (it, true)]) {
+        let (policy, clock) = (text.parse().unwrap(), &UncountedClock::default());
+        let keyed = KeyedLimiter::<u32>::with_clock(policy, 1_000_000, clock).unwrap();
+        // Each client calls ten times a second.
+        let round = || {
+            for key in 0..20_000 {
+                clock.0.fetch_add(5_000, atomic::Ordering::Relaxed);
+                let key =
+                    if is_own { keyed.key_with(&key, policy).unwrap() } else { keyed.key(&key) };
+                key.try_acquire().unwrap();
+            }
+        };
+        (0..3).for_each(|_| round());
+        assert_eq!(measure(round).locks, 0, "{text}, own: {is_own}");
     }
 }

@@ -21,9 +21,6 @@ use crate::{
     units::{Nanos, Units, Word},
 };
 
-/// Longer than a cache line takes to go to another core and back.
-const ONE_RACE: Nanos = Nanos(2_000);
-
 /// What the caller of a short path wants to know: a [`Verdict`], or a whole [`Decision`].
 pub(crate) trait Answer: Sized {
     /// `word` is the limit's use just after the decision, which was made at `now`.
@@ -157,7 +154,7 @@ impl AnyStore<'_> {
             match self.attempt(sight, &rule, now, cost, notes) {
                 Attempt::Admitted(word) => return Some(A::new(cost, Ok(()), &rule, word, now)),
                 Attempt::Refused(denied) => {
-                    let denied = self.settle_lost_race(denied, now, sight.packed)?;
+                    let (denied, now) = self.settle_lost_race(denied, now, sight)?;
                     return Some(A::new(cost, Err(denied), &rule, sight.word, now));
                 }
                 Attempt::LostRace(found) => self.follow(&mut sight, found)?,
@@ -166,20 +163,31 @@ impl AnyStore<'_> {
     }
 
     /// Judges a refusal that was worked out on the reading `then`, after others had taken the units that
-    /// were there at that time. `None` means that the call must be tried again.
+    /// were there at that time. It gives the refusal and the time as of which that holds. `None` means that
+    /// the call must be tried again.
     ///
     /// Where a unit is earned in the time that a race takes, the loser always finds the next one there, and
     /// can lose that too, hundreds of times in a row. So a limiter that may refuse early lets it stand.
     #[inline(always)]
-    fn settle_lost_race(&self, denied: Denied, then: Nanos, packed: Packed) -> Option<Denied> {
-        let age = self.now().since(then);
-        if age < denied.wait {
-            return Some(denied.with_wait(denied.wait.since(age)));
+    fn settle_lost_race(
+        &self,
+        denied: Denied,
+        then: Nanos,
+        sight: Sight<'_>,
+    ) -> Option<(Denied, Nanos)> {
+        // The key may have lost its slot and come back, and then the word that was found is a stranger's.
+        // An admission needs no such check, since its swap would fail.
+        if sight.cell.has_a_key() && !sight.cell.is_still(sight.stored) {
+            return None;
         }
-        let may_stand = age <= ONE_RACE
-            && self.clock().as_tsc().is_some()
-            && self.slack().forgives_a_race(&packed.rule_of(Kind::Token));
-        may_stand.then_some(denied.with_wait(Nanos(1)))
+        let now = self.now();
+        let age = now.since(then);
+        if age < denied.wait {
+            return Some((denied.with_wait(denied.wait.since(age)), now));
+        }
+        let may_stand = self.clock().as_tsc().is_some()
+            && self.slack().forgives_a_race(&sight.packed.rule_of(Kind::Token), age);
+        may_stand.then_some((denied.with_wait(Nanos(1)), then))
     }
 
     /// One try on a word that has just been seen, under any algorithm. A lost race gives `None` too.

@@ -66,8 +66,8 @@ impl AnyStore<'_> {
         }
         let mut judge = Judge::new(self, &shared, rule, now);
         let split = keys.table.next_split(key);
-        let is_crowded = split.is_none() && keys.is_crowded(now);
-        if let Some(place) = judge.free_place(&inserting, split, is_crowded) {
+        let seems_full = split.is_none() && keys.seems_full(now);
+        if let Some(place) = judge.free_place(&inserting, split, seems_full) {
             if place.occupant.is_some_and(|it| !self.evict(keys, &inserting, it, now)) {
                 return None;
             }
@@ -75,7 +75,7 @@ impl AnyStore<'_> {
             inserting.fill(&place, Bits(shared.mask.salted(key.0).store(next).0));
             drop(inserting);
             judge.grow_if_crowded(keys, key, &place);
-        } else if is_crowded && may_share {
+        } else if seems_full && may_share {
             self.note(&rule, now);
             if !keys.overflow.find(key)?.swap(shared.stored, shared.mask.store(next)).has_won() {
                 return None;

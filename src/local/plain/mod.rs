@@ -1,7 +1,7 @@
 //! The plain call of every local limiter, from its shortest path to the general one.
 //!
 //! The first step ends up in the caller's code, and is with each limiter. The steps after it are here,
-//! and are compiled once. Each passes on what it cannot decide.
+//! and are never inlined. Each passes on what it cannot decide.
 
 #[cfg(all(test, not(loom)))]
 mod tests;

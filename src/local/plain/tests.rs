@@ -245,12 +245,16 @@ fn the_common_calls_never_reach_the_general_path() {
         let own = Who::KeyWith(1, 3);
         assert_ne!(side.limit(own).target.own, Packed::NONE);
 
-        // A log takes the general path to be written, and so does a key's first own rule.
+        // The general path writes a key's first own rule, and the first entry of a log.
         assert_eq!(shortly(own), None);
         side.take(own, 1, Asker::Leaves).unwrap();
         for who in [Who::Keyless, Who::Key(0), own] {
             side.clock.advance(Duration::from_secs(1));
             assert_eq!(shortly(who), (!is_rolling).then_some(Ok(())), "{text} {who:?}");
+            if is_rolling && !matches!(who, Who::KeyWith(..)) {
+                side.take(who, 1, Asker::Leaves).unwrap();
+                assert_eq!(shortly(who), Some(Ok(())), "{text} {who:?}");
+            }
             while side.take(who, 1, Asker::Leaves).is_ok() {}
             assert!(shortly(who).is_some_and(|verdict| verdict.is_err()), "{text} {who:?}");
 

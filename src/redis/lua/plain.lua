@@ -1,4 +1,4 @@
--- The plain call, as in `engine/decide.rs`: a run that only takes from token buckets or fixed windows, under one
+-- The plain call, as in `engine/short/`: a run that only takes from token buckets or fixed windows, under one
 -- policy. It answers with the time, and what each order found owed, in parts. A state that has more than that is
 -- left to the rest of the script, which is then not even built.
 local function plain(input)
