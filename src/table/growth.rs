@@ -48,8 +48,10 @@ impl Table {
     ) {
         let Some(Split(after)) = self.next_split(key) else { return };
         let block = self.memory.block(self.blocks().number_of(key));
+        let roomy = self.memory.shape().slots_a_block * CROWDED_EIGHTHS / 8;
+        // Counting the keys is cheap. Judging one may be a cache miss.
         let mut needed = block.residents().filter(|resident| is_needed(*resident));
-        if needed.nth(self.memory.shape().slots_a_block * CROWDED_EIGHTHS / 8).is_none() {
+        if block.residents().count() <= roomy || needed.nth(roomy).is_none() {
             return;
         }
         let growing = match self.growing.try_lock() {
