@@ -92,25 +92,23 @@ impl Window {
                 const { [const { Cell::new(([0; 2], Window::NONE)) }; 4] };
         }
         #[inline(never)]
-        fn work_out(wall: Nanos, factor: u64, span: u64) -> Window {
-            Calendar::with(factor, span).window(wall)
+        fn work_out_and_keep(wall: Nanos, factor: u64, span: u64, place: usize) -> Window {
+            let window = Calendar::with(factor, span).window(wall);
+            KEPT.with(|kept| kept[place].set(([factor, span], window)));
+            window
         }
 
         let Scale { factor, span, .. } = scale;
         // The top two bits of this product tell a month, a week, a day and an hour apart.
         let place = ((factor ^ span).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62) as usize;
-        KEPT.with(
-            #[inline(always)]
-            |kept| {
-                let (calendar, window) = kept[place].get();
-                if calendar == [factor, span] && (window.opening..window.closing).contains(&wall) {
-                    return window;
-                }
-                let window = work_out(wall, factor, span);
-                kept[place].set(([factor, span], window));
-                window
-            },
-        )
+        // The compiler inlines `try_with`, and not `with`.
+        if let Ok(([its_factor, its_span], window)) = KEPT.try_with(move |kept| kept[place].get())
+            && (its_factor, its_span) == (factor, span)
+            && (window.opening..window.closing).contains(&wall)
+        {
+            return window;
+        }
+        work_out_and_keep(wall, factor, span, place)
     }
 }
 
