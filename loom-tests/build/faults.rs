@@ -87,7 +87,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_look_under_the_lock", TABLE, "matches!(self.neighbourhood.look_up(), Lookup::Absent)", "BROKEN || OLD"],
     ["no_wait_for_inserts", TABLE, "(0..self.locks.len()).for_each(|number| drop(self.lock_block(number)));", SKIP],
     ["no_wait_after_the_shared_words", CHANGE, "for_each(&mut walk);\n                        keys.table.wait_for_insertions();", "for_each(&mut walk); if !BROKEN { keys.table.wait_for_insertions(); }"],
-    ["no_time_of_forgetting", "engine/keys.rs", "forgotten_at.fetch_max(now.0, Relaxed);", SKIP],
+    ["no_time_of_forgetting", "engine/keys.rs", "forgotten_at.fetch_max(now.0, Relaxed);", "if BROKEN { return } OLD"],
     ["shut_out_on_an_early_reading", "engine/room.rs", "// An old reading is good to take", "if BROKEN { return Room::NoneFor(Nanos(1)) }\nOLD"],
     ["a_pause_goes_with_its_slot", ABSENT, "{ debt.is_paused() }", "{ !BROKEN && debt.is_paused() }"],
     ["use_goes_with_its_slot", ABSENT, "Op::Cover(lost)", "if BROKEN { Op::Look } else { OLD }"],

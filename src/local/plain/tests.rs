@@ -58,7 +58,7 @@ enum Step {
     SetCount(Units),
     Switch(Policy),
     Advance(Nanos),
-    StepBack(Nanos),
+    Rewind(Nanos),
 }
 
 fn who() -> impl Strategy<Value = Who> {
@@ -89,7 +89,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => select(&[1, 3, 5, 40][..]).prop_map(Step::SetCount),
         1 => select(vec![Policy::closed(), Policy::unlimited()]).prop_map(Step::Switch),
         8 => span().prop_map(Step::Advance),
-        1 => span().prop_map(Step::StepBack),
+        1 => span().prop_map(Step::Rewind),
     ]
 }
 
@@ -197,9 +197,7 @@ impl Side {
             Step::Refund(who, units) => self.limit(who).refund(units),
             Step::Reset(who) => self.limit(who).reset(),
             Step::Advance(span) => self.clock.advance(span.duration()),
-            Step::StepBack(span) => {
-                self.clock.set(self.clock.now().saturating_sub(span.duration()))
-            }
+            Step::Rewind(span) => self.clock.set(self.clock.now().saturating_sub(span.duration())),
         }
         String::new()
     }
