@@ -46,15 +46,18 @@ impl Slack {
     }
 
     /// Whether a call that has lost a race may be refused on a reading of that `age`. Only a fast
-    /// bucket's may, and never by more than a slack that the user has chosen.
+    /// bucket's may, while over half its burst is still `owed`, and never by more than a slack that the user
+    /// has chosen.
     #[inline(always)]
-    pub(crate) fn forgives_a_race(self, rule: &Rule, age: Nanos) -> bool {
+    pub(crate) fn forgives_a_race(self, rule: &Rule, owed: Owed, age: Nanos) -> bool {
         let earned_in = |span| rule.bucket().earned(Nanos::ZERO, span);
         let is_allowed = match self {
             Self::Units(units) => units > 0 && earned_in(age) <= Owed::whole(units),
             Self::Brief | Self::Percent => true,
         };
-        is_allowed && age <= ONE_RACE && earned_in(SLACK_TIME) >= Owed::whole(FAST)
+        let is_fast = earned_in(SLACK_TIME) >= Owed::whole(FAST);
+        let is_overloaded = owed.0 > Owed::whole(rule.limit()).0 / 2;
+        is_allowed && is_fast && is_overloaded && age <= ONE_RACE
     }
 
     /// A slack that the user has chosen is used, however small it is.
@@ -187,17 +190,19 @@ mod tests {
     }
 
     #[test]
-    fn only_a_fast_bucket_forgives_a_race_and_only_a_short_one() {
-        for (policy, slack, age, forgives) in [
-            ("100_000/s", Slack::Brief, 2_000, true),
-            ("100_000/s", Slack::Brief, 2_001, false),
-            ("99_999/s", Slack::Brief, 1, false),
-            ("10M/s", Slack::Units(0), 0, false),
-            ("10M/s", Slack::Units(3), 299, true),
-            ("10M/s", Slack::Units(3), 301, false),
+    fn only_a_fast_and_overloaded_bucket_forgives_a_race_and_only_a_short_one() {
+        for (policy, slack, owed, age, forgives) in [
+            ("100_000/s burst=100", Slack::Brief, 99, 2_000, true),
+            ("100_000/s burst=100", Slack::Brief, 99, 2_001, false),
+            ("99_999/s burst=100", Slack::Brief, 99, 1, false),
+            ("1G/s burst=100", Slack::Brief, 51, 100, true),
+            ("1G/s burst=100", Slack::Brief, 50, 100, false),
+            ("10M/s burst=100", Slack::Units(0), 99, 0, false),
+            ("10M/s burst=100", Slack::Units(3), 99, 299, true),
+            ("10M/s burst=100", Slack::Units(3), 99, 301, false),
         ] {
-            let rule = Rule::new(&policy.parse().unwrap());
-            assert_eq!(slack.forgives_a_race(&rule, Nanos(age)), forgives, "{policy} {age}");
+            let (rule, owed) = (Rule::new(&policy.parse().unwrap()), Owed::whole(owed));
+            assert_eq!(slack.forgives_a_race(&rule, owed, Nanos(age)), forgives, "{policy} {age}");
         }
     }
 }

@@ -31,7 +31,8 @@ use crate::{
 /// is on any clock that you give it. A faster one that is called at full speed leases units to the
 /// calling threads, which spend them without reading the clock. It may then refuse early, by no
 /// more than it earns in 1 ms and no more than 1% of its burst, and over time it admits at least 99%
-/// of its rate. [`LimiterBuilder::slack`] changes that.
+/// of its rate. [`LimiterBuilder::slack`] changes that. Two more [small exceptions](crate::guide::limiters#promises)
+/// make refusals fast under a flood, and `slack(0)` turns those off too.
 ///
 /// It keeps no counts; a [`ShardedLimiter`](crate::ShardedLimiter) has `stats`.
 pub struct Limiter<C = TscClock> {

@@ -167,7 +167,8 @@ impl AnyStore<'_> {
     /// the call must be tried again.
     ///
     /// Where a unit is earned in the time that a race takes, the loser always finds the next one there, and
-    /// can lose that too, hundreds of times in a row. So a limiter that may refuse early lets it stand.
+    /// can lose that too, hundreds of times in a row. So an overloaded limiter that may refuse early lets it
+    /// stand.
     #[inline(always)]
     fn settle_lost_race(
         &self,
@@ -185,8 +186,9 @@ impl AnyStore<'_> {
         if age < denied.wait {
             return Some((denied.with_wait(denied.wait.since(age)), now));
         }
+        let rule = sight.packed.rule_of(Kind::Token);
         let may_stand = self.clock().as_tsc().is_some()
-            && self.slack().forgives_a_race(&sight.packed.rule_of(Kind::Token), age);
+            && self.slack().forgives_a_race(&rule, Meter::new(&rule, sight.word, now).owed(), age);
         may_stand.then_some((denied.with_wait(Nanos(1)), then))
     }
 
