@@ -7,7 +7,7 @@
 use crossbeam_utils::CachePadded;
 
 use crate::{
-    algorithm::{Lease, MAX_LEASE},
+    algorithm::{Lease, MAX_LEASE, Run},
     numbers::NUMBERS,
     stats::{Counted, Stats},
     sync::{
@@ -24,6 +24,8 @@ const STOPPED: u64 = 1 << 63;
 const RENEWING: u64 = STOPPED | 1 << 62;
 /// One call, in [`Shard::spent`].
 const CALL: u64 = 1 << 32;
+/// One call, in [`Shard::run`].
+const CALL_OF_A_RUN: u64 = 1 << 56;
 
 #[derive(Default)]
 pub(crate) struct Shard {
@@ -34,7 +36,10 @@ pub(crate) struct Shard {
     /// writer, and others read only for estimates and counts: all is Relaxed unless it says so.
     /// The first shard has no owner, and its counts are added to atomically.
     spent: AtomicU64,
+    /// When the lease began or, while there is none, the run.
     granted_at: AtomicU64,
+    /// How many calls are left of the present run, above the units that it has taken from the word.
+    run: AtomicU64,
     counts: [AtomicU64; Counted::KINDS],
     /// The last handle of a free buffer, or zero. With it, writing a record takes nothing from a
     /// stack that other threads use too.
@@ -82,6 +87,27 @@ impl Shard {
 
     pub(crate) fn granted_at(&self) -> Nanos {
         Nanos(self.granted_at.load(Relaxed))
+    }
+
+    /// Counts a call that the word has paid for, and says whether the run is over. Before the first
+    /// [`Shard::start_run`] it is.
+    #[inline(always)]
+    pub(crate) fn extend_run(&self, cost: Units) -> bool {
+        let run = self.run.load(Relaxed);
+        if run >= CALL_OF_A_RUN {
+            // A byte of calls, each of a lease's size at most, never carries into that byte.
+            self.run.store(run - CALL_OF_A_RUN + cost.min(MAX_LEASE), Relaxed);
+        }
+        run < 2 * CALL_OF_A_RUN
+    }
+
+    pub(crate) fn run(&self) -> Run {
+        Run { units: self.run.load(Relaxed) % CALL_OF_A_RUN, since: self.granted_at() }
+    }
+
+    /// Starts a run of so many `calls`. It counts from the time of the last [`Shard::begin`].
+    pub(crate) fn start_run(&self, calls: u8) {
+        self.run.store(u64::from(calls) * CALL_OF_A_RUN, Relaxed);
     }
 
     /// Ends the lease, for its owner, who then owes its settlement and a [`Shard::begin`].

@@ -88,6 +88,17 @@ impl Owed {
     }
 
     #[inline]
+    pub(crate) fn plus(self, more: Self) -> Self {
+        Self(self.0.saturating_add(more.0).min(Self::whole(Units::MAX).0))
+    }
+
+    /// What is left without `less`, or nothing.
+    #[inline]
+    pub(crate) fn minus(self, less: Self) -> Self {
+        Self(self.0.saturating_sub(less.0))
+    }
+
+    #[inline]
     pub(crate) fn rounded_down(self) -> Units {
         (self.0 >> 64) as Units
     }

@@ -125,6 +125,21 @@ fn a_table_that_finds_no_memory_acts_as_full_and_grows_later() {
     }
 }
 
+fn keys_that_find_no_memory_for_a_record_share_and_lose_nothing() {
+    let plan: Policy = "fixed-window 3/d".parse().unwrap();
+    let table = KeyedLimiter::<u64>::new("fixed-window 2/d".parse().unwrap(), 100_000).unwrap();
+    (0..20_000).try_for_each(|key| table.try_acquire(&key)).unwrap();
+    MOST_BYTES_AT_ONCE.store(20_000, Relaxed);
+    // The first half have a slot, and the others are new.
+    let take = |key: u64| table.key_with(&key, plan).unwrap().try_acquire_up_to(5);
+    let passed: Vec<_> = (0..2_400).map(|key| take(18_800 + key)).collect();
+    (0..4_000).for_each(|key| table.key(&key).pause(Duration::from_secs(3_600)));
+    assert!(passed[..1_200].iter().all(|units| *units <= 2) && passed.iter().sum::<u64>() > 5_000);
+    MOST_BYTES_AT_ONCE.store(usize::MAX, Relaxed);
+    assert!((18_800..21_200).all(|key| take(key) == 0) && table.stats().shared() > 0);
+    assert!((0..4_000).all(|key| table.usage(&key).paused_for().is_some()));
+}
+
 fn borrowed_parts_allocate_nothing() {
     let builder = || KeyedLimiter::<(String, u16)>::builder("10/h".parse().unwrap(), 100);
     for table in [builder().build().unwrap(), builder().keep_keys().build().unwrap()] {
@@ -233,6 +248,7 @@ fn main() {
     a_table_starts_small_and_grows_to_32_bytes_a_key();
     clients_that_come_and_go_do_not_make_a_table_grow();
     a_table_that_finds_no_memory_acts_as_full_and_grows_later();
+    keys_that_find_no_memory_for_a_record_share_and_lose_nothing();
     borrowed_parts_allocate_nothing();
     kept_keys_are_bounded_in_number_and_in_length();
     a_table_with_more_beside_its_slots_is_bounded_too();

@@ -88,7 +88,9 @@ impl State {
 
     /// How long until what is owed, with all who wait, is within what the policy allows.
     pub(crate) fn clears_in(&self) -> Nanos {
-        self.paused_for().plus(self.once_served(|meter| meter.clears_in()))
+        let own = self.paused_for().plus(self.once_served(|meter| meter.clears_in()));
+        let shared = self.held_up_by().map(|it| it.falls_to(self.rule.limit(), self.now));
+        shared.map_or(own, |clears_at| own.max(clears_at.since(self.now)))
     }
 
     /// How long until `cost` could go, after all who wait.
@@ -112,7 +114,15 @@ impl State {
         }
         let held = if self.switch.is_some() { 0 } else { self.extras.held };
         let since = since.max(self.extras.paused_until);
-        since.plus(self.decided(|meter| meter.at(since).due_in(ahead, cost, held)))
+        let due = since.plus(self.decided(|meter| meter.at(since).due_in(ahead, cost, held)));
+        match self.held_up_by() {
+            // A tally does not fade, and once it has ended nothing is inherited from it.
+            Some(shared) if ahead == 0 && due != Nanos::NEVER => {
+                let fits_at = shared.fits_at(&self.rule, cost, since);
+                if fits_at > since { fits_at } else { due }
+            }
+            Some(_) | None => due,
+        }
     }
 
     /// Whether a newcomer can go within `max_wait`, and has room to wait until then.
@@ -167,7 +177,7 @@ impl State {
     /// Takes all of `cost` now, or nothing.
     #[inline]
     pub(super) fn take(&mut self, cost: Units) -> Result<(), Denied> {
-        if self.has_ahead() || self.switch.is_some() {
+        if self.has_ahead() || self.switch.is_some() || self.shared.is_some() {
             self.may_wait(cost, Nanos::ZERO)?;
         }
         self.take_at(self.now, cost)
@@ -210,7 +220,7 @@ impl State {
             match self.recorded().at(self.now.plus(self.paused_for())).charge(cost) {
                 // That is a time beyond `Nanos::MAX_UPTIME`, which never comes.
                 Word::MAX => return Err(Denied::NEVER),
-                word => self.word = word,
+                word => self.set_word(word),
             }
         }
         Ok(due)
@@ -238,8 +248,9 @@ impl State {
 
     /// The time as of which `turn` can go, if that has come.
     pub(crate) fn turn_due(&self, turn: Turn) -> Result<Nanos, Denied> {
-        // A key without room has no word that a charge could be dated back in.
-        let earliest = if self.finds_no_room() { self.now } else { self.now.since(LATE) };
+        // A key without a slot has no word that a charge could be dated back in.
+        let has_no_word = self.finds_no_room() || self.shared.is_some();
+        let earliest = if has_no_word { self.now } else { self.now.since(LATE) };
         let since = turn.since.clamp(earliest, self.now);
         match self.due_from(since, turn.beside, turn.cost) {
             Nanos::NEVER => Err(Denied::NEVER),

@@ -5,7 +5,7 @@
 //! is the position at which nothing is owed any more. Keeping one position, and not a level with
 //! a timestamp, is what makes a stale time harmless: it only makes the debt look larger.
 
-use super::Demand;
+use super::{Demand, Pace};
 use crate::{
     denied::Denied,
     policy::{INVERSE_BITS, SLOPE_BITS},
@@ -95,11 +95,14 @@ impl Bucket {
         (self.slope.into(), 1 << (self.shift + SLOPE_BITS))
     }
 
-    /// Adds `used`, rounded up to a step, and forgets what that puts above the limit.
-    pub(super) fn adopt(&self, word: Word, now: Nanos, used: Owed) -> Word {
-        let room = self.steps(self.limit).saturating_sub(self.debt(word, now));
-        let steps = used.0.div_ceil(1 << (64 - self.shift)).min(room.into());
-        Word::saturating_from(u128::from(word.0.max(self.position(now))) + steps)
+    pub(super) fn pace(&self) -> Pace {
+        Pace(self.slope >> self.shift)
+    }
+
+    /// The word that owes `debt` at `now`, rounded up to a step.
+    pub(super) fn owing(&self, now: Nanos, debt: Owed) -> Word {
+        let steps = debt.0.div_ceil(1 << (64 - self.shift));
+        Word::saturating_from(u128::from(self.position(now)) + steps)
     }
 
     #[inline]
@@ -113,20 +116,20 @@ impl Bucket {
         Word(word.0 - credit as Steps)
     }
 
-    /// A bucket does not mind when the charge was made.
-    pub(super) fn correct(&self, word: Word, now: Nanos, units: Units, _: Nanos) -> Word {
-        self.refund(word, now, units)
-    }
-
     #[inline]
     pub(super) fn owed(&self, word: Word, now: Nanos) -> Owed {
         Owed(u128::from(self.debt(word, now)) << (64 - self.shift))
     }
 
-    /// What the rate yields from `then` to `now`.
+    /// What the bucket has earned since it was full.
+    pub(super) fn spilled(&self, word: Word, now: Nanos) -> Owed {
+        Owed(u128::from(self.position(now).saturating_sub(word.0)) << (64 - self.shift))
+    }
+
+    /// What the rate yields in `span`.
     #[inline]
-    pub(super) fn earned(&self, then: Nanos, now: Nanos) -> Owed {
-        self.owed(Word(self.position(now)), then)
+    pub(super) fn earned_in(&self, span: Nanos) -> Owed {
+        self.spilled(Word::IDLE, span.min(Nanos::MAX_UPTIME))
     }
 
     #[inline]

@@ -1,10 +1,24 @@
 //! What becomes of use when its rule changes.
+//!
+//! There is one rule, for a limiter, a key, a key's own policy and a transfer: no sequence of policies
+//! admits more than the most generous of them would have. So use is never forgotten. But a smaller limit
+//! must not be a ban either, so it counts no more of that use than it has room for, and the rest is
+//! [set aside](super::aside). An overdraft lasts as long as it would under the faster of the two policies.
+//!
+//! `redis/lua/bucket.lua` and `redis/lua/fixed_window.lua` do the same.
 
-use super::{Kind, Rule, State};
-use crate::units::{Nanos, Owed, Word};
+use super::{Kind, Rule, State, aside::Pace};
+use crate::units::{Nanos, Owed, Units, Word};
 
-/// How long a key's bucket remembers what it has set aside: far longer than any reload takes.
-const KEPT_FOR: Nanos = Nanos(600 * 1_000_000_000);
+/// Use on its way into a bucket.
+#[derive(Clone, Copy)]
+struct Debt {
+    all: Owed,
+    /// The part of it that holds callers up.
+    counted: Owed,
+    /// The highest rate of the policies that it was owed under.
+    fastest: Pace,
+}
 
 impl State {
     /// Goes over to `next`, having used as much.
@@ -13,45 +27,106 @@ impl State {
         if rule.decides_as(&next) {
             return;
         }
-        let owed = self.recorded().owed();
-        self.rule = next;
         match next.kind() {
-            Kind::Fixed | Kind::Wall if rule.counts_as(&next) => {
-                self.set_word(rule.fixed().resized(word, now, &next.fixed()));
+            Kind::Token | Kind::Leaky => {
+                let debt = self.debt_under(&next);
+                self.start_afresh(next);
+                self.owe(debt, now);
             }
+            Kind::Fixed | Kind::Wall if rule.counts_as(&next) => self.resize_window(next),
             Kind::Sliding if rule.counts_as(&next) => {
+                self.rule = next;
                 self.set_word(rule.sliding().resized(word, now, &next.sliding()));
             }
-            Kind::First | Kind::Rolling if rule.counts_as(&next) => {}
+            Kind::First | Kind::Rolling if rule.counts_as(&next) => self.rule = next,
             _ => {
-                (self.word, self.log) = (Word::IDLE, None);
-                self.adopt(owed);
-                self.lower_to(self.word);
+                let used = self.used();
+                self.start_afresh(next);
+                self.adopt(used);
             }
         }
     }
 
-    /// As [`State::convert`], for a key, so that going back and forth gains nothing.
-    ///
-    /// A bucket forgets use above its new burst. But during a reload, threads disagree about a key's
-    /// policy, and each trip to the smaller and back would refill the larger. So what is forgotten is
-    /// set aside, and counts again if the key goes to another bucket soon.
-    pub(crate) fn hand_over(&mut self, next: Rule) {
-        let (now, aside) = (self.now, Owed::whole(self.aside()));
-        let since = self.extras.aside_until.since(KEPT_FOR).min(now);
-        (self.extras.aside, self.extras.aside_until) = (0, Nanos::ZERO);
-        if !(self.rule.is_bucket() && next.is_bucket()) {
-            return self.convert(next);
+    fn start_afresh(&mut self, rule: Rule) {
+        self.drop_aside();
+        (self.rule, self.word, self.log) = (rule, Word::IDLE, None);
+    }
+
+    /// Adds use from under another algorithm. It blocks no longer than all of this limit would.
+    pub(crate) fn adopt(&mut self, used: Owed) {
+        let Self { rule, word, now, .. } = *self;
+        match rule.kind() {
+            Kind::Token | Kind::Leaky => {
+                let counted = used.min(Owed::whole(rule.limit()));
+                self.owe(Debt { all: used, counted, fastest: rule.pace() }, now);
+            }
+            Kind::Fixed | Kind::Wall => self.set_word(rule.fixed().adopt(word, now, used)),
+            Kind::Sliding => self.set_word(rule.sliding().adopt(word, now, used)),
+            Kind::First | Kind::Rolling | Kind::Count => self.charge(used.rounded_up()),
+            Kind::Switch => {}
         }
-        // Meanwhile the word has earned at the old rate, so the rest of the new one's goes here.
-        let [slow, fast] = [self.rule, next].map(|rule| rule.bucket().earned(since, now).0);
-        let used = self.used().0.saturating_add(aside.0.saturating_sub(fast.saturating_sub(slow)));
-        // The fraction stays in the word. Rounding it away on each trip would starve the key.
-        let excess = Owed(used.saturating_sub(Owed::whole(next.limit()).0)).rounded_up();
-        if excess > 0 {
-            (self.extras.aside, self.extras.aside_until) = (excess, now.plus(KEPT_FOR));
+    }
+
+    /// Adds to this bucket what `other` has used, under any rule and on any clock.
+    /// Its pause comes along, or the time that is left of that would be earned twice.
+    pub(super) fn owe_for(&mut self, other: &Self) {
+        self.owe(other.debt_under(&self.rule), self.now.plus(other.paused_for()));
+    }
+
+    /// What this state comes to in the bucket `next`, at the end of any pause.
+    fn debt_under(&self, next: &Rule) -> Debt {
+        let (all, room) = (self.used(), Owed::whole(next.limit()));
+        let fastest = self.rule.pace().max(self.extras.aside_fastest);
+        if self.rule.kind() != next.kind() {
+            return Debt { all, counted: all.min(room), fastest };
         }
+        let old = self.recorded().at(self.resumes_at());
+        let (counted, old_room) = (old.owed(), Owed::whole(self.rule.limit()));
+        // A leaky bucket lets nothing pass while anything is owed, so all of its debt is an overdraft.
+        let is_leaky = next.kind() == Kind::Leaky;
+        let within = if is_leaky { Owed::NOTHING } else { counted.min(old_room) };
+        let overdraft = next.bucket().earned_in(old.clears_in()).min(all.minus(within));
+        if is_leaky {
+            return Debt { all, counted: overdraft.max(counted.min(room)), fastest };
+        }
+        // What was set aside fills the room that a larger burst adds, and takes none that was free.
+        let mut within = within.plus(room.minus(old_room)).min(room);
+        let has_a_unit = counted.plus(Owed::whole(1)) <= old_room;
+        if has_a_unit && self.resumes_at() > self.now {
+            within = within.min(room.minus(Owed::whole(1)));
+        }
+        Debt { all, counted: within.plus(overdraft).min(all), fastest }
+    }
+
+    /// Adds `debt` to this bucket, which earns nothing `before` a time. The sum is an overdraft only as
+    /// far as its two parts were.
+    fn owe(&mut self, debt: Debt, before: Nanos) {
+        let room = Owed::whole(self.rule.limit());
+        let own = self.recorded().at(self.resumes_at()).owed();
+        let most = room.plus(own.minus(room)).plus(debt.counted.minus(room));
+        let counted = own.plus(debt.counted).min(most);
+        let aside = self.used().plus(debt.all).minus(counted);
+        if before > self.resumes_at() {
+            self.extras.paused_until = before.min(Nanos::MAX_UPTIME);
+        }
+        self.set_debt(counted, aside);
+        self.keep_aside_for_a_while(debt.fastest);
+    }
+
+    /// Gives a fixed window the limit of `next`.
+    fn resize_window(&mut self, next: Rule) {
+        let Self { rule, word, now, .. } = *self;
+        let (excess, until): (Units, _) = (self.aside().rounded_up(), self.extras.aside_until);
+        self.drop_aside();
         self.rule = next;
-        self.lower_to(next.bucket().adopt(Word::IDLE, now, Owed(used - Owed::whole(excess).0)));
+        // With an excess, the window is one that was charged above a lowered limit: see `State::charge`.
+        let still_above = (rule.limit() + excess).saturating_sub(next.limit());
+        if excess == 0 || next.limit() < rule.limit() || !rule.fixed().is_overdrawn(word) {
+            self.set_word(rule.fixed().resized(word, now, &next.fixed()));
+        } else {
+            let owed = rule.fixed().owed(word, now).rounded_up().saturating_add(excess);
+            self.set_word(next.fixed().charge(Word::IDLE, now, owed - still_above));
+            self.set_aside(Owed::whole(still_above), until);
+        }
     }
 }

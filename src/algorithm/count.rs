@@ -34,17 +34,8 @@ impl Count {
         Word::saturating_from(u128::from(word.0) + u128::from(cost))
     }
 
-    /// Permits that are out under a higher limit still count in full.
-    pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
-        self.charge(word, now, more.rounded_up())
-    }
-
     pub(super) fn refund(&self, word: Word, _: Nanos, units: Units) -> Word {
         Word(word.0.saturating_sub(units))
-    }
-
-    pub(super) fn correct(&self, word: Word, now: Nanos, units: Units, _: Nanos) -> Word {
-        self.refund(word, now, units)
     }
 
     #[inline]

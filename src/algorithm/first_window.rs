@@ -111,10 +111,6 @@ impl FirstWindow {
         self.word_of(open, open.count.saturating_add(cost))
     }
 
-    pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
-        if more == Owed::NOTHING { word } else { self.charge(word, now, more.rounded_up()) }
-    }
-
     pub(super) fn refund(&self, word: Word, now: Nanos, units: Units) -> Word {
         Word(word.0 - units.min(self.count(word, now)))
     }

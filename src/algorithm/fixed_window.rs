@@ -129,16 +129,16 @@ impl FixedWindow {
         if last > present + 1 { self.counting(present, count) } else { word }
     }
 
-    /// `word`, under the limit of `next`. Use above a lowered limit ends with its window.
+    /// `word`, under the limit of `next`. Use above a lowered limit ends with its window. A higher limit
+    /// pays an overdraft sooner. Under a lower one it keeps its windows, as reservations do.
     pub(super) fn resized(&self, word: Word, now: Nanos, next: &Self) -> Word {
-        let (present, base) = (self.windows.index(now), self.base(now));
+        let base = self.base(now);
         match self.read(word) {
             _ if self.position(word) <= base => Word(next.base(now)),
-            Use::Debt(position) if next.limit < self.limit => {
-                next.counting(present, position - base)
+            Use::Debt(position) if next.limit > self.limit => {
+                next.charge(Word::IDLE, now, position - base)
             }
-            Use::Debt(position) => next.charge(Word::IDLE, now, position - base),
-            Use::Position(_) | Use::Cut(..) => {
+            Use::Debt(_) | Use::Position(_) | Use::Cut(..) => {
                 let (last, count) = self.last_use(word);
                 next.counting(last, count)
             }
@@ -198,11 +198,9 @@ impl FixedWindow {
                 let (last, count) = self.last_use(word).max((self.windows.index(now), 0));
                 return self.counting(last, count.saturating_add(cost));
             }
-            Use::Cut(index, count) if index >= self.windows.index(now) => {
-                return self.counting(index, count.saturating_add(cost));
-            }
+            Use::Cut(index, _) => index <= self.windows.index(now),
             Use::Position(position) => position <= base + self.limit,
-            Use::Debt(_) | Use::Cut(..) => true,
+            Use::Debt(_) => true,
         };
         self.ending_at(u128::from(self.position(word).max(base)) + u128::from(cost), now, is_debt)
     }
@@ -227,10 +225,49 @@ impl FixedWindow {
         }
     }
 
-    /// Refunds a charge with this [`Rule::stamp`](super::Rule::stamp), if it was in this window.
-    pub(super) fn correct(&self, word: Word, now: Nanos, units: Units, stamp: Nanos) -> Word {
-        let counts = self.windows.holding(stamp) == self.windows.index(now);
-        if counts { self.refund(word, now, units) } else { word }
+    /// Whether a charge with this [`Rule::stamp`](super::Rule::stamp) was made in the present window.
+    pub(super) fn is_present(&self, stamp: Nanos, now: Nanos) -> bool {
+        self.windows.holding(stamp) == self.windows.index(now)
+    }
+
+    /// Whether the use in `word` ends in the present window.
+    pub(super) fn ends_in_the_present(&self, word: Word, now: Nanos) -> bool {
+        self.last_use(word).0 == self.windows.index(now)
+    }
+
+    /// The present window's count above a lowered limit, if it has that, and when the window closes.
+    #[inline]
+    pub(super) fn excess(&self, word: Word, now: Nanos) -> Option<(Units, Nanos)> {
+        match self.read(word) {
+            Use::Cut(index, count) if index == self.windows.index(now) => {
+                Some((count.saturating_sub(self.limit), self.windows.start(index + 1)))
+            }
+            Use::Cut(..) | Use::Position(_) | Use::Debt(_) => None,
+        }
+    }
+
+    /// Whether `word` was charged beyond its window, and has no reservation.
+    pub(super) fn is_overdrawn(&self, word: Word) -> bool {
+        matches!(self.read(word), Use::Debt(_))
+    }
+
+    /// Whether the use in `word` belongs to its last window: a reservation, or a count above a lowered limit.
+    pub(super) fn is_dated(&self, word: Word, now: Nanos) -> bool {
+        let is_beyond_the_limit = self.owed(word, now) > Owed::whole(self.limit);
+        is_beyond_the_limit && !self.is_overdrawn(word) && self.stride().is_some()
+    }
+
+    /// The word after a refund of `units`, if they clear its overdraft. The present window has `count`.
+    pub(super) fn without_overdraft(
+        &self,
+        word: Word,
+        now: Nanos,
+        count: Units,
+        units: Units,
+    ) -> Option<Word> {
+        let Use::Debt(end) = self.read(word) else { return None };
+        let rest = units.checked_sub(end.saturating_sub(self.base(now) + self.limit))?;
+        Some(self.counting(self.windows.index(now), count.saturating_sub(rest)))
     }
 
     #[inline]

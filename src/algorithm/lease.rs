@@ -8,6 +8,9 @@ use crate::units::{Nanos, Owed, Units};
 
 /// The most that all leases hold together. It keeps a lease clear of its shard's flags.
 pub(crate) const MAX_LEASE: Units = 1 << 30;
+/// So many quick calls in a row show that a thread is busy. One that has been refused a lease makes as many
+/// before it asks again.
+pub(crate) const LONG_RUN: u8 = 64;
 /// By default a `Limiter` may refuse early by what it earns in this time, if that is [`FAST`] or more.
 const SLACK_TIME: Nanos = Nanos(1_000_000);
 const FAST: Units = 100;
@@ -15,7 +18,7 @@ const FAST: Units = 100;
 const ONE_RACE: Nanos = Nanos(2_000);
 /// A renewal takes as long as several calls on the word, so a shorter lease gains nothing.
 const SHORTEST: Units = 16;
-/// Longer than a thread that is only descheduled is usually away.
+/// Longer than a thread that is only descheduled is usually away. No lease is meant to last longer.
 const SHORTEST_EXPIRY: Nanos = Nanos(10_000_000);
 
 /// How many units early a refusal may come.
@@ -50,7 +53,7 @@ impl Slack {
     /// has chosen.
     #[inline(always)]
     pub(crate) fn forgives_a_race(self, rule: &Rule, owed: Owed, age: Nanos) -> bool {
-        let earned_in = |span| rule.bucket().earned(Nanos::ZERO, span);
+        let earned_in = |span| rule.bucket().earned_in(span);
         let is_allowed = match self {
             Self::Units(units) => units > 0 && earned_in(age) <= Owed::whole(units),
             Self::Brief | Self::Percent => true,
@@ -63,6 +66,11 @@ impl Slack {
     /// A slack that the user has chosen is used, however small it is.
     fn shortest(self) -> Units {
         if matches!(self, Self::Units(_)) { 2 } else { SHORTEST }
+    }
+
+    /// How many calls in a row a thread makes before it asks for its first lease.
+    pub(crate) fn first_run(self) -> u8 {
+        if matches!(self, Self::Units(_)) { 2 } else { LONG_RUN }
     }
 
     /// How long a lease may go unrenewed before another thread may revoke it. That wastes the budget
@@ -81,18 +89,44 @@ pub(crate) struct Lease {
     pub(crate) granted_at: Nanos,
 }
 
+/// The units that a thread has taken from the word, in calls of its own, since a time.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    pub(crate) units: Units,
+    pub(crate) since: Nanos,
+}
+
 /// The request for a lease.
 #[derive(Clone, Copy)]
 pub(crate) struct Wish {
     pub(crate) slack: Slack,
-    /// How many busy threads to expect.
-    pub(crate) threads: u64,
-    /// There are just so many private shards, so each has an equal part of the budget.
-    pub(crate) is_private: bool,
+    /// For a private shard, how many of those there are. Each has an equal part of the budget.
+    pub(crate) privates: Option<u64>,
     /// What a call costs. A lease that pays for fewer than two is of no use.
     pub(crate) cost: Units,
-    /// If the last lease took longer than this for each call, the thread has cooled and gets none.
-    pub(crate) pace: Option<Nanos>,
+    /// What shows the thread's need. With none, the lease that has just ended does.
+    pub(crate) run: Option<Run>,
+    /// If that took longer than this for each call, the thread is not busy and gets no lease.
+    pub(crate) pace: Nanos,
+}
+
+impl Wish {
+    /// The largest lease that the thread has shown a need for at `now`: no more than it has taken since
+    /// it got busy, nor than it would spend before the lease could expire.
+    fn need(&self, ended: Lease, now: Nanos) -> Units {
+        // Each lease is as large as all that came before it, so leases double. The time of one includes the
+        // call that finds it spent.
+        let (units, since, since_it_got_busy) = match self.run {
+            Some(Run { units, since }) => (units, since, units),
+            None => (ended.spent.saturating_add(self.cost), ended.granted_at, 2 * ended.spent),
+        };
+        let took = now.since(since);
+        if took.times(self.cost) > self.pace.times(units) {
+            return 0;
+        }
+        let until_it_expires = u128::from(units) * u128::from(SHORTEST_EXPIRY.0);
+        (until_it_expires / u128::from(took.0.max(1))).min(since_it_got_busy.into()) as Units
+    }
 }
 
 impl State {
@@ -110,28 +144,21 @@ impl State {
         // Spends of an earlier window are now in this one's count, where a refund must not reach them.
         let opened = || self.rule.window_start(self.now);
         if self.rule.kind() == Kind::Sliding && spent > 0 && granted_at < opened() {
-            (self.extras.aside, self.extras.aside_until) =
-                (self.aside() + spent, opened().plus(self.rule.window()));
+            let closes_at = opened().plus(self.rule.window());
+            self.set_aside(self.aside().plus(Owed::whole(spent)), closes_at);
         }
     }
 
     /// Holds a lease for a shard whose last one was `ended`, and returns its size, or 0.
     pub(super) fn grant(&mut self, wish: Wish, ended: Lease) -> Units {
-        let Wish { slack, threads, is_private, cost, pace } = wish;
-        let took = self.now.since(ended.granted_at);
-        let has_cooled = |pace: Nanos| took.times(cost) > pace.times(ended.spent);
-        if self.has_ahead() || self.switch.is_some() || pace.is_some_and(has_cooled) {
+        let Wish { slack, privates, cost, .. } = wish;
+        if self.has_ahead() || self.switch.is_some() {
             return 0;
         }
         let (budget, held) = (slack.budget(&self.rule), self.extras.held);
-        let mut size = budget / threads;
-        if !is_private {
-            // It starts there, since the thread may not stay, and doubles. Those who have a lease
-            // share the budget, and leave a part for the next.
-            let wanted = size.max(2 * ended.size).max(cost.saturating_mul(2)).max(slack.shortest());
-            size = wanted.min(budget / (self.extras.leases + 2));
-        }
-        size = size.min(budget.saturating_sub(held));
+        // Threads that have a lease share the budget, and leave a part for the next.
+        let part = budget / privates.unwrap_or(self.extras.leases + 2);
+        let size = wish.need(ended, self.now).min(part).min(budget.saturating_sub(held));
         // Near the limit, a lease would hide units that others need.
         if size < slack.shortest() || size / 2 < cost || self.available() < 2 * size {
             return 0;

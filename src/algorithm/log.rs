@@ -16,6 +16,11 @@ const SLICED_BITS: u32 = 57;
 /// An exact log holds less than this in all, so any of its entries can be merged.
 pub(super) const EXACT_ROOM: Units = 1 << EXACT_BITS;
 
+/// A restored use may be from before time began. To be added to a log, it is dated so much later at first.
+pub(super) fn two_periods(slices: &Windows) -> Nanos {
+    slices.period.times(64)
+}
+
 /// Entries from the oldest on. Each is an age in ticks above a number of units. A tick is a
 /// microsecond, or in a *sliced* log 1/32 of the period. A use is dated at the end of its tick.
 #[derive(Clone, Copy)]
@@ -93,12 +98,7 @@ impl Log {
     #[inline]
     pub(super) fn after(&self, span: Nanos, index: usize, slices: &Windows) -> Nanos {
         let (tick, age) = (self.tick(slices).0, self.entries[index] >> self.unit_bits());
-        Nanos(self.newest * tick + span.0).since(Nanos(age * tick))
-    }
-
-    #[inline]
-    pub(super) fn time(&self, index: usize, slices: &Windows) -> Nanos {
-        self.after(Nanos::ZERO, index, slices)
+        Nanos(self.newest * tick + span.0).since(Nanos(age * tick + slices.head_start.0))
     }
 
     /// Makes ages count from `tick`, if that is later.
@@ -136,7 +136,7 @@ impl Log {
     pub(super) fn push(&mut self, time: Nanos, units: Units, slices: &Windows, room: usize) {
         let tick = match self.is_sliced {
             true => slices.index(Nanos(time.0 + slices.period.0 - 1)),
-            false => time.0.div_ceil(MICRO.0),
+            false => slices.age_at(time).0.div_ceil(MICRO.0),
         };
         let (bits, most) = (self.unit_bits(), self.max_units());
         self.age_to(tick);
@@ -170,7 +170,11 @@ impl Log {
     #[cold]
     pub(super) fn reticked(&self, slices: &Windows) -> Self {
         let mut log = Self { is_sliced: !self.is_sliced, ..Self::EMPTY };
-        (0..self.len).for_each(|at| log.push(self.time(at, slices), self.units(at), slices, FULL));
+        let late = two_periods(slices);
+        for at in 0..self.len {
+            log.push(self.after(late, at, slices), self.units(at), slices, FULL);
+        }
+        log.date_back(late, slices);
         log
     }
 }

@@ -177,14 +177,4 @@ impl<'a> Meter<'a> {
     pub(super) fn refund(self, units: Units) -> Word {
         by_kind!(self.refund(units); Kind::Rolling | Kind::Switch => self.word)
     }
-
-    /// Gives back `units` of the charge with this [`Rule::stamp`], as far as that still counts.
-    pub(super) fn correct(self, units: Units, stamp: Nanos) -> Word {
-        by_kind!(self.correct(units, stamp); Kind::Rolling | Kind::Switch => self.word)
-    }
-
-    /// Adds use from under another limit. It blocks no longer than all of this limit would.
-    pub(super) fn adopt(self, used: Owed) -> Word {
-        by_kind!(self.adopt(used); Kind::Rolling | Kind::Switch => self.word)
-    }
 }

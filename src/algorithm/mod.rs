@@ -5,6 +5,7 @@
 //! the answer stricter.
 
 mod ahead;
+mod aside;
 mod bucket;
 mod change;
 mod count;
@@ -17,6 +18,7 @@ mod op;
 mod rolling_window;
 mod rule;
 mod saved;
+mod shared;
 mod sliding_window;
 mod state;
 mod status;
@@ -24,12 +26,14 @@ mod windows;
 
 pub(crate) use self::{
     ahead::{LATE, Turn},
-    lease::{Lease, MAX_LEASE, Slack, Wish},
+    aside::Pace,
+    lease::{LONG_RUN, Lease, MAX_LEASE, Run, Slack, Wish},
     log::{FULL, Log},
     meter::Meter,
     op::{Op, Receipt, Reply},
     rule::{Kind, Packed, Rule},
-    saved::Use,
+    saved::{Detail, Use},
+    shared::{SharedUse, Tally},
     state::{Extras, State},
     status::Status,
 };

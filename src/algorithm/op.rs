@@ -3,7 +3,7 @@
 use super::{Kind, Lease, Packed, State, Turn, Wish};
 use crate::{
     denied::{Denied, Verdict},
-    units::{Nanos, Units, Word},
+    units::{Nanos, Owed, Units, Word},
 };
 
 /// A cost of 0 always passes. Under a switch, only corrections and leases change the use.
@@ -42,8 +42,6 @@ pub(crate) enum Op<'a> {
     Adopt(&'a State),
     /// Uses at least as much as that state does now, and is paused as long.
     Restore(&'a State),
-    /// The same, and at all later times too.
-    Cover(&'a State),
     Pause(Nanos),
     /// Forgets the use, and ends a pause.
     Reset,
@@ -141,11 +139,11 @@ impl State {
             Op::Surplus(units, stamp) => self.correct(units, stamp),
             Op::Refund(units) => self.refund(units),
             Op::Cancel(receipt) if receipt.due <= self.now => {}
-            Op::Cancel(receipt) | Op::Undo(receipt) => self.withdraw(receipt),
+            Op::Cancel(receipt) => _ = self.withdraw(receipt),
+            Op::Undo(receipt) => self.undo(receipt),
             Op::Adopt(_) if self.rule.is_switch() || self.finds_no_room() => Err(Denied::NEVER)?,
             Op::Adopt(other) => self.take_in(other),
-            Op::Restore(other) => self.cover(other, false),
-            Op::Cover(other) => self.cover(other, true),
+            Op::Restore(other) => self.cover(other),
             Op::Pause(span) => {
                 let until = self.now.plus(span).min(Nanos::MAX_UPTIME);
                 due = self.extras.paused_until;
@@ -153,8 +151,8 @@ impl State {
                 self.lower_to(self.word);
             }
             Op::Reset => {
-                (self.word, self.log) = (Word::IDLE, None);
-                (self.extras.paused_until, self.extras.aside_until) = (Nanos::ZERO, Nanos::ZERO);
+                (self.word, self.log, self.extras.paused_until) = (Word::IDLE, None, Nanos::ZERO);
+                self.drop_aside();
             }
             Op::Queue { units, overdue_at } => {
                 (self.extras.queued, self.extras.overdue_at) = (units, overdue_at);
@@ -181,9 +179,8 @@ impl State {
         self.switch.is_some_and(|opens_in| ![Nanos::ZERO, Nanos::NEVER].contains(&opens_in))
     }
 
-    /// This is no refund: if the limit has refilled or rolled over since the charge, that would hand
-    /// out units which somebody else has used.
-    fn withdraw(&mut self, receipt: Receipt) {
+    /// Withdraws a charge as if it had never been made, and says whether nothing is left to do.
+    fn withdraw(&mut self, receipt: Receipt) -> bool {
         match self.rule.kind() {
             Kind::Count if receipt.rule != Packed::NONE => self.refund(receipt.units),
             _ if self.rule.is_switch() || receipt.rule != self.rule.pack() => {}
@@ -191,6 +188,30 @@ impl State {
             // Only the last may leave. Closing a gap further up would give the next caller the
             // same time as one who already has a reservation.
             _ if receipt.after == self.word => self.lower_to(receipt.before),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Gives back as much of a charge as still counts, though others have been made since. A whole refund
+    /// could hand out units that the limit has earned back meanwhile, and that somebody else has used.
+    fn undo(&mut self, receipt: Receipt) {
+        if self.withdraw(receipt) {
+            return;
+        }
+        let (Self { rule, now, .. }, Receipt { units, due, before, after, .. }) = (&*self, receipt);
+        match rule.kind() {
+            // With a reservation ahead, there is no gap that could be closed.
+            Kind::Token if self.recorded().clears_in() == Nanos::ZERO => {
+                let bucket = rule.bucket();
+                let would_have_spilled =
+                    bucket.earned_in(now.since(due)).minus(bucket.owed(before, due));
+                self.refund(Owed::whole(units).minus(would_have_spilled).rounded_down());
+            }
+            Kind::Fixed | Kind::Wall if rule.fixed().ends_in_the_present(after, *now) => {
+                self.refund(units);
+            }
+            Kind::Sliding | Kind::First => self.correct(units, due),
             _ => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{
     Meter, Rule, Use,
-    log::{EXACT_ROOM, Log},
+    log::{EXACT_ROOM, FULL, Log, two_periods},
     windows::Windows,
 };
 use crate::{
@@ -12,6 +12,8 @@ use crate::{
 
 /// Up to this limit, each unit can have an entry of its own.
 const MAX_EXACT: Units = 32;
+/// No policy tells larger charges apart, and the sums of a log of these cannot overflow.
+const MOST_AT_ONCE: Units = 1 << 54;
 
 #[derive(Clone, Copy)]
 pub(super) struct RollingWindow {
@@ -75,8 +77,7 @@ impl RollingWindow {
     /// What is above the limit counts for one period, as all use does.
     #[inline]
     pub(super) fn charge(&self, log: &mut Log, now: Nanos, units: Units) {
-        // No policy tells more apart, and the sums below cannot overflow.
-        let units = units.min(1 << 54);
+        let units = units.min(MOST_AT_ONCE);
         log.drop_oldest(self.first(log, now));
         if log.is_sliced != (self.limit > MAX_EXACT || log.units_from(0) + units >= EXACT_ROOM) {
             *log = log.reticked(&self.slices);
@@ -90,11 +91,16 @@ impl RollingWindow {
         (self.first(log, now)..log.len()).map(each)
     }
 
-    /// A log of `uses`. They are charged 32 slices late, since that is never before time began.
+    /// A log of `uses`, with their exact times if it has room for those. The next charge slices it if need be.
     pub(super) fn recall(&self, uses: &[Use], now: Nanos) -> Log {
-        let (late, mut log) = (self.slices.period.times(32), Log::EMPTY);
-        for Use { units, ends_in } in uses {
-            self.charge(&mut log, now.plus(late).since(self.period.since(*ends_in)), *units);
+        let (late, mut log) = (two_periods(&self.slices), Log::EMPTY);
+        let units = |it: &Use| it.units.min(MOST_AT_ONCE);
+        log.is_sliced = uses.iter().map(units).sum::<Units>() >= EXACT_ROOM;
+        for it in uses {
+            // A sliced use is dated at the end of its slice, which may be yet to come.
+            let ends_in = it.ends_in.min(self.period.plus(self.slices.period));
+            let time = now.plus(late).plus(ends_in).since(self.period);
+            log.push(time, units(it), &self.slices, FULL);
         }
         log.date_back(late, &self.slices);
         log
@@ -108,7 +114,7 @@ impl RollingWindow {
     /// Refunds a charge that was made at `at` or a little later. Starting with the oldest entry
     /// that it can be in never frees a unit for longer than it was charged for.
     pub(super) fn correct(&self, log: &mut Log, now: Nanos, units: Units, at: Nanos) {
-        let first = (0..log.len()).find(|index| log.time(*index, &self.slices) >= at);
+        let first = (0..log.len()).find(|index| self.end(log, *index) >= at.plus(self.period));
         if let Some(first) = first.filter(|_| now < at.plus(self.period)) {
             log.take_out(units, first..log.len());
         }

@@ -1,7 +1,7 @@
 //! A policy compiled to the few numbers that its algorithm needs.
 
 use super::{
-    State,
+    Pace, State,
     bucket::Bucket,
     count::{Count, RETRY},
     first_window::FirstWindow,
@@ -201,6 +201,8 @@ pub(crate) struct Rule {
     scale: Scale,
     /// Not packed: `SlidingWindow::newest`, or `Wall::present`.
     newest: Nanos,
+    /// Not packed: see [`Rule::set_head_start`].
+    head_start: Nanos,
     /// Not packed: `Wall::reading`.
     wall: WallReading,
     /// Not packed: when the present window opened, on the wall clock.
@@ -223,6 +225,7 @@ impl Rule {
             limit,
             scale,
             newest: Nanos::ZERO,
+            head_start: Nanos::ZERO,
             wall: WallReading::NONE,
             wall_opening: Nanos::ZERO,
         }
@@ -249,9 +252,39 @@ impl Rule {
     /// Says that a word was written at `time`. A sliding window needs to know of the latest.
     #[inline(always)]
     pub(crate) fn written_at(&mut self, time: Nanos) {
-        if self.kind == Kind::Sliding && time >= self.newest.plus(self.period()) {
-            self.newest = self.window_start(time);
+        if self.kind == Kind::Sliding {
+            let windows = self.windows();
+            if windows.age_at(time) >= self.newest.plus(self.period()) {
+                self.newest = Nanos(windows.index(time) * self.period().0);
+            }
         }
+    }
+
+    /// Whether it cuts the limiter's own time into windows, or into the ticks of one.
+    #[inline(always)]
+    pub(crate) fn has_own_edges(&self) -> bool {
+        matches!(self.kind, Kind::Fixed | Kind::Sliding | Kind::First | Kind::Rolling)
+    }
+
+    /// Makes those edges count from so long before the limiter's time zero. That is how a restored
+    /// limiter gets the edges of the one that it continues.
+    #[inline(always)]
+    pub(crate) fn set_head_start(&mut self, head_start: Nanos) {
+        self.head_start = head_start;
+    }
+
+    /// What a key with `start=first` goes by once it has shared a limit, until it is next idle.
+    ///
+    /// Nobody knows any more when its window opened. A rolling window holds wherever that was, if each use
+    /// counts for a grain longer, as a window with `start=first` may last.
+    pub(crate) fn logged(&self) -> Self {
+        let scale = Scale { grain: self.scale.grain + 1, ..Scale::rolling(self.period()) };
+        Self { kind: Kind::Rolling, scale, ..*self }
+    }
+
+    /// Whether it is such a rule.
+    pub(crate) fn is_logged_first(&self) -> bool {
+        self.kind == Kind::Rolling && self.scale.grain > 0
     }
 
     /// The start of the window that holds `time`. This rule must be a window's.
@@ -328,7 +361,7 @@ impl Rule {
 
     /// Whether the two differ in their limit at most.
     #[inline]
-    pub(super) fn counts_as(&self, other: &Self) -> bool {
+    pub(crate) fn counts_as(&self, other: &Self) -> bool {
         (self.kind, self.scale) == (other.kind, other.scale)
     }
 
@@ -432,7 +465,8 @@ impl Rule {
     /// `period` is what the factor divides by.
     #[inline]
     fn steps_of(&self, period: Nanos) -> Windows {
-        Windows { period, reciprocal: self.scale.factor, shift: self.shift(), wall: None }
+        let (reciprocal, shift) = (self.scale.factor, self.shift());
+        Windows { period, reciprocal, shift, head_start: self.head_start, wall: None }
     }
 
     #[inline(always)]
@@ -443,8 +477,12 @@ impl Rule {
 
     #[inline(always)]
     pub(super) fn rolling(&self) -> RollingWindow {
-        let period = self.period();
-        RollingWindow { limit: self.limit, period, slices: self.steps_of(slice_of(period)) }
+        let slices = self.steps_of(slice_of(self.period()));
+        let period = match self.scale.grain as usize {
+            0 => self.period(),
+            logged => self.period().plus(GRAINS[(logged - 1) % GRAINS.len()]),
+        };
+        RollingWindow { limit: self.limit, period, slices }
     }
 
     #[inline(always)]
@@ -464,10 +502,15 @@ impl Rule {
     /// About how many units the policy yields in `span`, at most its limit.
     pub(crate) fn yield_in(&self, span: Nanos) -> Units {
         if self.is_bucket() {
-            return self.bucket().earned(Nanos::ZERO, span).rounded_down().min(self.limit);
+            return self.bucket().earned_in(span).rounded_down().min(self.limit);
         }
         let window = self.window().max(span);
         (u128::from(self.limit) * u128::from(span.0) / u128::from(window.0)) as Units
+    }
+
+    /// The rate that it sustains.
+    pub(super) fn pace(&self) -> Pace {
+        if self.is_bucket() { self.bucket().pace() } else { Pace::of(self.limit, self.window()) }
     }
 
     /// How long `cost` may have to wait after others have taken all that there is.

@@ -1,7 +1,7 @@
 //! Use in a form that outlives a limiter, and how one state takes in another.
 
-use super::{Kind, Log, State};
-use crate::units::{Nanos, Owed, Units, Word};
+use super::{Kind, Log, Pace, State};
+use crate::units::{Nanos, Owed, Units};
 
 /// So many units, and when the last of them stops counting. What they do until then depends on the
 /// algorithm: a bucket earns them back evenly, a fixed window in whole limits, and a sliding one lets
@@ -10,6 +10,17 @@ use crate::units::{Nanos, Owed, Units, Word};
 pub(crate) struct Use {
     pub(crate) units: Units,
     pub(crate) ends_in: Nanos,
+}
+
+/// What a state's uses do not say. Few states have any of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// More is [set aside](super::aside).
+    SetAside { units: Owed, lapses_in: Nanos, fastest: Pace },
+    /// A window's count is no overdraft: it lies in that window alone, also where it is above the limit.
+    Dated,
+    /// A key with `start=first` [goes by a log](super::Rule::logged).
+    Logged,
 }
 
 impl State {
@@ -21,27 +32,115 @@ impl State {
             Kind::Sliding => rule.sliding().uses(*word, *now).into(),
             Kind::Rolling => rule.rolling().uses(meter.log, *now).collect(),
             // Earlier windows admit no more, so only the last one's count matters.
-            Kind::Wall => vec![Use { units: rule.fixed().last_use(*word).1, ..all }],
-            // What a smaller limit has put above a window ends with it.
-            Kind::Fixed => {
-                let most = all.ends_in.0.div_ceil(rule.window().0).saturating_mul(rule.limit());
-                vec![Use { units: all.units.min(most), ..all }]
+            Kind::Fixed | Kind::Wall if rule.follows_wall() || self.is_dated() => {
+                vec![Use { units: rule.fixed().last_use(*word).1, ..all }]
             }
-            Kind::Token | Kind::Leaky | Kind::First | Kind::Count | Kind::Switch => vec![all],
+            _ => vec![all],
         };
         uses.retain(|it| it.units > 0 && it.ends_in > Nanos::ZERO);
         uses
     }
 
+    fn is_dated(&self) -> bool {
+        let Self { rule, word, now, .. } = *self;
+        match rule.kind() {
+            Kind::Fixed => rule.fixed().is_dated(word, now),
+            Kind::Sliding => rule.sliding().is_cut(word, now),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn detail(&self) -> Option<Detail> {
+        if self.rule.is_logged_first() {
+            Some(Detail::Logged)
+        } else if self.is_dated() {
+            Some(Detail::Dated)
+        } else if self.aside() != Owed::NOTHING && self.rule.kind() != Kind::Sliding {
+            let lapses_in = self.extras.aside_until.since(self.now);
+            let fastest = self.extras.aside_fastest;
+            Some(Detail::SetAside { units: self.aside(), lapses_in, fastest })
+        } else {
+            None
+        }
+    }
+
+    /// Records `uses` in a state that has none. They were made under this rule, perhaps before its time
+    /// began. If none is left, the last of them ended `idle_for` ago.
+    pub(crate) fn recall(&mut self, uses: &[Use], detail: Option<Detail>, idle_for: Nanos) {
+        if detail == Some(Detail::Logged) && self.rule.kind() == Kind::First {
+            self.rule = self.rule.logged();
+        }
+        self.recall_uses(uses, detail == Some(Detail::Dated));
+        let Some(Detail::SetAside { units, lapses_in, fastest }) = detail else { return };
+        let until = self.now.plus(lapses_in);
+        if self.rule.is_bucket() {
+            let bucket = self.rule.bucket();
+            self.word = self.word.max(bucket.owing(self.now, Owed::NOTHING));
+            self.extras.aside_fastest = fastest;
+            self.set_aside(units.minus(bucket.earned_in(idle_for)), until);
+        } else if self.rule.kind() == Kind::Fixed {
+            self.set_aside(units, until);
+        }
+    }
+
+    fn recall_uses(&mut self, uses: &[Use], is_dated: bool) {
+        let Self { rule, now, .. } = *self;
+        let Some(&Use { units, ends_in }) = uses.last() else { return };
+        match rule.kind() {
+            // The least debt that ends in that nanosecond, since the time was rounded up.
+            Kind::Token | Kind::Leaky => {
+                let end = now.plus(ends_in.since(Nanos(1))).min(Nanos::MAX_UPTIME);
+                self.word = rule.bucket().owing(end, Owed(1));
+            }
+            Kind::Wall => self.count_in_window_ending(ends_in, units),
+            Kind::Fixed => {
+                let (limit, later) = (rule.limit(), (ends_in.0 - 1) / rule.window().0);
+                if is_dated {
+                    let present = rule.fixed().windows.index(now);
+                    self.word = rule.fixed().counting(present + later, units);
+                } else {
+                    let in_the_last = (units - 1) % limit + 1;
+                    self.charge(units.min(later.saturating_mul(limit).saturating_add(in_the_last)));
+                }
+            }
+            Kind::First => {
+                let all = uses.iter().fold(0, |sum: Units, it| sum.saturating_add(it.units));
+                self.word = rule.first().ending_in(ends_in, now, all);
+            }
+            Kind::Sliding => self.set_word(rule.sliding().recall(uses, is_dated, now)),
+            Kind::Rolling => self.log = Some(rule.rolling().recall(uses, now)),
+            Kind::Count | Kind::Switch => {}
+        }
+    }
+
+    /// Gives a fixed window's state this `count`, in the window that closes in about `span`.
+    pub(super) fn count_in_window_ending(&mut self, span: Nanos, count: Units) {
+        let fixed = self.rule.fixed();
+        // The middle of that window, since its end is known only to a reading of the clock.
+        let middle = self.now.plus(span.since(Nanos(self.rule.window().0 / 2)));
+        let last = fixed.windows.index(middle);
+        self.word = fixed.counting(last, count);
+        self.reserve_until(fixed.windows.start(last));
+    }
+
     /// Adds what `other` has used, under any rule and on any clock. It keeps its times if both rules
     /// know them.
     pub(super) fn take_in(&mut self, other: &Self) {
+        self.keep_a_log_if(other);
         let (old, new) = (other.rule.window(), self.rule.window());
         let mut other = other.clone();
+        let mut is_dated = false;
         match self.rule.kind() {
+            Kind::Token | Kind::Leaky => return self.owe_for(&other),
+            Kind::Fixed if self.rule.counts_as(&other.rule) => {
+                other.convert(other.rule.with_limit(self.rule.limit()));
+                return self.take_in_window(&other);
+            }
             Kind::Rolling | Kind::First if self.rule.kind() == other.rule.kind() => {}
             Kind::Sliding if self.rule.counts_as(&other.rule) => {
                 other.convert(other.rule.with_limit(self.rule.limit()));
+                let is_overdrawn = |it: &Self| it.rule.sliding().is_overdrawn(it.word, it.now);
+                is_dated = !is_overdrawn(self) && !is_overdrawn(&other);
             }
             _ => return self.adopt(Owed::whole(other.used().rounded_up())),
         }
@@ -49,70 +148,69 @@ impl State {
         let mut uses = self.uses();
         uses.extend(other.uses().into_iter().map(moved).filter(|it| it.ends_in > Nanos::ZERO));
         uses.sort_by_key(|it| it.ends_in);
-        self.recall(&uses);
+        self.recall_uses(&uses, is_dated);
     }
 
-    /// Records `uses` in place of any that it has. They were made under this rule, perhaps before its
-    /// time began.
-    pub(crate) fn recall(&mut self, uses: &[Use]) {
-        let Self { rule, now, .. } = *self;
-        let Some(&Use { units, ends_in }) = uses.last() else { return };
-        match rule.kind() {
-            // A nanosecond less, because the time was rounded up and the rate is too.
-            Kind::Token | Kind::Leaky => {
-                let end = now.plus(ends_in.since(Nanos(1))).min(Nanos::MAX_UPTIME);
-                self.word = rule.bucket().charge(Word::IDLE, end, 0);
-            }
-            Kind::Wall => {
-                // The middle of that window, since its end is known only to a reading of the clock.
-                let due = now.plus(ends_in.since(Nanos(rule.window().0 / 2)));
-                let last = rule.fixed().windows.index(due);
-                self.word = rule.fixed().counting(last, units);
-                self.reserve_until(rule.fixed().windows.start(last));
-            }
-            Kind::Fixed => {
-                let (limit, later) = (rule.limit(), (ends_in.0 - 1) / rule.window().0);
-                self.charge(
-                    units.min(later.saturating_mul(limit).saturating_add((units - 1) % limit + 1)),
-                );
-            }
-            Kind::First => {
-                let all = uses.iter().fold(0, |sum: Units, it| sum.saturating_add(it.units));
-                self.word = rule.first().ending_in(ends_in, now, all);
-            }
-            Kind::Sliding => self.set_word(rule.sliding().recall(uses, now)),
-            Kind::Rolling => self.log = Some(rule.rolling().recall(uses, now)),
-            Kind::Count | Kind::Switch => {}
+    /// The same between fixed windows with one limit. Use beyond the present window stays as far ahead.
+    fn take_in_window(&mut self, other: &Self) {
+        let (fixed, limit) = (self.rule.fixed(), Owed::whole(self.rule.limit()));
+        let ahead = |it: &Self| it.recorded().idle_in().0.saturating_sub(1) / it.rule.window().0;
+        let beyond_the_present = |it: &Self| {
+            if ahead(it) > 0 { it.recorded().owed().minus(limit) } else { Owed::NOTHING }
+        };
+        if other.is_dated() && ahead(other) > 0 {
+            let (own, count) = (beyond_the_present(self), fixed.last_use(other.word).1);
+            self.drop_aside();
+            self.set_word(fixed.counting(fixed.windows.index(self.now) + ahead(other), count));
+            self.charge(own.rounded_up());
+        } else {
+            self.adopt(other.used().minus(beyond_the_present(other)));
+            self.charge(beyond_the_present(other).rounded_up());
         }
     }
 
-    /// Uses at least as much as `other`, and is paused as long. Use that comes back in pieces can be
-    /// compared only in its sum, so one who must be sure at all later times too `adds` it.
-    pub(super) fn cover(&mut self, other: &Self, adds: bool) {
+    /// Keeps the greater of its own use and that of `other`, and the longer pause.
+    pub(super) fn cover(&mut self, other: &Self) {
+        self.keep_a_log_if(other);
         let mut other = Self { now: self.now, ..other.clone() };
         other.convert(self.rule);
-        let [own, theirs] = [&*self, &other].map(|it| it.recorded().owed());
-        match self.rule.kind() {
-            _ if theirs == Owed::NOTHING => {}
-            Kind::Token | Kind::Leaky => self.set_word(self.word.max(other.word)),
-            _ if own == Owed::NOTHING => {
+        let Self { rule, word, now, .. } = *self;
+        let [own, theirs] = [&*self, &other].map(|it| (it.recorded().idle_in(), it.owed()));
+        match rule.kind() {
+            _ if theirs.1 == Owed::NOTHING => {}
+            Kind::Token | Kind::Leaky => {
+                self.set_word(word.max(other.word));
+                if other.aside() > self.aside() {
+                    self.word = self.word.max(rule.bucket().owing(now, Owed::NOTHING));
+                    self.copy_aside(&other);
+                }
+            }
+            Kind::Fixed | Kind::Wall if theirs > own => {
                 self.set_word(other.word);
+                self.copy_aside(&other);
                 self.reserve_until(other.extras.reserved_until);
+            }
+            Kind::Fixed | Kind::Wall => {}
+            _ if own.1 == Owed::NOTHING => {
+                self.set_word(other.word);
                 self.log = other.log.map(Log::edited);
             }
-            Kind::Sliding | Kind::Rolling | Kind::First if adds => self.charge(theirs.rounded_up()),
-            _ => self.charge(theirs.rounded_up().saturating_sub(own.rounded_up())),
+            Kind::Sliding => self.set_word(rule.sliding().greater(word, other.word, now)),
+            _ => self.charge(theirs.1.rounded_up().saturating_sub(own.1.rounded_up())),
         }
         self.extras.paused_until = self.extras.paused_until.max(other.extras.paused_until);
         self.lower_to(self.word);
     }
 
-    /// Call it after a charge to a word that keys share. With `start=first`, each of them would have
-    /// opened a window of its own, so the count lasts until a period has passed with no charge.
-    pub(crate) fn keep_open(&mut self) {
-        if self.rule.kind() == Kind::First {
-            let count = self.recorded().owed().rounded_up();
-            self.word = self.rule.first().ending_in(Nanos::NEVER, self.now, count);
+    /// Makes a key with `start=first` go by a log if `other` does, whose use it is about to get.
+    fn keep_a_log_if(&mut self, other: &Self) {
+        if other.rule.is_logged_first() && self.rule.kind() == Kind::First {
+            self.convert(self.rule.logged());
         }
+    }
+
+    fn copy_aside(&mut self, other: &Self) {
+        self.extras.aside_fastest = other.extras.aside_fastest;
+        self.set_aside(other.aside(), other.extras.aside_until);
     }
 }

@@ -35,7 +35,8 @@ const CUT: Index = INDEX_MASK / 2 + 1;
 pub(super) struct SlidingWindow {
     pub(super) limit: Units,
     pub(super) windows: Windows,
-    /// The start of the latest window in which any word of this limiter was written.
+    /// The start of the latest window in which any word of this limiter was written. It counts from
+    /// the opening of window 0.
     pub(super) newest: Nanos,
 }
 
@@ -63,14 +64,20 @@ impl Counts {
     fn recorded(self) -> Units {
         if self.spelling == BLANK { 0 } else { self.spelling }
     }
+
+    /// What these would weigh under a limit that has room for them. It is what is really owed.
+    #[inline]
+    fn in_full(self) -> Self {
+        Self { previous: self.recorded(), is_cut: false, ..self }
+    }
 }
 
 impl SlidingWindow {
     #[inline(always)]
     fn counts(&self, word: Word, now: Nanos) -> Counts {
         let period = self.windows.period.0;
-        let now = now.max(self.newest);
-        let index = self.windows.index(now);
+        let now = self.windows.age_at(now).max(self.newest);
+        let index = self.windows.whole_periods_in(now);
         let start = index * period;
         let (previous, current) = ((word.0 >> COUNT_BITS) & COUNT_MASK, word.0 & COUNT_MASK);
         let age = index.wrapping_sub(word.0 >> INDEX_SHIFT) & INDEX_MASK;
@@ -157,17 +164,15 @@ impl SlidingWindow {
     }
 
     /// `word` under the limit of `next`, and as it stands at `now`, so that it stays right after
-    /// `newest` has moved on.
+    /// `newest` has moved on. An overdraft goes on weighing all that it is.
     pub(super) fn resized(&self, word: Word, now: Nanos, next: &Self) -> Word {
-        let counts = self.counts(word, now);
-        let is_cut = counts.is_cut || next.limit < self.limit;
+        let (counts, is_cut) = (self.counts(word, now), !self.is_overdrawn(word, now));
         next.word_of(Counts { is_cut, ..counts }, counts.current)
     }
 
     /// Adds `more` that was used under another limit.
     pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
-        let counts = self.counts(word, now);
-        let is_cut = counts.is_cut || counts.current.max(counts.previous) <= self.limit;
+        let (counts, is_cut) = (self.counts(word, now), !self.is_overdrawn(word, now));
         self.adding(Counts { is_cut, ..counts }, more.rounded_up())
     }
 
@@ -192,8 +197,7 @@ impl SlidingWindow {
     /// The two counts, each as one that is late.
     pub(super) fn uses(&self, word: Word, now: Nanos) -> [Use; 2] {
         let counts = self.counts(word, now);
-        let current = self.weight_of(counts, counts.current);
-        [(counts.previous, counts.was_late, 1), (current, counts.is_late, 2)].map(
+        [(counts.recorded(), counts.was_late, 1), (counts.current, counts.is_late, 2)].map(
             |(units, is_late, later)| {
                 let edge = self.windows.start(counts.index + later).since(now);
                 Use { units, ends_in: if is_late { edge } else { edge.since(self.lead(units)) } }
@@ -203,7 +207,7 @@ impl SlidingWindow {
 
     /// A word that weighs at least as much as `uses` at all times. Their windows may have had other edges,
     /// so one that outlasts the present window counts as made in it.
-    pub(super) fn recall(&self, uses: &[Use], now: Nanos) -> Word {
+    pub(super) fn recall(&self, uses: &[Use], is_cut: bool, now: Nanos) -> Word {
         let (counts, period) = (self.counts(Word::IDLE, now), self.windows.period);
         let count = |some: &[Use], edge: Nanos| match some {
             [one] if one.ends_in.plus(self.lead(one.units)) == edge => {
@@ -219,7 +223,35 @@ impl SlidingWindow {
         let (older, newer) = uses.split_at(uses.partition_point(|it| it.ends_in <= counts.to_come));
         let (spelling, was_late) = count(older, counts.to_come);
         let (current, is_late) = count(newer, counts.to_come.plus(period));
-        self.word_of(Counts { spelling, was_late, is_late, ..counts }, current)
+        self.word_of(Counts { spelling, was_late, is_late, is_cut, ..counts }, current)
+    }
+
+    /// The word that has the greater count in each window.
+    pub(super) fn greater(&self, word: Word, other: Word, now: Nanos) -> Word {
+        let [own, theirs] = [word, other].map(|it| self.counts(it, now));
+        let counts = Counts {
+            spelling: if theirs.recorded() > own.recorded() {
+                theirs.spelling
+            } else {
+                own.spelling
+            },
+            is_late: own.is_late || theirs.is_late,
+            was_late: own.was_late || theirs.was_late,
+            is_cut: !self.is_overdrawn(word, now) && !self.is_overdrawn(other, now),
+            ..own
+        };
+        self.word_of(counts, own.current.max(theirs.current))
+    }
+
+    /// Whether a lowered limit has put a count above it: see [`CUT`].
+    pub(super) fn is_cut(&self, word: Word, now: Nanos) -> bool {
+        self.counts(word, now).is_cut
+    }
+
+    /// Whether a charge has.
+    pub(super) fn is_overdrawn(&self, word: Word, now: Nanos) -> bool {
+        let counts = self.counts(word, now);
+        !counts.is_cut && counts.current.max(counts.previous) > self.limit
     }
 
     /// The count of the present window.
@@ -246,7 +278,7 @@ impl SlidingWindow {
                 (self.fades_early_by(weight, is_late, self.limit - units), index + 2)
             }
         };
-        Nanos(gone_at * self.windows.period.0 - early).since(now)
+        Nanos(gone_at * self.windows.period.0 - early).since(self.windows.age_at(now))
     }
 
     #[inline(always)]
@@ -294,7 +326,10 @@ impl SlidingWindow {
 
     #[inline]
     pub(super) fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
-        self.adding(self.counts(word, now), cost)
+        let counts = self.counts(word, now);
+        // From here on the count is an overdraft, whatever has put it above the limit.
+        let is_cut = counts.is_cut && counts.current.saturating_add(cost) <= self.limit;
+        self.adding(Counts { is_cut, ..counts }, cost)
     }
 
     pub(super) fn refund(&self, word: Word, now: Nanos, units: Units) -> Word {
@@ -307,28 +342,45 @@ impl SlidingWindow {
     #[inline]
     pub(super) fn owed(&self, word: Word, now: Nanos) -> Owed {
         // 32 fractional bits keep the product in range. Rounding up keeps whole units exact.
-        let counts = self.counts(word, now);
+        let counts = self.counts(word, now).in_full();
         let carried = (self.carried(counts) << 32).div_ceil(self.windows.period.0.into());
         Owed(Owed::whole(counts.current).0 + (carried << 32))
     }
 
     #[inline]
     pub(super) fn is_idle(&self, word: Word, now: Nanos) -> bool {
-        self.fits(self.counts(word, now), self.limit)
+        self.fits(self.counts(word, now).in_full(), self.limit)
     }
 
     /// The least time that has passed since the last use in `word`, unless its index has wrapped.
     #[inline(always)]
     pub(super) fn unused_for(&self, word: Word, now: Nanos) -> Nanos {
-        let now = now.max(self.newest);
-        let index = self.windows.index(now);
+        let index = self.windows.whole_periods_in(self.windows.age_at(now).max(self.newest));
         let age = index.wrapping_sub(word.0 >> INDEX_SHIFT) & INDEX_MASK;
         self.windows.closed_for(index.saturating_sub(age), now)
     }
 
+    /// How long until the whole limit is available.
     #[inline]
     pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
+        self.has_all_in(self.counts(word, now), now)
+    }
+
+    /// How long until nothing is owed. It is longer only after a cut.
+    #[inline]
+    pub(super) fn owes_for(&self, word: Word, now: Nanos) -> Nanos {
+        self.has_all_in(self.counts(word, now).in_full(), now)
+    }
+
+    /// How long until no window counts any of this use. A later charge can make it weigh until then.
+    #[inline]
+    pub(super) fn counted_for(&self, word: Word, now: Nanos) -> Nanos {
         let counts = self.counts(word, now);
+        self.windows.start(counts.index + 1 + u64::from(counts.current > 0)).since(now)
+    }
+
+    #[inline]
+    fn has_all_in(&self, counts: Counts, now: Nanos) -> Nanos {
         if self.fits(counts, self.limit) {
             Nanos::ZERO
         } else {

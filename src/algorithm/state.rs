@@ -1,6 +1,6 @@
 //! All that is known of one limit at one instant, and the ways in which its use changes.
 
-use super::{Kind, Log, Meter, Packed, Rule, op::Done};
+use super::{Kind, Log, Meter, Pace, Packed, Rule, SharedUse, op::Done};
 use crate::{
     policy::Period,
     units::{Nanos, Owed, Units, Word},
@@ -23,10 +23,12 @@ pub(crate) struct Extras {
     pub(crate) own_period: Period,
     /// The [`Packed::switch_bits`] that a key was last given. They are kept for its waiters alone.
     pub(crate) own_switch: u64,
-    /// Units that are remembered until a time. A key's bucket sets aside what a smaller burst has
-    /// no room for, and a sliding window what leases may have spent in the window before.
+    /// The use that is [set aside](super::aside): whole units, and 2^64ths of one more.
     pub(crate) aside: Units,
+    pub(crate) aside_fraction: u64,
     pub(crate) aside_until: Nanos,
+    /// In a bucket, the highest rate of the policies that it has had since that use was made.
+    pub(crate) aside_fastest: Pace,
     /// Until then, use in a calendar's later windows was reserved, and is no sign of a wrong date.
     pub(crate) reserved_until: Nanos,
     /// A waiter has been let go late. Until then, its next calls may make up for that.
@@ -45,6 +47,9 @@ pub(crate) struct State {
     pub(crate) extras: Extras,
     /// A rolling window's. `None` stands for an empty one.
     pub(crate) log: Option<Log>,
+    /// For a key that has no slot, the tallies that it has inherited its use from. Its next call will
+    /// inherit them again, so they say how long it must wait.
+    pub(crate) shared: Option<SharedUse>,
     /// Whether a key has just been given another policy, which its waiters must hear of.
     pub(crate) has_new_rule: bool,
     /// Whether the word differs from the stored one for [that reason](State::set_date_right).
@@ -64,6 +69,7 @@ impl State {
             now,
             extras,
             log: None,
+            shared: None,
             has_new_rule: false,
             was_misdated: false,
             done: Done::default(),
@@ -91,13 +97,30 @@ impl State {
 
     /// What was used and is not yet earned back, with what is set aside.
     pub(crate) fn owed(&self) -> Owed {
-        Owed(self.recorded().owed().0.saturating_add(Owed::whole(self.aside()).0))
+        self.recorded().owed().plus(self.aside())
     }
 
-    /// What was used. The time that a bucket is paused for is no use.
+    /// The same, without the time that a bucket is paused for. That is no use.
     pub(crate) fn used(&self) -> Owed {
-        let pause = if self.rule.is_bucket() { self.paused_for() } else { Nanos::ZERO };
-        self.recorded().at(self.now.plus(pause)).owed()
+        match self.rule.kind() {
+            Kind::Token | Kind::Leaky => {
+                self.recorded().at(self.resumes_at()).owed().plus(self.aside())
+            }
+            // What it has set aside is in its count too.
+            Kind::Sliding => self.recorded().owed(),
+            _ => self.owed(),
+        }
+    }
+
+    /// The end of the pause, or now if there is none.
+    pub(super) fn resumes_at(&self) -> Nanos {
+        self.now.max(self.extras.paused_until)
+    }
+
+    /// The tallies that hold this key up, if it has no slot and its rule is in force.
+    #[inline]
+    pub(super) fn held_up_by(&self) -> Option<&SharedUse> {
+        self.shared.as_ref().filter(|_| self.switch.is_none())
     }
 
     /// Whether it is as if nobody had called.
@@ -112,12 +135,11 @@ impl State {
 
     /// How long until it is as if nobody had called. It leaves out the queue.
     pub(crate) fn idle_in(&self) -> Nanos {
-        let Extras { paused_until, aside_until, .. } = self.extras;
-        self.recorded().idle_in().max(paused_until.max(aside_until).since(self.now))
-    }
-
-    pub(super) fn aside(&self) -> Units {
-        if self.now < self.extras.aside_until { self.extras.aside } else { 0 }
+        let owes_for = match self.rule.kind() {
+            Kind::Sliding => self.rule.sliding().owes_for(self.word, self.now),
+            _ => self.recorded().idle_in(),
+        };
+        owes_for.max(self.paused_for()).max(self.aside_ends_in())
     }
 
     /// Forgets the extras that have lapsed, so that the word can be plain again.
@@ -128,11 +150,21 @@ impl State {
         for until in [paused_until, reserved_until, behind_until] {
             *until = if *until <= self.now { Nanos::ZERO } else { *until };
         }
-        if extras.aside_until <= self.now {
-            (extras.aside, extras.aside_until) = (0, Nanos::ZERO);
-        }
         if extras.queued == 0 {
             (extras.overdue_at, extras.own_switch) = (Nanos::ZERO, 0);
+        }
+        if extras.aside_until != Nanos::ZERO && self.aside() == Owed::NOTHING {
+            self.drop_aside();
+        }
+    }
+
+    /// Lets a key with `start=first` go by its log, if it has one, until that is empty: see [`Rule::logged`].
+    #[cold]
+    pub(crate) fn follow_log(&mut self) {
+        let (first, logged) = (self.rule, self.rule.logged());
+        self.rule = logged;
+        if self.recorded().is_idle() {
+            (self.rule, self.log) = (first, None);
         }
     }
 
@@ -147,8 +179,11 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn set_word(&mut self, word: Word) {
+    pub(super) fn set_word(&mut self, mut word: Word) {
         if word != self.word {
+            if self.extras.aside_until != Nanos::ZERO && self.rule.is_bucket() {
+                word = self.pay_aside(word);
+            }
             self.word = word;
             self.rule.written_at(self.now);
         }
@@ -161,35 +196,58 @@ impl State {
             Kind::Rolling => {
                 self.rule.rolling().charge(self.log.get_or_insert(Log::EMPTY), self.now, cost);
             }
+            Kind::Fixed => {
+                // Use above a lowered limit ends with its window, and an overdraft must not. So the
+                // word goes on with the overdraft, and the rest is kept in case the limit is raised.
+                if let Some((excess, until)) = self.rule.fixed().excess(self.word, self.now) {
+                    self.set_aside(Owed::whole(excess), until);
+                }
+                self.set_word(self.recorded().charge(cost));
+            }
             _ => self.set_word(self.recorded().charge(cost)),
-        }
-    }
-
-    /// Adds use from under another limit. It blocks no longer than all of this limit would.
-    pub(crate) fn adopt(&mut self, used: Owed) {
-        match self.rule.kind() {
-            Kind::Rolling => self.charge(used.rounded_up()),
-            _ => self.set_word(self.recorded().adopt(used)),
         }
     }
 
     /// Gives back up to `units` of the present window's.
     pub(super) fn refund(&mut self, mut units: Units) {
-        if self.rule.kind() == Kind::Sliding {
-            let current = self.rule.sliding().current(self.word, self.now);
-            units = units.min(current.saturating_sub(self.aside()));
+        let Self { rule, word, now, .. } = *self;
+        let aside = self.aside();
+        match rule.kind() {
+            _ if aside == Owed::NOTHING => {}
+            Kind::Token | Kind::Leaky => return self.refund_beside_aside(units),
+            Kind::Sliding => {
+                let current = rule.sliding().current(word, now);
+                units = units.min(current.saturating_sub(aside.rounded_up()));
+            }
+            _ => {
+                let count = rule.limit().saturating_add(aside.rounded_up());
+                if let Some(word) = rule.fixed().without_overdraft(word, now, count, units) {
+                    self.drop_aside();
+                    return self.set_word(word);
+                }
+            }
         }
         match &mut self.log {
-            Some(log) => self.rule.rolling().refund(log, self.now, units),
+            Some(log) => rule.rolling().refund(log, now, units),
             None => self.lower_to(self.recorded().refund(units)),
         }
     }
 
     /// Gives back `units` of the charge with this [`Rule::stamp`], as far as that still counts.
     pub(super) fn correct(&mut self, units: Units, stamp: Nanos) {
-        match &mut self.log {
-            Some(log) => self.rule.rolling().correct(log, self.now, units, stamp),
-            None => self.lower_to(self.recorded().correct(units, stamp)),
+        let Self { rule, word, now, .. } = *self;
+        match rule.kind() {
+            // These do not mind when the charge was made.
+            Kind::Token | Kind::Leaky | Kind::Count => self.refund(units),
+            Kind::Fixed | Kind::Wall if rule.fixed().is_present(stamp, now) => self.refund(units),
+            Kind::Sliding => self.set_word(rule.sliding().correct(word, now, units, stamp)),
+            Kind::First => self.set_word(rule.first().correct(word, now, units, stamp)),
+            Kind::Rolling => {
+                if let Some(log) = &mut self.log {
+                    rule.rolling().correct(log, now, units, stamp);
+                }
+            }
+            Kind::Fixed | Kind::Wall | Kind::Switch => {}
         }
     }
 

@@ -101,18 +101,22 @@ impl State {
     #[inline]
     pub(crate) fn status(&self) -> Status {
         let status = Status::of(self.in_force(), self.word, self.now);
-        if self.has_ahead() || self.extras.held > 0 || self.log.is_some() {
+        let has_more_than_a_word = self.log.is_some() || self.shared.is_some();
+        if self.has_ahead() || self.extras.held > 0 || has_more_than_a_word {
             return status.with_level(self.level());
         }
         status
     }
 
-    /// The level, with something ahead or held, or from a log.
+    /// The level, with something ahead or held, or from a log or tallies.
     fn level(&self) -> Level {
         let remaining = self.available();
         let has_all = remaining >= self.in_force().limit();
         let more_in = if has_all { Nanos::ZERO } else { self.due_in(remaining + 1) };
-        let reset_after = self.paused_for().plus(self.once_served(|meter| meter.idle_in()));
+        let reset_after = match self.held_up_by() {
+            Some(shared) => shared.until().since(self.now).max(self.paused_for()),
+            None => self.paused_for().plus(self.once_served(|meter| meter.idle_in())),
+        };
         Level { remaining, more_in, reset_after }
     }
 }

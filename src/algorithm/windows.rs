@@ -66,19 +66,30 @@ pub(super) struct Windows {
     /// Multiplying by it and shifting divides by the period.
     pub(super) reciprocal: u64,
     pub(super) shift: u32,
+    /// How long before the limiter's time zero window 0 opened: see [`Rule::set_head_start`](super::Rule).
+    pub(super) head_start: Nanos,
     /// With it, the calendar has the edges. The methods take the limiter's time either way.
     pub(super) wall: Option<Wall>,
 }
 
 impl Windows {
-    /// The window of a time that counts from where the windows do.
+    /// How long after the opening of window 0 a `time` of the limiter's is.
+    #[inline(always)]
+    pub(super) fn age_at(&self, time: Nanos) -> Nanos {
+        Nanos(time.0.wrapping_add(self.head_start.0))
+    }
+
+    #[inline(always)]
+    pub(super) fn whole_periods_in(&self, span: Nanos) -> Index {
+        ((u128::from(span.0) * u128::from(self.reciprocal)) >> 64) as Index >> self.shift
+    }
+
+    /// The window of a time on the wall clock, if that has the edges, and otherwise of the limiter's.
     #[inline(always)]
     pub(super) fn holding(&self, time: Nanos) -> Index {
         match self.wall {
             Some(wall) => wall.calendar().holding(time),
-            None => {
-                ((u128::from(time.0) * u128::from(self.reciprocal)) >> 64) as Index >> self.shift
-            }
+            None => self.whole_periods_in(self.age_at(time)),
         }
     }
 
@@ -95,7 +106,7 @@ impl Windows {
     #[inline(always)]
     pub(super) fn start(&self, index: Index) -> Nanos {
         let start = match self.wall {
-            None => index.saturating_mul(self.period.0),
+            None => index.saturating_mul(self.period.0).saturating_sub(self.head_start.0),
             Some(wall) => wall.start(index).0,
         };
         Nanos(start.min(Nanos::NEVER.0 - 1))
@@ -105,16 +116,17 @@ impl Windows {
     #[inline(always)]
     pub(super) fn closed_for(&self, index: Index, now: Nanos) -> Nanos {
         match self.wall {
-            None => now.since(self.start(index + 1)),
+            None => self.age_at(now).since(self.period.times(index + 1)),
             Some(wall) => wall.present.since(wall.calendar().opening(index + 1)),
         }
     }
 
     /// The last window that anything can be reserved in.
     pub(super) fn last(&self) -> Index {
-        self.holding(
-            self.wall.map_or(Nanos::MAX_UPTIME.plus(Nanos::MAX_WAIT), |_| Nanos::LAST_WALL),
-        )
+        match self.wall {
+            Some(wall) => wall.calendar().holding(Nanos::LAST_WALL),
+            None => self.whole_periods_in(Nanos::MAX_UPTIME.plus(Nanos::MAX_WAIT)),
+        }
     }
 
     /// The length of the present window.

@@ -56,6 +56,9 @@ impl<'a> AnyCombined<'a> {
 
     /// A request may be kept, so it looks up its limiters' policies each time.
     async fn decide(&self, max_wait: Duration) -> crate::wait::Joint {
+        if !max_wait.is_zero() {
+            crate::wait::budget::spend().await;
+        }
         let current = |part: &Part<'a>| match part {
             Part::Local(claim) => Part::Local(*claim),
             Part::Redis(remote, cost) => Part::Redis(remote.current(), *cost),

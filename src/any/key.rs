@@ -152,8 +152,11 @@ impl<'a, K: ?Sized> AnyKey<'a, K> {
 
     /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check).
     pub async fn check_within(self, cost: u64, max_wait: Duration) -> Decision {
-        // Boxed, so that a decision that is ready does not build the whole wait's future.
         let max_wait = Nanos::wait(max_wait);
+        if max_wait != Nanos::ZERO {
+            crate::wait::budget::spend().await;
+        }
+        // Boxed, so that a decision that is ready does not build the whole wait's future.
         match self.0 {
             Inner::Local(limit) => match limit.check_or_wait(cost, max_wait) {
                 Some(decision) => decision,

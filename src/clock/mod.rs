@@ -4,6 +4,7 @@ mod cached;
 mod coarse;
 mod manual;
 mod os;
+mod raw;
 #[cfg(feature = "tokio")]
 mod tokio;
 mod tsc;
@@ -18,6 +19,8 @@ pub(crate) use std::time;
 #[cfg(all(target_family = "wasm", target_os = "unknown"))]
 pub(crate) use web_time as time;
 
+#[cfg(any(feature = "tokio", feature = "async"))]
+pub(crate) use self::manual::Alarm;
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
 pub use self::{cached::CachedClock, manual::ManualClock, os::OsClock, tsc::TscClock};
@@ -83,6 +86,12 @@ pub trait Clock: Send + Sync {
     fn as_tsc(&self) -> Option<TscClock> {
         None
     }
+
+    /// This clock, if it is a manual one, which wakes the tasks that wait on it. Do not implement it.
+    #[doc(hidden)]
+    fn as_manual(&self) -> Option<&ManualClock> {
+        None
+    }
 }
 
 pub(crate) fn system_time() -> Nanos {
@@ -117,5 +126,9 @@ impl<C: Clock + ?Sized> Clock for Arc<C> {
 
     fn sleep_until(&self, deadline_nanos: u64) {
         C::sleep_until(self, deadline_nanos);
+    }
+
+    fn as_manual(&self) -> Option<&ManualClock> {
+        C::as_manual(self)
     }
 }

@@ -1,7 +1,7 @@
 use std::{fs, num::NonZeroU64, sync::LazyLock};
 
 use super::{
-    Clock, OsClock, system_time,
+    Clock, OsClock, raw, system_time,
     watch::{Sources, Watch},
 };
 use crate::units::Nanos;
@@ -21,9 +21,9 @@ static SCALE: LazyLock<Option<NonZeroU64>> = LazyLock::new(|| {
     let has_counter =
         cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) && kernel_trusts_counter();
     let is_sound = has_counter && COUNTER.delta_as_nanos(0, 1 << 32) != 1 << 32;
-    is_sound.then(|| calibrate(ticks, || Nanos(OS.now_nanos())))?
+    is_sound.then(|| calibrate(ticks, raw::now))?
 });
-static OS: LazyLock<OsClock> = LazyLock::new(OsClock::new);
+pub(super) static OS: LazyLock<OsClock> = LazyLock::new(OsClock::new);
 #[cfg(not(loom))]
 static WATCH: Watch = Watch::new();
 /// Loom's atomics cannot be made at compile time.
@@ -97,7 +97,7 @@ impl Sources for Machine {
 /// The default clock: the processor's time-stamp counter, or [`OsClock`] where that is not sound.
 ///
 /// The first one in a process calibrates the counter to within 20 parts in a million, which takes a few
-/// milliseconds. It drifts from other clocks by that much, so do not mix their instants. If the counter ever
+/// milliseconds. It follows no time daemon, so it drifts from other clocks: do not mix their instants. If the counter ever
 /// falls back, as it may after a suspend, time goes on by the OS clock.
 #[derive(Clone, Copy, Debug)]
 pub struct TscClock {

@@ -1,19 +1,22 @@
-//! An operation on a key that has no slot. The key gets one, or shares a word, or is shut out.
+//! An operation on a key that has no slot. The key gets one, or shares, or is shut out.
 
 use super::{
     AnyStore, Keys, Target, WhenFull,
-    room::{Debt, Judge, Room},
+    room::{Debt, Judge, Need, Room},
     update::Seen,
     word::{Cell, Stored, Swap},
 };
 use crate::{
-    algorithm::{Extras, Kind, Op, State},
-    denied::Verdict,
+    algorithm::{Extras, Op, SharedUse, State, Tally},
+    denied::{Denied, Verdict},
     stats::Counted,
     sync,
-    table::{Bits, Inserting, Occupant, Place},
+    table::{Bits, Inserting, KeyHash, Occupant, Place, Resident},
     units::{Nanos, Owed, Word},
 };
+
+/// When a key that was shut out for lack of memory should try again. Nobody knows the true time.
+const MEMORY_MAY_RETURN_IN: Nanos = Nanos(1_000_000_000);
 
 /// An operation on an absent key, and what stays the same while it is tried.
 pub(super) struct Absent<'a> {
@@ -31,11 +34,12 @@ struct Trial {
     current: Seen,
     verdict: Verdict,
     has_changed: bool,
-    /// Whether the key starts from a shared word's debt.
-    is_shared: bool,
-    /// With `start=first`, the key's own window would have opened at a time that the shared word
-    /// does not know. So the key goes on sharing if it can.
-    should_go_on_sharing: bool,
+    /// What the key has inherited its use from, and how much that was.
+    shared: SharedUse,
+    inherited: Owed,
+    /// The caller names no policy, and the use may be that of a slower one than the table's. A slot would
+    /// let the table's policy earn it back.
+    must_share: bool,
 }
 
 impl Absent<'_> {
@@ -60,28 +64,36 @@ impl Absent<'_> {
 
     /// Applies the operation to the state that the key starts from, and stores nothing.
     fn try_out(&self, state: &mut State) -> Trial {
-        let (current, is_shared) = self.read(state);
-        let has_a_shared_window = is_shared && state.owed() > Owed::NOTHING;
-        let should_go_on_sharing = state.rule.kind() == Kind::First
-            && (has_a_shared_window || matches!(self.op, Op::Cover(_)));
-        let (verdict, has_changed) = self.store.apply(self.target, current.packed, self.op, state);
-        Trial { current, verdict, has_changed, is_shared, should_go_on_sharing }
+        let Self { store, target, op, .. } = *self;
+        let (current, shared) = self.read(state);
+        let is_shared = shared.units_at(state.now) > 0;
+        let names_no_policy =
+            target.own.is_none() && (!target.gives_rule || state.rule.is_switch());
+        let must_share = is_shared && names_no_policy && !state.outlasts(shared);
+        let inherited = if is_shared { state.used() } else { Owed::NOTHING };
+        // A reservation goes by the state alone, since it is made only if that gets a slot.
+        if is_shared && !matches!(op, Op::Reserve { .. }) {
+            state.shared = Some(shared);
+        }
+        let (verdict, has_changed) = store.apply(target, current.packed, op, state);
+        Trial { current, verdict, has_changed, shared, inherited, must_share }
     }
 
-    /// Reads the state that the key starts from, and says whether that is a shared word's debt.
-    fn read(&self, state: &mut State) -> (Seen, bool) {
+    /// Reads the state that the key starts from, how it would be stored, and what it has inherited.
+    fn read(&self, state: &mut State) -> (Seen, SharedUse) {
         let Self { store, keys, target, .. } = *self;
-        let seen = store.read_shared(keys, target.key, state);
-        state.tidy();
-        let is_shared = seen.stored != Stored::NOBODYS && !state.is_idle();
-        if !is_shared {
-            (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
-            if !target.own.is_none() && target.own.switch_bits() == 0 {
-                (state.extras.own, state.extras.own_period) = (target.own, target.period);
-                store.set_rule(state, seen.packed, state.now);
-            }
+        let (current, shared) = (store.current(), keys.shared.use_of(target.key));
+        (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
+        if !target.own.is_none() && target.own.switch_bits() == 0 {
+            (state.extras.own, state.extras.own_period) = (target.own, target.period);
         }
-        (Seen { stored: Stored::NOBODYS, ..seen }, is_shared)
+        store.set_rule(state, current.packed, keys.earliest_for(target.key, store.now()));
+        state.was_misdated = false;
+        state.extras.paused_until = keys.shared.paused_until(target.key);
+        if shared.until().max(state.extras.paused_until) > Nanos::ZERO {
+            state.inherit(shared);
+        }
+        (current, shared)
     }
 
     fn judge(&self, trial: &Trial, now: Nanos) -> Judge<'_> {
@@ -98,20 +110,41 @@ impl Absent<'_> {
             && matches!(op, Op::Look | Op::Peek(1..))
             && state.switch.is_none();
         if is_forecast && keys.table.next_split(target.key).is_none() {
-            let (around, wanted) = (keys.table.neighbourhood(target.key), self.debt(state));
-            match self.judge(trial, state.now).find_room(keys, &around, None, wanted) {
+            let around = keys.table.neighbourhood(target.key);
+            match self.judge(trial, state.now).find_room(keys, &around, None, Need::Pressing) {
                 Room::NoneFor(wait) => return Some(self.shut_out(state, wait)),
                 Room::Unknown => return look_again(),
                 Room::At(..) | Room::After(_) => {}
             }
-        } else if !is_forecast && trial.is_shared && trial.verdict.is_err() {
-            self.store.count(Counted::Shared);
         }
-        Some(trial.verdict)
+        match trial.verdict {
+            Err(denied) if trial.inherited != Owed::NOTHING && !is_forecast => {
+                self.store.count(Counted::Shared);
+                Some(Err(self.refusal(denied, state)))
+            }
+            verdict => Some(verdict),
+        }
     }
 
-    fn debt(&self, state: &State) -> Debt {
-        Debt::of(state, self.keys.when_full)
+    /// The refusal for a key that stays without a slot, and whose state alone has been `denied`.
+    fn refusal(&self, denied: Denied, state: &mut State) -> Denied {
+        let Op::Reserve { cost, .. } = *self.op else { return denied };
+        state.shared = Some(self.read(state).1);
+        state.may_wait(cost, Nanos::ZERO).err().unwrap_or(denied)
+    }
+
+    /// How much a key needs a slot, which has come to `state` by this operation.
+    fn need(&self, trial: &Trial, state: &State) -> Need {
+        let has_given_back = state.used() < trial.inherited && !matches!(self.op, Op::Reset);
+        let is_pressing = Debt::of(state, self.keys.when_full).needs_slot
+            || has_given_back
+            || self.has_reserved_ahead(trial, state);
+        if is_pressing { Need::Pressing } else { Need::of(state.used().rounded_up(), &state.rule) }
+    }
+
+    fn has_reserved_ahead(&self, trial: &Trial, state: &State) -> bool {
+        let receipt = state.reply(trial.verdict);
+        matches!(self.op, Op::Reserve { .. }) && receipt.is_ok_and(|it| it.due > state.now)
     }
 
     /// Stores `state` in a slot or, if there is none, does what a full table does.
@@ -122,26 +155,23 @@ impl Absent<'_> {
         state: &mut State,
     ) -> Option<Verdict> {
         let Self { store, keys, target, .. } = *self;
-        let wanted = self.debt(state);
-        let may_share = keys.when_full == WhenFull::Share && !wanted.needs_slot;
-        if trial.should_go_on_sharing && may_share {
-            return Some(self.share(state));
-        }
-        if trial.should_go_on_sharing && state.extras.own.is_none() {
-            // It must have a slot, so nothing more passes until its own window has surely ended.
-            state.charge(state.rule.limit().saturating_sub(state.owed().rounded_up()));
+        if trial.must_share {
+            return Some(self.share(trial, state));
         }
         let split = keys.table.next_split(target.key).filter(|_| !self.is_out_of_memory);
         let mut judge = self.judge(trial, state.now);
         if !state.extras.own.is_none() {
             judge.release_records(keys, &inserting, split.is_some());
         }
-        match judge.find_room(keys, &inserting, split, wanted) {
+        match judge.find_room(keys, &inserting, split, self.need(trial, state)) {
             Room::At(place, lost) => {
-                if place.occupant.is_some_and(|it| !self.displace(&inserting, it, lost)) {
+                if place.occupant.is_some_and(|it| !store.displace(keys, &inserting, it, lost)) {
                     return None;
                 }
-                self.fill(&inserting, &place, trial, state);
+                if !self.fill(&inserting, &place, trial, state) {
+                    return Some(self.do_without_a_slot(trial, state, MEMORY_MAY_RETURN_IN));
+                }
+                state.shared = None;
                 drop(inserting);
                 judge.grow_if_crowded(keys, target.key, &place);
                 Some(trial.verdict)
@@ -152,8 +182,7 @@ impl Absent<'_> {
                 self.is_out_of_memory = !keys.table.grow_through(split, &provide);
                 None
             }
-            Room::NoneFor(_) if may_share => Some(self.share(state)),
-            Room::NoneFor(wait) => Some(self.shut_out(state, wait)),
+            Room::NoneFor(wait) => Some(self.do_without_a_slot(trial, state, wait)),
             Room::Unknown => {
                 drop(inserting);
                 look_again()
@@ -161,65 +190,121 @@ impl Absent<'_> {
         }
     }
 
-    /// Takes its slot from an `occupant` that has `debt`, unless its word has changed since.
-    fn displace(&self, inserting: &Inserting<'_>, occupant: Occupant<'_>, debt: Debt) -> bool {
-        let Self { store, keys, .. } = *self;
-        let is_forgotten = !debt.is_nothing() && keys.when_full == WhenFull::ForgetLeast;
-        let keeps_something = if is_forgotten { debt.is_paused() } else { !debt.is_nothing() };
-        if keeps_something {
-            // That goes to its shared word first, so that it is in one place or the other at all times.
-            let lost = &mut State::blank();
-            let seen = store.read(Cell::of(occupant.resident), lost);
-            if seen.is_none_or(|seen| seen.stored != Stored(occupant.bits.0)) {
-                return false;
-            }
-            let op = if is_forgotten { Op::Pause(lost.paused_for()) } else { Op::Cover(lost) };
-            let _ = store.share(keys, occupant.resident.owner, &op, &mut State::blank());
-        }
-        let is_evicted = store.evict(keys, inserting, occupant, debt.at);
-        if is_evicted && is_forgotten {
-            store.count(Counted::KeyForgotten);
-        }
-        is_evicted
-    }
-
-    fn fill(&self, inserting: &Inserting<'_>, place: &Place<'_>, trial: &Trial, state: &State) {
+    /// It fails if the key needs a record, and there is no memory for one.
+    fn fill(
+        &self,
+        inserting: &Inserting<'_>,
+        place: &Place<'_>,
+        trial: &Trial,
+        state: &State,
+    ) -> bool {
         let seen = Seen { mask: trial.current.mask.salted(self.target.key.0), ..trial.current };
-        self.store.write_by(&seen, state, |new| {
+        let filled = self.store.write_by(&seen, state, |new| {
             inserting.fill(place, Bits(new.0));
             Swap::Won
         });
+        filled.is_some()
     }
 
-    /// Applies the operation to the key's shared word.
-    fn share(&self, state: &mut State) -> Verdict {
-        if self.op.needs() > 0 {
-            self.store.count(Counted::Shared);
+    /// Ends the operation for a key that can have no slot for another `wait`.
+    fn do_without_a_slot(&self, trial: &Trial, state: &mut State, wait: Nanos) -> Verdict {
+        // A pause and a restore cannot be refused.
+        if self.keys.when_full == WhenFull::Share
+            || matches!(self.op, Op::Pause(_) | Op::Restore(_))
+        {
+            self.share(trial, state)
+        } else {
+            self.shut_out(state, wait)
         }
-        self.store.share(self.keys, self.target.key, self.op, state)
     }
 
-    /// Answers for a key that can have no slot for another `wait`. What cannot be refused goes to its
-    /// shared word.
-    fn shut_out(&self, state: &mut State, wait: Nanos) -> Verdict {
+    /// Stores among the shared words what the operation has added to `state`. They take nothing back, and
+    /// cannot say whose queue it is, or for what time a reservation was made.
+    fn share(&self, trial: &Trial, state: &mut State) -> Verdict {
         let Self { store, keys, target, op, .. } = *self;
-        match op {
-            Op::Look | Op::Queue { .. } => {}
-            Op::Charge(_) | Op::Excess(_) if keys.when_full != WhenFull::Share => {
-                store.count(Counted::KeyRefused);
+        if op.needs() > 0 {
+            store.count(Counted::Shared);
+        }
+        if self.has_reserved_ahead(trial, state) {
+            return Err(self.refusal(Denied::after(Nanos(1)), state));
+        }
+        let added = state.used().minus(trial.inherited).rounded_up();
+        if matches!(op, Op::Pause(_) | Op::Restore(_)) {
+            keys.cover(target.key, state);
+        } else if added > 0 {
+            let mut until = state.tally().until;
+            if trial.must_share {
+                until = until.max(trial.shared.until());
             }
-            Op::Pause(_) => return store.share(keys, target.key, op, state),
-            Op::Charge(_) | Op::Excess(_) | Op::Restore(_) | Op::Cover(_) => {
-                // The shared word earns at the table's rate, so another policy's use is kept as time.
-                let pause = Op::Pause(state.idle_in());
-                let op = if state.extras.own.is_none() { op } else { &pause };
-                return store.share(keys, target.key, op, state);
-            }
-            _ => store.count(Counted::KeyRefused),
+            keys.shared.add(target.key, Tally { units: added, until }, &state.rule, state.now);
+        }
+        // The status must be of no later time than the charge, and a switch that the key came with stays.
+        let (now, switch) = (state.now, state.switch);
+        state.shared = Some(self.read(state).1);
+        (state.now, state.switch) = (now, switch);
+        trial.verdict
+    }
+
+    /// Answers for a key that can have no slot for another `wait`.
+    fn shut_out(&self, state: &mut State, wait: Nanos) -> Verdict {
+        if !matches!(self.op, Op::Look | Op::Queue { .. }) {
+            self.store.count(Counted::KeyRefused);
         }
         self.read(state);
         state.switch = Some(wait.min(Nanos::MAX_UPTIME));
-        state.apply(op)
+        state.apply(self.op)
+    }
+}
+
+impl Keys {
+    /// Makes the shared words as strict for `key` as `state` is, which has all of that key's use.
+    fn cover(&self, key: KeyHash, state: &State) {
+        if state.paused_for() > Nanos::ZERO {
+            self.shared.pause(key, state.extras.paused_until);
+        }
+        self.shared.cover(key, SharedUse([state.tally(), Tally::default()]), state.now);
+    }
+}
+
+impl AnyStore<'_> {
+    /// Moves a key from its slot to the shared words, unless its word changes meanwhile.
+    pub(super) fn move_out(&self, keys: &Keys, resident: Resident<'_>) {
+        let (inserting, state) = (keys.table.lock(resident.owner), &mut State::blank());
+        if let Some(seen) = self.read(Cell::of(resident), state) {
+            keys.cover(resident.owner, state);
+            self.evict(
+                keys,
+                &inserting,
+                Occupant { resident, bits: Bits(seen.stored.0) },
+                state.now,
+            );
+        }
+    }
+
+    /// Takes its slot from an `occupant` that has `debt`, unless its word has changed since.
+    fn displace(
+        &self,
+        keys: &Keys,
+        inserting: &Inserting<'_>,
+        occupant: Occupant<'_>,
+        debt: Debt,
+    ) -> bool {
+        let is_forgotten = !debt.is_nothing() && keys.when_full == WhenFull::ForgetLeast;
+        let keeps_its_state = if is_forgotten { debt.is_paused() } else { !debt.is_nothing() };
+        if keeps_its_state {
+            // What it keeps goes to the shared words first, so that it is in one place or the other at all times.
+            let (key, lost) = (occupant.resident.owner, &mut State::blank());
+            let seen = self.read(Cell::of(occupant.resident), lost);
+            if seen.is_none_or(|seen| seen.stored != Stored(occupant.bits.0)) {
+                return false;
+            }
+            keys.cover(key, lost);
+        }
+        let is_evicted = self.evict(keys, inserting, occupant, debt.at);
+        if is_evicted && is_forgotten {
+            self.count(Counted::KeyForgotten);
+        }
+        is_evicted
     }
 }
 

@@ -88,13 +88,7 @@ impl AnyStore<'_> {
                 Some(keys) => {
                     // An insertion on the old side could land behind a walk. After this, none is left.
                     keys.table.wait_for_insertions();
-                    let mut walk = |cell: Cell<'_>| self.move_word(cell, side, (next, mask), state);
-                    // These come first, because a new key takes the side of its shared word.
-                    if keys.overflow.cells().len() > 0 {
-                        keys.overflow.cells().for_each(&mut walk);
-                        keys.table.wait_for_insertions();
-                    }
-                    keys.table.walk(|resident| walk(Cell::of(resident)));
+                    keys.table.walk(|it| self.move_word(Cell::of(it), side, (next, mask), state));
                 }
             }
         }

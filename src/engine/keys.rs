@@ -1,6 +1,8 @@
 //! A word for each key, in a table. An idle key equals an absent one, so it may lose its slot.
 
-use super::{AnyStore, Target, absent::Absent, overflow::Overflow, word::Cell};
+use std::{collections::HashMap, sync::PoisonError};
+
+use super::{AnyStore, Target, absent::Absent, shared::Shared, slotless::Slotless, word::Cell};
 use crate::{
     algorithm::{Op, State},
     denied::Verdict,
@@ -33,11 +35,14 @@ pub(crate) const NAMED: u64 = 1;
 
 pub(crate) struct Keys {
     pub(crate) table: Table,
-    pub(crate) overflow: Overflow,
+    pub(crate) shared: Shared,
+    pub(crate) slotless: Slotless,
     pub(super) when_full: WhenFull,
     pub(super) max_keys: usize,
     /// If the keys are kept: for each that has a name, its refusals above the bit [`NAMED`].
     pub(crate) marks: Option<Values>,
+    /// If the keys are kept: how many long-lived handles each has. Such a key keeps its name while it is idle.
+    held: std::sync::Mutex<HashMap<KeyHash, usize>>,
     /// For each of some groups of keys, the latest time at which one of them lost its slot. A key that
     /// comes back starts no earlier, or a backward step would let it earn the same time twice. There
     /// are no groups if the clock never steps back.
@@ -52,10 +57,12 @@ impl Keys {
     pub(crate) fn new(table: Table, max_keys: usize, when_full: WhenFull) -> Self {
         Self {
             table,
-            overflow: Overflow::new(max_keys),
+            shared: Shared::new(max_keys),
+            slotless: Slotless::default(),
             when_full,
             max_keys,
             marks: None,
+            held: Default::default(),
             forgotten_at: Box::default(),
             seems_full_until: AtomicU64::new(0),
         }
@@ -77,6 +84,32 @@ impl Keys {
         }
     }
 
+    fn held(&self) -> std::sync::MutexGuard<'_, HashMap<KeyHash, usize>> {
+        // No code of a user's runs under the lock.
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts a long-lived handle for `key`, which owes a call to [`Keys::let_go`].
+    pub(crate) fn hold(&self, key: KeyHash) {
+        if self.marks.is_some() {
+            *self.held().entry(key).or_default() += 1;
+        }
+    }
+
+    pub(crate) fn let_go(&self, key: KeyHash) {
+        if self.marks.is_some() {
+            let mut held = self.held();
+            match held.get_mut(&key) {
+                Some(handles @ 2..) => *handles -= 1,
+                _ => _ = held.remove(&key),
+            }
+        }
+    }
+
+    pub(crate) fn is_held(&self, key: KeyHash) -> bool {
+        self.held().contains_key(&key)
+    }
+
     pub(crate) fn refusals(&self, key: KeyHash) -> u64 {
         self.marks.as_ref().map_or(0, |marks| marks.get(key) / (2 * NAMED))
     }
@@ -94,10 +127,15 @@ impl Keys {
         }
     }
 
-    /// The earliest time from which `key` may start, if it has no slot.
+    /// The time that `key` starts from, if it has no slot and the clock reads `now`.
     #[inline(always)]
-    pub(super) fn forgotten_at(&self, key: KeyHash) -> Nanos {
-        self.forgetting_of(key).map_or(Nanos::ZERO, |it| Nanos(it.load(Relaxed)))
+    pub(super) fn earliest_for(&self, key: KeyHash, now: Nanos) -> Nanos {
+        match self.forgetting_of(key) {
+            Some(forgotten_at) => {
+                now.max(Nanos(forgotten_at.load(Relaxed))).max(self.shared.latest())
+            }
+            None => now,
+        }
     }
 
     /// Whether a search has lately found no room for a key that could share.

@@ -35,7 +35,7 @@ const LOG: u64 = 1 << 4;
 const SPARE_SIDE: u64 = 1 << 5;
 /// The bit of the first rare field. The others follow.
 const FIRST_RARE: u64 = 1 << 6;
-const RARE_FIELDS: usize = 9;
+const RARE_FIELDS: usize = 11;
 
 /// Every buffer has so many numbers at least: a header, an own rule and a word.
 pub(super) const FRONT: usize = 6;
@@ -52,6 +52,8 @@ fn rare_fields(extras: &mut Extras) -> [&mut u64; RARE_FIELDS] {
         &mut extras.overdue_at.0,
         &mut extras.aside_until.0,
         &mut extras.aside,
+        &mut extras.aside_fraction,
+        &mut extras.aside_fastest.0,
         &mut extras.own_switch,
         &mut extras.reserved_until.0,
         &mut extras.behind_until.0,

@@ -7,7 +7,7 @@ use std::ptr;
 
 use super::{AnyStore, Target};
 use crate::{
-    algorithm::{Lease, Op, Rule, Slack, State, Wish},
+    algorithm::{LONG_RUN, Lease, Op, Rule, Run, Slack, State, Wish},
     denied::Verdict,
     shards::{Shard, Shards},
     sync::{self, AtomicU64, Ordering::Relaxed},
@@ -18,9 +18,12 @@ use crate::{
 /// A limiter is hot after this many admissions within [`HOT_SPAN`]. It is a power of two.
 const HOT: u64 = 64;
 const HOT_SPAN: Nanos = Nanos(100_000);
+/// A thread of a `ShardedLimiter` is busy if it takes no longer than this for each call. A `Limiter`'s must
+/// be hot by itself.
+const BUSY_PACE: Nanos = Nanos(100_000);
 
 /// Admissions in the low 7 bits, and above them the time from which they count. Relaxed, and no
-/// read-modify-write: it only says when to ask for a lease, so a lost count does no harm.
+/// read-modify-write: it only says when a thread should get a shard, so a lost count does no harm.
 pub(super) struct Heat(AtomicU64);
 
 impl Heat {
@@ -33,7 +36,7 @@ impl Heat {
         Self(AtomicU64::new(Self::NEVER))
     }
 
-    /// Counts an admission, and says whether it is time for [`Store::warm`](super::Store).
+    /// Counts an admission, and says whether it has counted [`HOT`] of them.
     #[inline(always)]
     fn rise(&self) -> bool {
         let heat = self.0.load(Relaxed);
@@ -43,6 +46,7 @@ impl Heat {
         heat & (Self::OFF | HOT) == HOT
     }
 
+    #[inline(always)]
     fn is_on(&self) -> bool {
         self.0.load(Relaxed) & Self::OFF == 0
     }
@@ -58,7 +62,7 @@ impl Heat {
 /// How a store leases.
 pub(crate) struct Leasing {
     slack: Slack,
-    /// A `ShardedLimiter` has these, and leases at once. A `Limiter` waits until it is hot.
+    /// A `ShardedLimiter` has these, and has shards at once. A `Limiter` waits until it is hot.
     privates: Option<Shards>,
 }
 
@@ -90,11 +94,7 @@ impl Leasing {
 
     /// The heat with which `rule` starts.
     fn first_heat(&self, rule: &Rule) -> u64 {
-        match self.privates {
-            _ if self.slack.budget(rule) == 0 => Heat::OFF,
-            Some(_) => HOT,
-            None => 0,
-        }
+        if self.slack.budget(rule) == 0 { Heat::OFF } else { 0 }
     }
 }
 
@@ -120,7 +120,7 @@ impl AnyStore<'_> {
         self.rare.get().map_or(Leasing::AUTO.slack, |rare| rare.leasing.slack)
     }
 
-    pub(super) fn all_shards(&self) -> impl Iterator<Item = &Shard> + Clone {
+    pub(crate) fn all_shards(&self) -> impl Iterator<Item = &Shard> + Clone {
         let privates = self.rare.get().into_iter().flat_map(|rare| rare.leasing.privates());
         self.shards.get().into_iter().flat_map(Shards::iter).chain(privates)
     }
@@ -133,54 +133,55 @@ impl AnyStore<'_> {
     /// Call it after an admission that was paid from the word.
     #[inline(always)]
     pub(super) fn heat_up(&self, shard: Option<&Shard>, cost: Units) {
-        if cost > 0 && self.heat.rise() {
-            self.warm(shard, cost);
+        match shard {
+            _ if cost == 0 || !self.heat.is_on() => {}
+            Some(shard) if shard.extend_run(cost) => self.ask_for_a_lease(shard, cost),
+            None if self.heat.rise() => self.get_a_shard_if_hot(),
+            Some(_) | None => {}
         }
     }
 
-    /// Asks for a lease, if the limiter is hot. `shard` is the caller's, if it has one yet.
     #[cold]
     #[inline(never)]
-    fn warm(&self, shard: Option<&Shard>, cost: Units) {
-        let is_at_once = self.rare.get().is_some_and(|rare| rare.leasing.is_at_once());
-        if !is_at_once {
-            let (since, now) = (Nanos(self.heat.0.load(Relaxed)), self.now());
-            self.heat.set(now.0 & !(2 * HOT - 1));
-            if now.since(since) > HOT_SPAN {
-                return;
-            }
+    fn get_a_shard_if_hot(&self) {
+        let (since, now) = (Nanos(self.heat.0.load(Relaxed)), self.now());
+        self.heat.set(now.0 & !(2 * HOT - 1));
+        if now.since(since) <= HOT_SPAN {
+            threads::take_number();
+            self.shards.get_or_init(Shards::default);
         }
-        threads::take_number();
-        let shard = shard.or(self.shards.get_or_init(Shards::default).own());
-        let state = &mut State::blank();
-        if shard
-            .is_some_and(|it| it.has_lease() || self.renew(it, self.wish(it, cost, false), state))
-        {
-            return;
+    }
+
+    /// Call it when a run of the caller's `shard` is over. It gets a lease if that run shows a need.
+    #[cold]
+    #[inline(never)]
+    fn ask_for_a_lease(&self, shard: &Shard, cost: Units) {
+        let (run, state) = (shard.run(), &mut State::blank());
+        if shard.has_lease() || self.renew(shard, self.wish(shard, cost, Some(run)), state) {
+            return shard.start_run(0);
         }
-        // Asking at each admission would slow a limit that is kept empty.
-        if is_at_once {
-            self.heat.set(0);
-        }
+        // Asking often would slow a limit that is kept empty.
+        shard.start_run(if run.units == 0 { self.slack().first_run() } else { LONG_RUN });
         // Threads that have gone idle may hold all that there is.
-        if state.extras.held > 0 && !self.settle_idle() && state.is_nearly_idle() {
+        let is_kept_out = run.units > 0 && state.extras.held > 0;
+        if is_kept_out && !self.settle_idle() && state.is_nearly_idle() {
             self.revoke_expired(state);
         }
     }
 
     #[inline(always)]
-    fn wish(&self, shard: &Shard, cost: Units, is_renewal: bool) -> Option<Wish> {
+    fn wish(&self, shard: &Shard, cost: Units, run: Option<Run>) -> Option<Wish> {
         let Leasing { slack, privates } = &self.rare().leasing;
         let is_private = !self.own_shard().is_some_and(|own| ptr::eq(own, shard));
-        let threads = privates.as_ref().map_or_else(threads::cores, |it| it.iter().len()) as u64;
-        let pace = (is_renewal && privates.is_none()).then_some(Nanos(HOT_SPAN.0 / HOT));
-        self.heat.is_on().then_some(Wish { slack: *slack, threads, is_private, cost, pace })
+        let pace = if privates.is_some() { BUSY_PACE } else { Nanos(HOT_SPAN.0 / HOT) };
+        let privates = privates.as_ref().filter(|_| is_private).map(|it| it.iter().len() as u64);
+        self.heat.is_on().then_some(Wish { slack: *slack, privates, cost, run, pace })
     }
 
     /// Pays `cost` from the caller's `shard`, and renews its lease for that if it must.
     #[inline]
     pub(crate) fn take_leased(&self, shard: Option<&Shard>, cost: Units) -> bool {
-        let renew = |shard| self.renew(shard, self.wish(shard, cost, true), &mut State::blank());
+        let renew = |shard| self.renew(shard, self.wish(shard, cost, None), &mut State::blank());
         shard
             .filter(|shard| cost > 0 && shard.has_lease())
             .is_some_and(|shard| shard.spend(cost) || (renew(shard) && shard.spend(cost)))

@@ -10,12 +10,13 @@ mod keys;
 mod layout;
 mod leases;
 mod limit;
-mod overflow;
 mod pool;
 mod records;
 mod room;
 mod saving;
+mod shared;
 pub(crate) mod short;
+mod slotless;
 mod update;
 mod waiters;
 mod word;
@@ -30,7 +31,6 @@ pub(crate) use self::{
     keys::{Keys, NAMED},
     leases::Leasing,
     limit::{Limit, Target},
-    saving::Home,
     short::{Algorithms, Answer, BATCH, Plan},
     waiters::{Group, Waiter, Waiters},
 };
@@ -96,6 +96,9 @@ struct Rare {
     generation: AtomicU64,
     /// The opening of the latest window on the wall clock that was written. It is as `latest`.
     newest_wall: AtomicU64,
+    /// See [`Rule::set_head_start`](crate::algorithm::Rule::set_head_start). A restore sets it once, when
+    /// every word means the same with it and without. Relaxed: it publishes nothing.
+    head_start: AtomicU64,
     /// How far the time has been moved on, ahead of the clock. Relaxed: it publishes nothing.
     skipped: AtomicU64,
     /// Whether `queues` has any. Relaxed: it only spares `key_with` a look.
@@ -107,9 +110,7 @@ struct Rare {
 impl Rare {
     fn new(policy: Policy, keys: Option<Keys>, leasing: Leasing) -> Box<Self> {
         Box::new(Self {
-            records: Records::new(
-                keys.as_ref().map_or(1, |keys| keys.table.most_slots() + keys.overflow.wanted),
-            ),
+            records: Records::new(keys.as_ref().map_or(1, |keys| keys.table.most_slots())),
             keys,
             leasing,
             changing: Mutex::new(()),
@@ -117,6 +118,7 @@ impl Rare {
             spare: RuleCell::default(),
             generation: AtomicU64::new(0),
             newest_wall: AtomicU64::new(0),
+            head_start: AtomicU64::new(0),
             skipped: AtomicU64::new(0),
             has_queues: AtomicU64::new(0),
             queues: CachePadded::default(),
@@ -198,6 +200,11 @@ impl<C: Clock + ?Sized> Store<C> {
     #[inline(always)]
     fn cell<'a>(&'a self, key: Option<Resident<'a>>) -> Cell<'a> {
         key.map_or(Cell::keyless(&self.word), Cell::of)
+    }
+
+    #[inline(always)]
+    pub(crate) fn head_start(&self) -> Nanos {
+        self.rare.get().map_or(Nanos::ZERO, |rare| Nanos(rare.head_start.load(Relaxed)))
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use crate::sync::{
 };
 
 /// From its lowest bit, a handle has the pool's class, the buffer's number, and a count of that
-/// buffer's uses in all that is left: 40 bits for one word, and 30 for a million keys.
+/// buffer's uses in all that is left: 40 bits for one word, 32 for a million keys, and never under 26.
 const CLASS_BITS: u32 = 3;
 /// The first chunk has this many buffers. Numbers start at four times that.
 const FIRST_CHUNK: usize = 8;
@@ -15,6 +15,8 @@ const FIRST_NUMBER: usize = 4 * FIRST_CHUNK;
 /// The buffers beyond one for each word. A shard may keep one, and a thread has one while it
 /// writes, so thousands of threads would have to be stalled there for another to wait.
 const IN_FLIGHT: usize = 4_096;
+/// No pool numbers more buffers, so that a handle has room to count. They would take 6 GiB or more.
+const MOST_NUMBERS: usize = 1 << 27;
 
 /// How the buffers of a store are numbered. It is the same for all its pools.
 #[derive(Clone, Copy)]
@@ -28,7 +30,7 @@ pub(super) struct Numbering {
 impl Numbering {
     /// For a store with so many `words`.
     pub(super) fn new(words: usize) -> Self {
-        let end = FIRST_NUMBER + words + IN_FLIGHT;
+        let end = (FIRST_NUMBER + IN_FLIGHT).saturating_add(words).min(MOST_NUMBERS);
         Self { end, mask: ((end as u64).next_power_of_two() << CLASS_BITS) - 1 }
     }
 
@@ -85,20 +87,26 @@ impl Pool {
     pub(super) fn allocate_for(&self, words: usize) -> bool {
         let mut number = FIRST_NUMBER;
         while number < FIRST_NUMBER + words + FIRST_CHUNK - 1 {
-            let (chunk, len) = chunk_of(number);
-            if self.chunks[chunk].get().is_none() {
-                let Some(memory) = self.chunk_from(number) else { return false };
-                self.chunks[chunk].get_or_init(|| memory);
+            if !self.provide(number) {
+                return false;
             }
-            number += len;
+            number += chunk_of(number).1;
         }
         true
     }
 
-    /// The chunk that begins with buffer `first`.
-    #[cold]
-    fn chunk_from(&self, first: usize) -> Option<Box<[AtomicU64]>> {
-        sync::zeroed(chunk_of(first).1.min(self.numbering.end - first) * self.width)
+    /// Allocates the chunk of buffer `number` unless it is there, and says whether it is there now.
+    fn provide(&self, number: usize) -> bool {
+        if number >= self.numbering.end {
+            return false;
+        }
+        let (chunk, len) = chunk_of(number);
+        if self.chunks[chunk].get().is_none() {
+            let buffers = len.min(self.numbering.end - number / len * len);
+            let Some(memory) = sync::zeroed(buffers * self.width) else { return false };
+            self.chunks[chunk].get_or_init(|| memory);
+        }
+        true
     }
 
     #[inline(always)]
@@ -110,42 +118,33 @@ impl Pool {
     pub(super) fn buffer(&self, number: usize) -> &[AtomicU64] {
         let (chunk, len) = chunk_of(number);
         let index = number & (len - 1);
-        let chunk = match self.chunks[chunk].get() {
-            Some(chunk) => chunk,
-            None => self.allocate_late(number - index),
-        };
+        let chunk =
+            self.chunks[chunk].get().expect("a number is given out once its chunk is there");
         &chunk[index * self.width..][..self.width]
     }
 
-    /// The chunk that begins with buffer `first`, for a writer that cannot do without.
-    #[cold]
-    fn allocate_late(&self, first: usize) -> &[AtomicU64] {
-        let allocate = || self.chunk_from(first).expect("memory for a record");
-        self.chunks[chunk_of(first).0].get_or_init(allocate)
-    }
-
-    /// A buffer that is now the caller's alone, and its new handle. It is `spare`, if there is one.
+    /// A buffer that is now the caller's alone, and its new handle. It is `spare`, if there is one. `None`
+    /// means that all are in use, and there is no memory for more.
     #[inline(always)]
-    pub(super) fn take(&self, spare: Option<Handle>) -> (Handle, &[AtomicU64]) {
-        let last = spare.map_or_else(|| self.pop(), |spare| spare.0);
+    pub(super) fn take(&self, spare: Option<Handle>) -> Option<(Handle, &[AtomicU64])> {
+        let last = match spare {
+            Some(spare) => spare.0,
+            None => self.pop()?,
+        };
         let handle = Handle((last + self.numbering.one_use()) % (1 << Handle::BITS));
-        (handle, self.buffer_of(handle))
+        Some((handle, self.buffer_of(handle)))
     }
 
-    fn pop(&self) -> u64 {
+    fn pop(&self) -> Option<u64> {
         // Acquire pairs with `free`. If the top has been taken meanwhile its link is nonsense, but
         // it comes back only as another handle, so the swap fails.
         let link = |top| (top != 0).then(|| self.buffer_of(Handle(top))[0].load(Relaxed));
-        let next = |number| (number < self.numbering.end as u64).then_some(number + 1);
-        loop {
-            if let Ok(last) = self.free.fetch_update(Acquire, Acquire, link) {
-                return last;
-            }
-            match self.unused.fetch_update(Relaxed, Relaxed, next) {
-                Ok(number) => return number << CLASS_BITS | self.class as u64,
-                Err(_) => sync::yield_now(),
-            }
+        if let Ok(last) = self.free.fetch_update(Acquire, Acquire, link) {
+            return Some(last);
         }
+        let next = |number| self.provide(number as usize).then_some(number + 1);
+        let number = self.unused.fetch_update(Relaxed, Relaxed, next).ok()?;
+        Some(number << CLASS_BITS | self.class as u64)
     }
 
     pub(super) fn free(&self, handle: Handle) {
@@ -166,10 +165,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_handle_counts_uses_in_26_bits_at_least() {
+        let count_bits = |words| Handle::BITS - Numbering::new(words).one_use().ilog2();
+        assert_eq!([1, 1_900_000, 2_000_000_000, usize::MAX].map(count_bits), [40, 32, 26, 26]);
+    }
+
+    #[test]
     fn buffers_are_apart_up_to_the_last_and_are_reused() {
         let pool = Pool::new(4, 3, Numbering::new(1_000));
         for _ in 0..3 {
-            let taken: Vec<_> = (0..1_000 + IN_FLIGHT).map(|_| pool.take(None)).collect();
+            let taken: Vec<_> = (0..1_000 + IN_FLIGHT).map(|_| pool.take(None).unwrap()).collect();
+            assert!(pool.take(None).is_none());
             let places = taken.iter().flat_map(|(_, buffer)| buffer.iter().map(ptr::from_ref));
             assert_eq!(places.collect::<HashSet<_>>().len(), 3 * taken.len());
             assert!(taken.iter().all(|(handle, _)| Pool::class_of(*handle) == 4));

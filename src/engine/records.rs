@@ -79,10 +79,11 @@ impl Records {
     }
 
     /// Fills a buffer. The caller owes its handle to [`Records::swap`]. `shard` is the caller's.
-    pub(super) fn write(&self, state: &State, side: Side, shard: Option<&Shard>) -> Handle {
-        let (handle, buffer) = self.take(class_for(layout::width_of(state)), shard);
+    /// `None` means that there is no memory for one.
+    pub(super) fn write(&self, state: &State, side: Side, shard: Option<&Shard>) -> Option<Handle> {
+        let (handle, buffer) = self.take(class_for(layout::width_of(state)), shard)?;
         layout::write(buffer, state, side);
-        handle
+        Some(handle)
     }
 
     /// [`Records::write`], for a key on the main side that has only a `word` and its `own` rule.
@@ -93,10 +94,10 @@ impl Records {
         own: Packed,
         period: Period,
         shard: Option<&Shard>,
-    ) -> Handle {
-        let (handle, buffer) = self.take(class_for(FRONT), shard);
+    ) -> Option<Handle> {
+        let (handle, buffer) = self.take(class_for(FRONT), shard)?;
         Front::of(buffer).write_own_rule(word, own, period);
-        handle
+        Some(handle)
     }
 
     /// Copies the log of a record that has nothing else, and says whether it is such a record. The copy is
@@ -114,16 +115,16 @@ impl Records {
         rule: &Rule,
         now: Nanos,
         shard: Option<&Shard>,
-    ) -> Handle {
+    ) -> Option<Handle> {
         let (handle, buffer) =
-            self.take(class_for(layout::width_of_only(log, rule.limit())), shard);
+            self.take(class_for(layout::width_of_only(log, rule.limit())), shard)?;
         layout::write_only_log(buffer, log, log.refuses_until(rule, now));
-        handle
+        Some(handle)
     }
 
     /// A buffer of `class` that is the caller's alone. It is the spare of its `shard`, if that fits.
     #[inline(always)]
-    fn take(&self, class: usize, shard: Option<&Shard>) -> (Handle, &[AtomicU64]) {
+    fn take(&self, class: usize, shard: Option<&Shard>) -> Option<(Handle, &[AtomicU64])> {
         let mut spare = None;
         if let Some(shard) = shard {
             let kept = Handle(shard.spare.load(Relaxed));
@@ -183,7 +184,7 @@ mod tests {
         for (side, own) in
             [(Side::Main, None), (Side::Spare, Some(&shard)), (Side::Main, Some(&shard))]
         {
-            let write = |mix| (mix, records.write(&layout::state_with(mix), side, own));
+            let write = |mix| (mix, records.write(&layout::state_with(mix), side, own).unwrap());
             for (mix, handle) in (0..layout::MIXES).map(write).collect::<Vec<_>>() {
                 let (mut state, written) = (State::blank(), layout::state_with(mix));
                 assert!(records.read(handle, &mut state) == side && seen.insert(handle.0));

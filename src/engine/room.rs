@@ -9,7 +9,7 @@ use crate::{
     algorithm::{Extras, Meter, Packed, Rule, State},
     sync::Ordering::Relaxed,
     table::{Bits, Inserting, KeyHash, Neighbourhood, Occupant, Place, Reach, Resident, Split},
-    units::{Nanos, Owed, Word},
+    units::{Nanos, Owed, Units, Word},
 };
 
 /// How long an idle key keeps its slot while the table can still grow. A client within its limit is
@@ -22,11 +22,43 @@ const KEPT_AT_THE_CEILING: Nanos = Nanos(50_000_000);
 const QUEUES_MOVE_IN: Nanos = Nanos(1_000_000);
 /// After a search has found no room, keys that can share make only short ones for this long.
 const SEEMS_FULL_FOR: Nanos = Nanos(10_000_000);
+/// A key that shares is busy once it counts so many units, or its whole limit. Keys that call once
+/// hardly ever meet so many others.
+const BUSY: Units = 8;
+
+/// How much a key needs a slot, in a table where it could share.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    /// It takes a free one.
+    Slight,
+    /// It counts so many units, and takes the slot of a key that owes half as much at most.
+    Busy(Units),
+    /// Shared words cannot hold what it has. It takes the slot of any key for which they can.
+    Pressing,
+}
+
+impl Need {
+    /// That of a key which has nothing but so many `units`, under `rule`.
+    #[inline(always)]
+    pub(super) fn of(units: Units, rule: &Rule) -> Self {
+        if units >= BUSY.min(rule.limit()).max(2) { Self::Busy(units) } else { Self::Slight }
+    }
+
+    #[inline(always)]
+    fn outweighs(self, debt: &Debt) -> bool {
+        match self {
+            _ if debt.needs_slot => false,
+            Self::Slight => false,
+            Self::Busy(units) => debt.owed <= Owed::whole(units / 2),
+            Self::Pressing => true,
+        }
+    }
+}
 
 /// What a key would lose with its slot. The least goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Debt {
-    /// It has waiters or, in a table that shares, anything else that a shared word should not have.
+    /// It has waiters or, in a table that shares, a pause. Shared, that would hold up strangers too.
     pub(super) needs_slot: bool,
     paused_until: Nanos,
     owed: Owed,
@@ -36,14 +68,12 @@ pub(super) struct Debt {
 
 impl Debt {
     pub(super) fn of(state: &State, when_full: WhenFull) -> Self {
-        let Extras { queued, paused_until, own, aside, .. } = state.extras;
-        let owed = state.owed();
+        let Extras { queued, paused_until, .. } = state.extras;
         let is_paused = paused_until > state.now;
-        let has_own = owed != Owed::NOTHING && (aside > 0 || !own.is_none());
         Self {
-            needs_slot: queued > 0 || (when_full == WhenFull::Share && (is_paused || has_own)),
+            needs_slot: queued > 0 || (when_full == WhenFull::Share && is_paused),
             paused_until: if is_paused { paused_until } else { Nanos::ZERO },
-            owed,
+            owed: state.owed(),
             at: state.now,
         }
     }
@@ -113,6 +143,7 @@ impl<'a> Judge<'a> {
         Meter::new(&self.rule, word, self.now).has_rested_for(span).then_some(Bits(stored.0))
     }
 
+    #[inline(always)]
     fn debt(&mut self, resident: Resident<'_>, when_full: WhenFull) -> Option<(Bits, Debt)> {
         let stored = Cell::of(resident).load()?;
         let Some(word) = self.open(resident, stored) else {
@@ -157,15 +188,24 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The best room for a key that would have `wanted` in it.
+    /// Whether a key with this `need` outweighs one in its home row.
+    #[inline(always)]
+    pub(super) fn has_lighter_neighbour(&mut self, around: &Neighbourhood<'_>, need: Need) -> bool {
+        need != Need::Slight
+            && around.nearest().any(|other| {
+                self.debt(other, WhenFull::Share).is_some_and(|(_, debt)| need.outweighs(&debt))
+            })
+    }
+
+    /// The best room for a key that has this `need`.
     pub(super) fn find_room<'t>(
         &mut self,
         keys: &Keys,
         around: &Neighbourhood<'t>,
         split: Option<Split>,
-        wanted: Debt,
+        need: Need,
     ) -> Room<'t> {
-        let may_share = keys.when_full == WhenFull::Share && !wanted.needs_slot;
+        let may_share = keys.when_full == WhenFull::Share && need != Need::Pressing;
         let seems_full = may_share && keys.seems_full(self.now);
         if let Some(place) = self.free_place(around, split, seems_full) {
             return Room::At(place, Debt::plain(Owed::NOTHING, self.now));
@@ -173,7 +213,7 @@ impl<'a> Judge<'a> {
         if let Some(split) = split {
             return Room::After(split);
         }
-        if seems_full {
+        if seems_full && !self.has_lighter_neighbour(around, need) {
             return Room::NoneFor(SEEMS_FULL_FOR);
         }
         let Some(place) = around.least(|other| self.debt(other, keys.when_full)) else {
@@ -188,7 +228,7 @@ impl<'a> Judge<'a> {
             return Room::Unknown;
         };
         let may_displace = match keys.when_full {
-            WhenFull::Share => wanted.needs_slot && !debt.needs_slot,
+            WhenFull::Share => need.outweighs(&debt),
             WhenFull::ForgetLeast => !debt.needs_slot,
             WhenFull::RefuseNew => false,
         };

@@ -1,57 +1,81 @@
 //! Reading states out of a store, and putting them into one.
 
-use super::{AnyStore, Limit, word::Cell};
+use super::{AnyStore, Limit, Target, word::Cell};
 use crate::{
-    algorithm::{Kind, Op, Packed, State, Use},
+    algorithm::{Kind, Op, Packed, SharedUse, State},
     policy::Policy,
+    sync::Ordering::Relaxed,
     table::KeyHash,
     units::Nanos,
 };
 
-/// Where a state lies.
-pub(crate) enum Home {
-    Slot(KeyHash),
-    /// A word's number, and how many there are.
-    Shared(usize, usize),
-}
-
 impl AnyStore<'_> {
-    /// Visits every key and shared word that is not idle, while deciders go on. A key that moves
-    /// meanwhile may be visited twice. The shared words come last, so that a key which loses its slot
-    /// meanwhile is found there.
-    pub(crate) fn visit(&self, visit: &mut dyn FnMut(Home, &State)) {
+    /// Visits every key in a slot that is not idle, while deciders go on. A key that moves meanwhile may
+    /// be visited twice. One that loses its slot meanwhile is among the shared words afterwards.
+    pub(crate) fn visit(&self, visit: &mut dyn FnMut(KeyHash, &State)) {
         let Some(keys) = self.keys() else { return };
         let state = &mut State::blank();
-        let mut visit_cell = |home, cell: Cell<'_>| {
-            if self.read(cell, state).is_some() && !state.is_idle() {
-                visit(home, state);
+        keys.table.walk(|resident| {
+            if self.read(Cell::of(resident), state).is_some() && !state.is_idle() {
+                visit(resident.owner, state);
             }
-        };
-        keys.table.walk(|resident| visit_cell(Home::Slot(resident.owner), Cell::of(resident)));
-        let cells = keys.overflow.cells();
-        let len = cells.len();
-        for (number, cell) in cells.enumerate() {
-            visit_cell(Home::Shared(number, len), cell);
+        });
+    }
+
+    /// A state that has used nothing under `policy`, at the time `now`.
+    pub(crate) fn unused_state(&self, policy: &Policy, now: Nanos) -> State {
+        let mut state = State::blank();
+        self.set_rule(&mut state, Packed::of(policy), now);
+        state
+    }
+
+    /// Makes the edges of all windows come sooner by `shift`, which is less than `period`, if that can give
+    /// nothing away, and says whether it has. It does so only once. Hold the lock for changes.
+    pub(crate) fn move_edges(&self, shift: Nanos, period: Nanos) -> bool {
+        let may_move = self.head_start() == Nanos::ZERO
+            && (self.stays_in_its_window(shift, period) || self.has_no_use());
+        if may_move {
+            self.rare().head_start.store(shift.0, Relaxed);
         }
+        may_move
+    }
+
+    /// Whether all use is counted by windows of this `period`, and the present one stays the present one.
+    fn stays_in_its_window(&self, shift: Nanos, period: Nanos) -> bool {
+        let (packed, now) = (self.current().packed, self.now());
+        let rule = packed.rule();
+        // Under a switch, keys may have any policy.
+        let counts_by_windows =
+            packed.switch_bits() == 0 && matches!(rule.kind(), Kind::Fixed | Kind::Sliding);
+        counts_by_windows && rule.window() == period && now.0 % period.0 + shift.0 < period.0
+    }
+
+    /// Whether no limit has use that counts by the edges. A pause does not.
+    fn has_no_use(&self) -> bool {
+        let counts = |state: &State| state.rule.has_own_edges() && !state.uses().is_empty();
+        let mut has_use = false;
+        match self.keys() {
+            Some(_) => self.visit(&mut |_, state| has_use |= counts(state)),
+            None => has_use = counts(&self.limit(Target::KEYLESS).look()),
+        }
+        !has_use
     }
 }
 
 impl Limit<'_> {
-    /// Makes this limit at least as strict as one that has `uses` under `policy`, and a pause. Keys that
-    /// shared a word with `start=first` go on sharing, since their own windows are not known.
-    pub(crate) fn restore(
-        &self,
-        policy: &Policy,
-        uses: &[Use],
-        paused_for: Nanos,
-        is_shared: bool,
-    ) {
-        let saved = &mut State::blank();
-        self.store.set_rule(saved, Packed::of(policy), self.store.now());
-        saved.recall(uses);
-        saved.extras.paused_until = saved.now.plus(paused_for).min(Nanos::MAX_UPTIME);
-        let shares = is_shared && saved.rule.kind() == Kind::First;
-        let _ = self
-            .run(&if shares { Op::Cover(saved) } else { Op::Restore(saved) }, &mut State::blank());
+    /// Makes this limit at least as strict as `saved`.
+    pub(crate) fn restore(&self, saved: &State) {
+        let _ = self.run(&Op::Restore(saved), &mut State::blank());
+    }
+
+    /// Makes this key at least as strict as one that has `shared` in place of a slot, and `paused` as its
+    /// state otherwise.
+    pub(crate) fn inherit(&self, shared: SharedUse, mut paused: State) {
+        paused.inherit(shared);
+        if let Some(keys) = self.store.keys().filter(|_| !paused.outlasts(shared)) {
+            // The use may be that of a slower policy, so the key goes on sharing until it names one.
+            keys.shared.cover(self.target.key, shared, paused.now);
+        }
+        self.restore(&paused);
     }
 }

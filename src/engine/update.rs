@@ -8,9 +8,9 @@ use crate::{
     algorithm::{Extras, Kind, Op, Packed, Rule, State},
     clock::Clock,
     denied::Verdict,
-    sync::Ordering::Relaxed,
+    sync::{self, Ordering::Relaxed},
     table::Resident,
-    units::Nanos,
+    units::{Nanos, Owed},
 };
 
 /// The latest time is noted this often, so that it costs busy deciders one load.
@@ -80,7 +80,11 @@ impl AnyStore<'_> {
         let packed = if own.is_none() { packed } else { own };
         state.switch = Packed::switch(own_switch).or(Packed::switch(packed.switch_bits()));
         (state.now, state.rule, state.has_new_rule) = (now, packed.rule(), false);
+        state.shared = None;
         self.complete(&mut state.rule, now);
+        if state.rule.kind() == Kind::First && state.log.is_some() {
+            state.follow_log();
+        }
     }
 
     /// Makes `rule` ready for a word that has just been loaded. This and the rest work in place: a
@@ -90,6 +94,9 @@ impl AnyStore<'_> {
         if rule.follows_wall() {
             let wall = self.wall_from(self.uptime.wall_at(now));
             rule.set_wall(now, wall, Nanos(self.rare().newest_wall.load(Relaxed)));
+        }
+        if rule.has_own_edges() {
+            rule.set_head_start(self.head_start());
         }
         if rule.kind() == Kind::Sliding {
             rule.written_at(Nanos(self.latest.load(Relaxed)));
@@ -106,7 +113,11 @@ impl AnyStore<'_> {
         }
         let mut next = next.rule();
         self.complete(&mut next, state.now);
-        next
+        let stays_logged = next.kind() == Kind::First
+            && state.rule.is_logged_first()
+            && next.logged().counts_as(&state.rule)
+            && state.owed() != Owed::NOTHING;
+        if stays_logged { next.logged() } else { next }
     }
 
     /// Returns the verdict, and whether there is anything to store.
@@ -158,35 +169,49 @@ impl AnyStore<'_> {
         (state.switch, state.extras.own_switch) = (Packed::switch(switch), own_switch);
         if switch == 0 && own != state.extras.own {
             let next = self.prepare_for(given, state);
-            state.hand_over(next);
+            state.convert(next);
             (state.extras.own, state.extras.own_period, state.has_new_rule) = (own, period, true);
         }
     }
 
-    /// Replaces what was `seen` with `state`, unless another thread has changed it.
+    /// Replaces what was `seen` with `state`, unless another thread has changed it or there is no memory.
     #[inline(always)]
     pub(super) fn write(&self, cell: Cell<'_>, seen: &Seen, state: &State) -> bool {
-        self.write_by(seen, state, |new| cell.swap(seen.stored, new)).has_won()
+        let swapped = self.write_by(seen, state, |new| cell.swap(seen.stored, new));
+        if swapped.is_none() {
+            self.do_without_a_record(cell, state.rule.kind());
+        }
+        swapped.is_some_and(Swap::has_won)
     }
 
-    /// As [`Store::write`](super::Store), through another way to `swap`.
+    /// A key gives up its slot, and goes on among the shared words. They cannot hold permits, and a limiter
+    /// without keys has none, so those wait for a buffer.
+    #[cold]
+    fn do_without_a_record(&self, cell: Cell<'_>, kind: Kind) {
+        match self.keys().zip(cell.resident()) {
+            Some((keys, resident)) if kind != Kind::Count => self.move_out(keys, resident),
+            _ => sync::yield_now(),
+        }
+    }
+
+    /// As [`Store::write`](super::Store), through another way to `swap`. `None` means that there is no memory.
     #[inline(always)]
     pub(super) fn write_by(
         &self,
         seen: &Seen,
         state: &State,
         swap: impl FnOnce(Stored) -> Swap,
-    ) -> Swap {
+    ) -> Option<Swap> {
         self.note(&state.rule, state.now);
         let plain = seen.mask.store(state.word);
         let needs_record =
             state.extras != Extras::default() || state.log.is_some() || plain.handle().is_some();
         if !needs_record && seen.stored.handle().is_none() {
-            return swap(plain);
+            return Some(swap(plain));
         }
         let (records, shard) = (&self.rare().records, self.own_shard());
-        let new = if needs_record { records.write(state, seen.side, shard).into() } else { plain };
-        records.swap(seen.stored, new, shard, swap)
+        let new = if needs_record { records.write(state, seen.side, shard)?.into() } else { plain };
+        Some(records.swap(seen.stored, new, shard, swap))
     }
 }
 

@@ -5,6 +5,7 @@ use std::{
     task::Waker,
 };
 
+use super::slotless::SlotRequest;
 use crate::{
     algorithm::{Packed, Reply, Status},
     policy::Period,
@@ -50,6 +51,8 @@ pub(crate) struct Waiters {
     pub(crate) called_until: Nanos,
     /// The last newcomer's own policy, for a key that has no slot to keep it in.
     pub(crate) own: (Packed, Period),
+    /// While a full table shuts the key out, its place among those that wait for a slot.
+    pub(crate) slot_request: Option<SlotRequest>,
 }
 
 impl Waiters {

@@ -156,7 +156,7 @@ impl RuleCell {
     }
 }
 
-/// Where a word lies: in its store, in the slot of a key, or among those that keys share.
+/// Where a word lies: in its store, or in the slot of a key.
 #[derive(Clone, Copy)]
 pub(crate) struct Cell<'a> {
     atomic: &'a AtomicU64,
@@ -177,6 +177,10 @@ impl<'a> Cell<'a> {
     #[inline(always)]
     pub(super) fn salt(self) -> u64 {
         self.resident.map_or(0, |resident| resident.owner.0)
+    }
+
+    pub(super) fn resident(self) -> Option<Resident<'a>> {
+        self.resident
     }
 
     /// Whether it is a slot, which can change hands.

@@ -3,7 +3,7 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use super::Local;
@@ -11,7 +11,7 @@ use crate::{
     denied::{Denied, Verdict},
     engine::Limit,
     units::{Nanos, Units},
-    wait::{Asker, Sleeping},
+    wait::{Asker, Sleeping, budget},
 };
 
 pub(crate) struct Acquire<'a, L> {
@@ -36,10 +36,13 @@ impl<'a, L: Local<'a> + Unpin> Future for Acquire<'a, L> {
         let Self { limiter, cost, max_wait, waiting } = Pin::into_inner(self);
         let sleeping = match waiting.take() {
             Some(sleeping) => sleeping,
-            None => match limiter.take(*cost, Asker::of(*max_wait)) {
-                Ok(()) => return Poll::Ready(Ok(())),
-                Err(refused) => start(limiter.limit(), refused, *cost, *max_wait)?,
-            },
+            None => {
+                ready!(budget::poll_spend(cx));
+                match limiter.take(*cost, Asker::of(*max_wait)) {
+                    Ok(()) => return Poll::Ready(Ok(())),
+                    Err(refused) => start(limiter.limit(), refused, *cost, *max_wait)?,
+                }
+            }
         };
         match poll(sleeping, cx) {
             Ok(verdict) => Poll::Ready(verdict),

@@ -91,6 +91,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
         // Not an `async fn`: the compiler cannot prove one `Send` while it holds `L`.
         let claims = self.claims();
         async move {
+            crate::wait::budget::spend().await;
             let Some(wait) = take_or_wait(claims, max_wait)? else { return Ok(()) };
             wait.sleep().await.verdict().map_err(CombinedDenied::new)
         }

@@ -65,8 +65,11 @@ impl fmt::Debug for Permit {
 
 impl<C: Clock> Lender for CachePadded<Arc<Store<C>>> {
     fn take_back(&self, key: KeyHash, units: Units) {
-        if !self.any().give_back_permits(key, units) {
-            self.any().limit(Target::of(key)).give_back(&Op::Surplus(units, Nanos::ZERO));
+        let limit = self.any().limit(Target::of(key));
+        if self.any().give_back_permits(key, units) {
+            limit.offer_slot();
+        } else {
+            limit.give_back(&Op::Surplus(units, Nanos::ZERO));
         }
     }
 }

@@ -246,6 +246,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> $crate::Decision {
+            $crate::wait::budget::spend().await;
             let (limit, max_wait) = (self.limit(), $crate::units::Nanos::wait(max_wait));
             match limit.check_or_wait(cost, max_wait) {
                 Some(decision) => decision,

@@ -1,4 +1,4 @@
-//! A limiter that leases at any rate and counts its calls, and a shard for one thread alone.
+//! A limiter that counts its calls and leases on any clock, and a shard for one thread alone.
 
 use std::fmt;
 
@@ -23,12 +23,15 @@ use crate::{
 /// More than any machine has cores; so many shards take 128 KiB.
 const MAX_SHARDS: usize = 1_024;
 
-/// A [`Limiter`](crate::Limiter) that counts its calls, and leases at any rate and on any clock.
+/// A [`Limiter`](crate::Limiter) that counts its calls, and leases under any rate and on any clock.
 ///
 /// It never admits what an exact limiter would refuse. In return for its speed it may refuse early,
 /// by its [slack](ShardedBuilder::slack). A lease that is revoked from an idle thread counts as
 /// used, which over time wastes 1% of the rate at most. `available`, and the status of `check`, are
 /// estimates within the slack.
+///
+/// A thread gets a lease once it has made 64 calls at 10,000 a second or more, and no larger a one than
+/// it has just used. So a thread that calls now and then holds nothing.
 ///
 /// By default it leases from a limit of 3,200 up. With less it is exact, and so it is for a leaky
 /// bucket, a rolling window and `start=first`.

@@ -28,7 +28,7 @@ pub(crate) fn slice_of(period: Nanos) -> Nanos {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Scale {
     pub(crate) shift: u32,
-    /// For `start=first`, an index into [`GRAINS`].
+    /// For `start=first`, an index into [`GRAINS`]. It is one more in the rule of such a key's log.
     pub(crate) grain: u32,
     /// A bucket's slope, a window's reciprocal, a calendar's date, or the time until a switch opens.
     pub(crate) factor: u64,
@@ -67,7 +67,7 @@ impl Scale {
         Edges { start, is_monthly: self.span == 0 }
     }
 
-    pub(super) fn rolling(period: Nanos) -> Self {
+    pub(crate) fn rolling(period: Nanos) -> Self {
         Self::dividing_by(slice_of(period), period)
     }
 

@@ -158,7 +158,8 @@ fn catch_up(limit: engine::Limit<'_>, last: Last, now: Nanos) {
                 state.adopt(lacks(used(last.share), state))
             }
             Kind::First | Kind::Rolling => {
-                state.recall(&[Use { units: Owed(used(last.share)).rounded_up(), ends_in: left }]);
+                let all = Use { units: Owed(used(last.share)).rounded_up(), ends_in: left };
+                state.recall(&[all], None, Nanos::ZERO);
             }
         }
         let _ = limit.run(&LocalOp::Restore(state), &mut State::blank());

@@ -90,6 +90,11 @@ impl Table {
         self.neighbourhood(key).prefetch_further();
     }
 
+    /// The number of the block that has `key`, until the table next grows.
+    pub(crate) fn block_of(&self, key: KeyHash) -> usize {
+        self.blocks().number_of(key)
+    }
+
     /// The slots in which `key` may live, until the table next grows.
     #[inline(always)]
     pub(crate) fn neighbourhood(&self, key: KeyHash) -> Neighbourhood<'_> {

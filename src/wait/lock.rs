@@ -9,7 +9,7 @@ use std::{
 use super::queue::{GRACE, Locked};
 use crate::{
     algorithm::{Op, Receipt, Reply, State},
-    engine::{AnyStore, Limit, Target, Waiters},
+    engine::{AnyStore, Keys, Limit, Target, Waiters},
     policy::{Policy, PolicyError},
     sync::MutexGuard,
     table::KeyHash,
@@ -131,7 +131,16 @@ impl Limit<'_> {
         if state.extras.queued > 0 {
             self.with_any_queue(|queue| queue.move_on());
         }
+        self.offer_slot();
         reply.unwrap_or(Receipt::NONE)
+    }
+
+    /// Call it when this key may have become idle, so that one which waits for a slot can have its own.
+    #[inline(always)]
+    pub(crate) fn offer_slot(&self) {
+        if let Some(keys) = self.store.keys().filter(|keys| keys.slotless.has_any()) {
+            move_on_the_slotless(self.store, keys, keys.table.block_of(self.target.key));
+        }
     }
 
     pub(crate) fn pause(self, span: Nanos) {
@@ -154,6 +163,17 @@ impl Limit<'_> {
             receipts.for_each(|receipt| *receipt = Receipt::NONE);
             queue.review();
         });
+        self.offer_slot();
+    }
+}
+
+/// Moves on the queues that wait for a slot in `block`, in order, until one gets none.
+#[cold]
+fn move_on_the_slotless(store: &AnyStore<'_>, keys: &Keys, block: usize) {
+    let mut tried = None;
+    while let Some(key) = keys.slotless.first_in(block).filter(|key| tried != Some(*key)) {
+        store.limit(Target::of(key)).with_any_queue(|queue| queue.move_on());
+        tried = Some(key);
     }
 }
 

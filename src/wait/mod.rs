@@ -4,6 +4,8 @@
 //! nothing to give back, and a change reaches all who wait. There is one kind of [`Wait`]: it is for
 //! a list of claims, and most lists have one.
 
+#[cfg(any(feature = "tokio", feature = "async"))]
+pub(crate) mod budget;
 mod claim;
 mod few;
 mod lock;

@@ -17,7 +17,7 @@ use super::{
     queue::{GRACE, Locked},
 };
 use crate::{
-    algorithm::{LATE, Op, Rule, State, Status, Turn},
+    algorithm::{Op, Rule, State, Status, Turn},
     denied::{Denied, Reason},
     engine::{Group, Waiter},
     queue::Ticket,
@@ -43,8 +43,8 @@ struct Prospect<'a> {
     wait: Nanos,
     /// The least that the wait can be, in a queue that would not find that out by itself.
     least: Nanos,
-    /// How long ago the queue called.
-    late: Nanos,
+    /// If the queue has called, how long ago it did for the first who has yet to come.
+    late: Option<Nanos>,
     rule: Rule,
     /// An earlier request on the same limits has been called here, and has yet to come.
     must_yield: bool,
@@ -164,7 +164,7 @@ impl Progress {
                 claim.limit.with_queue(false, give_way)
             };
         }
-        let late = prospects.iter().map(|own| own.late).min().filter(|late| *late < LATE);
+        let late = prospects.iter().filter_map(|own| own.late).min();
         match self.go(claims, late.unwrap_or(Nanos::ZERO)) {
             // It has lost a race, and no queue will wake it. So it looks again soon,
             // and then less and less often.
@@ -204,7 +204,6 @@ impl Progress {
         }
         let (wait, is_waiting) =
             (self.estimate(queue, &state, cost), queue.waiters.waiting.get(ticket).is_some());
-        let called = queue.waiters.called.get(ticket);
         Ok(Prospect {
             index,
             claim,
@@ -214,7 +213,7 @@ impl Progress {
             } else {
                 state.in_force().least_of(state.due_behind(0, cost))
             },
-            late: called.map_or(LATE, |own| state.now.since(own.entry.since)),
+            late: queue.called_since(ticket, state.now).map(|since| state.now.since(since)),
             rule: state.in_force(),
             must_yield: self.must_yield(queue),
         })
@@ -222,6 +221,9 @@ impl Progress {
 
     /// See [`Prospect::wait`].
     fn estimate(&self, queue: &mut Locked<'_>, state: &State, cost: Units) -> Nanos {
+        if self.has_room_as_called(queue, state, cost) {
+            return Nanos::ZERO;
+        }
         let mut wait = state.due_behind(self.beside(queue), cost);
         let waiters = &*queue.waiters;
         if wait == Nanos::ZERO || waiters.waiting.before(self.ticket).is_none() {
@@ -238,12 +240,24 @@ impl Progress {
         wait
     }
 
+    /// Whether it has been called, and there has been time for it and for all who were called before it.
+    /// Several may be called for times within one tick of the timer, and never fit all at once.
+    fn has_room_as_called(&self, queue: &mut Locked<'_>, state: &State, cost: Units) -> bool {
+        let beside = self.beside(queue);
+        let turn = |since| Turn { cost, beside, since, leaving: 0 };
+        queue
+            .called_since(self.ticket, state.now)
+            .is_some_and(|since| state.turn_due(turn(since)).is_ok())
+    }
+
     /// The units that its cost must fit beside, if it is to go now.
     fn beside(&self, queue: &mut Locked<'_>) -> Units {
         let (ticket, waiters) = (self.ticket, &mut *queue.waiters);
-        let own = waiters.called.get(ticket).map(|own| own.cost);
-        if own.is_some() || waiters.waiting.before(ticket).is_none() {
-            waiters.called.units() - own.unwrap_or(0)
+        if waiters.called.get(ticket).is_some() {
+            // Those who were called after it have left room for it.
+            waiters.called.units_before(ticket)
+        } else if waiters.waiting.before(ticket).is_none() {
+            waiters.called.units()
         } else {
             waiters.units() - waiters.waiting.get(ticket).map_or(0, |own| own.cost)
         }
@@ -358,12 +372,15 @@ impl Progress {
                     return reply;
                 }
                 let leaving = queue.waiters.get(ticket).map_or(0, |_| cost);
-                let turn = Turn {
-                    cost,
-                    beside: self.beside(queue),
-                    since: queue.now().since(late),
-                    leaving,
-                };
+                // Those who were called may come in any order, and each takes the earliest time that is left.
+                let mut beside = self.beside(queue);
+                if beside > 0 {
+                    let now = queue.look(0);
+                    if self.has_room_as_called(queue, &now, cost) {
+                        beside = 0;
+                    }
+                }
+                let turn = Turn { cost, beside, since: queue.now().since(late), leaving };
                 let receipt = queue.limit.run(&Op::Turn(turn), state)?;
                 queue.remove(ticket);
                 state.extras.queued = queue.waiters.units();

@@ -57,12 +57,25 @@ impl Locked<'_> {
     }
 
     /// Tells deciders what waits, and when the queue should have moved.
-    pub(super) fn post(&self) {
+    pub(super) fn post(&mut self) {
         let Waiters { waiting, called, due, called_until, .. } = &*self.waiters;
         let head = if waiting.is_empty() { Nanos::NEVER } else { due.plus(GRACE) };
         let overdue_at = if called.is_empty() { head } else { head.min(*called_until) };
         let op = Op::Queue { units: self.waiters.units(), overdue_at };
-        let _ = self.limit.run(&op, &mut State::blank());
+        let state = &mut State::blank();
+        let _ = self.limit.run(&op, state);
+        self.ask_for_a_slot(state.finds_no_room() && self.waiters.callers() > 0);
+    }
+
+    /// Makes sure that the key is among those that wait for a slot if it `lacks_one`, and otherwise not.
+    fn ask_for_a_slot(&mut self, lacks_one: bool) {
+        let (Some(keys), key) = (self.limit.store.keys(), self.limit.target.key) else { return };
+        let request = &mut self.waiters.slot_request;
+        if lacks_one {
+            request.get_or_insert_with(|| keys.slotless.add(keys.table.block_of(key), key));
+        } else if let Some(request) = request.take() {
+            keys.slotless.remove(request);
+        }
     }
 
     pub(super) fn join(&mut self, ticket: Ticket, cost: Units, waiter: Waiter) {
@@ -123,7 +136,8 @@ impl Locked<'_> {
             let turn = Turn { cost, beside, since: since.max(self.waiters.due), leaving: cost };
             let due = if group.is_some() {
                 *state = self.look(cost);
-                state.turn_due(turn).inspect(|due| self.call(ticket, *due, state.now))
+                self.due_behind_called(state, turn)
+                    .inspect(|due| self.call(ticket, *due, state.now))
             } else {
                 let reply = self.limit.run(&Op::Turn(turn), state);
                 reply.inspect(|_| self.end(ticket, reply, state)).map(|receipt| receipt.due)
@@ -142,6 +156,23 @@ impl Locked<'_> {
                 }
             }
         }
+    }
+
+    /// If `ticket` has been called, the earliest time that it or the first of those who were is called for.
+    /// A call that has gone unanswered for longer than a timer and a wake-up take counts from `now`.
+    pub(super) fn called_since(&mut self, ticket: Ticket, now: Nanos) -> Option<Nanos> {
+        let own = self.waiters.called.get(ticket)?.entry.since;
+        let first = self.waiters.called.first().map(|(_, first)| first.entry.since);
+        let recent = first.into_iter().chain([own]).filter(|it| now.since(*it) < LATE.times(2));
+        Some(recent.min().unwrap_or(now))
+    }
+
+    /// The time as of which `turn` can go, if that has come. The units beside it are those of waiters who have
+    /// been called, and will be charged as of the times for which they were.
+    fn due_behind_called(&self, state: &State, turn: Turn) -> Result<Nanos, Denied> {
+        let first = self.waiters.called.first().map_or(turn.since, |(_, it)| it.entry.since);
+        let due = state.turn_due(Turn { since: turn.since.min(first), ..turn })?;
+        Ok(due.max(turn.since.min(state.now)))
     }
 
     /// Waiters that have missed their alarms are stalled or no longer polled. Letting them go at the

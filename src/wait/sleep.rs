@@ -122,13 +122,19 @@ mod future {
     };
 
     use super::{Joint, Wait};
-    use crate::wait::Timer;
     #[cfg(feature = "tokio")]
     use crate::wait::paused::Watch;
+    use crate::{
+        clock::{Alarm, Clock, ManualClock},
+        units::Nanos,
+        wait::{Claims, Timer},
+    };
 
     pub(crate) struct Sleeping<'a> {
         wait: Wait<'a>,
         timer: Timer,
+        /// One for each limit that is on a manual clock, which no timer follows.
+        alarms: Vec<Alarm>,
         #[cfg(feature = "tokio")]
         paused: Option<Watch>,
     }
@@ -138,10 +144,16 @@ mod future {
             Sleeping {
                 wait: self,
                 timer: Timer::default(),
+                alarms: Vec::new(),
                 #[cfg(feature = "tokio")]
                 paused: None,
             }
         }
+    }
+
+    fn read_manual_clocks(claims: Claims<'_>) -> Vec<(ManualClock, Nanos)> {
+        let clocks = claims.0.iter().filter_map(|claim| claim.limit.store.clock().as_manual());
+        clocks.map(|clock| (clock.clone(), Nanos(clock.now_nanos()))).collect()
     }
 
     impl Future for Sleeping<'_> {
@@ -154,10 +166,20 @@ mod future {
                 this.paused
                     .take()
                     .inspect(|watch| this.wait.parts.with_claims(|it| watch.catch_up(it)));
-                match this.wait.poll(cx.waker()) {
+                // Counted from before the poll, an alarm cannot be late, even if the clock is moved meanwhile.
+                let readings = this.wait.parts.with_claims(read_manual_clocks);
+                let span = match this.wait.poll(cx.waker()) {
                     Ok(joint) => return Poll::Ready(joint),
-                    Err(span) => this.timer.set(span),
+                    Err(span) => span.max(Nanos(1)),
+                };
+                let set = |(clock, start): (ManualClock, Nanos)| {
+                    clock.set_alarm(start.plus(span), cx.waker().clone())
+                };
+                this.alarms = readings.into_iter().map(set).collect();
+                if this.alarms.iter().any(Alarm::is_due) {
+                    cx.waker().wake_by_ref();
                 }
+                this.timer.set(span);
                 #[cfg(feature = "tokio")]
                 this.paused.replace(this.wait.parts.with_claims(Watch::start));
                 ready!(this.timer.poll(cx));

@@ -7,10 +7,10 @@ use tickgate::{Combined, Denied, OsClock};
 use crate::*;
 
 const LIMIT: u64 = 100_000;
-/// So all leases hold 500 at most, and the first holds 250.
+/// So all leases hold 500 at most, and a lone one grows to 250.
 const SLACK: u64 = 1_000;
-/// Enough calls to make a `Limiter` hot, and to spend some of its lease.
-const CALLS: u64 = 100;
+/// Enough calls to make a `Limiter` hot, to grow its lease to that, and to spend some of it.
+const CALLS: u64 = 400;
 
 fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -202,25 +202,83 @@ fn a_lease_pays_for_every_kind_of_request_and_counts_it() {
         Arc::new(ShardedLimiter::with_clock(policy("#", "100_000/s"), ManualClock::new()));
     let worker = Worker::default();
     worker.run(&limiter, |limiter| {
-        // The first call is paid from the word.
+        // One call gets the thread a shard, one starts the count, and 64 earn a lease of as many units.
+        assert_eq!(passes(66, || limiter.try_acquire()), 66);
         assert_eq!([3, 4].map(|cost| limiter.try_acquire_up_to(cost)), [3, 4]);
         assert_eq!(limiter.reserve(5, Duration::MAX).unwrap().delay(), Duration::ZERO);
-        assert_eq!(limiter.check(6).remaining(), LIMIT - 18);
+        assert_eq!(limiter.check(6).remaining(), LIMIT - 66 - 18);
         limiter.acquire_n_blocking(7).unwrap();
     });
-    assert_eq!((limiter.stats().admitted(), limiter.stats().delayed()), (5, 0));
-    assert_eq!((limiter.available(), limiter.check(0).remaining()), (LIMIT - 25, LIMIT - 3 - 250));
+    assert_eq!((limiter.stats().admitted(), limiter.stats().delayed()), (71, 0));
+    assert_eq!(
+        (limiter.available(), limiter.check(0).remaining()),
+        (LIMIT - 66 - 25, LIMIT - 66 - 64)
+    );
 }
 
 #[test]
 fn no_lease_is_granted_for_a_large_cost_or_near_the_limit() {
     let _turn = my_turn();
-    for (left, cost, held) in [(9_000, 125, 250), (9_000, 126, 0), (501, 1, 250), (500, 1, 0)] {
-        let builder = ShardedLimiter::builder(policy("#", "100_000/s")).initial_level(left);
+    for (left, cost, held) in [(9_000, 125, 250), (9_000, 126, 0), (128, 1, 64), (127, 1, 0)] {
+        let builder =
+            ShardedLimiter::builder(policy("#", "100_000/s")).initial_level(left + 66 * cost);
         let (limiter, worker) =
             (Arc::new(builder.clock(ManualClock::new()).build()), Worker::default());
-        worker.run(&limiter, move |limiter| limiter.try_acquire_n(cost)).unwrap();
-        assert_eq!(limiter.check(0).remaining(), left - cost - held, "{cost} with {left} left");
+        assert_eq!(worker.run(&limiter, move |it| passes(66, || it.try_acquire_n(cost))), 66);
+        assert_eq!(limiter.check(0).remaining(), left - held, "{cost} with {left} left");
+    }
+}
+
+#[test]
+fn a_lease_is_never_larger_than_what_its_thread_has_just_used() {
+    let _turn = my_turn();
+    for is_private in [false, true] {
+        let clock = ManualClock::new();
+        let policy = policy("fixed-window #", "100M/d");
+        let (limiter, worker) =
+            (Arc::new(ShardedLimiter::with_clock(policy, clock)), Worker::default());
+        let held: Vec<u64> = worker.run(&limiter, move |limiter| {
+            let mut shard = limiter.private_shard();
+            let mut call = |used: u64| {
+                let verdict = if is_private { shard.try_acquire() } else { limiter.try_acquire() };
+                assert_eq!((verdict, limiter.available()), (Ok(()), policy.limit() - used));
+                let elsewhere = || limiter.check(0).remaining();
+                let remaining = thread::scope(|scope| scope.spawn(elsewhere).join().unwrap());
+                policy.limit() - used - remaining
+            };
+            (1..=600).map(&mut call).collect()
+        });
+        assert!((1..).zip(&held).all(|(used, held)| *held <= used), "{held:?}");
+        assert!(held[..64] == [0; 64] && held[599] > 400, "{held:?}");
+    }
+}
+
+#[test]
+fn a_thread_that_calls_now_and_then_holds_nothing() {
+    let _turn = my_turn();
+    let (clock, worker) = (ManualClock::new(), Worker::default());
+    let quota = policy("fixed-window # start=utc", "10M/d");
+    let limiter = Arc::new(ShardedLimiter::with_clock(quota, clock.clone()));
+    for used in 1..=300 {
+        worker.run(&limiter, |it| it.try_acquire()).unwrap();
+        assert_eq!(limiter.check(0).remaining(), quota.limit() - used);
+        clock.advance(Duration::from_micros(110));
+    }
+    limiter.set_policy(policy("fixed-window # start=utc", "10_000/d")).unwrap();
+    assert_eq!(limiter.available(), 9_700);
+}
+
+#[test]
+fn a_whole_burst_passes_beside_a_thread_that_calls_now_and_then() {
+    let _turn = my_turn();
+    let (clock, worker) = (ManualClock::new(), Worker::default());
+    let bytes = policy("#", "100MB/s burst=1MB");
+    let limiter = Arc::new(ShardedLimiter::with_clock(bytes, clock.clone()));
+    for _ in 0..200 {
+        worker.run(&limiter, |it| it.try_acquire_n(64)).unwrap();
+        clock.advance(Duration::from_millis(50));
+        assert_eq!(limiter.try_acquire_n(bytes.limit()), Ok(()));
+        clock.advance(Duration::from_millis(50));
     }
 }
 

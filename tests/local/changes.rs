@@ -147,6 +147,128 @@ fn down_and_up_resets_no_quota() {
 }
 
 #[test]
+fn down_and_up_gives_no_fresh_burst_however_long_it_lasts() {
+    on_each_limiter!("100/h", |limiter, _, owner| {
+        let mut passed = drain(|| limiter.try_acquire());
+        for text in ["10/h", "100/h"].repeat(4) {
+            owner.set_policy(policy(text)).unwrap();
+            passed += drain(|| limiter.try_acquire());
+        }
+        assert_eq!(passed, 100);
+    });
+    // Only the burst is lowered, and the client takes all that is earned.
+    on_each_limiter!("1/s burst=1000", |limiter, clock, owner| {
+        limiter.try_acquire_n(1_000).unwrap();
+        owner.set_policy(policy("1/s burst=10")).unwrap();
+        for _ in 0..500 {
+            clock.advance(secs(10));
+            assert_eq!(drain(|| limiter.try_acquire()), 10);
+        }
+        owner.set_policy(policy("1/s burst=1000")).unwrap();
+        assert_eq!(limiter.available(), 0);
+    });
+}
+
+#[test]
+fn a_rate_controller_gets_the_rates_that_it_asks_for() {
+    on_each_limiter!("200MB/s", |limiter, clock, owner| {
+        let mut passed = 0;
+        for text in ["200MB/s", "50MB/s"].repeat(50) {
+            owner.set_policy(policy(text)).unwrap();
+            for _ in 0..10 {
+                passed += limiter.try_acquire_up_to(u64::MAX);
+                clock.advance(millis(100));
+            }
+        }
+        // This brings back what was left in the bucket at the last cut.
+        owner.set_policy(policy("200MB/s")).unwrap();
+        passed += limiter.try_acquire_up_to(u64::MAX);
+        let burst = policy("200MB/s").limit();
+        // 50 s at each rate, and the first burst. Each change rounds by under a nanosecond's worth.
+        assert!((50 * burst + 50 * burst / 4 + burst).abs_diff(passed) < 20, "{passed}");
+    });
+}
+
+#[test]
+fn what_is_set_aside_is_paid_by_idle_time_or_lapses() {
+    for (is_idle, hours, left) in [(true, 0, 0), (false, 0, 0), (false, 1, 90), (true, 2, 100)] {
+        on_each_limiter!("100/h", |limiter, clock, owner| {
+            limiter.try_acquire_n(100).unwrap();
+            owner.set_policy(policy("10/h")).unwrap();
+            for _ in 0..10 * hours {
+                clock.advance(secs(361));
+                assert!(is_idle || limiter.try_acquire().is_ok());
+            }
+            owner.set_policy(policy("100/h")).unwrap();
+            assert_eq!(limiter.available(), left, "{is_idle} {hours}");
+        });
+    }
+    on_each_limiter!("10/h burst=100", |limiter, clock, owner| {
+        limiter.try_acquire_n(100).unwrap();
+        owner.set_policy(policy("10/h")).unwrap();
+        clock.advance(secs(7_200));
+        owner.set_policy(policy("10/h burst=100")).unwrap();
+        assert_eq!(limiter.available(), 20);
+    });
+}
+
+#[test]
+fn a_small_raise_takes_nothing_that_was_available() {
+    on_each_limiter!("1000/h", |limiter, clock, owner| {
+        limiter.try_acquire_n(1_000).unwrap();
+        owner.set_policy(policy("60/h burst=10")).unwrap();
+        clock.advance(secs(300));
+        owner.set_policy(policy("61/h burst=11")).unwrap();
+        assert_eq!(limiter.available(), 5);
+    });
+}
+
+#[test]
+fn an_overdraft_lasts_as_it_would_under_the_faster_rate() {
+    for (rates, micros) in [(&[199][..], 300_000), (&[201], 298_507), (&[1, 200], 300_000)] {
+        for reserves in [false, true] {
+            on_each_limiter!("200_000_000/s burst=4_000_000", |limiter, _, owner| {
+                match reserves {
+                    true => (0..16).for_each(|_| _ = limiter.reserve(4_000_000, FOREVER).unwrap()),
+                    false => _ = limiter.charge(64_000_000),
+                }
+                for rate in rates {
+                    owner.set_policy(policy(&format!("{rate}_000_000/s burst=4_000_000"))).unwrap();
+                }
+                assert_eq!(wait(limiter.try_acquire()).unwrap().as_micros(), micros, "{rates:?}");
+            });
+        }
+    }
+    for (algorithm, seconds) in
+        [("fixed-window", 600), ("leaky-bucket", 600), ("sliding-window", 114)]
+    {
+        on_each_limiter!(&format!("{algorithm} 100/min"), |limiter, _, owner| {
+            limiter.charge(1_000);
+            for count in [99, 100] {
+                owner.set_policy(policy(&format!("{algorithm} {count}/min"))).unwrap();
+                assert_eq!(wait(limiter.try_acquire()).unwrap().as_secs(), seconds, "{algorithm}");
+            }
+        });
+    }
+}
+
+#[test]
+fn a_charge_above_a_lowered_window_is_an_overdraft_and_a_raise_still_helps() {
+    for (raised, left_now, left_next) in [("10/min", 0, 3), ("20/min", 0, 13), ("100/min", 43, 100)]
+    {
+        on_each_limiter!("fixed-window 100/min", |limiter, clock, owner| {
+            limiter.try_acquire_n(50).unwrap();
+            owner.set_policy(policy("fixed-window 10/min")).unwrap();
+            limiter.charge(7);
+            owner.set_policy(policy(&format!("fixed-window {raised}"))).unwrap();
+            assert_eq!(limiter.available(), left_now);
+            clock.advance(secs(60));
+            assert_eq!(limiter.available(), left_next);
+        });
+    }
+}
+
+#[test]
 fn a_raise_helps_a_limit_that_is_overdrawn() {
     for algorithm in ["token-bucket", "fixed-window", "sliding-window"] {
         on_each_limiter!(&format!("{algorithm} 10/min"), |limiter, _, owner| {

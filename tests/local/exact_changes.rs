@@ -53,7 +53,7 @@ proptest! {
                         model.record(now, charged);
                         decisions.push((decision, now, charged));
                     }
-                    Edit::Charge if model.can_overdraw(now) => {
+                    Edit::Charge => {
                         limiter.charge(cost as u64);
                         model.record(now, cost);
                     }
@@ -63,7 +63,7 @@ proptest! {
                     }
                     Edit::Correct(back, percent) if back < decisions.len() => {
                         let (decision, then, charged) = decisions.remove(decisions.len() - 1 - back);
-                        let actual = charged * if model.can_overdraw(now) { percent } else { 50 } / 100;
+                        let actual = charged * percent / 100;
                         limiter.correct(&decision, if decision.is_admitted() { actual as u64 } else { 99 });
                         model.correct(now, then, charged, actual);
                     }
@@ -75,7 +75,7 @@ proptest! {
                         limiter.pause(nanos(span as u64));
                         model.pause(now, span);
                     }
-                    Edit::Charge | Edit::Correct(..) => {}
+                    Edit::Correct(..) => {}
                 }
                 assert_agree(&model, now, limiter.available());
             }

@@ -15,11 +15,14 @@ use crate::{
 
 const LEASING: [&str; 3] = ["token-bucket", "fixed-window", "sliding-window"];
 
-/// On two shards, a lease is a 400th of the limit.
+/// On two shards, a lease grows to a 400th of the limit.
 fn sharded(text: &str) -> (ShardedLimiter<ManualClock>, ManualClock) {
     let clock = ManualClock::new();
     (ShardedLimiter::builder(policy(text)).shards(2).clock(clock.clone()).build(), clock)
 }
+
+/// With so many calls, a private shard's lease has doubled up to 1,000 units, and 9 of those are spent.
+const BUSY: usize = 1 + 64 + 64 + 128 + 256 + 512 + 9;
 
 #[test]
 fn private_shards_give_out_the_limit_once_and_count_every_call() {
@@ -47,12 +50,13 @@ fn a_forgotten_private_shard_costs_its_lease_and_blocks_nothing() {
         let (limiter, clock) = sharded(&format!("{algorithm} 400_000/s"));
         for _ in 0..5 {
             let mut shard = limiter.private_shard();
-            (0..10).try_for_each(|_| shard.try_acquire()).unwrap();
+            (0..BUSY).try_for_each(|_| shard.try_acquire()).unwrap();
             mem::forget(shard);
         }
-        assert_eq!((limiter.available(), limiter.stats().admitted()), (400_000 - 50, 50));
+        let used = 5 * BUSY as u64;
+        assert_eq!((limiter.available(), limiter.stats().admitted()), (400_000 - used, used));
         // Two leases of 1,000 stay held, of which 9 each were spent.
-        assert_eq!(drain(|| limiter.try_acquire()), 400_000 - 50 - 2 * 991);
+        assert_eq!(drain(|| limiter.try_acquire()), 400_000 - 5 * BUSY - 2 * 991);
         clock.advance(secs(2));
         limiter.acquire_n_blocking(400_000).unwrap();
         limiter.set_policy(policy(&format!("{algorithm} 10/s"))).unwrap();
@@ -72,20 +76,21 @@ fn refused_costs_near_the_limit_forfeit_one_lease_at_most() {
     assert_eq!(limiter.available(), 400_000 - 500);
 }
 
-#[test]
-fn what_a_dropped_private_shard_had_left_reaches_those_who_wait() {
-    let limiter = ShardedLimiter::builder(policy("1/h burst=40_000")).shards(2).build();
+#[cfg(feature = "tokio")]
+#[tokio::test]
+async fn what_a_dropped_private_shard_had_left_reaches_those_who_wait() {
+    use futures::FutureExt;
+
+    let (limiter, _) = sharded("1/h burst=40_000");
     let mut shard = limiter.private_shard();
-    shard.try_acquire().unwrap();
-    limiter.try_acquire_n(39_850).unwrap();
-    thread::scope(|scope| {
-        let waiter = scope.spawn(|| limiter.acquire_n_blocking(100));
-        while limiter.waiting() == 0 {
-            thread::yield_now();
-        }
-        drop(shard);
-        assert_eq!((waiter.join().unwrap(), limiter.available()), (Ok(()), 49));
-    });
+    // The last of these calls earns a lease of 64.
+    (0..65).try_for_each(|_| shard.try_acquire()).unwrap();
+    limiter.try_acquire_n(39_800).unwrap();
+    let mut waiter = limiter.acquire_n(100);
+    assert!((&mut waiter).now_or_never().is_none());
+    drop(shard);
+    assert_eq!((limiter.waiting(), limiter.available()), (0, 35));
+    assert_eq!(waiter.now_or_never(), Some(Ok(())));
 }
 
 #[test]
@@ -97,14 +102,14 @@ fn a_private_shard_obeys_a_change_a_pause_and_a_debt_at_once() {
             (&|limiter| limiter.set_policy(Policy::closed()).unwrap(), 0),
             (&|limiter| limiter.pause(secs(1)), 0),
             (&|limiter| _ = limiter.charge(400_000), 0),
-            (&|limiter| limiter.set_policy(text(500_000)).unwrap(), 500_000 - 10),
+            (&|limiter| limiter.set_policy(text(500_000)).unwrap(), 500_000 - BUSY),
             // The lease of 1,000 is too large for the new slack, and is charged whole.
-            (&|limiter| limiter.set_policy(text(5_000)).unwrap(), 5_000 - 1_001),
+            (&|limiter| limiter.set_policy(text(5_000)).unwrap(), 5_000 - BUSY - 991),
         ];
         for (edit, left) in edits {
             let (limiter, _) = sharded(&text(400_000).to_string());
             let mut shard = limiter.private_shard();
-            (0..10).try_for_each(|_| shard.try_acquire()).unwrap();
+            (0..BUSY).try_for_each(|_| shard.try_acquire()).unwrap();
             edit(&limiter);
             assert_eq!(drain(|| shard.try_acquire()), left, "{algorithm}");
         }

@@ -56,7 +56,7 @@ fn a_flood_frees_no_abuser_and_lets_new_clients_in() {
         take(100_000..130_000, 5);
         assert_eq!(take(0..200, 1), 0, "{shape}");
         let stats = table.stats();
-        assert!(stats.shared() > 30_000 && stats.table_fill() > 1.5, "{shape}: {stats:?}");
+        assert!(stats.shared() > 20_000 && stats.table_fill() > 1.5, "{shape}: {stats:?}");
         assert_eq!((stats.keys_forgotten(), stats.keys_refused()), (0, 0));
     }
 }
@@ -77,17 +77,110 @@ fn no_choice_drops_a_pause() {
     }
 }
 
+/// Fills the slots of such a table with keys that cannot lose them.
+fn fill_with_pauses(table: &Table) {
+    (100..104).for_each(|key| table.key(&key).pause(secs(100 * 86_400)));
+}
+
 #[test]
-fn nothing_is_given_back_to_a_shared_limit() {
-    let (table, _) = table("10/h", 1, WhenFull::Share);
-    fill(&table);
+fn nothing_is_given_back_to_a_shared_limit_and_nothing_reserved_in_it() {
+    let (table, clock) = table("10/h", 1, WhenFull::Share);
+    fill_with_pauses(&table);
     let (key, decision) = (table.key(&0), table.key(&0).check(10));
-    let reservation = key.reserve(1, FOREVER).unwrap();
-    assert!(!reservation.cancel());
     key.refund(5);
     key.correct(&decision, 1);
     table.reset(&0);
-    assert_eq!(wait(key.try_acquire()), Some(secs(720)));
+    assert_eq!([wait(key.try_acquire()), wait(key.reserve(1, FOREVER))], [Some(secs(3_600)); 2]);
+    clock.set(secs(3_600));
+    assert_eq!(key.available(), 10);
+}
+
+#[test]
+fn a_key_that_gives_back_or_reserves_gets_a_slot() {
+    let (table, _) = table("10/h", 1, WhenFull::Share);
+    (100..104).try_for_each(|key| table.try_acquire_n(&key, 9)).unwrap();
+    table.key(&0).correct(&table.key(&0).check(6), 2);
+    assert_eq!(table.key(&0).available(), 8);
+
+    let (table, _) = self::table("10/h", 1, WhenFull::Share);
+    (100..104).chain([0]).try_for_each(|key| table.try_acquire_n(&key, 10)).unwrap();
+    let place = table.key(&0).reserve(1, FOREVER).unwrap();
+    assert_eq!((place.delay(), place.cancel()), (secs(360), true));
+    assert!((100..104).all(|key| table.try_acquire(&key).is_err()));
+}
+
+#[test]
+fn an_estimate_does_not_stick_in_a_full_table() {
+    for others_have_used in [1, 4_000, 100_000] {
+        let (table, _) = table("fixed-window 100000/month", 1, WhenFull::Share);
+        (100..104).try_for_each(|key| table.try_acquire_n(&key, others_have_used)).unwrap();
+        let key = table.key(&0);
+        let calls = std::iter::repeat_with(|| key.check(4_000)).take_while(|it| it.is_admitted());
+        assert_eq!(calls.map(|it| key.correct(&it, 100)).count(), 961);
+    }
+}
+
+#[test]
+fn a_flood_through_plans_shuts_no_paid_tenant_out() {
+    let (table, _) = table("fixed-window 500/month", 10_000, WhenFull::Share);
+    let [free, paid] = ["fixed-window 400/month", "fixed-window 50000/month"].map(policy);
+    let take = |keys: std::ops::Range<u64>, plan, cost| {
+        keys.filter(|key| table.key_with(key, plan).unwrap().try_acquire_n(cost).is_ok()).count()
+    };
+    assert_eq!([take(0..500, paid, 20), take(10_000..40_000, free, 1)], [500, 30_000]);
+    assert_eq!(take(0..1_000, paid, 1), 1_000);
+    // Only a key in a slot shows its own policy.
+    let has_its_slot = |key: u64| table.usage(&key).policy() == paid;
+    assert!((0..500).all(|key| has_its_slot(key) && table.usage(&key).remaining() == 49_979));
+    (0..10).for_each(|_| assert_eq!(take(500..1_000, paid, 1), 500));
+    assert!((500..1_000).filter(|key| has_its_slot(*key)).count() >= 495);
+}
+
+#[test]
+fn three_periods_after_a_flood_nobody_is_refused_for_it() {
+    for shape in EVERY_KIND {
+        // The clients call at 10% and at 90% of their limit, also while the flood lasts.
+        for every in [millis(6_000), millis(667)] {
+            let (table, clock) = table(&shape.replace('#', "100/min"), 300, WhenFull::Share);
+            (1_000..1_900).for_each(|key| _ = table.key(&key).try_acquire_up_to(100));
+            while clock.now() < secs(420) {
+                let refused = (0..100).filter(|key| table.try_acquire(key).is_err()).count();
+                assert!(refused == 0 || clock.now() < secs(180), "{shape} at {:?}", clock.now());
+                clock.advance(every);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_table_that_stays_too_small_refuses_no_client_at_a_tenth_of_its_limit() {
+    for shape in EVERY_KIND.into_iter().filter(|shape| !shape.contains("leaky")) {
+        let (table, clock) = table(&shape.replace('#', "100/min"), 200, WhenFull::Share);
+        for round in 0..100 {
+            assert!((0..1_000).all(|key| table.try_acquire(&key).is_ok()), "{shape}, {round}");
+            clock.advance(secs(6));
+        }
+        assert!(table.stats().shared() > 10_000, "{shape}");
+    }
+}
+
+#[test]
+fn a_full_table_gives_a_plan_no_more_than_a_roomy_one() {
+    let (first, clock) = table("fixed-window 9/h start=first", 1, WhenFull::Share);
+    fill_with_pauses(&first);
+    let key = first.key_with(&0, policy("fixed-window 5/h start=first")).unwrap();
+    let passes_at = |minute: &u64| {
+        clock.set(secs(60 * minute));
+        key.try_acquire().is_ok()
+    };
+    assert_eq!((0..60).filter(passes_at).count(), 5);
+
+    let (fixed, clock) = table("fixed-window 9/h", 1, WhenFull::Share);
+    fill_with_pauses(&fixed);
+    let key = fixed.key_with(&0, policy("fixed-window 5/h")).unwrap();
+    key.charge(10);
+    clock.set(secs(3_600));
+    assert_eq!(wait(key.try_acquire()), Some(secs(3_600)));
 }
 
 #[test]
@@ -99,22 +192,25 @@ fn a_key_keeps_its_use_into_a_slot_out_of_it_and_across_a_change() {
         table.set_policy(policy(&shape.replace('#', "20/h"))).unwrap();
         table.reset(&100);
         assert_eq!(table.key(&0).check(4).remaining(), 10, "{shape}");
-        // Own policies take the slots of all who can do without.
+        // Keys that owe more take its slot, and then share too.
         let plan = policy(&shape.replace('#', "1000/h"));
-        let own = |key| table.key_with(&key, plan).unwrap().check(1).reason();
-        assert_eq!([1, 2, 3, 4, 5].map(own), [None, None, None, None, Some(Reason::TableFull)]);
+        let own = |key| table.key_with(&key, plan).unwrap().try_acquire_n(100);
+        assert_eq!((1..=6).try_for_each(own), Ok(()));
         assert!(table.key(&0).available() <= 10 && table.key(&101).available() <= 19, "{shape}");
     }
 }
 
 #[test]
-fn a_charge_under_an_own_policy_that_finds_no_slot_lasts_as_long_as_it_would() {
+fn a_slow_plan_that_shares_a_fast_table_lasts_as_long_as_it_would() {
     let (table, clock) = table("10/s", 1, WhenFull::Share);
-    let own = |key| table.key_with(&key, policy("100/d")).unwrap();
-    (100..104).try_for_each(|key| own(key).try_acquire()).unwrap();
-    own(0).charge(100);
+    let own = table.key_with(&0, policy("100/d")).unwrap();
+    fill_with_pauses(&table);
+    own.charge(100);
+    // This names no policy, and must not let the table's earn that use back.
+    table.reset(&100);
+    table.key(&0).pause(secs(1));
     clock.set(secs(3_600));
-    assert_eq!(wait(own(0).try_acquire()), Some(secs(23 * 3_600)));
+    assert_eq!(wait(own.try_acquire()), Some(secs(23 * 3_600)));
 }
 
 #[test]

@@ -87,6 +87,8 @@ mod growth;
 mod in_flight;
 mod keys;
 mod logged;
+#[cfg(feature = "serde")]
+mod mixes;
 mod own_policies;
 mod pauses;
 mod policy_text;

@@ -67,7 +67,10 @@ fn a_change_of_plan_neither_gives_nor_punishes() {
     clock.advance(millis(100));
     assert_eq!(drain(|| small.try_acquire()), 1);
     clock.advance(secs(1));
-    assert_eq!((buckets.key(&0).available(), buckets.key(&0).check(1).remaining()), (10, 9_999));
+    // Of the 10,001 units, 11 have been earned back. The rest come at the larger plan's rate.
+    assert_eq!((buckets.key(&0).available(), buckets.key(&0).check(1).remaining()), (10, 9));
+    clock.advance(secs(1));
+    assert_eq!(buckets.key(&0).available(), 10_000);
 
     for shape in &SHAPES[2..] {
         let (windows, _) = table(sized(shape, 1_000), 9);
@@ -252,31 +255,24 @@ fn a_correction_and_a_refund_that_come_with_a_switch_reach_the_key() {
 proptest! {
     #![proptest_config(seeded(300))]
 
-    /// Buckets change after ten minutes here, when what was set aside has lapsed.
     #[test]
     fn a_key_changes_as_a_limiter_does(
         shape in prop::sample::select(&SHAPES[..]),
         calls in vec((prop::option::weighted(0.2, 0..60u64), 0..25u64, 0..20_000u64), 1..80),
     ) {
-        let shape = shape.replace("bucket #/min", "bucket #/d");
-        let (mut now, mut own) = (ZERO, sized(&shape, 20));
+        let (mut now, mut own) = (ZERO, sized(shape, 20));
         let (table, clock) = table(own, 1);
         let limiter = Limiter::with_clock(own, clock.clone());
         for (change, cost, pause) in calls {
-            now += millis(pause) + if change.is_some() && shape.contains("bucket") { secs(601) } else { ZERO };
+            now += millis(pause);
             clock.set(now);
             // A cost of 0 is a look, which would not give the key its new policy.
             let cost = cost.max(change.is_some().into());
             if let Some(limit) = change {
-                own = sized(&shape, limit + 1);
+                own = sized(shape, limit + 1);
                 limiter.set_policy(own).unwrap();
             }
             let (keyed, plain) = (table.key_with(&0, own).unwrap().check(cost), limiter.check(cost));
-            if shape.contains("bucket") && keyed.remaining() == 0 && change.is_some() {
-                // A cut keeps the fraction of a unit that the key has earned.
-                prop_assert!(keyed.reset_after() <= plain.reset_after());
-                break;
-            }
             prop_assert_eq!(keyed, plain);
         }
     }

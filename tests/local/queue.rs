@@ -375,8 +375,9 @@ async fn a_reservation_among_waiters_is_no_blackout_after_a_raise() {
         let waiters = spawn(start, (0..200).map(|_| limiter.acquire()));
         sleep(millis(1_500)).await;
         assert_eq!(limiter.reserve(1, FOREVER).unwrap().delay(), millis(500));
+        // Half a unit of the reservation is an overdraft, which now takes 1 ms.
         owner.set_policy(policy("500/s burst=1")).unwrap();
-        assert_eq!(waiters.await.last(), Some(&Ok(1_896)));
+        assert_eq!(waiters.await.last(), Some(&Ok(1_897)));
         assert_eq!(wait(limiter.try_acquire()), Some(millis(2)));
     });
 }

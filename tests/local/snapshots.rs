@@ -20,7 +20,7 @@ fn restarted(old: &Table, text: &str, max_keys: usize, clock: &ManualClock) -> T
 
 #[test]
 fn use_pauses_and_own_policies_come_back_and_the_time_between_is_earned() {
-    for (shape, retry) in EVERY_KIND.into_iter().zip([60, 600, 900, 600, 600, 990, 600]) {
+    for (shape, retry) in EVERY_KIND.into_iter().zip([60, 600, 600, 600, 600, 600, 600]) {
         let (clock, text) = (ManualClock::new(), shape.replace('#', "5/15min"));
         let text = if shape.contains("leaky") { text + " capacity=5" } else { text };
         let (old, plan) = (table(&text, 100, &clock), policy(&text.replace("5/", "50/")));
@@ -108,10 +108,10 @@ fn keys_without_a_slot_or_a_name_stay_limited_through_two_restarts_and_other_siz
             }
         }
         let roomy = restarted(&old, &text, 50_000, &clock);
-        // A stranger passes if its shared word, one of 400, is unused. Chance moves that by some 16.
-        let unused = 400 - (old.stats().shared() - old.stats().refused()) as usize;
+        // A stranger passes if its place, one of 800, is unused. Chance moves that by some 14.
+        let unused = 800 - (old.stats().shared() - old.stats().refused()) as usize;
         let strangers = (1_000..2_000).filter(|key| roomy.try_acquire(&key.to_string()).is_ok());
-        assert!(strangers.count().abs_diff(1_000 * unused / 400) < 90, "{shape}");
+        assert!(strangers.count().abs_diff(1_000 * unused / 800) < 80, "{shape}");
         clock.set(secs(7_200));
         assert!(roomy.snapshot().unwrap().is_empty() && roomy.try_acquire("599").is_ok());
     }
@@ -148,39 +148,132 @@ fn an_own_policy_comes_back_whatever_the_tables_is() {
 }
 
 #[test]
-fn what_a_nameless_key_inherits_ages_from_the_restore_and_ends_with_a_reset() {
+fn what_a_nameless_key_inherits_ages_from_the_restore_and_leaves_with_a_reset_or_a_transfer() {
     let (ahead, clock) = (ManualClock::new(), ManualClock::new());
     ahead.set(secs(1_000_000));
-    let (old, [late, forgiven]) = (table("1/h", 9, &ahead), ["a", "b"].map(|it| it.repeat(300)));
-    old.try_acquire(&late).and(old.try_acquire(&forgiven)).unwrap();
-    let new = restarted(&old, "1/h", 9, &clock);
-    new.reset(&forgiven);
+    let [late, reset, moved] = ["a", "b", "c"].map(|it| it.repeat(300));
+    let old = table("1/h", 9, &ahead);
+    [&late, &reset, &moved].iter().try_for_each(|key| old.try_acquire(key)).unwrap();
+    let (new, other) = (restarted(&old, "1/h", 9, &clock), table("1/h", 9, &clock));
+    new.reset(&reset);
+    new.transfer(&moved, &other);
     // Enough idle names to make the table drop them.
     (0..50_000).for_each(|key| _ = new.usage(&key.to_string()));
-    assert!(new.try_acquire(&forgiven).is_ok());
+    for table in [&restarted(&new, "1/h", 9, &clock), &new] {
+        assert_eq!([&late, &reset, &moved].map(|key| table.key(key).available()), [0, 1, 1]);
+    }
+    assert_eq!(other.key(&moved).available(), 0);
     clock.set(secs(3_600));
     assert!(new.try_acquire(&late).is_ok());
 }
 
 #[test]
-fn keys_that_shared_a_window_from_their_first_request_go_on_sharing() {
+fn a_window_keeps_its_edges_through_any_number_of_restarts() {
+    for shape in EVERY_KIND.into_iter().filter(|shape| shape.contains("window")) {
+        let (clock, text) = (ManualClock::new(), shape.replace('#', "1000/d"));
+        let never_restarted = Limiter::with_clock(policy(&text), clock.clone());
+        let (mut keyed, mut plain) =
+            (table(&text, 9, &clock), Limiter::with_clock(policy(&text), clock.clone()));
+        for call in 1..=2_400 {
+            let decision = never_restarted.check(1);
+            assert!(decision.is_admitted());
+            assert_eq!([keyed.key("k").check(1), plain.check(1)], [decision; 2], "{shape}, {call}");
+            clock.advance(secs(360));
+            if call % 60 == 0 {
+                let snapshot = plain.snapshot();
+                keyed = restarted(&keyed, &text, 9, &clock);
+                plain = Limiter::with_clock(policy(&text), clock.clone());
+                plain.restore(snapshot).unwrap();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_table_that_has_begun_to_serve_takes_the_edges_too_and_loses_nothing() {
+    for (text, retry) in [("fixed-window 10/h", 2_390), ("sliding-window 10/h", 2_390)] {
+        let clock = ManualClock::new();
+        let old = table(text, 9, &clock);
+        clock.set(secs(1_200));
+        old.try_acquire_n("old", 10).unwrap();
+        let new = table(text, 9, &clock);
+        new.try_acquire_n("new", 10).unwrap();
+        new.key("paused").pause(secs(60));
+        clock.advance(secs(10));
+        new.restore(old.snapshot().unwrap()).unwrap();
+        let waits = ["old", "new", "paused"].map(|key| wait(new.try_acquire(key)));
+        assert_eq!(waits, [retry, retry, 50].map(|it| Some(secs(it))), "{text}");
+    }
+}
+
+#[test]
+fn a_restore_on_the_real_clock_keeps_a_sliding_count_in_its_window() {
+    let text = "sliding-window 100000/h";
+    let clock = ManualClock::new();
+    let wall = std::time::UNIX_EPOCH.elapsed().unwrap();
+    clock.set(wall - secs(5_400));
+    let old = Limiter::with_clock(policy(text), clock.clone());
+    old.try_acquire_n(100_000).unwrap();
+    clock.set(wall);
+    let mut snapshot = old.snapshot();
+    for _ in 0..20 {
+        let new = Limiter::new(policy(text));
+        new.restore(snapshot.clone()).and(new.restore(snapshot)).unwrap();
+        assert!((50_000..60_000).contains(&new.available()), "{}", new.available());
+        snapshot = new.snapshot();
+    }
+}
+
+#[test]
+fn use_that_finds_no_slot_becomes_no_pause() {
+    let (clock, plan) = (ManualClock::new(), policy("fixed-window 50000/month"));
+    let old = table("fixed-window 500/month", 60_000, &clock);
+    let tenants = || (0..50_000).map(|key| key.to_string());
+    tenants().try_for_each(|key| old.key_with(&key, plan).unwrap().try_acquire()).unwrap();
+    let new = restarted(&old, "fixed-window 500/month", 10_000, &clock);
+    for key in tenants() {
+        let usage = new.key_with(&key, plan).unwrap().usage();
+        assert!((49_990..50_000).contains(&usage.remaining()), "{usage:?}");
+    }
+}
+
+#[test]
+fn shared_use_is_not_added_again_by_a_second_restore_or_by_looks() {
+    for shape in EVERY_KIND.into_iter().filter(|shape| !shape.contains("leaky")) {
+        let (clock, text) = (ManualClock::new(), shape.replace('#', "100/d"));
+        let old = table(&text, 100, &clock);
+        (0..600).for_each(|key| _ = old.key(&key.to_string()).charge(90));
+        let sharer = (600..).map(|it| it.to_string()).find(|key| old.key(key).available() == 100);
+        let sharer = sharer.unwrap();
+        old.try_acquire_n(&sharer, 41).unwrap();
+        let left = old.key(&sharer).available();
+        assert!(left <= 59 && old.entries().unwrap().iter().all(|(key, _)| *key != sharer));
+
+        let (snapshot, new) = (old.snapshot().unwrap(), table(&text, 100, &clock));
+        new.restore(snapshot.clone()).and(new.restore(snapshot)).unwrap();
+        let before = new.snapshot().unwrap();
+        let mut lookers = (0..10_000).map(|key| key.to_string());
+        assert!(lookers.all(|key| new.usage(&key).remaining() == old.usage(&key).remaining()));
+        assert_eq!((new.key(&sharer).available(), new.snapshot().unwrap()), (left, before));
+    }
+}
+
+#[test]
+fn a_key_that_shared_a_window_from_its_first_request_passes_no_more_in_any_period() {
     let (clock, text) = (ManualClock::new(), "fixed-window 5/min start=first");
     let old = table(text, 1, &clock);
     (0..4).for_each(|key| old.key(&key.to_string()).pause(secs(900)));
     old.try_acquire("k").unwrap();
     clock.set(secs(50));
-    // Strangers keep all four shared words open until 110 s.
-    for key in (4..99).map(|key| key.to_string()) {
-        if old.key(&key).usage().reset_after() < secs(60) {
-            old.try_acquire(&key).unwrap();
-        }
-    }
-    let new = restarted(&old, text, 100, &clock);
-    let passed = [100, 110].map(|time| {
+    old.try_acquire("k").unwrap();
+    let mut new = restarted(&old, text, 100, &clock);
+    // Its window may have opened at 0 s, or at any time since. From 220 s on it has a known one again.
+    let passed = [100, 110, 161, 222, 282].map(|time| {
         clock.set(secs(time));
+        new = restarted(&new, text, 100, &clock);
         drain(|| new.try_acquire("k"))
     });
-    assert_eq!(passed, [3, 0]);
+    assert_eq!(passed, [4, 0, 5, 5, 5]);
 }
 
 #[test]
@@ -270,12 +363,78 @@ mod stored {
     }
 
     #[test]
+    fn format_1_gives_a_window_its_edges() {
+        // The key has used 10 in a window that closes at 1,500 s.
+        for (algorithm, until) in [("fixed", 1_500u64), ("sliding", 2_355)] {
+            let (clock, text) = (ManualClock::new(), format!("{algorithm}-window 10/15min"));
+            let key = serde_json::json!({"policy": null, "paused_until": null, "uses": [[10, until * 1_000_000_000]]});
+            let key = serde_json::json!(["k", key]);
+            let json = serde_json::json!({"format": 1, "hashed": [],
+                "named": {"taken_at": 1_000_000_000_000u64, "policy": text, "keys": [key]}});
+            clock.set(secs(1_100));
+            let table = table(&text, 9, &clock);
+            table.restore(serde_json::from_value(json).unwrap()).unwrap();
+            assert!(
+                wait(table.try_acquire("k")).unwrap().abs_diff(secs(400)) <= secs(45),
+                "{text}"
+            );
+        }
+    }
+
+    /// A table with every kind of entry: a plan, a pause, use that is set aside, a long key and shared use.
+    fn with_everything(clock: &ManualClock) -> Table {
+        clock.set(secs(1_000));
+        let table = table("100/h", 1, clock);
+        table.try_acquire_n("lowered", 100).unwrap();
+        table.key_with("lowered", policy("10/h")).unwrap().try_acquire().unwrap_err();
+        table.key("paused").pause(secs(900));
+        table.try_acquire_n(&"long".repeat(100), 70).and(table.try_acquire_n("plain", 60)).unwrap();
+        table.try_acquire_n("shares", 7).unwrap();
+        table
+    }
+
+    #[test]
+    fn format_2_opens_whole() {
+        let clock = ManualClock::new();
+        let old = with_everything(&clock);
+        let new = table("100/h", 1, &clock);
+        new.restore(serde_json::from_str(include_str!("snapshot-2.json")).unwrap()).unwrap();
+        for key in ["paused", &"long".repeat(100), "plain", "shares", "lowered"] {
+            let [old, new] =
+                [&old, &new].map(|table| table.key_with(key, policy("100/h")).unwrap().usage());
+            assert_eq!((new.remaining(), new.paused_for()), (old.remaining(), old.paused_for()));
+        }
+    }
+
+    #[test]
+    fn no_flipped_bit_changes_what_is_restored() {
+        let snapshot = with_everything(&ManualClock::new()).snapshot().unwrap();
+        type Open = fn(&[u8]) -> Option<tickgate::Snapshot<String>>;
+        let formats: [(Vec<u8>, Open); 2] = [
+            (serde_json::to_vec(&snapshot).unwrap(), |bytes| serde_json::from_slice(bytes).ok()),
+            (postcard::to_allocvec(&snapshot).unwrap(), |bytes| postcard::from_bytes(bytes).ok()),
+        ];
+        for (bytes, open) in formats {
+            assert_eq!(open(&bytes).as_ref(), Some(&snapshot));
+            for bit in 0..8 * bytes.len() {
+                let mut damaged = bytes.clone();
+                damaged[bit / 8] ^= 1 << (bit % 8);
+                // A policy's text has more than one spelling.
+                assert!(open(&damaged).is_none_or(|opened| opened == snapshot), "bit {bit}");
+            }
+        }
+        let json = serde_json::to_string(&snapshot).unwrap().replace("plain", "plait");
+        let error = serde_json::from_str::<tickgate::Snapshot<String>>(&json).unwrap_err();
+        assert!(error.to_string().contains("damaged: its checksum does not match"), "{error}");
+    }
+
+    #[test]
     fn a_damaged_one_is_an_error_and_changes_nothing() {
         let changed = |old, new| FORMAT_1.replacen(old, new, 1);
         for (json, cause) in [
             (FORMAT_1[..FORMAT_1.len() - 9].to_owned(), "EOF"),
             (changed("1,\n  \"named\"", "3,\n  \"other\""), "has format 3"),
-            (changed("\"format\": 1", "\"format\": 2"), "missing field `hashed_1_3`"),
+            (changed("\"format\": 1", "\"format\": 2"), "missing field `checksum`"),
             (changed("[12, ", "[0, "), "entry 1 has a use of no units"),
             (changed("[12, ", "[18446744073709551615, "), "more than can be counted"),
             (changed("[12, ", "[-1, "), "invalid value"),
@@ -319,13 +478,13 @@ mod stored {
 proptest! {
     #![proptest_config(seeded(500))]
 
-    /// The old table goes on beside the new one, which restarts on a window's edge or anywhere.
+    /// The old table goes on beside the new one.
     #[test]
     fn a_restored_key_has_what_it_would_have_had(
         shape in prop::sample::select(&EVERY_KIND[..]),
         limit in prop::sample::select(&["5/min", "100/min"][..]),
         calls in vec((1..30u64, 0..15_000u64), 1..30),
-        (downtime, is_on_edge) in (0..70_000u64, any::<bool>()),
+        downtime in 0..70_000u64,
     ) {
         let (clock, text) = (ManualClock::new(), shape.replace('#', limit));
         let old = table(&text, 9, &clock);
@@ -333,19 +492,13 @@ proptest! {
             clock.advance(millis(gap));
             _ = old.key("k").try_acquire_up_to(cost);
         }
-        let (snapshot, back) = (old.snapshot().unwrap(), clock.now() + millis(downtime));
-        clock.set(if is_on_edge { secs(back.as_secs() / 60 * 60 + 60) } else { back });
+        let snapshot = old.snapshot().unwrap();
+        clock.advance(millis(downtime));
         let new = table(&text, 9, &clock);
         new.restore(snapshot).unwrap();
-        let has_same_edges = is_on_edge || !["fixed-window #", "sliding-window #"].contains(&shape);
-        let mut had = vec![];
         for _ in 0..130 {
-            had.push([&old, &new].map(|table| table.key("k").available()));
+            prop_assert_eq!(new.key("k").available(), old.key("k").available());
             clock.advance(secs(1));
         }
-        prop_assert!(had.iter().all(|[old, new]| new <= old), "{:?}", had);
-        // A rolling window's use may be dated a slice later.
-        let late = if has_same_edges { 2 } else { 120 };
-        prop_assert!(had.iter().zip(&had[late..]).all(|([old, _], [_, new])| new >= old), "{:?}", had);
     }
 }

@@ -197,3 +197,18 @@ fn answers_are_data() {
             "keys_forgotten": 0, "keys_refused": 0, "table_fill": 0.001})
     );
 }
+
+#[test]
+fn a_key_that_a_throttle_holds_is_listed_however_long_it_was_idle() {
+    let builder = KeyedLimiter::<u32>::builder(policy("5/h"), 100).keep_keys();
+    let table = builder.clock(ManualClock::new()).build().unwrap();
+    let mut items = tickgate::Throttled::new(0..9, table.key(&7));
+    // Enough idle names to make the table drop them.
+    (100..50_000).for_each(|key| _ = table.usage(&key));
+    assert_eq!(items.next(), Some(0));
+    let entries = table.entries().unwrap();
+    assert_eq!(
+        entries.iter().map(|(key, usage)| (*key, usage.remaining())).collect::<Vec<_>>(),
+        [(7, 4)]
+    );
+}

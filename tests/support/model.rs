@@ -60,10 +60,19 @@ pub(crate) struct Model {
     pub(crate) spec: Spec,
     /// When a bucket owes nothing, in nanoseconds times `count`.
     rests_at: i128,
+    /// The debt that a smaller bucket has no room for, as of when it was last full.
+    aside: i128,
+    aside_until: Nanos,
+    /// The highest `count` since that debt was made.
+    fastest: Units,
     /// What each window has admitted.
     used: BTreeMap<i128, Units>,
     /// The windows that a smaller limit has put above it. Their excess ends with them.
     cut: BTreeSet<i128>,
+    /// A fixed window that was charged while it was cut, and its count above the limit until then.
+    excess: Option<(i128, Units)>,
+    /// A fixed window admits nothing before this one, since it was lowered while it was overdrawn.
+    opens: i128,
     /// The windows that had a use within half an interval of their end.
     late: BTreeSet<i128>,
     paused_until: Nanos,
@@ -72,7 +81,43 @@ pub(crate) struct Model {
 impl Model {
     pub(crate) fn new(spec: Spec) -> Self {
         let (used, cut, late) = Default::default();
-        Self { spec, rests_at: 0, used, cut, late, paused_until: 0 }
+        let (aside, aside_until, fastest, opens) = Default::default();
+        Self {
+            spec,
+            rests_at: 0,
+            aside,
+            aside_until,
+            fastest,
+            used,
+            cut,
+            excess: None,
+            opens,
+            late,
+            paused_until: 0,
+        }
+    }
+
+    /// What is set aside. A full bucket's earnings pay for it.
+    fn aside_at(&self, now: Nanos) -> i128 {
+        let spilled = (now * self.spec.count - self.rests_at).max(0);
+        if now < self.aside_until { (self.aside - spilled).max(0) } else { 0 }
+    }
+
+    /// Makes a bucket owe `debt` at the end of any pause, beside what is set `aside`.
+    fn owe(&mut self, now: Nanos, debt: i128, aside: i128) {
+        self.rests_at = now.max(self.paused_until) * self.spec.count + debt;
+        self.aside = aside;
+    }
+
+    /// Sets when the debt that is set aside lapses. It was made at a rate of `count`.
+    fn keep_aside(&mut self, now: Nanos, count: Units) {
+        self.fastest = count.max(self.spec.count);
+        let earned_in = self.aside.checked_div(self.fastest - self.spec.count).unwrap_or(1 << 60);
+        self.aside_until = now.max(self.paused_until) + earned_in.max(600_000_000_000);
+    }
+
+    fn excess_in(&self, window: i128) -> Units {
+        self.excess.filter(|(its, _)| *its == window).map_or(0, |(_, units)| units)
     }
 
     /// A bucket's debt, in units times the span.
@@ -98,6 +143,7 @@ impl Model {
     }
 
     fn add(&mut self, window: i128, units: Units) {
+        let window = window.max(self.opens);
         let used = (self.used_in(window) + units).max(0);
         self.used.insert(window, used);
         if used <= self.spec.limit {
@@ -105,18 +151,23 @@ impl Model {
         }
     }
 
+    /// What a sliding window's previous count still weighs, times the period.
+    fn carried(&self, now: Nanos) -> i128 {
+        let period = self.spec.period;
+        let (window, to_come) = (now / period, period - now % period);
+        let faded = if self.late.contains(&(window - 1)) { period / 2 } else { period };
+        (self.before(window) * to_come - faded).max(0)
+    }
+
     /// The limit less what is owed, rounded down. A leaky bucket's is the room in its queue.
     pub(crate) fn room(&self, now: Nanos) -> Units {
         let Spec { limit, period, .. } = self.spec;
-        let (window, to_come) = (now / period, period - now % period);
+        let window = now / period;
         match self.spec.kind {
             Kind::Token | Kind::Leaky => limit + (-self.debt(now)).div_euclid(self.spec.span()),
+            Kind::Fixed if window < self.opens => 0,
             Kind::Fixed => limit - self.used_in(window),
-            Kind::Sliding => {
-                let faded = if self.late.contains(&(window - 1)) { period / 2 } else { period };
-                let carried = (self.before(window) * to_come - faded).max(0);
-                limit - self.used_in(window) + (-carried).div_euclid(period)
-            }
+            Kind::Sliding => limit - self.used_in(window) + (-self.carried(now)).div_euclid(period),
         }
     }
 
@@ -146,8 +197,27 @@ impl Model {
 
     /// Records `cost` whether or not it fits.
     pub(crate) fn record(&mut self, now: Nanos, cost: Units) {
+        self.aside = self.aside_at(now);
         self.rests_at = now * self.spec.count + self.debt(now) + cost * self.spec.span();
-        let Spec { limit, period, .. } = self.spec;
+        let Spec { limit, period, kind, .. } = self.spec;
+        let window = (now / period).max(self.opens);
+        // What is charged above the limit is an overdraft, also in a window that was cut.
+        if cost > 0 && self.used_in(window) + cost > limit {
+            if kind == Kind::Fixed && self.cut.contains(&window) {
+                self.excess =
+                    Some((window, self.used_in(window) - limit)).filter(|_| window == now / period);
+                self.used.insert(window, limit);
+            }
+            self.cut.retain(|cut| *cut < window - i128::from(kind == Kind::Sliding));
+        }
+        // An overdraft that keeps its windows goes on as it has begun.
+        if now / period < self.opens {
+            let all = self.used_in(window) + cost;
+            let later = if self.cut.contains(&window) { 0 } else { (all - 1) / limit };
+            self.opens += later;
+            self.used.insert(self.opens, all - later * limit);
+            return;
+        }
         self.add(now / period, cost);
         self.late.extend(
             (cost > 0 && 2 * limit * (period - now % period) <= period).then_some(now / period),
@@ -155,9 +225,29 @@ impl Model {
     }
 
     pub(crate) fn refund(&mut self, now: Nanos, units: Units) {
-        self.rests_at -= self.debt(now).min(units * self.spec.span());
-        self.add(now / self.spec.period, -units);
+        let (window, Spec { kind, limit, .. }) = (now / self.spec.period, self.spec);
+        let (aside, given) = (self.aside_at(now), units * self.spec.span());
+        let debt = self.debt(now.max(self.paused_until));
+        // What is set aside is given back last, or first if the bucket is overdrawn. Then a pause stops it.
+        if aside > 0 && debt > self.free() && now < self.paused_until {
+            return;
+        }
+        let from_aside = if debt > self.free() { given } else { (given - debt).max(0) }.min(aside);
+        self.owe(now, (debt - given + from_aside).max(0), aside - from_aside);
+        let excess = self.excess_in(window);
+        if kind == Kind::Fixed && excess > 0 && self.used_in(window) - units <= limit {
+            self.excess = None;
+            self.cut.insert(window);
+            self.add(window, excess - units);
+        } else if window >= self.opens {
+            self.add(window, -units);
+        }
         self.keep_paused(now);
+    }
+
+    /// The debt up to which a bucket is not overdrawn.
+    fn free(&self) -> i128 {
+        if self.spec.kind == Kind::Token { self.spec.limit * self.spec.span() } else { 0 }
     }
 
     /// A charge of `charged` at `then` should have been `actual`.
@@ -177,12 +267,6 @@ impl Model {
         self.late.clear();
     }
 
-    /// Whether the policy says what a charge above the limit does. It leaves that open in a sliding
-    /// window that a cut has put above its limit.
-    pub(crate) fn can_overdraw(&self, now: Nanos) -> bool {
-        self.spec.kind != Kind::Sliding || self.cut.range(now / self.spec.period - 1..).count() == 0
-    }
-
     pub(crate) fn pause(&mut self, now: Nanos, span: Nanos) {
         self.paused_until = self.paused_until.max(now + span);
         self.keep_paused(now);
@@ -193,7 +277,7 @@ impl Model {
         let spare = if self.spec.kind == Kind::Token { self.spec.limit - 1 } else { 0 };
         if now < self.paused_until {
             let least = self.paused_until * self.spec.count + spare * self.spec.span();
-            self.rests_at = self.rests_at.max(least);
+            (self.aside, self.rests_at) = (self.aside_at(now), self.rests_at.max(least));
         }
     }
 
@@ -204,33 +288,86 @@ impl Model {
             return;
         }
         assert_eq!(spec.span(), old.span());
-        let debt = self.debt(now).min(spec.limit * spec.span());
-        let window = now / old.period;
-        self.add(window, 0);
-        (self.rests_at, self.spec) = (now * spec.count + debt, spec);
-        for window in [window - 1, window] {
-            if self.used_in(window) <= spec.limit {
-                self.cut.remove(&window);
-            } else if spec.limit < old.limit {
-                self.cut.insert(window);
+        match old.kind {
+            Kind::Token | Kind::Leaky => self.change_bucket(now, spec),
+            Kind::Fixed => self.change_fixed(now / old.period, spec),
+            Kind::Sliding => {
+                let counts = [now / old.period - 1, now / old.period];
+                let is_over = |window: &i128, limit| self.used_in(*window) > limit;
+                let is_overdrawn =
+                    counts.iter().any(|it| is_over(it, old.limit) && !self.cut.contains(it));
+                let cut = counts.into_iter().filter(|it| !is_overdrawn && is_over(it, spec.limit));
+                (self.cut, self.spec) = (cut.collect(), spec);
             }
         }
+    }
+
+    fn change_bucket(&mut self, now: Nanos, spec: Spec) {
+        let (old, unit, aside) = (self.spec, spec.span(), self.aside_at(now));
+        let debt = self.debt(now.max(self.paused_until));
+        let over = (debt - self.free()).max(0);
+        // An overdraft lasts as long as it would at the faster rate.
+        let over_now = (over * spec.count / old.count).min(over + aside);
+        let counted = if spec.kind == Kind::Leaky {
+            over_now.max(debt.min(spec.limit * unit))
+        } else {
+            let keeps_a_unit = now < self.paused_until && debt <= (old.limit - 1) * unit;
+            let within = debt - over + (spec.limit - old.limit).max(0) * unit;
+            within.min((spec.limit - Units::from(keeps_a_unit)) * unit) + over_now
+        };
+        let counted = counted.min(debt + aside);
+        self.spec = spec;
+        self.owe(now, counted, debt + aside - counted);
+        self.keep_aside(now, if aside > 0 { self.fastest } else { old.count });
         self.keep_paused(now);
     }
 
-    /// The model of a key that moves to a table of `spec`, in which it is new.
+    fn change_fixed(&mut self, present: i128, spec: Spec) {
+        let (old, window) = (self.spec.limit, present.max(self.opens));
+        let (used, excess) = (self.used_in(window), self.excess_in(window));
+        let is_overdrawn = used > old && !self.cut.contains(&window);
+        (self.spec, self.excess) = (spec, None);
+        self.used.clear();
+        self.cut.clear();
+        if is_overdrawn && spec.limit > old {
+            let still_above = (old + excess - spec.limit).max(0);
+            self.excess = Some((window, still_above));
+            self.used.insert(window, used + excess - still_above);
+            return;
+        }
+        let later = if is_overdrawn { (used - 1) / old } else { 0 };
+        self.opens = window + later;
+        self.used.insert(self.opens, used - later * old);
+        self.cut.extend((used - later * old > spec.limit).then_some(self.opens));
+    }
+
+    /// The model of a key that moves to a table of `spec`, in which it is new. It has no pause, and no
+    /// overdraft but a leaky bucket's.
     pub(crate) fn moved(&self, now: Nanos, spec: Spec) -> Self {
-        if (self.spec.kind, spec.kind) == (Kind::Sliding, Kind::Sliding) {
-            // The counts keep their windows, and what they weigh under the new limit.
-            let (mut moved, window) = (self.clone(), now / spec.period);
+        let (unit, mut moved) = (spec.span(), self.clone());
+        if self.spec.kind == spec.kind {
             moved.change(now, spec);
-            moved.used = [window - 1, window].map(|it| (it, moved.before(it + 1))).into();
-            moved.cut.clear();
             return moved;
         }
-        let (used, mut moved) = (self.spec.limit - self.room(now), Self::new(spec));
-        moved.record(now, if spec.is_bucket() { used.min(spec.limit) } else { used });
-        moved.cut.extend((used > spec.limit).then_some(now / spec.period));
+        let aside = if self.spec.is_bucket() { self.aside_at(now) } else { 0 };
+        let Spec { kind, period, .. } = self.spec;
+        let debt = match kind {
+            Kind::Token | Kind::Leaky => self.debt(now) + aside,
+            Kind::Fixed => self.used_in(now / period) * unit,
+            Kind::Sliding => {
+                let in_full = Self { cut: BTreeSet::new(), ..self.clone() };
+                self.used_in(now / period) * unit + in_full.carried(now)
+            }
+        };
+        let used = (debt + unit - 1) / unit;
+        moved = Self::new(spec);
+        if spec.is_bucket() {
+            moved.owe(now, debt.min(spec.limit * unit), (debt - spec.limit * unit).max(0));
+            moved.keep_aside(now, if aside > 0 { self.fastest } else { self.spec.count });
+        } else {
+            moved.record(now, used);
+            moved.cut.extend((used > spec.limit).then_some(now / spec.period));
+        }
         moved
     }
 

@@ -44,7 +44,7 @@ pub fn growing(
     when_full: WhenFull,
 ) -> Keys {
     let mut keys = engine::Keys::new(slots_in(slots, most_blocks), 1, when_full);
-    keys.overflow.wanted = 1;
+    keys.shared.wanted = 2;
     Timed::new(|clock| Store::keyed(&policy(algorithm, rate), clock, keys).unwrap())
 }
 

@@ -4,7 +4,7 @@ use std::{mem, time::Duration};
 
 use loom_tests::{Model, Race};
 
-use super::{Sharded, TOKEN, Timed, leased, left, policy, sharded, singles, verdict};
+use super::{Sharded, TOKEN, Timed, busy, leased, left, policy, sharded, singles, verdict};
 use crate::{Clock, Limiter, ManualClock, ShardedLimiter};
 
 /// The counts, then all that can still be taken. No unit may be found, and only revoking loses one.
@@ -74,7 +74,7 @@ impl Clock for Ordering {
 /// Spends at 5 s from a lease of 0 s count at 5 s, however early the other thread began.
 pub fn revoking_against_a_late_spend(algorithm: &'static str) -> Model {
     let builder = move || ShardedLimiter::builder(policy(algorithm, "800/s")).shards(2).slack(8);
-    let setup = move || Timed::new(|clock| builder().clock(Ordering(clock)).build());
+    let setup = move || busy(Timed::new(|clock| builder().clock(Ordering(clock)).build()));
     Race::new(move || setup().after(|limiter| limiter.try_acquire()))
         .thread(|limiter| {
             limiter.clock.advance(Duration::from_secs(5));
@@ -118,26 +118,25 @@ pub fn a_private_shard_against_decide(goes_idle: bool) -> Model {
         .preemptions(1)
 }
 
-/// The 65th admission makes a `Limiter` hot, so both threads may allocate its shards and its records.
+/// The 65th admission makes a `Limiter` hot, so both threads may allocate its shards. The one that goes on
+/// gets a lease.
 pub fn a_limiter_gets_hot_under_two_threads() -> Model {
     let builder = || Limiter::builder(policy(TOKEN, "800/s")).slack(8);
     let warm = move || {
         let limiter = Timed::new(|clock| builder().clock(clock).build());
         limiter.after(|limiter| (0..64).try_for_each(|_| limiter.try_acquire()))
     };
-    let twice =
-        |limiter: &Timed<Limiter<_>>| verdict(limiter.try_acquire().and(limiter.try_acquire()));
     Race::new(warm)
-        .thread(twice)
-        .thread(twice)
+        .thread(|limiter| verdict((0..5).try_for_each(|_| limiter.try_acquire())))
+        .thread(|limiter| verdict(limiter.try_acquire()))
         .at_end(|limiter| {
             loom_tests::threads::set_number(3);
-            format!(
-                "{} available, {} beside the lease",
-                limiter.available(),
-                limiter.check(0).remaining()
-            )
+            let beside_the_lease = limiter.check(0).remaining();
+            format!("{} available, {beside_the_lease} beside the lease", limiter.available())
         })
-        .outcomes(&["ok, ok => 732 available, 731 beside the lease"])
+        .outcomes(&[
+            "ok, ok => 730 available, 729 beside the lease",
+            "ok, ok => 730 available, 730 beside the lease",
+        ])
         .preemptions(1)
 }

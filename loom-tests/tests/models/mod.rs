@@ -19,7 +19,7 @@ pub mod word;
 
 use std::{ops::Deref, time::Duration};
 
-use crate::{Limiter, ManualClock, Policy, ShardedLimiter};
+use crate::{Limiter, ManualClock, Policy, ShardedLimiter, engine::HasStore};
 
 pub const TOKEN: &str = "token-bucket";
 pub const LEAKY: &str = "leaky-bucket";
@@ -79,7 +79,16 @@ type Sharded = Timed<ShardedLimiter<ManualClock>>;
 /// is no second beside it.
 fn sharded(algorithm: &str) -> Sharded {
     let builder = ShardedLimiter::builder(policy(algorithm, "800/s")).shards(2).slack(8);
-    Timed::new(|clock| builder.clock(clock).build())
+    busy(Timed::new(|clock| builder.clock(clock).build()))
+}
+
+/// Every thread of `limiter` is one call short of the two that show a need for a lease.
+fn busy<L: HasStore>(limiter: Timed<L>) -> Timed<L> {
+    for shard in limiter.store().all_shards() {
+        shard.start_run(2);
+        shard.extend_run(1);
+    }
+    limiter
 }
 
 /// The first thread has made `calls` calls: one got a lease, and the third used it up.

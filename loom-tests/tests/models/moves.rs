@@ -8,11 +8,7 @@ use super::{
     own_rules::with,
     policy,
 };
-use crate::{
-    WhenFull::Share,
-    engine::{Home, Target},
-    table::KeyHash,
-};
+use crate::{WhenFull::Share, engine::Target, table::KeyHash};
 
 /// She belongs in the new block too.
 const CAROL: Target = Target::of(KeyHash(0x4528_21e6_38d0_1377));
@@ -101,8 +97,8 @@ pub fn growth_against_a_change() -> Model {
 pub fn a_move_against_a_snapshot() -> Model {
     let visits = |table: &Keys| {
         let mut found = Vec::new();
-        table.any().visit(&mut |home, state| {
-            if matches!(home, Home::Slot(key) if key == BOB.key) {
+        table.any().visit(&mut |key, state| {
+            if key == BOB.key {
                 found.push(state.available());
             }
         });

@@ -124,8 +124,13 @@ impl<C: Clock + ?Sized> Store<C> {
             Form::WithOwnRule(period) => {
                 let records = &self.rare.get().expect("it has the record that was seen").records;
                 let shard = self.own_shard();
-                let new = records.write_own_rule(next, packed, period, shard).into();
-                records.swap(stored, new, shard, |new| cell.swap(stored, new))
+                match records.write_own_rule(next, packed, period, shard) {
+                    Some(new) => {
+                        records.swap(stored, new.into(), shard, |new| cell.swap(stored, new))
+                    }
+                    // The general path sees to a lack of memory.
+                    None => Swap::Lost(stored),
+                }
             }
         }
     }

@@ -39,9 +39,9 @@ impl AnyStore<'_> {
     #[inline(never)]
     fn find(&self, key: KeyHash) -> Option<Resident<'_>> {
         let keys = self.keys()?;
-        // In a flood, each call misses the cache in the table and at its shared word. This way the
+        // In a flood, each call misses the cache in the table and at its shared words. This way the
         // two misses overlap.
-        keys.overflow.prefetch(key);
+        keys.shared.prefetch(key);
         keys.table.find(key)
     }
 

@@ -20,13 +20,14 @@ impl AnyStore<'_> {
         if !packed.is_in_force(Kind::Rolling) || !cell.is_still(stored) {
             return None;
         }
-        let (rule, now) = (packed.rule_of(Kind::Rolling), self.now());
+        let now = self.now();
+        let rule = self.rule_of(packed, Kind::Rolling, now);
         if let Err(denied) = log.take(&rule, now, cost) {
             return Some(Err(denied));
         }
         self.note(&rule, now);
         let shard = self.own_shard();
-        let new = records.write_only_log(&log, &rule, now, shard).into();
+        let new = records.write_only_log(&log, &rule, now, shard)?.into();
         let swapped = records.swap(stored, new, shard, |new| cell.swap(stored, new));
         swapped.has_won().then(|| self.counted(Ok(())))
     }

@@ -2,48 +2,52 @@
 
 use super::attempt::Answer;
 use crate::{
-    algorithm::{Kind, Meter, Rule},
+    algorithm::{Kind, Meter, Packed, Rule, SharedUse, Tally},
     denied::Denied,
     engine::{
         AnyStore, Keys,
-        room::Judge,
-        update::Seen,
-        word::{Side, Stored},
+        room::{Judge, Need},
+        word::Side,
     },
     stats::Counted,
     table::{Bits, KeyHash},
     units::{Nanos, Units, Word},
 };
 
-/// What an absent key's call comes to, before anything is stored.
-struct Newcomer {
-    /// How the key's shared word is stored, or would be.
-    shared: Seen,
-    /// The use that the key starts from: that of its shared word, unless that is idle.
-    word: Word,
+/// What an absent key's admission comes to, before anything is stored.
+struct Admission {
     rule: Rule,
-    now: Nanos,
-    /// The word after the call.
-    next: Result<Word, Denied>,
+    /// All that the key counts with it, and the word that has that.
+    units: Units,
+    word: Word,
+    /// Until when shared words would have to count it.
+    tallied_until: Option<Nanos>,
 }
 
 impl AnyStore<'_> {
     /// It refuses with no lock. It admits into a free slot or, while the table is known to be full,
-    /// on the key's shared word.
+    /// among the shared words.
     #[inline(never)]
     pub(super) fn take_new<A: Answer>(&self, key: KeyHash, cost: Units) -> Option<A> {
         let keys = self.keys().filter(|_| cost > 0)?;
-        let may_be_refused = keys.overflow.find(key).is_some_and(|cell| cell.load().is_some());
-        if may_be_refused {
-            let Newcomer { word, rule, now, next, .. } = self.newcomer(keys, key, cost)?;
-            if let Err(denied) = next {
-                if word != Word::IDLE {
-                    self.count(Counted::Shared);
-                }
-                return Some(A::new(cost, Err(denied), &rule, word, now));
+        let shared = keys.shared.use_of(key);
+        if shared.until() != Nanos::ZERO {
+            let (rule, now) = (rule_for(self.current().packed, cost)?, self.start_of(keys, key)?);
+            let wait = shared.fits_at(&rule, cost, now).since(now);
+            if wait != Nanos::ZERO {
+                let refusal = A::bare(|| Some(Err(Denied::after(wait))))?;
+                self.count(Counted::Shared);
+                return Some(refusal);
             }
         }
         self.admit_new(keys, key, cost)
+    }
+
+    /// The time that `key` starts from, unless it shares a pause.
+    #[inline(always)]
+    fn start_of(&self, keys: &Keys, key: KeyHash) -> Option<Nanos> {
+        let now = keys.earliest_for(key, self.now());
+        (keys.shared.paused_until(key) <= now).then_some(now)
     }
 
     #[inline(always)]
@@ -54,65 +58,70 @@ impl AnyStore<'_> {
             _ => {}
         }
         let inserting = keys.table.lock(key);
-        if !inserting.is_absent() {
+        let current = self.current();
+        if !inserting.is_absent() || current.side != Side::Main {
             return None;
         }
-        let Newcomer { shared, word, rule, now, next } = self.newcomer(keys, key, cost)?;
-        let next = next.ok()?;
-        // Keys with `start=first` share a word by rules of their own, which the general path has.
-        let may_share = rule.kind() != Kind::First;
-        if word != Word::IDLE && !may_share {
-            return None;
-        }
-        let mut judge = Judge::new(self, &shared, rule, now);
+        let shared = keys.shared.use_of(key);
+        let now = self.start_of(keys, key)?;
         let split = keys.table.next_split(key);
         let seems_full = split.is_none() && keys.seems_full(now);
-        if let Some(place) = judge.free_place(&inserting, split, seems_full) {
-            if place.occupant.is_some_and(|it| !self.evict(keys, &inserting, it, now)) {
+        let Admission { rule, units, word, tallied_until } =
+            self.admission(current.packed, shared, now, cost, seems_full)?;
+        let mut judge = Judge::new(self, &current, rule, now);
+        let Some(place) = judge.free_place(&inserting, split, seems_full) else {
+            let (until, answer) = (tallied_until?, A::bare(|| Some(Ok(())))?);
+            if judge.has_lighter_neighbour(&inserting, Need::of(units, &rule)) {
                 return None;
             }
-            self.note(&rule, now);
-            inserting.fill(&place, Bits(shared.mask.salted(key.0).store(next).0));
-            drop(inserting);
-            judge.grow_if_crowded(keys, key, &place);
-        } else if seems_full && may_share {
-            self.note(&rule, now);
-            if !keys.overflow.find(key)?.swap(shared.stored, shared.mask.store(next)).has_won() {
-                return None;
-            }
+            keys.shared.add(key, Tally { units: cost, until }, &rule, now);
             self.count(Counted::Shared);
-        } else {
+            return Some(answer);
+        };
+        if place.occupant.is_some_and(|it| !self.evict(keys, &inserting, it, now)) {
             return None;
         }
-        Some(A::new(cost, Ok(()), &rule, next, now))
+        self.note(&rule, now);
+        inserting.fill(&place, Bits(current.mask.salted(key.0).store(word).0));
+        drop(inserting);
+        judge.grow_if_crowded(keys, key, &place);
+        Some(A::new(cost, Ok(()), &rule, word, now))
     }
 
+    /// What comes of taking `cost` after `shared`, if it fits and one word can hold both.
     #[inline(always)]
-    fn newcomer(&self, keys: &Keys, key: KeyHash, cost: Units) -> Option<Newcomer> {
-        // The generation comes first. If it has moved on by the time that the shared word is read,
-        // that word is not on the main side, or the caller holds no lock and stores nothing.
-        let mut shared = self.current();
-        let mut word = Word::IDLE;
-        if let Some(cell) = keys.overflow.find(key).filter(|cell| cell.load().is_some()) {
-            let sight = self.see(cell)?;
-            (shared.stored, shared.packed, word) = (sight.stored, sight.packed, sight.word);
-        }
-        if shared.side != Side::Main {
-            return None;
-        }
-        let now = self.now().max(keys.forgotten_at(key));
+    fn admission(
+        &self,
+        packed: Packed,
+        shared: SharedUse,
+        now: Nanos,
+        cost: Units,
+        may_share: bool,
+    ) -> Option<Admission> {
+        let inherited = shared.units_at(now);
         self.with_rule(
-            shared.packed,
-            word,
+            packed,
+            Word::IDLE,
             now,
             #[inline(always)]
             |rule| {
-                if shared.stored != Stored::NOBODYS && Meter::new(rule, word, now).is_idle() {
-                    word = Word::IDLE;
+                // The first would have to wait, and the second needs a log.
+                if inherited > 0 && matches!(rule.kind(), Kind::Leaky | Kind::First) {
+                    return None;
                 }
-                let next = Meter::new(rule, word, now).take(cost, 0);
-                Newcomer { shared, word, rule: *rule, now, next }
+                let units = inherited.saturating_add(cost);
+                let word = Meter::new(rule, Word::IDLE, now).take(units, 0).ok()?;
+                let mut rule = *rule;
+                rule.written_at(now);
+                let tallied_until = may_share.then(|| Meter::new(&rule, word, now).tallied_until());
+                Some(Admission { rule, units, word, tallied_until })
             },
-        )
+        )?
     }
+}
+
+/// The rule that is `packed`, if it is in force and `cost` can ever fit under it.
+#[inline(always)]
+fn rule_for(packed: Packed, cost: Units) -> Option<Rule> {
+    Some(packed.rule()).filter(|rule| packed.switch_bits() == 0 && cost <= rule.limit())
 }

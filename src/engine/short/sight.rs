@@ -133,7 +133,7 @@ impl AnyStore<'_> {
     }
 
     #[inline(always)]
-    fn rule_of(&self, packed: Packed, kind: Kind, now: Nanos) -> Rule {
+    pub(super) fn rule_of(&self, packed: Packed, kind: Kind, now: Nanos) -> Rule {
         let mut rule = packed.rule_of(kind);
         self.complete(&mut rule, now);
         rule

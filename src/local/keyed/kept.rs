@@ -9,7 +9,7 @@ use super::{KeyedLimiter, names::Names};
 use crate::{
     algorithm::State,
     clock::Clock,
-    engine::{Home, Target},
+    engine::Target,
     local::snapshot::{self, Cause, Hashed, Moment, Snapshot, SnapshotError},
     table::KeyHash,
     usage::Usage,
@@ -21,7 +21,7 @@ where
 {
     /// Every key that owes, waits or is paused, in no order. It walks all keys, so keep it off the
     /// request path. Keys that [share](crate::WhenFull::Share) a limit, or are too long to keep, are
-    /// left out.
+    /// left out. So is one that is used only through a [`Key`](crate::Key) that was kept while it was idle.
     ///
     /// # Errors
     /// If the table was built without [`keep_keys`](crate::KeyedBuilder::keep_keys).
@@ -52,14 +52,12 @@ where
     pub fn snapshot(&self) -> Result<Snapshot<K::Owned>, SnapshotError> {
         let (store, names) = (self.store.any(), self.names()?);
         Ok(Moment::hold(store, |moment| {
-            let (mut in_slots, mut shared, mut words) = (vec![], vec![], 0);
-            store.visit(&mut |home, state| match home {
-                Home::Slot(hash) => in_slots.push((hash, moment.save(state))),
-                Home::Shared(number, len) => {
-                    shared.push((number as u64, moment.save(state)));
-                    words = len as u64;
-                }
-            });
+            // Use goes from what was inherited to a slot, and from there to the shared words. Read in
+            // that order, it is found in one of them at least.
+            let mut hashed = names.inherited(moment.wall.0);
+            let mut in_slots = vec![];
+            store.visit(&mut |hash, state| in_slots.push((hash, moment.save(state))));
+            let [shared, pauses] = moment.save_shared(store);
             // A key that has moved under the walk was visited twice. The later visit stands.
             in_slots.reverse();
             in_slots.sort_by_key(|(hash, _)| *hash);
@@ -72,20 +70,20 @@ where
                 }
             }
             nameless.dedup_by_key(|(place, _)| *place);
-            let named = moment.part(named);
-            let mut hashed = names.inherited(named.taken_at);
-            for (places, keys) in [(Hashed::ONE_EACH, nameless), (words, shared)] {
+            for (places, keys) in [(Hashed::ONE_EACH, nameless), shared, pauses] {
                 if !keys.is_empty() {
-                    let (function, seed) = (Names::HASH, names.seed);
+                    let (function, seed) = (Names::HASH, names.seed());
                     hashed.push(Hashed { function, seed, places, part: moment.part(keys) });
                 }
             }
-            Snapshot { named, hashed }
+            Snapshot { named: moment.part(named), hashed }
         }))
     }
 
     /// Makes each key of `snapshot` at least as strict as it was, less what it has earned since, by
     /// the wall clock. Under another policy, that is a change as by [`set_policy`](Self::set_policy).
+    /// Windows keep the edges that they had. Restore before you serve, and the table decides as the old one
+    /// would have.
     ///
     /// # Errors
     /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this table has
@@ -93,17 +91,23 @@ where
     /// [`keep_keys`](crate::KeyedBuilder::keep_keys). Nothing is restored then.
     pub fn restore(&self, snapshot: Snapshot<K::Owned>) -> Result<(), SnapshotError> {
         let store = self.store.any();
-        snapshot::check(store, &snapshot)?;
+        let names = if snapshot.hashed.is_empty() { None } else { Some(self.names()?) };
+        let moment = snapshot::begin_restore(store, &snapshot)?;
         let Snapshot { named, hashed } = snapshot;
-        let restore = match hashed.is_empty() {
-            true => 0,
-            false => self.names()?.bequeath(store, hashed),
+        let (shared, restore) = match names {
+            Some(names) => {
+                let (shared, by_key) = names.take_over(store, hashed);
+                (shared, names.bequeath(store, by_key, moment))
+            }
+            None => (Vec::new(), 0),
         };
-        let wall = store.wall().0.max(named.taken_at);
+        let wall = moment.wall_for(&named, store.now()).0;
         for (key, saved) in named.keys.iter().filter(|(_, saved)| saved.end() > wall) {
             let hash = self.hash_as(key.borrow(), |own| own(key.borrow()), Some(restore));
-            named.restore(saved, store.limit(Target::of(hash)), false);
+            moment.restore(&named, saved, store.limit(Target::of(hash)));
         }
+        // These come last, or the keys that had a slot would start from them too.
+        shared.iter().for_each(|it| moment.restore_shared(&it.part, it.places, store));
         Ok(())
     }
 

@@ -162,7 +162,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
             let hash = self.hasher.hash_one(key);
             return if self.mixes { KeyHash::mixed(hash) } else { KeyHash::from_bits(hash) };
         };
-        let (store, hash) = (self.store.any(), Names::HASH.hash(names.seed, key));
+        let (store, hash) = (self.store.any(), Names::HASH.hash(names.seed(), key));
         if !Names::has_entered(store, hash) {
             let name = || names::is_short(key).then(|| name(*own));
             names.enter(store, hash, &|function, seed| function.hash(seed, key), &name, restored);
@@ -249,13 +249,12 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     ///
     /// It does nothing for a key that has to [share](crate::WhenFull::Share), since that would free strangers.
     pub fn reset(&self, key: &K) {
-        let limit = self.key(key).limit();
-        self.kept.as_deref().inspect(|(names, _)| names.forgive(limit.target.key));
-        limit.reset();
+        self.key(key).limit().reset();
     }
 
-    /// Moves `key` to another table, such as another plan's, with what it has used (rounded up) and
-    /// with its pause. There the use blocks no longer than all of that table's limit would.
+    /// Moves `key` to another table, such as another plan's, with what it has used and with its pause.
+    /// Under the same algorithm and period, that is a change as by [`set_policy`](Self::set_policy). Under
+    /// another, the use blocks no longer than all of that table's limit would.
     ///
     /// Send the key's requests to `other` first: here it is idle afterwards. But if `other`
     /// cannot record the use, because it has never had a limit or is full and refuses new keys, the

@@ -7,13 +7,19 @@ use std::{
     any::Any,
     collections::HashMap,
     hash::{Hash, Hasher},
-    sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard},
+    sync::{
+        Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard,
+        atomic::{
+            AtomicBool,
+            Ordering::{Acquire, Relaxed, Release},
+        },
+    },
 };
 
 use crate::{
     algorithm::State,
     engine::{AnyStore, NAMED, Target},
-    local::snapshot::{HashFunction, Hashed, WallTime},
+    local::snapshot::{HashFunction, Hashed, Moment, WallTime},
     table::{KeyHash, Values, random_seed},
 };
 
@@ -22,6 +28,9 @@ const MAX_NAME_BYTES: usize = 256;
 const STRIPES: usize = 256;
 /// So many of a stripe's newest names stay though they owe nothing: their handles are yet to be used.
 const RECENT: u64 = 16;
+/// A snapshot's shared place is copied to so many of a larger table's at most. More would fill a table
+/// that has room for all keys with words that it does not need.
+const MOST_PLACES_EACH: u64 = 16;
 
 /// A `K::Owned`.
 pub(super) type Name = Box<dyn Any + Send + Sync>;
@@ -57,16 +66,49 @@ struct Entry {
     number: u64,
     /// The last that it has had its part of.
     restore: Restore,
-    /// It has been reset since. Without this entry it would inherit again.
-    is_forgiven: bool,
 }
 
 /// What snapshots knew only by hash. A key gets its part when a handle for it is next made.
 #[derive(Default)]
 struct Inherited {
     last: Restore,
-    /// Each with the time until which it counts.
-    parts: Vec<(Restore, WallTime, Hashed)>,
+    parts: Vec<Bequest>,
+}
+
+struct Bequest {
+    restore: Restore,
+    /// That of the restore.
+    moment: Moment,
+    /// When the last of it stops counting.
+    until: WallTime,
+    hashed: Hashed,
+    /// For each state that is one key's alone, whether that key has come for it. From then on the table has
+    /// it, and it must not return after a reset or a transfer. The lock of the key's stripe orders its own loads.
+    is_taken: Box<[AtomicBool]>,
+}
+
+impl Bequest {
+    /// Gives the key with this `hash` its part, if it has one.
+    fn hand_to(&self, store: &AnyStore<'_>, hash: KeyHash, rehash: Rehash<'_>) {
+        let Hashed { function, seed, places, part } = &self.hashed;
+        let place = rehash(*function, *seed).among_many(*places);
+        let Ok(index) = part.keys.binary_search_by_key(&place, |(place, _)| *place) else { return };
+        let (saved, limit) = (&part.keys[index].1, store.limit(Target::of(hash)));
+        if self.hashed.is_shared() {
+            self.moment.inherit(part, saved, limit);
+        } else if !self.is_taken[index].load(Relaxed) {
+            self.moment.restore(part, saved, limit);
+            // Release pairs with `rest`, so that a snapshot which leaves this out finds it in the table.
+            self.is_taken[index].store(true, Release);
+        }
+    }
+
+    /// What no key has taken, if anything.
+    fn rest(&self) -> Option<Hashed> {
+        let (mut rest, mut is_taken) = (self.hashed.clone(), self.is_taken.iter());
+        rest.part.keys.retain(|_| !is_taken.next().is_some_and(|it| it.load(Acquire)));
+        (!rest.part.keys.is_empty()).then_some(rest)
+    }
 }
 
 #[derive(Default)]
@@ -78,7 +120,8 @@ struct Stripe {
 }
 
 pub(super) struct Names {
-    pub(super) seed: [u64; 2],
+    /// The first key chooses it at random, unless a restore has brought one before that.
+    seed: OnceLock<[u64; 2]>,
     stripes: Box<[Mutex<Stripe>]>,
     inherited: RwLock<Inherited>,
 }
@@ -94,10 +137,33 @@ impl Names {
 
     pub(super) fn new() -> Self {
         Self {
-            seed: random_seed(),
+            seed: OnceLock::new(),
             stripes: (0..STRIPES).map(|_| Mutex::default()).collect(),
             inherited: RwLock::default(),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn seed(&self) -> [u64; 2] {
+        *self.seed.get_or_init(random_seed)
+    }
+
+    /// Takes over the seed of a snapshot's `parts`, if no key has been hashed yet. It returns the shared
+    /// places that the table can then use as they are, and the parts that must go key by key.
+    pub(super) fn take_over(
+        &self,
+        store: &AnyStore<'_>,
+        parts: Vec<Hashed>,
+    ) -> (Vec<Hashed>, Vec<Hashed>) {
+        let own_places = store.keys().map_or(0, |keys| keys.shared.places());
+        let suits = |part: &Hashed| {
+            let is_dense = part.places.saturating_mul(MOST_PLACES_EACH) >= own_places;
+            part.function == Self::HASH && part.is_shared() && is_dense
+        };
+        // The parts of the table that took the snapshot come after those that it had inherited.
+        let Some(last) = parts.iter().rfind(|part| suits(part)) else { return (Vec::new(), parts) };
+        let seed = *self.seed.get_or_init(|| last.seed);
+        parts.into_iter().partition(|part| suits(part) && part.seed == seed)
     }
 
     fn lock(&self, stripe: u64) -> MutexGuard<'_, Stripe> {
@@ -131,19 +197,12 @@ impl Names {
         let Stripe { names, added, .. } = &mut *stripe;
         let entry = names.entry(hash).or_insert_with(|| {
             *added += 1;
-            Entry { name: name(), number: *added, restore: 0, is_forgiven: false }
+            Entry { name: name(), number: *added, restore: 0 }
         });
         let inherited = self.read_inherited();
-        for (restore, _, Hashed { function, seed, places, part }) in &inherited.parts {
-            if *restore > entry.restore && Some(*restore) != restored {
-                let place = rehash(*function, *seed).among_many(*places);
-                if let Ok(index) = part.keys.binary_search_by_key(&place, |(place, _)| *place) {
-                    part.restore(
-                        &part.keys[index].1,
-                        store.limit(Target::of(hash)),
-                        *places != Hashed::ONE_EACH,
-                    );
-                }
+        for part in &inherited.parts {
+            if part.restore > entry.restore && Some(part.restore) != restored {
+                part.hand_to(store, hash, rehash);
             }
         }
         entry.restore = inherited.last;
@@ -156,11 +215,11 @@ impl Names {
 
     fn drop_the_idle(&self, store: &AnyStore<'_>, stripe: &mut Stripe) {
         let (added, state) = (stripe.added, &mut State::blank());
-        let has_parts = !self.read_inherited().parts.is_empty();
+        let keys = store.keys().expect("a table with names has keys");
         stripe.names.retain(|hash, entry| {
-            let stays = (entry.is_forgiven && has_parts)
-                || entry.number + RECENT > added
-                || store.owes_in_a_slot(*hash, state);
+            let stays = entry.number + RECENT > added
+                || store.owes_in_a_slot(*hash, state)
+                || keys.is_held(*hash);
             if !stays {
                 marks(store).update(*hash, |_| 0);
             }
@@ -168,20 +227,30 @@ impl Names {
         });
         stripe.kept = stripe.names.len();
         if let Ok(mut inherited) = self.inherited.try_write() {
-            inherited.parts.retain(|(_, until, _)| *until > store.wall().0);
+            inherited.parts.retain(|part| part.until > store.wall().0);
         }
     }
 
     /// Keeps `parts` for the keys that they belong to, and makes those that have a name come for them.
-    pub(super) fn bequeath(&self, store: &AnyStore<'_>, parts: Vec<Hashed>) -> Restore {
+    pub(super) fn bequeath(
+        &self,
+        store: &AnyStore<'_>,
+        parts: Vec<Hashed>,
+        moment: Moment,
+    ) -> Restore {
+        if parts.is_empty() {
+            return 0;
+        }
         let mut inherited = self.inherited.write().unwrap_or_else(PoisonError::into_inner);
         inherited.last += 1;
         let restore = inherited.last;
         for mut hashed in parts {
-            hashed.date_back_to(store.wall().0);
-            inherited.parts.retain(|(.., known)| *known != hashed);
-            let until = hashed.part.keys.iter().map(|(_, saved)| saved.end()).max();
-            inherited.parts.push((restore, until.unwrap_or(0), hashed));
+            hashed.date_back_to(moment.wall.0);
+            inherited.parts.retain(|known| known.hashed != hashed);
+            let states = hashed.part.keys.iter();
+            let until = states.clone().map(|(_, saved)| saved.end()).max().unwrap_or(0);
+            let is_taken = states.map(|_| AtomicBool::new(false)).collect();
+            inherited.parts.push(Bequest { restore, moment, until, hashed, is_taken });
         }
         drop(inherited);
         for hash in self.hashes() {
@@ -190,17 +259,10 @@ impl Names {
         restore
     }
 
-    /// Call it when a key is reset.
-    pub(super) fn forgive(&self, hash: KeyHash) {
-        if let Some(entry) = self.lock(hash.0).names.get_mut(&hash) {
-            entry.is_forgiven = true;
-        }
-    }
-
     /// What was inherited and still counts after `wall`.
     pub(super) fn inherited(&self, wall: WallTime) -> Vec<Hashed> {
         let parts = &self.read_inherited().parts;
-        parts.iter().filter(|(_, until, _)| *until > wall).map(|(.., it)| it.clone()).collect()
+        parts.iter().filter(|part| part.until > wall).filter_map(Bequest::rest).collect()
     }
 
     /// Reads the name of a key, if it has one.

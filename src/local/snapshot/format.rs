@@ -37,6 +37,9 @@ pub(crate) struct Part<K> {
     pub(crate) taken_at: WallTime,
     /// What use was recorded by. Under `unlimited` or `closed`, it is the limit before that.
     pub(crate) policy: Policy,
+    /// How long before that the limiter's first window opened, in nanoseconds. Format 1 does not say.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub(crate) age: Option<u64>,
     pub(crate) keys: Vec<(K, Saved)>,
 }
 
@@ -45,8 +48,7 @@ pub(crate) struct Part<K> {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub(crate) struct Hashed {
-    /// When it is stored, the list that it is in says this.
-    #[cfg_attr(feature = "serde", serde(skip))]
+    #[cfg_attr(feature = "serde", serde(default))]
     pub(crate) function: HashFunction,
     pub(crate) seed: [u64; 2],
     pub(crate) places: u64,
@@ -55,6 +57,8 @@ pub(crate) struct Hashed {
 
 /// How keys were hashed to their places. Either gives the same hash in another process.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub(crate) enum HashFunction {
     /// That of snapshots in format 1.
     #[default]
@@ -77,7 +81,8 @@ impl HashFunction {
     }
 }
 
-#[derive(Clone, PartialEq, Eq)]
+/// The state of one key, or of the keys in one place.
+#[derive(Clone, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub(crate) struct Saved {
@@ -86,6 +91,24 @@ pub(crate) struct Saved {
     pub(crate) paused_until: Option<WallTime>,
     /// As [`Use`](crate::algorithm::Use): so many units, until then.
     pub(crate) uses: Box<[(Units, WallTime)]>,
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub(crate) detail: Option<Box<SavedDetail>>,
+}
+
+/// As [`Detail`](crate::algorithm::Detail).
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields, rename_all = "snake_case"))]
+pub(crate) enum SavedDetail {
+    /// The `fraction` is in 2^32nds of a unit, and the `fastest` rate in units for each 2^60 nanoseconds.
+    SetAside {
+        units: Units,
+        fraction: u32,
+        until: WallTime,
+        fastest: u64,
+    },
+    Dated,
+    Logged,
 }
 
 impl<K> Snapshot<K> {
@@ -114,17 +137,27 @@ impl<K> fmt::Debug for Snapshot<K> {
 impl Saved {
     /// When all of it has passed.
     pub(crate) fn end(&self) -> WallTime {
-        self.uses.iter().map(|(_, until)| *until).chain(self.paused_until).max().unwrap_or(0)
+        let aside_until = match self.detail.as_deref() {
+            Some(SavedDetail::SetAside { until, .. }) => Some(*until),
+            Some(SavedDetail::Dated | SavedDetail::Logged) | None => None,
+        };
+        let ends = self.uses.iter().map(|(_, until)| *until);
+        ends.chain(self.paused_until).chain(aside_until).max().unwrap_or(0)
     }
 
-    /// What no limiter could have written, under `policy` and at `taken_at`.
-    fn flaw(&self, policy: &Policy, taken_at: WallTime) -> Option<&'static str> {
-        let most = match policy.algorithm() {
+    /// How many uses a key can have under `policy`.
+    fn most_uses(&self, policy: &Policy) -> usize {
+        match policy.algorithm() {
+            _ if self.detail.as_deref() == Some(&SavedDetail::Logged) => FULL,
             crate::Algorithm::Unlimited | crate::Algorithm::Closed => 0,
             crate::Algorithm::SlidingWindow => 2,
             crate::Algorithm::RollingWindow => FULL,
             _ => 1,
-        };
+        }
+    }
+
+    /// What no limiter could have written at `taken_at`, in a state that has room for the `most` uses.
+    fn flaw(&self, most: usize, taken_at: WallTime) -> Option<&'static str> {
         if self.uses.len() > most {
             Some("more uses than its policy records")
         } else if self.uses.iter().any(|(units, _)| !(1..1 << 63).contains(units)) {
@@ -145,7 +178,8 @@ impl<K> Part<K> {
         self.policy.check_change(in_force).map_err(Cause::Policy)?;
         for (index, (_, saved)) in self.keys.iter().enumerate() {
             let policy = saved.policy.as_deref();
-            if let Some(flaw) = saved.flaw(policy.unwrap_or(&self.policy), self.taken_at) {
+            let most = saved.most_uses(policy.unwrap_or(&self.policy));
+            if let Some(flaw) = saved.flaw(most, self.taken_at) {
                 Err(Cause::Impossible(index, flaw))?;
             } else if policy.is_none() && !saved.uses.is_empty() && recording.rate().is_none() {
                 Err(Cause::NoLimit)?;
@@ -159,22 +193,34 @@ impl Hashed {
     /// So many places that each key has its own.
     pub(crate) const ONE_EACH: u64 = u64::MAX;
 
+    /// Whether several keys have each place. Its uses are then tallies, which belong to no policy.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.places != Self::ONE_EACH
+    }
+
     /// If it was taken after `wall`, makes it as if it had been taken then, so that it ages from now.
     pub(crate) fn date_back_to(&mut self, wall: WallTime) {
         let ahead = self.part.taken_at.saturating_sub(wall);
         self.part.taken_at -= ahead;
-        for (_, Saved { paused_until, uses, .. }) in &mut self.part.keys {
+        for (_, Saved { paused_until, uses, detail, .. }) in &mut self.part.keys {
             let times = uses.iter_mut().map(|(_, until)| until).chain(paused_until);
             times.for_each(|time| *time = time.saturating_sub(ahead));
+            if let Some(SavedDetail::SetAside { until, .. }) = detail.as_deref_mut() {
+                *until = until.saturating_sub(ahead);
+            }
         }
     }
 
     pub(crate) fn check(&self, in_force: &Policy, recording: &Policy) -> Result<(), SnapshotError> {
         let place = |index: usize| self.part.keys.get(index).map_or(self.places, |(at, _)| *at);
-        match (0..self.part.keys.len()).find(|index| place(*index) >= place(index + 1)) {
-            Some(index) => Err(Cause::Impossible(index, "a place that is out of order or range"))?,
-            None => self.part.check(in_force, recording),
+        for (index, (_, saved)) in self.part.keys.iter().enumerate() {
+            if place(index) >= place(index + 1) {
+                Err(Cause::Impossible(index, "a place that is out of order or range"))?;
+            } else if let Some(flaw) = saved.flaw(FULL, self.part.taken_at) {
+                Err(Cause::Impossible(index, flaw))?;
+            }
         }
+        if self.is_shared() { Ok(()) } else { self.part.check(in_force, recording) }
     }
 }
 

@@ -1,19 +1,22 @@
 //! A snapshot through `serde`. `docs/internals/formats.md` describes both formats.
-//!
-//! Format 2 is format 1 and one more field. A derived reader would ask a binary format for that field
-//! in any case, and so could not open format 1.
 
-use std::{fmt, marker::PhantomData};
+use std::{
+    fmt,
+    hash::Hasher,
+    io::{self, BufWriter, Write},
+    marker::PhantomData,
+};
 
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
     de::{self, MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer},
-    ser::SerializeStruct,
+    ser::{self, SerializeStruct},
 };
+use siphasher::sip::SipHasher13;
 
-use super::{HashFunction, Hashed, Part, Snapshot};
+use super::{Hashed, Part, Snapshot, format_1};
 
-const FIELDS: [&str; 4] = ["format", "named", "hashed", "hashed_1_3"];
+const FIELDS: [&str; 4] = ["format", "named", "hashed", "checksum"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "u32")]
@@ -36,30 +39,45 @@ impl TryFrom<u32> for Format {
     }
 }
 
-impl Format {
-    fn fields(self) -> usize {
-        if self == Self::One { FIELDS.len() - 1 } else { FIELDS.len() }
+/// Hashes what is written to it.
+struct Checksum(SipHasher13);
+
+impl Write for Checksum {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
-/// It has format 1 if that can say all of it, so that an earlier release can read it too.
+impl<K: Serialize> Snapshot<K> {
+    /// It is taken of the JSON text, whatever the snapshot is stored as, since `serde` does not show us the
+    /// stored bytes. It has 63 bits, because some formats have only signed numbers.
+    fn checksum(&self) -> io::Result<u64> {
+        let mut writer = BufWriter::new(Checksum(SipHasher13::new()));
+        serde_json::to_writer(&mut writer, &(&self.named, &self.hashed))?;
+        writer.flush()?;
+        Ok(writer.get_ref().0.finish() >> 1)
+    }
+}
+
 impl<K: Serialize> Serialize for Snapshot<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (hashed_1_3, hashed): (Vec<_>, Vec<_>) =
-            self.hashed.iter().partition(|it| it.function == HashFunction::Sip13);
-        let format = if hashed_1_3.is_empty() { Format::One } else { Format::Two };
-        let mut fields = serializer.serialize_struct("Snapshot", format.fields())?;
-        fields.serialize_field(FIELDS[0], &(format as u32))?;
+        let checksum = self.checksum().map_err(ser::Error::custom)?;
+        let mut fields = serializer.serialize_struct("Snapshot", FIELDS.len())?;
+        fields.serialize_field(FIELDS[0], &(Format::Two as u32))?;
         fields.serialize_field(FIELDS[1], &self.named)?;
-        fields.serialize_field(FIELDS[2], &hashed)?;
-        if format == Format::Two {
-            fields.serialize_field(FIELDS[3], &hashed_1_3)?;
-        }
+        fields.serialize_field(FIELDS[2], &self.hashed)?;
+        fields.serialize_field(FIELDS[3], &checksum)?;
         fields.end()
     }
 }
 
-impl<'de, K: Deserialize<'de>> Deserialize<'de> for Snapshot<K> {
+/// The keys must be `Serialize` too, for the checksum.
+impl<'de, K: Deserialize<'de> + Serialize> Deserialize<'de> for Snapshot<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_struct("Snapshot", &FIELDS, Reader(PhantomData))
     }
@@ -72,41 +90,53 @@ struct Fields<K> {
     format: Format,
     named: Part<K>,
     hashed: Vec<Hashed>,
-    hashed_1_3: Option<Vec<Hashed>>,
+    checksum: Option<u64>,
 }
 
-impl<K> Fields<K> {
+impl<K: Serialize> Fields<K> {
     fn into_snapshot<E: de::Error>(self) -> Result<Snapshot<K>, E> {
-        let Self { format, named, mut hashed, hashed_1_3 } = self;
-        if format == Format::Two && hashed_1_3.is_none() {
-            return Err(E::missing_field(FIELDS[3]));
+        let snapshot = Snapshot { named: self.named, hashed: self.hashed };
+        match self.checksum {
+            None if self.format == Format::Two => Err(E::missing_field(FIELDS[3])),
+            Some(stored) if stored != snapshot.checksum().map_err(E::custom)? => {
+                Err(E::custom("the snapshot is damaged: its checksum does not match"))
+            }
+            Some(_) | None => Ok(snapshot),
         }
-        for part in hashed_1_3.into_iter().flatten() {
-            hashed.push(Hashed { function: HashFunction::Sip13, ..part });
-        }
-        Ok(Snapshot { named, hashed })
     }
 }
 
 struct Reader<K>(PhantomData<K>);
 
-impl<'de, K: Deserialize<'de>> Visitor<'de> for Reader<K> {
+impl<'de, K: Deserialize<'de> + Serialize> Visitor<'de> for Reader<K> {
     type Value = Snapshot<K>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a snapshot")
     }
 
+    /// Fields with names can be missing, so one set of types reads both formats.
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Snapshot<K>, A::Error> {
         Fields::deserialize(MapAccessDeserializer::new(map))?.into_snapshot()
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut fields: A) -> Result<Snapshot<K>, A::Error> {
-        let missing = |index: usize| de::Error::missing_field(FIELDS[index]);
-        let format = fields.next_element()?.ok_or_else(|| missing(0))?;
-        let named = fields.next_element()?.ok_or_else(|| missing(1))?;
-        let hashed = fields.next_element()?.ok_or_else(|| missing(2))?;
-        let hashed_1_3 = if format == Format::Two { fields.next_element()? } else { None };
-        Fields { format, named, hashed, hashed_1_3 }.into_snapshot()
+        let format = next(&mut fields, 0)?;
+        if format == Format::One {
+            let named: format_1::Part<K> = next(&mut fields, 1)?;
+            let hashed: Vec<format_1::Hashed> = next(&mut fields, 2)?;
+            let hashed = hashed.into_iter().map(Into::into).collect();
+            return Ok(Snapshot { named: named.into(), hashed });
+        }
+        let (named, hashed) = (next(&mut fields, 1)?, next(&mut fields, 2)?);
+        Fields { format, named, hashed, checksum: Some(next(&mut fields, 3)?) }.into_snapshot()
     }
+}
+
+/// The next of `fields`, which has this `index`.
+fn next<'de, T: Deserialize<'de>, A: SeqAccess<'de>>(
+    fields: &mut A,
+    index: usize,
+) -> Result<T, A::Error> {
+    fields.next_element()?.ok_or_else(|| de::Error::missing_field(FIELDS[index]))
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 #[cfg(any(feature = "tokio", feature = "async"))]
-use crate::wait::{Sleeping, Timer};
+use crate::wait::{Sleeping, Timer, budget};
 use crate::{
     denied::Denied,
     engine::{Limit, Target},
@@ -32,6 +32,7 @@ pub(super) enum WhenClosed {
     Hold,
 }
 
+/// `Drop` owes its table the end of its hold on the key's name.
 pub(super) struct Pace<'a> {
     limiter: Shared<'a>,
     target: Target,
@@ -43,8 +44,15 @@ pub(super) struct Pace<'a> {
     retry: Timer,
 }
 
+impl Drop for Pace<'_> {
+    fn drop(&mut self) {
+        self.limiter.store().keys().inspect(|keys| keys.let_go(self.target.key));
+    }
+}
+
 impl<'a> Pace<'a> {
     pub(super) fn new(limiter: Shared<'a>, target: Target) -> Self {
+        limiter.store().keys().inspect(|keys| keys.hold(target.key));
         Self {
             limiter,
             target,
@@ -122,6 +130,7 @@ impl<'a> Pace<'a> {
             ready!(self.retry.poll(cx));
             self.retry = Timer::default();
             let Some((piece, sleeping)) = &mut self.waiting else {
+                ready!(budget::poll_spend(cx));
                 self.waiting = self.start(wanted).map(|(piece, wait)| (piece, wait.sleep()));
                 continue;
             };

@@ -1,7 +1,30 @@
 -- At time `at`, `whole` units and `part` / `span` of one were owed, and `count` units are earned in each
--- `span`. What a smaller burst had no room for was set `aside` at `aside_at`.
+-- `span`. What a smaller policy has no room for is set `aside` until `lapses`, as an amount: a list of whole
+-- units and parts. `algorithm/change.rs` and `algorithm/aside.rs` give the reasons, with the same names.
 local function bucket(is_leaky)
-  local ASIDE_FOR = 600000000
+  local KEPT_FOR, LONGEST = 600000000, 9e14
+
+  -- Sums, differences and the lesser of amounts whose unit has `span` parts. None is below zero.
+  local function amounts(span)
+    local function plus(a, b, sign)
+      local part = a[2] + (sign or 1) * b[2]
+      local whole = min(MAX_USE, a[1] + (sign or 1) * b[1] + floor(part / span))
+      return whole < 0 and { 0, 0 } or { whole, part % span }
+    end
+    return plus, function(a, b) return plus(a, b, -1) end, function(a, b)
+      return (a[1] < b[1] or (a[1] == b[1] and a[2] < b[2])) and a or b
+    end
+  end
+
+  local function set_aside(s, amount)
+    s.aside = amount[1] + amount[2] > 0 and amount or nil
+  end
+
+  -- What is still set aside at `time`. What a full bucket earns goes to that.
+  local function aside_at(s, time)
+    local _, minus = amounts(s.span)
+    return minus(s.aside or { 0, 0 }, minus({ scaled(max(0, time - s.at), s.count, s.span) }, { s.whole, s.part }))
+  end
 
   -- What is owed at `time`, and as of when. In a pause and after a step back, time stands still at `at`.
   local function owed(s, time)
@@ -31,6 +54,9 @@ local function bucket(is_leaky)
   end
 
   local function take(s, time, cost)
+    if s.aside then
+      set_aside(s, aside_at(s, time))
+    end
     local whole, part, at = owed(s, time)
     s.whole, s.part, s.at = whole + cost < MAX_USE and whole + cost or MAX_USE, part, at
   end
@@ -40,7 +66,7 @@ local function bucket(is_leaky)
     whole, part = whole + floor(part / s.span), part % s.span
     s.whole, s.part, s.at = max(0, whole), whole < 0 and 0 or part, at
     if s.paused > clock then
-      take(s, s.paused, 0)
+      s.whole, s.part, s.at = owed(s, s.paused)
       if not is_leaky and s.whole < s.limit - 1 then
         s.whole, s.part = s.limit - 1, 0
       end
@@ -48,8 +74,20 @@ local function bucket(is_leaky)
   end
 
   local function refund(s, units)
-    local whole, part, at = owed(s, clock)
-    settle(s, whole - units, part, at)
+    if not s.aside then
+      local whole, part, at = owed(s, clock)
+      return settle(s, whole - units, part, at)
+    end
+    local _, minus = amounts(s.span)
+    local whole, part, at = owed(s, max(clock, s.paused))
+    local counted, aside, given = { whole, part }, aside_at(s, clock), { units, 0 }
+    if falls_to(s, at, is_leaky and 0 or s.limit) == at then
+      counted, aside = minus(counted, given), minus(aside, minus(given, counted))
+    elseif s.paused <= clock then
+      counted, aside = minus(counted, minus(given, aside)), minus(aside, given)
+    end
+    set_aside(s, aside)
+    settle(s, counted[1], counted[2], at)
   end
 
   return {
@@ -57,16 +95,16 @@ local function bucket(is_leaky)
     start = function(s)
       s.whole, s.part, s.at = 0, 0, clock
     end,
-    read = function(s, bytes, ends, whole)
+    read = function(s, bytes, ends, whole, aside_part, fastest)
       local at, debt, span, count = unpack('>dddd', bytes)
       if ends > 32 then
         local paused, limit = unpack('>dd', bytes, 33)
         if limit > 0 then
-          local aside, aside_at
-          debt, aside, aside_at = unpack('>ddd', bytes, 49)
+          local aside, since
+          debt, aside, since = unpack('>ddd', bytes, 49)
           s.limit = limit
-          if aside > 0 and clock < aside_at + ASIDE_FOR then
-            s.aside, s.lasts = aside, aside_at + ASIDE_FOR
+          if aside + (aside_part or 0) > 0 and clock < since + KEPT_FOR then
+            s.aside, s.lapses, s.fastest = { aside, aside_part or 0 }, since + KEPT_FOR, fastest or 0
           end
         end
         s.paused = paused
@@ -76,42 +114,57 @@ local function bucket(is_leaky)
       if at > far_ahead and at > s.paused then
         s.at, s.has_changed = max(clock, s.paused), true
       end
+      if s.aside then
+        local left = aside_at(s, clock)
+        s.aside = left[1] + left[2] > 0 and s.aside or nil
+      end
     end,
     -- A debt that is too large to count in parts has its whole units in the extension.
     write = function(s)
-      local debt, whole, aside = s.whole * s.span + s.part, nil, s.aside or 0
+      local debt, whole, aside = s.whole * s.span + s.part, nil, s.aside
       if debt >= 2 ^ 53 then
         debt, whole = s.part, s.whole
       end
-      local aside_at = aside > 0 and s.lasts - ASIDE_FOR or 0
-      return pack('>ddddddddd', s.at, debt, s.span, s.count, s.paused, s.limit, debt, aside, aside_at), whole
+      if not aside then
+        return pack('>ddddddddd', s.at, debt, s.span, s.count, s.paused, s.limit, debt, 0, 0), whole
+      end
+      s.lasts = min(s.lapses, falls_to(s, s.at, 0) + ceil((aside[1] * s.span + aside[2]) / s.count))
+      local bytes = pack('>ddddddddd', s.at, debt, s.span, s.count, s.paused, s.limit, debt, aside[1], s.lapses - KEPT_FOR)
+      return bytes, whole or 0, aside[2], s.fastest
     end,
     convert = function(s, policy)
-      local whole, part = owed(s, max(clock, s.paused))
       local count, span, limit = policy.count, policy.span, policy.limit
-      local function in_new_parts(parts)
+      local plus, minus, least = amounts(span)
+      local function in_new_parts(whole, parts)
         local new, left = scaled(parts, span, s.span)
-        return left > 0 and new + 1 or new
+        return plus({ whole, 0 }, { 0, left > 0 and new + 1 or new })
       end
-      part = in_new_parts(part)
+      local whole, part, at = owed(s, max(clock, s.paused))
+      local counted, aside, room = in_new_parts(whole, part), aside_at(s, clock), { limit, 0 }
+      local all, free = plus(counted, in_new_parts(aside[1], aside[2])), is_leaky and 0 or s.limit
+      local within, overdraft = least(counted, { free, 0 }), { 0, 0 }
+      if whole >= free then
+        -- What the new rate earns in the time that the old one takes for the overdraft.
+        local micros, left = scaled(whole - free, s.span, s.count)
+        local more, rest = scaled((left + part) % s.count, count, s.count)
+        micros = min(LONGEST, micros + floor((left + part) / s.count))
+        overdraft = least(plus({ scaled(micros, count, span) }, { 0, rest > 0 and more + 1 or more }), minus(all, within))
+      end
+      if is_leaky then
+        counted = plus(overdraft, minus(least(counted, room), overdraft))
+      else
+        local keeps_a_unit = s.paused > clock and whole + min(1, part) < s.limit
+        within = least(plus(within, minus(room, { s.limit, 0 })), keeps_a_unit and { limit - 1, 0 } or room)
+        counted = least(plus(within, overdraft), all)
+      end
+      s.fastest = max(s.aside and s.fastest or 0, s.count / s.span, count / span)
+      s.count, s.span, s.limit, aside = count, span, limit, minus(all, counted)
+      set_aside(s, aside)
       if s.aside then
-        -- Meanwhile the debt has fallen at the old rate, so the rest of the new one's earnings go here.
-        local since = max(0, clock - s.lasts + ASIDE_FOR)
-        local fast, fast_part = scaled(since, count, span)
-        local slow, slow_part = scaled(since, s.count, s.span)
-        local gain, gain_part = fast - slow, fast_part - in_new_parts(slow_part)
-        gain, gain_part = gain + floor(gain_part / span), gain_part % span
-        if gain < s.aside then
-          whole, part = whole + s.aside - max(0, gain), gain < 0 and part or part - gain_part
-        end
+        local earned_in = (aside[1] + aside[2] / span) / (s.fastest - count / span)
+        s.lapses = at + max(KEPT_FOR, min(LONGEST, ceil(earned_in)))
       end
-      whole, part = whole + floor(part / span), part % span
-      -- Format 1 had some rates rounded down, and their debts are no excess.
-      local is_same = limit == s.limit and math.abs(count / span * s.span / s.count - 1) < 1e-8
-      local excess = is_same and 0 or max(0, whole + min(1, part) - limit)
-      s.aside, s.lasts = excess > 0 and excess or nil, excess > 0 and clock + ASIDE_FOR or nil
-      s.count, s.span, s.limit = count, span, limit
-      settle(s, whole - excess, part, max(clock, s.at > s.paused and s.at or 0))
+      settle(s, counted[1], counted[2], at)
     end,
     due = function(s, time, ahead, cost)
       return falls_to(s, time, is_leaky and -ahead or s.limit - cost - ahead)
@@ -132,6 +185,7 @@ local function bucket(is_leaky)
     undo = function(s, units, stamp)
       local earned, earned_part = scaled(max(0, clock - stamp), s.count, s.span)
       if earned < units and falls_to(s, clock, is_leaky and units or s.limit) == clock then
+        take(s, clock, 0)
         local whole, part, at = owed(s, clock)
         settle(s, whole - units + earned, part + earned_part, at)
       end

@@ -1,5 +1,6 @@
 -- `window` is the last that has any use, and earlier ones admit no more. With `is_debt`, what lies beyond
--- the `present` one was charged, not reserved. Use above the limit ends with its window.
+-- the `present` one was charged, not reserved. Use above a lowered limit ends with its window. Once a
+-- charge has gone on from there into the next window, that use is set `aside`.
 --
 -- The edges are as in `policy/calendar.rs`: a `span` of 0 stands for months, which open `days` into the month.
 local function fixed_window(is_calendar)
@@ -64,7 +65,10 @@ local function fixed_window(is_calendar)
       local window, used, paused, under = unpack('>dddd', ends > 16 and bytes or bytes .. pack('>dd', 0, 0))
       s.paused = paused
       s.limit, s.days, s.shift = under > 0 and under or s.limit, days or 0, shift or 0
-      local present = holding(s, clock)
+      local present, aside = holding(s, clock), not is_calendar and s.days > 0 and s.days
+      if aside then
+        s.days, s.aside = 0, holding(s, written_at) >= present and aside or nil
+      end
       if written_at and written_at > clock then
         local ahead = holding(s, written_at) - present
         if ahead > 1 and (is_calendar or written_at > far_ahead) then
@@ -81,17 +85,22 @@ local function fixed_window(is_calendar)
     end,
     write = function(s)
       local bytes = pack('>dddd', s.window, s.used, s.paused, s.is_debt and s.limit or 0)
-      return bytes, max(clock, opening(s, s.present)), s.days, s.shift
+      return bytes, max(clock, opening(s, s.present)), s.aside or s.days, s.shift
     end,
     convert = function(s, policy)
-      local used, is_lower = owed(s), policy.limit < s.limit
+      local aside = s.aside or 0
+      local used, count, is_lower = min(MAX_USE, owed(s) + aside), s.limit + aside, policy.limit < s.limit
       local has_moved = s.days ~= policy.days or s.shift ~= policy.shift
-      s.limit, s.days, s.shift = policy.limit, policy.days, policy.shift
-      if has_moved or (s.is_debt and is_lower) then
-        s.present = has_moved and holding(s, clock) or s.present
+      s.limit, s.days, s.shift, s.aside = policy.limit, policy.days, policy.shift, nil
+      if has_moved then
+        s.present = holding(s, clock)
         s.window, s.used, s.is_debt = s.present, used, false
+      elseif is_lower then
+        -- An overdraft keeps its windows, as reservations do.
+        s.is_debt = false
       elseif s.is_debt then
-        spill(s, s.present, used)
+        s.aside = count > s.limit and count - s.limit or nil
+        spill(s, s.present, used - (s.aside or 0))
       end
     end,
     due = function(s, time, ahead, cost)
@@ -106,16 +115,21 @@ local function fixed_window(is_calendar)
       return s.window == s.present and s.used + ahead < s.limit and s.limit - s.used - ahead or 0
     end,
     charge = function(s, cost)
-      if is_calendar or s.used > s.limit then
+      if is_calendar then
         s.used = min(MAX_USE, s.used + cost)
       else
+        if s.used > s.limit and s.window == s.present then
+          s.aside = s.used - s.limit
+        end
         s.is_debt = s.is_debt or s.window == s.present
-        spill(s, s.window, min(MAX_USE, s.used + cost))
+        spill(s, s.window, min(MAX_USE, min(s.used, s.limit) + cost))
       end
     end,
     refund = function(s, units, stamp)
       if stamp and holding(s, stamp) ~= s.present then
         return
+      elseif s.is_debt and s.aside and units >= owed(s) - s.limit then
+        s.window, s.used, s.is_debt, s.aside = s.present, max(0, owed(s) + s.aside - units), false, nil
       elseif s.is_debt then
         spill(s, s.present, max(0, owed(s) - units))
       elseif s.window == s.present then

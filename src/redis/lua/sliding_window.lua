@@ -81,11 +81,14 @@ local function sliding_window()
       roll(s, clock)
     end,
     write = function(s)
+      -- A count that was cut is kept for as long as it would weigh under a larger limit.
+      local later, count = s.current > 0 and 1 or 0, s.current > 0 and s.current or s.previous
+      s.lasts = s.is_cut and fades(s, s.window + later, count, later > 0 and s.start or s.previous_start, 0) or nil
       local under = not s.is_cut and (s.previous > s.limit or s.current > s.limit) and s.limit or 0
       return pack('>ddddd', s.window, s.previous, s.current, s.paused, under), 0, 2 - s.previous_start, 2 - s.start
     end,
     convert = function(s, policy)
-      s.is_cut, s.limit = s.is_cut or policy.limit < s.limit, policy.limit
+      s.is_cut, s.limit = s.is_cut or max(s.previous, s.current) <= s.limit, policy.limit
       roll(s, clock)
     end,
     available = function(s, ahead)
@@ -94,6 +97,7 @@ local function sliding_window()
       return max(0, s.limit - s.current - ahead - max(0, previous - floor(halves / 2)))
     end,
     charge = function(s, cost)
+      s.is_cut = s.is_cut and s.current + cost <= s.limit
       take(s, clock, cost)
     end,
     refund = function(s, units, stamp)

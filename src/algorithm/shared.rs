@@ -1,0 +1,125 @@
+//! What is known of a key that has no slot, in terms that mean the same under every policy.
+//!
+//! Such a key's use is mixed with that of a few strangers, in two [`Tally`]s. It is judged as if it had
+//! used all of both just now, which is never too little. So it needs no algorithm of its own: it
+//! [inherits](State::inherit) the sum, and its own rule decides.
+
+use super::{Kind, Meter, Rule, State};
+use crate::units::{Nanos, Owed, Units, Word};
+
+/// A calendar's tally outlasts a step back of the wall clock by this, or by a 64th of a shorter window.
+const LONGEST_STEP: Nanos = Nanos(900 * 1_000_000_000);
+
+/// So many units at most, of which none counts from `until` on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub(crate) units: Units,
+    pub(crate) until: Nanos,
+}
+
+/// All that a key may have used. The default is nothing.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SharedUse(pub(crate) [Tally; 2]);
+
+impl SharedUse {
+    /// The units that count at `time`.
+    #[inline(always)]
+    pub(crate) fn units_at(&self, time: Nanos) -> Units {
+        let counting = |tally: Tally| if tally.until > time { tally.units } else { 0 };
+        counting(self.0[0]).saturating_add(counting(self.0[1]))
+    }
+
+    /// When the last of it stops counting.
+    #[inline(always)]
+    pub(crate) fn until(&self) -> Nanos {
+        self.0[0].until.max(self.0[1].until)
+    }
+
+    /// The first time from `since` on at which no more than `most` units count.
+    #[inline(always)]
+    pub(super) fn falls_to(&self, most: Units, since: Nanos) -> Nanos {
+        let sooner = self.0[0].until.min(self.0[1].until);
+        if self.units_at(since) <= most {
+            since
+        } else if self.units_at(sooner) <= most {
+            sooner
+        } else {
+            self.until()
+        }
+    }
+
+    /// The first time from `since` on at which `rule` has room for `cost`, or for all of its limit.
+    #[inline(always)]
+    pub(crate) fn fits_at(&self, rule: &Rule, cost: Units, since: Nanos) -> Nanos {
+        let is_leaky = rule.kind() == Kind::Leaky;
+        self.falls_to(if is_leaky { 0 } else { rule.limit().saturating_sub(cost) }, since)
+    }
+}
+
+impl Meter<'_> {
+    /// Until when a tally must count the use that this meter has.
+    #[inline(always)]
+    pub(crate) fn tallied_until(self) -> Nanos {
+        let Self { rule, now, .. } = self;
+        now.plus(match rule.kind() {
+            // A tally goes by the limiter's clock. The wall clock may step back, and drift by 1 in 4,096.
+            Kind::Wall => {
+                let (step, drift) = (Nanos(rule.window().0 / 64), Nanos(rule.window().0 / 4_096));
+                self.idle_in().plus(step.min(LONGEST_STEP)).plus(drift)
+            }
+            // A correction may come for as long as the key's use would lie in a log.
+            Kind::First => self.idle_in().max(rule.window()),
+            Kind::Sliding => rule.sliding().counted_for(self.word, now),
+            _ => self.idle_in(),
+        })
+    }
+}
+
+impl State {
+    /// Starts this state, which has no use yet, from all that its key may have used.
+    pub(crate) fn inherit(&mut self, shared: SharedUse) {
+        let units = shared.units_at(self.now);
+        let (limit, ends_in) = (self.rule.limit(), shared.until().since(self.now));
+        match self.rule.kind() {
+            _ if units == 0 => self.lower_to(Word::IDLE),
+            // What is above the limit may be a stranger's, under a larger policy. It must not last for
+            // as long as this one would take to earn it.
+            Kind::Token | Kind::Leaky => {
+                let most = Owed::whole(limit).plus(self.rule.bucket().earned_in(ends_in));
+                let counted = Owed::whole(units).min(most);
+                self.extras.aside_until = shared.until();
+                self.set_debt(counted, Owed::whole(units).minus(counted));
+            }
+            Kind::Fixed | Kind::Wall if units > limit => {
+                self.count_in_window_ending(ends_in, units)
+            }
+            Kind::First => {
+                self.rule = self.rule.logged();
+                self.charge(units);
+            }
+            _ => self.charge(units),
+        }
+        // So far there is nothing to store.
+        self.tidy();
+        if let Some(log) = &mut self.log {
+            log.is_edited = false;
+        }
+    }
+
+    /// Whether this state, which has inherited `shared`, counts that use for about as long as a tally
+    /// does. If not, some of it was made under a slower policy than this one.
+    pub(crate) fn outlasts(&self, shared: SharedUse) -> bool {
+        let rounding = Nanos(self.rule.window().0 / 8).plus(Nanos(1_000_000));
+        shared.until() <= self.recorded().tallied_until().plus(rounding)
+    }
+
+    /// All of this state's use, as one tally.
+    pub(crate) fn tally(&self) -> Tally {
+        let (used, mut until) = (self.used(), self.recorded().tallied_until());
+        if self.rule.is_bucket() && self.aside() != Owed::NOTHING {
+            let earned_at = self.resumes_at().plus(self.extras.aside_fastest.time_for(used));
+            until = until.max(earned_at.min(self.now.plus(self.aside_ends_in())));
+        }
+        Tally { units: used.rounded_up(), until }
+    }
+}

@@ -1,0 +1,365 @@
+//! Where keys without a slot keep their use and their pauses. It is the same for every policy.
+//!
+//! A key's hash chooses a *place*. Four places have a pair of words, and each word is a [`Tally`] for
+//! some of those four. The tallies of a place add up to at least what each of its keys has used, so
+//! sharing frees nobody. That stays so because a word only grows until its time has passed, a key that
+//! loses a slot is covered here first, and a key that gets one starts from here.
+//!
+//! The two words take turns. New use goes to the one that ends later, until the other has ended and
+//! starts anew. So a place counts the use of this period and the last, and forgets it however busy it is.
+//!
+//! A key is charged here, and gets a slot, only under the lock of its block. Keys of other blocks may
+//! change the same words meanwhile, but only by making them larger.
+
+use std::{array, ops::RangeInclusive};
+
+use crate::{
+    algorithm::{Kind, Rule, SharedUse, Tally},
+    sync::{
+        self, AtomicU64, OnceLock,
+        Ordering::{AcqRel, Acquire, Relaxed},
+    },
+    table::{self, KeyHash},
+    units::{Nanos, Units},
+};
+
+/// For each of `max_keys`, there are so many words for use, and as many for pauses.
+const WORDS_A_KEY: usize = 4;
+const PLACES_A_PAIR: usize = 4;
+
+/// A tally, and the places that it is for. Zero is a word that was never written.
+///
+/// | Bits | Hold |
+/// |---|---|
+/// | 63 to 24 | When it ends, in milliseconds, rounded up |
+/// | 23 to 20 | One for each place of its pair |
+/// | 19 to 15 | How far the next field is shifted |
+/// | 14 to 0 | The units: exact below 32,768, and above that rounded up in the 15th bit |
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct SharedWord(u64);
+
+impl SharedWord {
+    const TICK: u64 = 1_000_000;
+    const DIGITS: u32 = 15;
+    const MOST_UNITS: Units = 1 << 45;
+
+    #[inline(always)]
+    fn new(Tally { units, until }: Tally, places: u64) -> Self {
+        let ticks = until.0.div_ceil(Self::TICK).min((1 << 40) - 1);
+        let units = units.min(Self::MOST_UNITS);
+        let mut shift = (units | 1).ilog2().saturating_sub(Self::DIGITS - 1);
+        let mut digits = (units + (1 << shift) - 1) >> shift;
+        if digits == 1 << Self::DIGITS {
+            (shift, digits) = (shift + 1, digits / 2);
+        }
+        Self(ticks << 24 | places << 20 | u64::from(shift) << Self::DIGITS | digits)
+    }
+
+    #[inline(always)]
+    fn tally(self) -> Tally {
+        let (shift, digits) = ((self.0 >> Self::DIGITS) % 32, self.0 % (1 << Self::DIGITS));
+        Tally { units: digits << shift, until: Nanos((self.0 >> 24) * Self::TICK) }
+    }
+
+    #[inline(always)]
+    fn places(self) -> u64 {
+        (self.0 >> 20) % 16
+    }
+
+    #[inline(always)]
+    fn is_for(self, place: Place<'_>) -> bool {
+        self.places() & place.bit != 0
+    }
+
+    #[inline(always)]
+    fn has_ended(self, now: Nanos) -> bool {
+        self.tally().until <= now
+    }
+
+    /// This word, once it also covers `tally` for `place`.
+    #[inline(always)]
+    fn covering(self, tally: Tally, place: Place<'_>, now: Nanos) -> Self {
+        if self.has_ended(now) {
+            return Self::new(tally, place.bit);
+        }
+        let own = self.tally();
+        let both = Tally { units: own.units.max(tally.units), until: own.until.max(tally.until) };
+        Self::new(both, self.places() | place.bit)
+    }
+
+    /// How much later or sooner than `tally` it ends.
+    #[inline(always)]
+    fn distance_to(self, tally: Tally) -> u64 {
+        self.tally().until.0.abs_diff(tally.until.0)
+    }
+}
+
+/// What a word is to a new charge. The best comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Choice {
+    SameWindow,
+    Ended,
+    InUse,
+    /// It would hold the key up for what the keys of other places have used.
+    SpentByOthers,
+}
+
+/// One place: its pair of words, and its bit in them.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    pair: &'a [AtomicU64],
+    bit: u64,
+}
+
+impl<'a> Place<'a> {
+    #[inline(always)]
+    fn numbered(words: &'a [AtomicU64], number: usize) -> Self {
+        Self { pair: &words[number / PLACES_A_PAIR * 2..][..2], bit: 1 << (number % PLACES_A_PAIR) }
+    }
+
+    #[inline(always)]
+    fn of(words: &'a [AtomicU64], key: KeyHash) -> Self {
+        Self::numbered(words, key.among(places_in(words)))
+    }
+
+    /// Acquire pairs with the swap in [`Shared::update`].
+    #[inline(always)]
+    fn load(self) -> [SharedWord; 2] {
+        array::from_fn(|index| SharedWord(self.pair[index].load(Acquire)))
+    }
+
+    #[inline(always)]
+    fn read(self) -> SharedUse {
+        SharedUse(self.load().map(|it| if it.is_for(self) { it.tally() } else { Tally::default() }))
+    }
+}
+
+#[inline(always)]
+fn places_in(words: &[AtomicU64]) -> usize {
+    words.len() / 2 * PLACES_A_PAIR
+}
+
+/// Which of `len` places have the keys of place `number`, of so many `places`.
+fn overlapping(number: u64, places: u64, len: usize) -> RangeInclusive<usize> {
+    let first_hash = |number: u64| (u128::from(number) << 64).div_ceil(places.into());
+    let place = |hash: u128| KeyHash(hash as u64).among(len);
+    place(first_hash(number))..=place(first_hash(number + 1) - 1)
+}
+
+/// Nothing is allocated until the first key needs it.
+pub(crate) struct Shared {
+    /// How many words each of the two lists should have. It is even.
+    pub(crate) wanted: usize,
+    tallies: OnceLock<Box<[AtomicU64]>>,
+    /// When the longest pause of some keys ends. Relaxed: the lock of a key's block orders its own pause.
+    pauses: OnceLock<Box<[AtomicU64]>>,
+    /// The latest tick in which a tally was written. A word is overwritten once it has ended, so time must
+    /// not go back before this. Relaxed: it is raised before the word is swapped, and loaded after it is.
+    latest: AtomicU64,
+}
+
+impl Shared {
+    pub(super) fn new(max_keys: usize) -> Self {
+        Self {
+            wanted: max_keys.saturating_mul(WORDS_A_KEY),
+            tallies: OnceLock::new(),
+            pauses: OnceLock::new(),
+            latest: AtomicU64::new(0),
+        }
+    }
+
+    /// If memory is short, more keys share each word.
+    #[inline(always)]
+    fn allocated<'a>(&self, list: &'a OnceLock<Box<[AtomicU64]>>) -> &'a [AtomicU64] {
+        list.get_or_init(|| {
+            let halved = |len: &usize| (*len >= 4).then_some(len / 4 * 2);
+            let words = std::iter::successors(Some(self.wanted), halved).find_map(sync::zeroed);
+            let mut words = words.unwrap_or_else(|| [0, 0].map(AtomicU64::new).into());
+            table::use_huge_pages(&mut words);
+            words
+        })
+    }
+
+    /// How many places there are for use, or will be.
+    pub(crate) fn places(&self) -> u64 {
+        self.tallies.get().map_or(self.wanted / 2 * PLACES_A_PAIR, |it| places_in(it)) as u64
+    }
+
+    /// Starts to fetch the words of `key`, if there are any. It is a load, because a processor may ignore
+    /// a hint for a page that it has not used lately.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, key: KeyHash) {
+        if let Some(words) = self.tallies.get() {
+            std::hint::black_box(Place::of(words, key).pair[0].load(Relaxed));
+        }
+    }
+
+    /// What `key` may have used. Read the clock afterwards, and go by no earlier time than [`Shared::latest`].
+    #[inline(always)]
+    pub(super) fn use_of(&self, key: KeyHash) -> SharedUse {
+        self.tallies.get().map_or_else(SharedUse::default, |words| Place::of(words, key).read())
+    }
+
+    #[inline(always)]
+    pub(super) fn latest(&self) -> Nanos {
+        Nanos(self.latest.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub(super) fn paused_until(&self, key: KeyHash) -> Nanos {
+        self.pauses.get().map_or(Nanos::ZERO, |it| Nanos(it[key.among(it.len())].load(Relaxed)))
+    }
+
+    pub(super) fn pause(&self, key: KeyHash, until: Nanos) {
+        let pauses = self.allocated(&self.pauses);
+        pauses[key.among(pauses.len())].fetch_max(until.0, Relaxed);
+    }
+
+    /// Adds a `charge` to the use of `key`, which goes by `rule`.
+    #[inline(always)]
+    pub(super) fn add(&self, key: KeyHash, charge: Tally, rule: &Rule, now: Nanos) {
+        let place = Place::of(self.allocated(&self.tallies), key);
+        // Such use lasts into the next window. Spread over both words, it would leave none for that.
+        let outlasts_its_window = matches!(rule.kind(), Kind::Sliding | Kind::Wall);
+        let harm = |word: SharedWord| {
+            let distance = word.distance_to(charge);
+            let choice = if word.has_ended(now) {
+                Choice::Ended
+            } else if !word.is_for(place) && word.tally().units > rule.limit() / 2 {
+                Choice::SpentByOthers
+            } else if outlasts_its_window && distance <= rule.window().0 / 64 {
+                Choice::SameWindow
+            } else {
+                Choice::InUse
+            };
+            (choice, distance, !word.is_for(place))
+        };
+        let [first, second] = place.load().map(harm);
+        self.update(&place.pair[usize::from(second < first)], now, |word| {
+            let has_earlier_use = word.is_for(place) && !word.has_ended(now);
+            let earlier = if has_earlier_use { word.tally().units } else { 0 };
+            word.covering(
+                Tally { units: earlier.saturating_add(charge.units), ..charge },
+                place,
+                now,
+            )
+        });
+    }
+
+    /// Makes the use of `key` no less than `all`, which includes whatever it has added here.
+    pub(super) fn cover(&self, key: KeyHash, all: SharedUse, now: Nanos) {
+        if all.units_at(now) > 0 {
+            self.cover_place(Place::of(self.allocated(&self.tallies), key), all, now);
+        }
+    }
+
+    /// Each of the two tallies goes to a word of its own, so that they still add up.
+    fn cover_place(&self, place: Place<'_>, SharedUse(mut tallies): SharedUse, now: Nanos) {
+        let counts = |tally: &Tally| tally.units > 0 && tally.until > now;
+        // Best is a word that has the tally already, and next one that would otherwise count it twice.
+        let harm = |word: SharedWord, tally: Tally| -> (u32, u64) {
+            let is_same = SharedWord::new(tally, word.places()) == word;
+            match word.covering(tally, place, now) {
+                covering if !counts(&tally) || is_same || covering == word => (0, 0),
+                _ if word.has_ended(now) => (2, 0),
+                _ if word.is_for(place) => (1, word.distance_to(tally)),
+                _ => (3, word.distance_to(tally)),
+            }
+        };
+        let [first, second] = place.load();
+        let in_all = |one, other| {
+            let (one, other) = (harm(first, one), harm(second, other));
+            (one.0 + other.0, one.1.saturating_add(other.1))
+        };
+        if in_all(tallies[1], tallies[0]) < in_all(tallies[0], tallies[1]) {
+            tallies.reverse();
+        }
+        for (atomic, tally) in place.pair.iter().zip(tallies).filter(|(_, it)| counts(it)) {
+            self.update(atomic, now, |word| word.covering(tally, place, now));
+        }
+    }
+
+    #[inline(always)]
+    fn update(&self, atomic: &AtomicU64, now: Nanos, next: impl Fn(SharedWord) -> SharedWord) {
+        let tick = now.0 / SharedWord::TICK * SharedWord::TICK;
+        if tick > self.latest.load(Relaxed) {
+            self.latest.fetch_max(tick, Relaxed);
+        }
+        // Release publishes the latest tick to whoever finds that an ended word has been overwritten.
+        _ = atomic.fetch_update(AcqRel, Acquire, |word| Some(next(SharedWord(word)).0));
+    }
+
+    /// Visits each place that has use at `now`, with its number.
+    pub(crate) fn visit_use(&self, now: Nanos, mut visit: impl FnMut(u64, SharedUse)) {
+        let Some(words) = self.tallies.get() else { return };
+        for number in 0..places_in(words) {
+            let shared = Place::numbered(words, number).read();
+            if shared.units_at(now) > 0 {
+                visit(number as u64, shared);
+            }
+        }
+    }
+
+    /// Visits each word whose pause has not ended at `now`, with its number. It returns how many there are.
+    pub(crate) fn visit_pauses(&self, now: Nanos, mut visit: impl FnMut(u64, Nanos)) -> u64 {
+        let Some(pauses) = self.pauses.get() else { return 0 };
+        for (number, pause) in (0..).zip(pauses.iter()) {
+            let until = Nanos(pause.load(Relaxed));
+            if until > now {
+                visit(number, until);
+            }
+        }
+        pauses.len() as u64
+    }
+
+    /// Covers the keys that had place `number` in a table with so many `places` and the same hashes.
+    pub(crate) fn restore(
+        &self,
+        (number, places): (u64, u64),
+        shared: SharedUse,
+        paused_until: Nanos,
+        now: Nanos,
+    ) {
+        if shared.units_at(now) > 0 {
+            let words = self.allocated(&self.tallies);
+            for own in overlapping(number, places, places_in(words)) {
+                self.cover_place(Place::numbered(words, own), shared, now);
+            }
+        }
+        if paused_until > now {
+            let pauses = self.allocated(&self.pauses);
+            for own in overlapping(number, places, pauses.len()) {
+                pauses[own].fetch_max(paused_until.0, Relaxed);
+            }
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_rounds_up_by_under_a_millisecond_and_one_part_in_16_384() {
+        let near = |power: u32| (1u64 << power) - 1..(1 << power) + 2;
+        for units in (0..45).flat_map(near).chain([32_767, 65_535, 1_000_000_000_000]) {
+            let until = Nanos(units * 977 + 1);
+            let word = SharedWord::new(Tally { units, until }, 0b1001);
+            let kept = word.tally();
+            assert!((units..=units + (units >> 14)).contains(&kept.units), "{units}: {kept:?}");
+            assert!(units >= 32_768 || kept.units == units);
+            assert!((until.0..until.0 + 1_000_000).contains(&kept.until.0) && word.places() == 9);
+        }
+        let most = SharedWord::new(Tally { units: Units::MAX, until: Nanos::NEVER }, 1).tally();
+        assert!(most.units == 1 << 45 && most.until > Nanos::MAX_UPTIME.plus(Nanos::MAX_WAIT));
+    }
+
+    #[test]
+    fn a_place_of_another_table_overlaps_those_that_have_its_keys() {
+        assert!((0..400).all(|number| overlapping(number as u64, 400, 400) == (number..=number)));
+        assert_eq!(
+            [overlapping(1, 4, 12), overlapping(1, 4, 6), overlapping(3, 4, 2)],
+            [3..=5, 1..=2, 1..=1]
+        );
+    }
+}
