@@ -10,6 +10,7 @@ const TABLE: &str = "table/mod.rs";
 const GROWTH: &str = "table/growth.rs";
 const WATCH: &str = "clock/watch.rs";
 const LEASES: &str = "engine/leases.rs";
+const SHARED: &str = "engine/shared.rs";
 const POOL: &str = "engine/pool.rs";
 const UPDATE: &str = "engine/update.rs";
 const WORD: &str = "engine/word.rs";
@@ -60,12 +61,12 @@ const PATCHES: &[[&str; 4]] = &[
     ["pop_by_load_then_store", POOL, "if let Ok(last) = self.free", "let top = if BROKEN { self.free.load(Acquire) } else { 0 };
     if top != 0 {
         self.free.store(0, Release);
-        return top;
+        return Some(top);
     }
     OLD"],
     ["no_second_look_at_a_refusal", SIGHT, "is_switched || !cell.is_still(stored)", "is_switched || !(BROKEN || cell.is_still(stored))"],
     ["change_on_the_clock_alone", UPDATE, "state.now < latest", "!BROKEN && OLD"],
-    ["a_change_ignores_a_pause", "algorithm/change.rs", "self.lower_to(self.word);", SKIP],
+    ["a_change_ignores_a_pause", "algorithm/aside.rs", "self.lower_to(self.word);", SKIP],
     ["convert_every_key", CHANGE, "state.extras.own.is_none()", ALWAYS],
 
     // Leases.
@@ -75,7 +76,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["a_pause_stops_no_lease", LEASES, "| Op::Charge(_) | Op::Excess(_))", "OLD && !BROKEN"],
     ["a_change_stops_no_lease", LEASES, "rule: &Rule) {\n        self.all_shards().for_each(Shard::stop);", "rule: &Rule) {\n if !BROKEN { self.all_shards().for_each(Shard::stop); }"],
     ["keep_leases_under_any_slack", LEASES, "let suit = ", "OLD BROKEN || "],
-    ["refund_late_charges", "algorithm/state.rs", "current.saturating_sub(self.aside())", "if BROKEN { current } else { OLD }"],
+    ["refund_late_charges", "algorithm/state.rs", "current.saturating_sub(aside.rounded_up())", "if BROKEN { current } else { OLD }"],
     ["relaxed_giving_back_of_a_number", "numbers.rs", "% 64)), Release", "% 64)), if BROKEN { Relaxed } else { Release }"],
 
     // Permits.
@@ -86,13 +87,15 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_salt", WORD, "(salt >> 8)", "if BROKEN { 0 } else { salt >> 8 }"],
     ["no_look_under_the_lock", TABLE, "matches!(self.neighbourhood.look_up(), Lookup::Absent)", "BROKEN || OLD"],
     ["no_wait_for_inserts", TABLE, "(0..self.locks.len()).for_each(|number| drop(self.lock_block(number)));", SKIP],
-    ["no_wait_after_the_shared_words", CHANGE, "for_each(&mut walk);\n                        keys.table.wait_for_insertions();", "for_each(&mut walk); if !BROKEN { keys.table.wait_for_insertions(); }"],
+    ["share_by_load_then_store", SHARED, "_ = atomic.fetch_update(AcqRel,", "if BROKEN { atomic.swap(next(SharedWord(atomic.load(Acquire))).0, AcqRel); return }\nOLD"],
+    ["relaxed_swap_of_a_shared_word", SHARED, "AcqRel, Acquire, |word|", "if BROKEN { Relaxed } else { AcqRel }, Acquire, |word|"],
+    ["no_latest_shared_tick", SHARED, "self.latest.fetch_max(tick, Relaxed);", SKIP],
     ["no_time_of_forgetting", "engine/keys.rs", "forgotten_at.fetch_max(now.0, Relaxed);", "if BROKEN { return } OLD"],
     ["shut_out_on_an_early_reading", "engine/room.rs", "// An old reading is good to take", "if BROKEN { return Room::NoneFor(Nanos(1)) }\nOLD"],
     ["a_pause_goes_with_its_slot", ABSENT, "{ debt.is_paused() }", "{ !BROKEN && debt.is_paused() }"],
-    ["use_goes_with_its_slot", ABSENT, "Op::Cover(lost)", "if BROKEN { Op::Look } else { OLD }"],
-    ["a_new_slot_starts_idle", "engine/short/new_key.rs", "Meter::new(rule, word, now).is_idle()", ALWAYS],
-    ["a_new_record_starts_idle", ABSENT, "if !is_shared {", "if BROKEN || !is_shared {"],
+    ["use_goes_with_its_slot", ABSENT, "keys.cover(key, lost);", SKIP],
+    ["a_new_slot_starts_idle", "engine/short/new_key.rs", "let inherited = shared.units_at(now);", "let inherited = if BROKEN { 0 } else { shared.units_at(now) };"],
+    ["a_new_record_starts_idle", ABSENT, "keys.shared.use_of(target.key));", "if BROKEN { SharedUse::default() } else { keys.shared.use_of(target.key) });"],
     ["relaxed_fill_of_a_slot", "table/slot.rs", "self.atomic().store(bits.0, Release)", "self.atomic().store(bits.0, if BROKEN { Relaxed } else { Release })"],
 
     // Moves.

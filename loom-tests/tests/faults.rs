@@ -59,7 +59,7 @@ caught! {
     uncounted_uses_of_a_buffer: records::a_buffer_returns_under_a_write() => "ok, 2 => 1",
     pop_by_load_then_store: records::no_buffer_is_given_to_two_writers() => "ok ok, ok ok => 2 1",
     change_on_the_clock_alone: changes::a_change_goes_by_the_latest_time() => "ok, done => 8",
-    a_change_ignores_a_pause: changes::pause_against_a_change() => "done, done => 0 8",
+    a_change_ignores_a_pause: changes::pause_against_a_change() => "done, done => 0 7",
     convert_every_key: own_rules::set_policy_against_a_change_of_rule(TOKEN) => "ok ok, done => 5",
 
     // Leases: too much is admitted, or a lease outlives what should have ended it.
@@ -84,8 +84,10 @@ caught! {
         => "ok, ok => 2 in debt 2 admitted 0 refused",
     no_wait_for_inserts: keys::set_policy_against_an_insert(TOKEN)
         => "ok, done => alice 0 bob 8 forgotten 0",
-    no_wait_after_the_shared_words: keys::set_policy_against_leaving_a_shared_word()
-        => "ok, done => 0",
+    share_by_load_then_store: keys::two_keys_charge_one_shared_word()
+        => "ok, ok => alice 2 bob 2 forgotten 0",
+    relaxed_swap_of_a_shared_word: keys::an_overwritten_shared_word_earns_no_time_twice() => "ok, ok => 1",
+    no_latest_shared_tick: keys::an_overwritten_shared_word_earns_no_time_twice() => "ok, ok => 1",
     no_time_of_forgetting: keys::a_forgotten_key_earns_no_time_twice() => "ok, ok => 1",
     shut_out_on_an_early_reading: keys::a_stale_reading_shuts_no_key_out(true) => "no, ok => 1",
     a_pause_goes_with_its_slot: keys::a_pause_against_losing_the_slot(ForgetLeast)

@@ -243,11 +243,13 @@ fn shared_use_is_not_added_again_by_a_second_restore_or_by_looks() {
         let (clock, text) = (ManualClock::new(), shape.replace('#', "100/d"));
         let old = table(&text, 100, &clock);
         (0..600).for_each(|key| _ = old.key(&key.to_string()).charge(90));
-        let sharer = (600..).map(|it| it.to_string()).find(|key| old.key(key).available() == 100);
+        // A few keys still find a free slot, and are listed.
+        let is_listed = |key: &String| old.entries().unwrap().iter().any(|(it, _)| it == key);
+        let mut newcomers = (600..).map(|key| key.to_string());
+        let sharer = newcomers.find(|key| old.try_acquire_n(key, 41).is_ok() && !is_listed(key));
         let sharer = sharer.unwrap();
-        old.try_acquire_n(&sharer, 41).unwrap();
         let left = old.key(&sharer).available();
-        assert!(left <= 59 && old.entries().unwrap().iter().all(|(key, _)| *key != sharer));
+        assert!(left <= 59, "{shape}: {left}");
 
         let (snapshot, new) = (old.snapshot().unwrap(), table(&text, 100, &clock));
         new.restore(snapshot.clone()).and(new.restore(snapshot)).unwrap();

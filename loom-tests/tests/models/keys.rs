@@ -35,7 +35,7 @@ pub fn table(algorithm: &str, rate: &str, slots: usize, when_full: WhenFull) -> 
     growing(algorithm, rate, slots, 1, when_full)
 }
 
-/// It starts with one block of so many `slots`. All keys without a slot share one word.
+/// It starts with one block of so many `slots`. All keys without a slot share one pair of words.
 pub fn growing(
     algorithm: &str,
     rate: &str,
@@ -252,7 +252,42 @@ pub fn losing_a_slot_against_a_call(algorithm: &'static str) -> Model {
         .preemptions(1)
 }
 
-/// The first write of a shared word must not land behind the walk.
+/// Alice and Bob have one place among the shared words, and blocks of their own. Paused keys have the slots.
+fn sharing_from_two_blocks(rate: &str) -> Keys {
+    let table = growing(FIXED, rate, 1, 2, Share);
+    for key in [KeyHash(u64::MAX - 1), KeyHash(u64::MAX)] {
+        table.of(Target::of(key)).pause(Nanos(9_000_000_000));
+    }
+    table
+}
+
+/// No lock keeps their charges apart, and neither may be lost.
+pub fn two_keys_charge_one_shared_word() -> Model {
+    Race::new(|| sharing_from_two_blocks("4/s"))
+        .thread(|table| take(table, ALICE, 1))
+        .thread(|table| take(table, BOB, 2))
+        .at_end(|table| audit(table))
+        .outcomes(&["ok, ok => alice 1 bob 1 forgotten 0"])
+        .preemptions(2)
+}
+
+/// Alice has used the first window. If Bob overwrites her word in the second and the clock steps back, her
+/// next call counts in the second.
+pub fn an_overwritten_shared_word_earns_no_time_twice() -> Model {
+    let setup = || {
+        let table = sharing_from_two_blocks("2/s").after(|table| table.decide(ALICE, 2));
+        table.at(1_500);
+        table
+    };
+    Race::new(setup)
+        .thread(|table| take(table.at(0), ALICE, 1))
+        .thread(|table| take(table, BOB, 1))
+        .at_end(|table| table.at(1_000).of(ALICE).available())
+        .outcomes(&["no, no => 2", "no, ok => 1", "ok, ok => 0"])
+        .preemptions(2)
+}
+
+/// A key that shares is charged under one rule or the other, and counts under the new one.
 pub fn set_policy_against_sharing() -> Model {
     Race::new(|| with_alice(table(FIXED, "2/s", 1, Share)))
         .thread(|table| take(table, BOB, 2))
@@ -262,7 +297,7 @@ pub fn set_policy_against_sharing() -> Model {
         .preemptions(1)
 }
 
-/// Bob starts from a shared word, which the walk must move before the slot that he takes.
+/// Bob starts from the shared words, and the slot that he takes must not land behind the walk.
 pub fn set_policy_against_leaving_a_shared_word() -> Model {
     let setup = || {
         let table = with_alice(table(FIXED, "2/s", 1, Share)).after(|table| table.decide(BOB, 1));

@@ -67,13 +67,13 @@ pub fn a_stop_has_arrived_when_it_returns(closes: bool) -> Model {
 }
 
 /// Two spends of the first window are charged in the second, or not yet. Either way the refund must
-/// leave them: 3 less a unit weigh on the window, and the renewing call may too.
+/// leave them: 3 less a unit weigh on the window, and so does the new call unless it came first.
 pub fn refund_against_a_late_charge() -> Model {
     Race::new(|| leased(SLIDING, 3).after(|limiter| limiter.at(1_000).try_acquire_n(0)))
         .thread(|limiter| verdict(limiter.try_acquire()))
         .action(|limiter| limiter.refund(9))
         .at_end(left)
-        .outcomes(&["ok, done => 797"])
+        .outcomes(&["ok, done => 797", "ok, done => 798"])
         .preemptions(1)
 }
 

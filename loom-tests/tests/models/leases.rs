@@ -49,14 +49,24 @@ pub fn spend_against_revoking(algorithm: &'static str) -> Model {
         .preemptions(2)
 }
 
-/// Its owner and another thread both want to end a lease that is used up. One of them charges it.
-/// The other may come so late that it revokes the next lease, which wastes a unit.
-pub fn renew_against_revoking(algorithm: &'static str) -> Model {
+/// Its owner and another thread both want to end a lease that is used up and old. One of them charges it.
+pub fn settle_against_revoking(algorithm: &'static str) -> Model {
     Race::new(|| leased(algorithm, 3).after(|limiter| limiter.at(5_000).try_acquire_n(0)))
         .thread(|limiter| singles(limiter, 1))
         .thread(|limiter| verdict(limiter.try_acquire_n(798)))
         .at_end(|limiter| limiter.available())
-        .outcomes(&["1, no => 797", "1, no => 796", "0, ok => 0"])
+        .outcomes(&["1, no => 797", "0, ok => 0"])
+        .preemptions(1)
+}
+
+/// The owner is busy, and so it gets another lease. The other thread may come so late that it revokes that
+/// one, which wastes a unit.
+pub fn renew_against_revoking(algorithm: &'static str) -> Model {
+    Race::new(|| leased(algorithm, 3))
+        .thread(|limiter| singles(limiter, 1))
+        .thread(|limiter| verdict(limiter.try_acquire_n(799)))
+        .at_end(|limiter| limiter.available())
+        .outcomes(&["1, no => 796", "1, no => 795"])
         .preemptions(1)
 }
 
@@ -135,6 +145,7 @@ pub fn a_limiter_gets_hot_under_two_threads() -> Model {
             format!("{} available, {beside_the_lease} beside the lease", limiter.available())
         })
         .outcomes(&[
+            "ok, ok => 730 available, 728 beside the lease",
             "ok, ok => 730 available, 729 beside the lease",
             "ok, ok => 730 available, 730 beside the lease",
         ])
