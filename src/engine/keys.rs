@@ -18,7 +18,8 @@ use crate::{
 #[non_exhaustive]
 pub enum WhenFull {
     /// Let it share a limit with a few other new keys, chosen by its hash. No key passes more than
-    /// its policy allows, but one may be refused for what a stranger has used. Counted by
+    /// its policy allows, but one may be refused for what a stranger has used in this period or the
+    /// last. A key that calls often gets the slot of one that owes less. Counted by
     /// [`Stats::shared`](crate::Stats::shared).
     #[default]
     Share,

@@ -321,7 +321,8 @@ macro_rules! keyless_operations {
         ///
         /// What was used stays used, also across a spell of `unlimited` or `closed`: afterwards the
         /// new limit less that is available. Use above the new limit blocks no longer than all of that
-        /// limit would. Setting the policy that is in force changes nothing.
+        /// limit would, and counts again if a larger one comes back. So no sequence of policies admits more than
+        /// the most generous of them would have. Setting the policy that is in force changes nothing.
         ///
         /// It has reached every thread, and those who wait, when it returns. Reservations keep their times.
         ///

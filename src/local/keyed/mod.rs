@@ -247,7 +247,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
 
     /// Forgets what `key` has used and ends its pause, so that its whole limit is available.
     ///
-    /// It does nothing for a key that has to [share](crate::WhenFull::Share), since that would free strangers.
+    /// It ends nothing that the key [shares](crate::WhenFull::Share), since that would free strangers.
     pub fn reset(&self, key: &K) {
         self.key(key).limit().reset();
     }

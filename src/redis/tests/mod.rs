@@ -1,5 +1,6 @@
 //! The scripts on a real server, with a time that the test sets.
 
+mod changes;
 mod exact;
 mod leases;
 mod parity;
