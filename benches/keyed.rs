@@ -14,7 +14,7 @@ use std::{
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use support::{Group, Suite, at_random, keep, scramble, seed};
-use tickgate::{KeyedLimiter, Policy};
+use tickgate::{KeyedLimiter, ManualClock, Policy};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -155,6 +155,21 @@ fn after_a_flood(max_keys: u64, keys: u64, cost: u64) {
     );
 }
 
+/// A table has `times` as many clients as its `max_keys`, for ten minutes on a manual clock. Each calls evenly
+/// at a `percent` of its limit. Returns the percentage of calls that are refused.
+fn refused_in_a_crowd(policy: &str, times: u32, percent: u32) -> f64 {
+    let (clock, max_keys) = (ManualClock::new(), 2_000);
+    let table =
+        KeyedLimiter::<u32>::with_clock(policy.parse().unwrap(), max_keys as usize, clock.clone());
+    let (table, clients) = (table.unwrap(), times * max_keys);
+    let calls = clients * percent * 10;
+    let is_refused = |call: &u32| {
+        clock.advance(Duration::from_secs(600) / calls);
+        table.try_acquire(&(call % clients)).is_err()
+    };
+    100.0 * (0..calls).filter(is_refused).count() as f64 / f64::from(calls)
+}
+
 fn save_and_restore(len: u64) {
     let build =
         || KeyedLimiter::<str>::builder(policy(), len as usize).keep_keys().build().unwrap();
@@ -201,6 +216,19 @@ fn main() {
     println!("\nfloods, at 5/15min");
     for (keys, cost) in [(3 * len, 1), (3 * len, 5), (10 * len, 1)] {
         after_a_flood(len, keys, cost);
+    }
+    println!("\nrefused in a table that stays too small: 3 times at 10% and 50%, 10 times at 10%");
+    for policy in [
+        "token-bucket 100/min",
+        "fixed-window 100/min",
+        "fixed-window 100/min start=utc",
+        "fixed-window 100/min start=first",
+        "sliding-window 100/min",
+        "rolling-window 100/min",
+    ] {
+        let crowds = [(3, 10), (3, 50), (10, 10)];
+        let refused = crowds.map(|(times, percent)| refused_in_a_crowd(policy, times, percent));
+        println!("  {policy}: {refused:.1?} %");
     }
     println!("\nkept strings");
     [len / 4, len].into_iter().for_each(save_and_restore);

@@ -67,6 +67,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_second_look_at_a_refusal", SIGHT, "is_switched || !cell.is_still(stored)", "is_switched || !(BROKEN || cell.is_still(stored))"],
     ["change_on_the_clock_alone", UPDATE, "state.now < latest", "!BROKEN && OLD"],
     ["a_change_ignores_a_pause", "algorithm/aside.rs", "self.lower_to(self.word);", SKIP],
+    ["moved_edges_skip_a_window", "algorithm/windows.rs", "(skipped * self.period.0)", "(if BROKEN { 0 } else { skipped * self.period.0 })"],
     ["convert_every_key", CHANGE, "state.extras.own.is_none()", ALWAYS],
 
     // Leases.
@@ -94,7 +95,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["shut_out_on_an_early_reading", "engine/room.rs", "// An old reading is good to take", "if BROKEN { return Room::NoneFor(Nanos(1)) }\nOLD"],
     ["a_pause_goes_with_its_slot", ABSENT, "{ debt.is_paused() }", "{ !BROKEN && debt.is_paused() }"],
     ["use_goes_with_its_slot", ABSENT, "keys.cover(key, lost);", SKIP],
-    ["a_new_slot_starts_idle", "engine/short/new_key.rs", "let inherited = shared.units_at(now);", "let inherited = if BROKEN { 0 } else { shared.units_at(now) };"],
+    ["a_new_slot_starts_idle", "engine/short/new_key.rs", "let inherited = shared.still_counted_by(rule, now).units_at(now);", "let inherited = if BROKEN { 0 } else { shared.still_counted_by(rule, now).units_at(now) };"],
     ["a_new_record_starts_idle", ABSENT, "keys.shared.use_of(target.key));", "if BROKEN { SharedUse::default() } else { keys.shared.use_of(target.key) });"],
     ["relaxed_fill_of_a_slot", "table/slot.rs", "self.atomic().store(bits.0, Release)", "self.atomic().store(bits.0, if BROKEN { Relaxed } else { Release })"],
 

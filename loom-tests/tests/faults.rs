@@ -60,6 +60,7 @@ caught! {
     pop_by_load_then_store: records::no_buffer_is_given_to_two_writers() => "ok ok, ok ok => 2 1",
     change_on_the_clock_alone: changes::a_change_goes_by_the_latest_time() => "ok, done => 8",
     a_change_ignores_a_pause: changes::pause_against_a_change() => "done, done => 0 7",
+    moved_edges_skip_a_window: changes::moving_edges_against_a_call(FIXED) => "ok, done => 2",
     convert_every_key: own_rules::set_policy_against_a_change_of_rule(TOKEN) => "ok ok, done => 5",
 
     // Leases: too much is admitted, or a lease outlives what should have ended it.

@@ -89,6 +89,7 @@ mod model {
             closing_and_reopening_keeps_what_was_used[TOKEN, FIXED, SLIDING],
             a_change_goes_by_the_latest_time,
             pause_against_a_change,
+            moving_edges_against_a_call[FIXED, SLIDING, FIRST, ROLLING],
             racing_changes_leave_one_policy[TOKEN, FIXED, SLIDING],
         }
         combined {

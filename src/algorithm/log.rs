@@ -98,7 +98,10 @@ impl Log {
     #[inline]
     pub(super) fn after(&self, span: Nanos, index: usize, slices: &Windows) -> Nanos {
         let (tick, age) = (self.tick(slices).0, self.entries[index] >> self.unit_bits());
-        Nanos(self.newest * tick + span.0).since(Nanos(age * tick + slices.head_start.0))
+        // Only slices have edges, which a restore can move.
+        let head_start = if self.is_sliced { slices.head_start } else { 0 };
+        let after_the_newest = (self.newest * tick + span.0).saturating_add_signed(-head_start);
+        Nanos(after_the_newest).since(Nanos(age * tick))
     }
 
     /// Makes ages count from `tick`, if that is later.
@@ -136,7 +139,7 @@ impl Log {
     pub(super) fn push(&mut self, time: Nanos, units: Units, slices: &Windows, room: usize) {
         let tick = match self.is_sliced {
             true => slices.index(Nanos(time.0 + slices.period.0 - 1)),
-            false => slices.age_at(time).0.div_ceil(MICRO.0),
+            false => time.0.div_ceil(MICRO.0),
         };
         let (bits, most) = (self.unit_bits(), self.max_units());
         self.age_to(tick);

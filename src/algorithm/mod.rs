@@ -36,6 +36,7 @@ pub(crate) use self::{
     shared::{SharedUse, Tally},
     state::{Extras, State},
     status::Status,
+    windows::MovedEdges,
 };
 #[cfg(feature = "redis")]
 pub(crate) use self::{count::RETRY, status::Level};

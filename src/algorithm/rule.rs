@@ -8,7 +8,7 @@ use super::{
     fixed_window::FixedWindow,
     rolling_window::RollingWindow,
     sliding_window::SlidingWindow,
-    windows::{Wall, WallReading, Windows},
+    windows::{HeadStart, MovedEdges, Wall, WallReading, Windows},
 };
 use crate::{
     policy::{
@@ -201,8 +201,8 @@ pub(crate) struct Rule {
     scale: Scale,
     /// Not packed: `SlidingWindow::newest`, or `Wall::present`.
     newest: Nanos,
-    /// Not packed: see [`Rule::set_head_start`].
-    head_start: Nanos,
+    /// Not packed: see [`Rule::move_edges`].
+    head_start: HeadStart,
     /// Not packed: `Wall::reading`.
     wall: WallReading,
     /// Not packed: when the present window opened, on the wall clock.
@@ -225,7 +225,7 @@ impl Rule {
             limit,
             scale,
             newest: Nanos::ZERO,
-            head_start: Nanos::ZERO,
+            head_start: 0,
             wall: WallReading::NONE,
             wall_opening: Nanos::ZERO,
         }
@@ -266,11 +266,15 @@ impl Rule {
         matches!(self.kind, Kind::Fixed | Kind::Sliding | Kind::First | Kind::Rolling)
     }
 
-    /// Makes those edges count from so long before the limiter's time zero. That is how a restored
-    /// limiter gets the edges of the one that it continues.
+    /// Moves those edges. That is how a restored limiter gets the edges of the one that it continues.
     #[inline(always)]
-    pub(crate) fn set_head_start(&mut self, head_start: Nanos) {
-        self.head_start = head_start;
+    pub(crate) fn move_edges(&mut self, moved: MovedEdges) {
+        let steps = match self.kind {
+            Kind::First => self.first().grains,
+            Kind::Rolling => self.rolling().slices,
+            _ => self.steps_of(self.period()),
+        };
+        self.head_start = steps.head_start_for(moved);
     }
 
     /// What a key with `start=first` goes by once it has shared a limit, until it is next idle.
@@ -291,6 +295,12 @@ impl Rule {
     #[inline(always)]
     pub(crate) fn window_start(&self, time: Nanos) -> Nanos {
         self.windows().start(self.windows().index(time))
+    }
+
+    /// The end of that window.
+    #[inline(always)]
+    pub(super) fn window_end(&self, time: Nanos) -> Nanos {
+        self.windows().start(self.windows().index(time) + 1)
     }
 
     /// Supplies the wall clock, which read `wall` at `now`. `newest` is the latest

@@ -10,6 +10,13 @@ use crate::units::{Nanos, Owed, Units, Word};
 /// A calendar's tally outlasts a step back of the wall clock by this, or by a 64th of a shorter window.
 const LONGEST_STEP: Nanos = Nanos(900 * 1_000_000_000);
 
+/// How long a calendar's tally outlasts a window of this `length`. A tally goes by the limiter's clock, and
+/// the wall clock may step back, or drift by 1 in 4,096.
+#[inline(always)]
+fn margin_of(length: Nanos) -> Nanos {
+    Nanos(length.0 / 64).min(LONGEST_STEP).plus(Nanos(length.0 / 4_096))
+}
+
 /// So many units at most, of which none counts from `until` on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tally {
@@ -17,11 +24,31 @@ pub(crate) struct Tally {
     pub(crate) until: Nanos,
 }
 
+impl Tally {
+    /// A shared word rounds the end of its tally up to this.
+    pub(crate) const TICK: Nanos = Nanos(1_000_000);
+}
+
 /// All that a key may have used. The default is nothing.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SharedUse(pub(crate) [Tally; 2]);
 
 impl SharedUse {
+    /// This use, less any that is from a fixed window of `rule` which has closed by `now`. Its tally outlasts
+    /// that window a little, and a key that inherited it would owe it for all of the next one.
+    #[inline(always)]
+    pub(crate) fn still_counted_by(self, rule: &Rule, now: Nanos) -> Self {
+        if !matches!(rule.kind(), Kind::Fixed | Kind::Wall) || self.until() <= now {
+            return self;
+        }
+        let length = rule.window();
+        // Twice, since the last month may have been longer, and the wall clock may have drifted.
+        let margin = if rule.follows_wall() { margin_of(length).times(2) } else { Nanos::ZERO };
+        let lingers_for = margin.plus(Tally::TICK).min(Nanos(length.0 / 2));
+        let closed_by = rule.window_end(now).plus(lingers_for).since(length);
+        Self(self.0.map(|tally| if tally.until < closed_by { Tally::default() } else { tally }))
+    }
+
     /// The units that count at `time`.
     #[inline(always)]
     pub(crate) fn units_at(&self, time: Nanos) -> Units {
@@ -62,11 +89,7 @@ impl Meter<'_> {
     pub(crate) fn tallied_until(self) -> Nanos {
         let Self { rule, now, .. } = self;
         now.plus(match rule.kind() {
-            // A tally goes by the limiter's clock. The wall clock may step back, and drift by 1 in 4,096.
-            Kind::Wall => {
-                let (step, drift) = (Nanos(rule.window().0 / 64), Nanos(rule.window().0 / 4_096));
-                self.idle_in().plus(step.min(LONGEST_STEP)).plus(drift)
-            }
+            Kind::Wall => self.idle_in().plus(margin_of(rule.window())),
             // A correction may come for as long as the key's use would lie in a log.
             Kind::First => self.idle_in().max(rule.window()),
             Kind::Sliding => rule.sliding().counted_for(self.word, now),
@@ -109,7 +132,7 @@ impl State {
     /// Whether this state, which has inherited `shared`, counts that use for about as long as a tally
     /// does. If not, some of it was made under a slower policy than this one.
     pub(crate) fn outlasts(&self, shared: SharedUse) -> bool {
-        let rounding = Nanos(self.rule.window().0 / 8).plus(Nanos(1_000_000));
+        let rounding = Nanos(self.rule.window().0 / 8).plus(Tally::TICK);
         shared.until() <= self.recorded().tallied_until().plus(rounding)
     }
 

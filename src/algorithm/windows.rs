@@ -60,14 +60,25 @@ impl Wall {
     }
 }
 
+/// How a restore has moved the edges of windows that count from a limiter's creation.
+#[derive(Clone, Copy)]
+pub(crate) struct MovedEdges {
+    /// They are those of a limiter that is so much older.
+    pub(crate) older_by: Nanos,
+    /// When they were moved.
+    pub(crate) at: Nanos,
+}
+
+/// How many nanoseconds before the limiter's time zero window 0 opened. If it opened later, it is negative.
+pub(super) type HeadStart = i64;
+
 #[derive(Clone, Copy)]
 pub(super) struct Windows {
     pub(super) period: Nanos,
     /// Multiplying by it and shifting divides by the period.
     pub(super) reciprocal: u64,
     pub(super) shift: u32,
-    /// How long before the limiter's time zero window 0 opened: see [`Rule::set_head_start`](super::Rule).
-    pub(super) head_start: Nanos,
+    pub(super) head_start: HeadStart,
     /// With it, the calendar has the edges. The methods take the limiter's time either way.
     pub(super) wall: Option<Wall>,
 }
@@ -76,7 +87,16 @@ impl Windows {
     /// How long after the opening of window 0 a `time` of the limiter's is.
     #[inline(always)]
     pub(super) fn age_at(&self, time: Nanos) -> Nanos {
-        Nanos(time.0.wrapping_add(self.head_start.0))
+        Nanos(time.0.saturating_add_signed(self.head_start))
+    }
+
+    /// The head start that gives these windows the `moved` edges. The window of that moment keeps its number,
+    /// so a call that races with the move is counted in it, whichever edges that call has seen.
+    #[inline(always)]
+    pub(super) fn head_start_for(&self, moved: MovedEdges) -> HeadStart {
+        let MovedEdges { older_by, at } = moved;
+        let skipped = self.whole_periods_in(at.plus(older_by)) - self.whole_periods_in(at);
+        older_by.0 as HeadStart - (skipped * self.period.0) as HeadStart
     }
 
     #[inline(always)]
@@ -106,7 +126,7 @@ impl Windows {
     #[inline(always)]
     pub(super) fn start(&self, index: Index) -> Nanos {
         let start = match self.wall {
-            None => index.saturating_mul(self.period.0).saturating_sub(self.head_start.0),
+            None => index.saturating_mul(self.period.0).saturating_add_signed(-self.head_start),
             Some(wall) => wall.start(index).0,
         };
         Nanos(start.min(Nanos::NEVER.0 - 1))

@@ -88,6 +88,7 @@ impl Absent<'_> {
             (state.extras.own, state.extras.own_period) = (target.own, target.period);
         }
         store.set_rule(state, current.packed, keys.earliest_for(target.key, store.now()));
+        let shared = shared.still_counted_by(&state.rule, state.now);
         state.was_misdated = false;
         state.extras.paused_until = keys.shared.paused_until(target.key);
         if shared.until().max(state.extras.paused_until) > Nanos::ZERO {

@@ -40,7 +40,7 @@ use self::{
     word::{Cell, Mask, RuleCell, Side},
 };
 use crate::{
-    algorithm::{Kind, Op, Packed, State},
+    algorithm::{Kind, MovedEdges, Op, Packed, State},
     clock::{Clock, Uptime},
     policy::{Policy, ShortRate},
     shards::{self, Shard, Shards},
@@ -96,9 +96,8 @@ struct Rare {
     generation: AtomicU64,
     /// The opening of the latest window on the wall clock that was written. It is as `latest`.
     newest_wall: AtomicU64,
-    /// See [`Rule::set_head_start`](crate::algorithm::Rule::set_head_start). A restore sets it once, when
-    /// every word means the same with it and without. Relaxed: it publishes nothing.
-    head_start: AtomicU64,
+    /// A restore sets it, once.
+    moved_edges: OnceLock<MovedEdges>,
     /// How far the time has been moved on, ahead of the clock. Relaxed: it publishes nothing.
     skipped: AtomicU64,
     /// Whether `queues` has any. Relaxed: it only spares `key_with` a look.
@@ -118,7 +117,7 @@ impl Rare {
             spare: RuleCell::default(),
             generation: AtomicU64::new(0),
             newest_wall: AtomicU64::new(0),
-            head_start: AtomicU64::new(0),
+            moved_edges: OnceLock::new(),
             skipped: AtomicU64::new(0),
             has_queues: AtomicU64::new(0),
             queues: CachePadded::default(),
@@ -203,8 +202,8 @@ impl<C: Clock + ?Sized> Store<C> {
     }
 
     #[inline(always)]
-    pub(crate) fn head_start(&self) -> Nanos {
-        self.rare.get().map_or(Nanos::ZERO, |rare| Nanos(rare.head_start.load(Relaxed)))
+    pub(crate) fn moved_edges(&self) -> Option<MovedEdges> {
+        self.rare.get()?.moved_edges.get().copied()
     }
 
     #[inline(always)]

@@ -2,9 +2,8 @@
 
 use super::{AnyStore, Limit, Target, word::Cell};
 use crate::{
-    algorithm::{Kind, Op, Packed, SharedUse, State},
+    algorithm::{Kind, MovedEdges, Op, Packed, SharedUse, State},
     policy::Policy,
-    sync::Ordering::Relaxed,
     table::KeyHash,
     units::Nanos,
 };
@@ -29,25 +28,23 @@ impl AnyStore<'_> {
         state
     }
 
-    /// Makes the edges of all windows come sooner by `shift`, which is less than `period`, if that can give
-    /// nothing away, and says whether it has. It does so only once. Hold the lock for changes.
-    pub(crate) fn move_edges(&self, shift: Nanos, period: Nanos) -> bool {
-        let may_move = self.head_start() == Nanos::ZERO
-            && (self.stays_in_its_window(shift, period) || self.has_no_use());
-        if may_move {
-            self.rare().head_start.store(shift.0, Relaxed);
+    /// Gives all windows the edges of a limiter that is `older_by` less than `period`, if that can give
+    /// nothing away. It does so only once. Hold the lock for changes.
+    pub(crate) fn move_edges(&self, older_by: Nanos, period: Nanos) {
+        if self.moved_edges().is_none() && (self.is_in_its_first(period) || self.has_no_use()) {
+            self.rare().moved_edges.get_or_init(|| MovedEdges { older_by, at: self.now() });
         }
-        may_move
     }
 
-    /// Whether all use is counted by windows of this `period`, and the present one stays the present one.
-    fn stays_in_its_window(&self, shift: Nanos, period: Nanos) -> bool {
-        let (packed, now) = (self.current().packed, self.now());
+    /// Whether all use so far is counted in one window of this `period`. With other edges, it lies in the
+    /// present window or is older, so it is safe to go on counting it there.
+    fn is_in_its_first(&self, period: Nanos) -> bool {
+        let packed = self.current().packed;
         let rule = packed.rule();
         // Under a switch, keys may have any policy.
         let counts_by_windows =
             packed.switch_bits() == 0 && matches!(rule.kind(), Kind::Fixed | Kind::Sliding);
-        counts_by_windows && rule.window() == period && now.0 % period.0 + shift.0 < period.0
+        counts_by_windows && rule.window() == period && self.now() < period
     }
 
     /// Whether no limit has use that counts by the edges. A pause does not.
@@ -71,6 +68,7 @@ impl Limit<'_> {
     /// Makes this key at least as strict as one that has `shared` in place of a slot, and `paused` as its
     /// state otherwise.
     pub(crate) fn inherit(&self, shared: SharedUse, mut paused: State) {
+        let shared = shared.still_counted_by(&paused.rule, paused.now);
         paused.inherit(shared);
         if let Some(keys) = self.store.keys().filter(|_| !paused.outlasts(shared)) {
             // The use may be that of a slower policy, so the key goes on sharing until it names one.

@@ -39,7 +39,7 @@ const PLACES_A_PAIR: usize = 4;
 struct SharedWord(u64);
 
 impl SharedWord {
-    const TICK: u64 = 1_000_000;
+    const TICK: u64 = Tally::TICK.0;
     const DIGITS: u32 = 15;
     const MOST_UNITS: Units = 1 << 45;
 

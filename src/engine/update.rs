@@ -95,8 +95,10 @@ impl AnyStore<'_> {
             let wall = self.wall_from(self.uptime.wall_at(now));
             rule.set_wall(now, wall, Nanos(self.rare().newest_wall.load(Relaxed)));
         }
-        if rule.has_own_edges() {
-            rule.set_head_start(self.head_start());
+        if rule.has_own_edges()
+            && let Some(moved) = self.moved_edges()
+        {
+            rule.move_edges(moved);
         }
         if rule.kind() == Kind::Sliding {
             rule.written_at(Nanos(self.latest.load(Relaxed)));

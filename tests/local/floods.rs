@@ -153,6 +153,23 @@ fn three_periods_after_a_flood_nobody_is_refused_for_it() {
 }
 
 #[test]
+fn shared_use_of_a_window_that_has_closed_is_not_charged_to_the_next() {
+    let day = secs(86_400);
+    for (text, next_opens, soon) in [
+        ("fixed-window 500/month", day * 31, secs(300)),
+        ("fixed-window 500/d start=utc", day, secs(300)),
+        ("fixed-window 500/1.5ms", Duration::from_micros(1_500), Duration::from_micros(1)),
+    ] {
+        let (table, clock) = table(text, 100, WhenFull::Share);
+        (0..1_000).for_each(|key| _ = table.try_acquire_n(&key, 400));
+        clock.set(next_opens + soon);
+        assert!((960..980).all(|key| table.try_acquire_n(&key, 200).is_ok()), "{text}");
+        assert!((980..1_000).all(|key| table.key(&key).check(200).is_admitted()), "{text}");
+        assert!((960..1_000).all(|key| table.key(&key).available() == 300), "{text}");
+    }
+}
+
+#[test]
 fn a_table_that_stays_too_small_refuses_no_client_at_a_tenth_of_its_limit() {
     for shape in EVERY_KIND.into_iter().filter(|shape| !shape.contains("leaky")) {
         let (table, clock) = table(&shape.replace('#', "100/min"), 200, WhenFull::Share);

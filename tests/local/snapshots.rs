@@ -207,6 +207,58 @@ fn a_table_that_has_begun_to_serve_takes_the_edges_too_and_loses_nothing() {
 }
 
 #[test]
+fn a_table_takes_the_edges_though_one_has_passed_since_it_began_to_serve() {
+    for text in ["fixed-window 10/h", "sliding-window 10/h"] {
+        let clock = ManualClock::new();
+        let snapshot = table(text, 9, &clock).snapshot().unwrap();
+        clock.set(secs(3_595));
+        let new = table(text, 9, &clock);
+        new.try_acquire_n("k", 10).unwrap();
+        clock.set(secs(3_610));
+        new.restore(snapshot).unwrap();
+        assert_eq!(wait(new.try_acquire("k")), Some(secs(3_590)), "{text}");
+    }
+}
+
+#[test]
+fn a_restore_frees_no_use_of_a_table_that_has_served_for_a_period() {
+    for shape in EVERY_KIND.into_iter().filter(|shape| shape.contains("window")) {
+        let (clock, text) = (ManualClock::new(), shape.replace('#', "100/h"));
+        let snapshot = table(&text, 9, &clock).snapshot().unwrap();
+        clock.set(secs(3_620));
+        let [restored, untouched] = [(); 2].map(|()| table(&text, 9, &clock));
+        for second in 7_219..10_900 {
+            clock.set(secs(second));
+            if second == 7_221 {
+                restored.restore(snapshot.clone()).unwrap();
+            }
+            let passed = [&restored, &untouched].map(|it| it.key("k").try_acquire_up_to(100));
+            assert_eq!(passed[0], passed[1], "{shape} at {second} s");
+        }
+    }
+}
+
+#[test]
+fn a_standby_that_has_never_served_takes_the_edges_at_any_age() {
+    for shape in EVERY_KIND.into_iter().filter(|shape| shape.contains("window")) {
+        for restored_at in [1_500, 3_700, 4_900, 7_300, 8_300, 8_500, 10_700] {
+            let (clock, text) = (ManualClock::new(), shape.replace('#', "100/h"));
+            let standby = table(&text, 9, &clock);
+            clock.set(secs(1_234));
+            let primary = table(&text, 9, &clock);
+            clock.set(secs(restored_at - 200));
+            primary.try_acquire_n("k", 90).unwrap();
+            clock.set(secs(restored_at));
+            standby.restore(primary.snapshot().unwrap()).unwrap();
+            for _ in 0..100 {
+                assert_eq!(standby.key("k").check(3), primary.key("k").check(3), "{shape}");
+                clock.advance(secs(77));
+            }
+        }
+    }
+}
+
+#[test]
 fn a_restore_on_the_real_clock_keeps_a_sliding_count_in_its_window() {
     let text = "sliding-window 100000/h";
     let clock = ManualClock::new();
@@ -296,6 +348,8 @@ fn a_limiter_that_cannot_take_it_says_why() {
 
 #[cfg(feature = "serde")]
 mod stored {
+    use tickgate::Snapshot;
+
     use super::*;
 
     const FORMAT_1: &str = include_str!("snapshot-1.json");
@@ -411,7 +465,7 @@ mod stored {
     #[test]
     fn no_flipped_bit_changes_what_is_restored() {
         let snapshot = with_everything(&ManualClock::new()).snapshot().unwrap();
-        type Open = fn(&[u8]) -> Option<tickgate::Snapshot<String>>;
+        type Open = fn(&[u8]) -> Option<Snapshot<String>>;
         let formats: [(Vec<u8>, Open); 2] = [
             (serde_json::to_vec(&snapshot).unwrap(), |bytes| serde_json::from_slice(bytes).ok()),
             (postcard::to_allocvec(&snapshot).unwrap(), |bytes| postcard::from_bytes(bytes).ok()),
@@ -426,8 +480,37 @@ mod stored {
             }
         }
         let json = serde_json::to_string(&snapshot).unwrap().replace("plain", "plait");
-        let error = serde_json::from_str::<tickgate::Snapshot<String>>(&json).unwrap_err();
+        let error = serde_json::from_str::<Snapshot<String>>(&json).unwrap_err();
         assert!(error.to_string().contains("damaged: its checksum does not match"), "{error}");
+    }
+
+    #[test]
+    fn keys_that_come_back_a_little_different_are_no_damage() {
+        use std::net::SocketAddr;
+
+        #[derive(Clone, Hash, serde::Serialize)]
+        struct Tenant {
+            id: u32,
+        }
+        #[derive(serde::Deserialize)]
+        #[allow(dead_code, reason = "only reading it is tested")]
+        struct LaterTenant {
+            id: u32,
+            #[serde(default)]
+            region: u8,
+        }
+        let tenants = KeyedLimiter::builder(policy("5/h"), 9).keep_keys().build().unwrap();
+        tenants.try_acquire(&Tenant { id: 7 }).unwrap();
+        let json = serde_json::to_string(&tenants.snapshot().unwrap()).unwrap();
+        assert_eq!(serde_json::from_str::<Snapshot<LaterTenant>>(&json).unwrap().len(), 1);
+        let error = serde_json::from_str::<Snapshot<u64>>(&json).unwrap_err();
+        assert!(error.to_string().contains("a key of another type"), "{error}");
+
+        // The binary form that `serde` gives an address has no scope.
+        let peers = KeyedLimiter::builder(policy("5/h"), 9).keep_keys().build().unwrap();
+        peers.try_acquire(&"[fe80::1%2]:80".parse::<SocketAddr>().unwrap()).unwrap();
+        let snapshot = peers.snapshot().unwrap();
+        assert_eq!(postcard::from_bytes(&postcard::to_allocvec(&snapshot).unwrap()), Ok(snapshot));
     }
 
     #[test]

@@ -32,8 +32,13 @@ impl AnyStore<'_> {
         let keys = self.keys().filter(|_| cost > 0)?;
         let shared = keys.shared.use_of(key);
         if shared.until() != Nanos::ZERO {
-            let (rule, now) = (rule_for(self.current().packed, cost)?, self.start_of(keys, key)?);
-            let wait = shared.fits_at(&rule, cost, now).since(now);
+            let (mut rule, now) =
+                (rule_for(self.current().packed, cost)?, self.start_of(keys, key)?);
+            let mut wait = shared.fits_at(&rule, cost, now).since(now);
+            if wait != Nanos::ZERO {
+                self.complete(&mut rule, now);
+                wait = shared.still_counted_by(&rule, now).fits_at(&rule, cost, now).since(now);
+            }
             if wait != Nanos::ZERO {
                 let refusal = A::bare(|| Some(Err(Denied::after(wait))))?;
                 self.count(Counted::Shared);
@@ -98,13 +103,13 @@ impl AnyStore<'_> {
         cost: Units,
         may_share: bool,
     ) -> Option<Admission> {
-        let inherited = shared.units_at(now);
         self.with_rule(
             packed,
             Word::IDLE,
             now,
             #[inline(always)]
             |rule| {
+                let inherited = shared.still_counted_by(rule, now).units_at(now);
                 // The first would have to wait, and the second needs a log.
                 if inherited > 0 && matches!(rule.kind(), Kind::Leaky | Kind::First) {
                     return None;

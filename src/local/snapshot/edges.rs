@@ -24,13 +24,12 @@ pub(super) fn continue_windows<K>(
     let since_then = moment.wall.since(Nanos(named.taken_at));
     let [theirs, own] = [age.0 % period.0 + since_then.0 % period.0, moment.age.0];
     let shift = Nanos((theirs + period.0 - own % period.0) % period.0);
-    if shift == Nanos::ZERO || store.move_edges(shift, period) {
-        moment
-    } else if shift < JITTER {
+    if shift < JITTER {
         moment.with_wall(moment.wall.since(shift))
     } else if period.since(shift) < JITTER {
         moment.with_wall(moment.wall.plus(period.since(shift)))
     } else {
+        store.move_edges(shift, period);
         moment
     }
 }

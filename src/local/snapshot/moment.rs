@@ -26,7 +26,8 @@ impl Moment {
     pub(crate) fn hold<T>(store: &AnyStore<'_>, work: impl FnOnce(&Self) -> T) -> T {
         let (_changing, policies) = (store.hold_changes(), *store.policies());
         let (now, wall) = (store.now(), store.wall());
-        work(&Self { now, wall, age: now.plus(store.head_start()), policy: policies.recording })
+        let age = store.moved_edges().map_or(now, |moved| now.plus(moved.older_by));
+        work(&Self { now, wall, age, policy: policies.recording })
     }
 
     pub(super) fn with_wall(self, wall: Nanos) -> Self {
