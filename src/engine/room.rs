@@ -216,7 +216,9 @@ impl<'a> Judge<'a> {
         if seems_full && !self.has_lighter_neighbour(around, need) {
             return Room::NoneFor(SEEMS_FULL_FOR);
         }
-        let Some(place) = around.least(|other| self.debt(other, keys.when_full)) else {
+        // In a flood, many keys come this far, and each has a lighter one near it.
+        let reach = if seems_full { Reach::Near } else { Reach::WholeBlock };
+        let Some(place) = around.least(reach, |other| self.debt(other, keys.when_full)) else {
             return Room::Unknown;
         };
         // An old reading is good to take an idle slot on. Whether this one is in debt must be judged

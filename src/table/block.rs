@@ -43,7 +43,7 @@ impl<'a> Block<'a> {
     }
 }
 
-/// How far a search for a free slot goes.
+/// How far a search for a slot goes.
 #[derive(Clone, Copy)]
 pub(crate) enum Reach {
     /// The key's home row, and the next.
@@ -127,6 +127,14 @@ impl<'a> Neighbourhood<'a> {
         self.row(0).filter_map(Slot::resident)
     }
 
+    #[inline(always)]
+    fn rows_within(&self, reach: Reach) -> usize {
+        match reach {
+            Reach::Near => self.block.rows().min(2),
+            Reach::WholeBlock => self.block.rows(),
+        }
+    }
+
     /// A slot in the first row that has a free one. An unused slot comes before one whose resident
     /// can go. For such a resident, `can_go` gives the bits by which it has judged.
     #[inline(always)]
@@ -135,11 +143,7 @@ impl<'a> Neighbourhood<'a> {
         reach: Reach,
         mut can_go: impl FnMut(Resident<'a>) -> Option<Bits>,
     ) -> Option<Place<'a>> {
-        let rows = match reach {
-            Reach::Near => self.block.rows().min(2),
-            Reach::WholeBlock => self.block.rows(),
-        };
-        for rows_on in 0..rows {
+        for rows_on in 0..self.rows_within(reach) {
             let row = self.row(rows_on);
             if let Some(slot) = row.clone().find(|slot| slot.owner() == KeyHash::NONE) {
                 return Some(Place { slot, rows_on, occupant: None });
@@ -158,10 +162,11 @@ impl<'a> Neighbourhood<'a> {
     /// worth, or `None` if the resident has gone.
     pub(crate) fn least<W: Ord>(
         &self,
+        reach: Reach,
         mut judge: impl FnMut(Resident<'a>) -> Option<(Bits, W)>,
     ) -> Option<Place<'a>> {
         let mut least: Option<(Place<'a>, W)> = None;
-        for rows_on in 0..self.block.rows() {
+        for rows_on in 0..self.rows_within(reach) {
             for resident in self.row(rows_on).filter_map(Slot::resident) {
                 let Some((bits, worth)) = judge(resident) else { continue };
                 if least.as_ref().is_none_or(|(_, less)| worth < *less) {

@@ -99,7 +99,7 @@ impl Values {
             {
                 drop(inserting);
                 has_memory = table.grow_through(split, &|_| true);
-            } else if let Some(place) = free.or_else(|| inserting.least(judge))
+            } else if let Some(place) = free.or_else(|| inserting.least(Reach::WholeBlock, judge))
                 && place.occupant.is_none_or(|occupant| inserting.evict(occupant))
             {
                 inserting.fill(&place, bits_of(key, value));
