@@ -114,7 +114,7 @@ impl SlidingWindow {
 
     /// The part of a unit that a count has lost when its window ends, times the period.
     #[inline(always)]
-    fn head_start(&self, is_late: bool) -> u128 {
+    fn faded_at_the_edge(&self, is_late: bool) -> u128 {
         u128::from(self.windows.period.0 >> u32::from(is_late))
     }
 
@@ -122,21 +122,21 @@ impl SlidingWindow {
     #[inline(always)]
     fn carried(&self, counts: Counts) -> u128 {
         let weight = u128::from(counts.previous) * u128::from(counts.to_come.0);
-        weight.saturating_sub(self.head_start(counts.was_late))
+        weight.saturating_sub(self.faded_at_the_edge(counts.was_late))
     }
 
     /// How long before the end of the next window a `count` weighs no more than `room`.
     #[inline]
     fn fades_early_by(&self, count: Units, is_late: bool, room: Units) -> u64 {
         let period = u128::from(self.windows.period.0);
-        let weight = u128::from(room) * period + self.head_start(is_late);
+        let weight = u128::from(room) * period + self.faded_at_the_edge(is_late);
         weight.checked_div(count.into()).map_or(period, |early| early.min(period)) as u64
     }
 
     /// See [`Counts::is_late`].
     #[inline(always)]
     fn is_late(&self, to_come: Nanos) -> bool {
-        u128::from(to_come.0) * u128::from(self.limit) <= self.head_start(true)
+        u128::from(to_come.0) * u128::from(self.limit) <= self.faded_at_the_edge(true)
     }
 
     /// What `count` weighs when its window has just ended.

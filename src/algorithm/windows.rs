@@ -87,7 +87,15 @@ impl Windows {
     /// How long after the opening of window 0 a `time` of the limiter's is.
     #[inline(always)]
     pub(super) fn age_at(&self, time: Nanos) -> Nanos {
-        Nanos(time.0.saturating_add_signed(self.head_start))
+        // Few limiters have a negative head start, and saturating for all would take a tenth of a decision.
+        #[cold]
+        fn after_a_delay(time: Nanos, delay: u64) -> Nanos {
+            time.since(Nanos(delay))
+        }
+        match u64::try_from(self.head_start) {
+            Ok(head_start) => Nanos(time.0.wrapping_add(head_start)),
+            Err(_) => after_a_delay(time, self.head_start.unsigned_abs()),
+        }
     }
 
     /// The head start that gives these windows the `moved` edges. The window of that moment keeps its number,
