@@ -140,7 +140,7 @@ impl Absent<'_> {
         let is_pressing = Debt::of(state, self.keys.when_full).needs_slot
             || has_given_back
             || self.has_reserved_ahead(trial, state);
-        if is_pressing { Need::Pressing } else { Need::of(state.used().rounded_up(), &state.rule) }
+        if is_pressing { Need::Pressing } else { Need::of(state.used().rounded_up()) }
     }
 
     fn has_reserved_ahead(&self, trial: &Trial, state: &State) -> bool {

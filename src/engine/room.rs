@@ -22,8 +22,8 @@ const KEPT_AT_THE_CEILING: Nanos = Nanos(50_000_000);
 const QUEUES_MOVE_IN: Nanos = Nanos(1_000_000);
 /// After a search has found no room, keys that can share make only short ones for this long.
 const SEEMS_FULL_FOR: Nanos = Nanos(10_000_000);
-/// A key that shares is busy once it counts so many units, or its whole limit. Keys that call once
-/// hardly ever meet so many others.
+/// A key that shares is busy once it counts so many units. Keys that call once hardly ever meet so many
+/// others. With less, the keys of a large flood would seem busy, and push out the clients that have slots.
 const BUSY: Units = 8;
 
 /// How much a key needs a slot, in a table where it could share.
@@ -38,10 +38,10 @@ pub(super) enum Need {
 }
 
 impl Need {
-    /// That of a key which has nothing but so many `units`, under `rule`.
+    /// That of a key which has nothing but so many `units`.
     #[inline(always)]
-    pub(super) fn of(units: Units, rule: &Rule) -> Self {
-        if units >= BUSY.min(rule.limit()).max(2) { Self::Busy(units) } else { Self::Slight }
+    pub(super) fn of(units: Units) -> Self {
+        if units >= BUSY { Self::Busy(units) } else { Self::Slight }
     }
 
     #[inline(always)]

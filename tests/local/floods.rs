@@ -137,6 +137,13 @@ fn a_flood_through_plans_shuts_no_paid_tenant_out() {
 }
 
 #[test]
+fn a_flood_that_uses_up_the_shared_words_pushes_out_no_client_of_a_small_limit() {
+    let (table, _) = table("5/h", 1_000, WhenFull::Share);
+    (0..50_000).for_each(|key| _ = table.try_acquire(&key));
+    assert!((0..500).all(|key| table.key(&key).available() == 4));
+}
+
+#[test]
 fn three_periods_after_a_flood_nobody_is_refused_for_it() {
     for shape in EVERY_KIND {
         // The clients call at 10% and at 90% of their limit, also while the flood lasts.

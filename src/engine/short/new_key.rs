@@ -76,7 +76,7 @@ impl AnyStore<'_> {
         let mut judge = Judge::new(self, &current, rule, now);
         let Some(place) = judge.free_place(&inserting, split, seems_full) else {
             let (until, answer) = (tallied_until?, A::bare(|| Some(Ok(())))?);
-            if judge.has_lighter_neighbour(&inserting, Need::of(units, &rule)) {
+            if judge.has_lighter_neighbour(&inserting, Need::of(units)) {
                 return None;
             }
             keys.shared.add(key, Tally { units: cost, until }, &rule, now);
