@@ -167,6 +167,26 @@ impl AnyStore<'_> {
         }
     }
 
+    /// One try for a key that already goes by the rule `own`, if that is a token bucket's. This ends up in
+    /// the caller's code too, which saves a tenth of the call.
+    #[inline(always)]
+    pub(super) fn take_from_own_bucket(
+        &self,
+        cell: Cell<'_>,
+        own: Packed,
+        cost: Units,
+    ) -> Option<Verdict> {
+        if !own.is_in_force(Kind::Token) || cost == 0 {
+            return None;
+        }
+        let (sight, notes) = (self.see_own(cell, own)?, !self.clock().is_monotonic());
+        match self.attempt(sight, &own.rule_of(Kind::Token), self.now(), cost, notes) {
+            Attempt::Admitted(_) => Some(Ok(())),
+            Attempt::Refused(denied) => Some(Err(denied)),
+            Attempt::LostRace(_) => None,
+        }
+    }
+
     /// Judges a refusal that was worked out on the reading `then`, after others had taken the units that
     /// were there at that time. It gives the refusal and the time as of which that holds. `None` means that
     /// the call must be tried again.

@@ -5,6 +5,7 @@ use super::attempt::Answer;
 use crate::{
     algorithm::{Kind, Packed},
     clock::Clock,
+    denied::Verdict,
     engine::{AnyStore, Store, word::Cell},
     table::{KeyHash, Resident},
     units::Units,
@@ -26,6 +27,19 @@ impl<C: Clock> Store<C> {
             return None;
         }
         self.any().take_from_bucket(Cell::of(guess), cost).map(|answer| self.counted(answer))
+    }
+
+    /// The same for a key that comes with the rule `own`.
+    #[inline(always)]
+    pub(crate) fn try_take_own_key(
+        &self,
+        guess: Resident<'_>,
+        own: Packed,
+        cost: Units,
+    ) -> Option<Verdict> {
+        self.any()
+            .take_from_own_bucket(Cell::of(guess), own, cost)
+            .map(|answer| self.counted(answer))
     }
 }
 

@@ -64,7 +64,7 @@ impl AnyStore<'_> {
 
     /// Reads the word of a key that already goes by the rule `own`.
     #[inline(always)]
-    fn see_own<'a>(&self, cell: Cell<'a>, own: Packed) -> Option<Sight<'a>> {
+    pub(super) fn see_own<'a>(&self, cell: Cell<'a>, own: Packed) -> Option<Sight<'a>> {
         let stored = cell.load()?;
         let (word, period) = self.front(stored)?.word_under(own)?;
         let form = Form::WithOwnRule(period);

@@ -336,6 +336,9 @@ impl<'a, C: Clock> Local<'a> for Key<'a, C> {
     fn take(self, cost: Units, asker: Asker) -> Verdict {
         let guess = self.store.guess(self.target.key);
         if !self.target.own.is_none() {
+            if let Some(verdict) = self.store.try_take_own_key(guess, self.target.own, cost) {
+                return verdict;
+            }
             // This is a copy, so that a handle with no policy never has to be in memory.
             let target = self.target;
             return self.store.take_own(guess, &target, cost, asker);
