@@ -158,7 +158,8 @@ fn after_a_flood(max_keys: u64, keys: u64, cost: u64) {
 /// A table has `times` as many clients as its `max_keys`, for ten minutes on a manual clock. Each calls evenly
 /// at a `percent` of its limit. Returns the percentage of calls that are refused.
 fn refused_in_a_crowd(policy: &str, times: u32, percent: u32) -> f64 {
-    let (clock, max_keys) = (ManualClock::new(), 2_000);
+    // A smaller table has more slots for each key, and would do better.
+    let (clock, max_keys) = (ManualClock::new(), 10_000);
     let table =
         KeyedLimiter::<u32>::with_clock(policy.parse().unwrap(), max_keys as usize, clock.clone());
     let (table, clients) = (table.unwrap(), times * max_keys);
