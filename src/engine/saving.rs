@@ -70,9 +70,17 @@ impl Limit<'_> {
     pub(crate) fn inherit(&self, shared: SharedUse, mut paused: State) {
         let shared = shared.still_counted_by(&paused.rule, paused.now);
         paused.inherit(shared);
-        if let Some(keys) = self.store.keys().filter(|_| !paused.outlasts(shared)) {
-            // The use may be that of a slower policy, so the key goes on sharing until it names one.
-            keys.shared.cover(self.target.key, shared, paused.now);
+        let (Some(keys), key) = (self.store.keys(), self.target.key) else { return };
+        // The use may be that of a slower policy or, in a sliding window, the overdraft of a smaller one.
+        // A slot under the table's policy would forgive some of that, so the key goes on sharing.
+        if !paused.outlasts(shared) || paused.rule.kind() == Kind::Sliding {
+            keys.shared.cover(key, shared, paused.now);
+            if paused.paused_for() > Nanos::ZERO {
+                keys.shared.pause(key, paused.extras.paused_until);
+            }
+            if keys.table.find(key).is_none() {
+                return;
+            }
         }
         self.restore(&paused);
     }

@@ -331,6 +331,18 @@ fn a_key_that_shared_a_window_from_its_first_request_passes_no_more_in_any_perio
 }
 
 #[test]
+fn a_sliding_plan_that_shared_keeps_its_overdraft_in_a_larger_table() {
+    let (clock, text) = (ManualClock::new(), "sliding-window 12/min");
+    let (old, plan) = (table(text, 1, &clock), policy("sliding-window 3/min"));
+    (0..4).for_each(|key| old.key(&key.to_string()).pause(secs(900)));
+    old.key_with("k", plan).unwrap().charge(6);
+    let new = restarted(&old, text, 1_000, &clock);
+    // Of the 6, over 2 still weigh until half the next window has passed.
+    clock.set(secs(85));
+    assert_eq!(new.key_with("k", plan).unwrap().available(), 0);
+}
+
+#[test]
 fn a_limiter_that_cannot_take_it_says_why() {
     let clock = ManualClock::new();
     let old = table("1/h", 1, &clock);
