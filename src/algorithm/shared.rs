@@ -56,6 +56,11 @@ impl SharedUse {
         counting(self.0[0]).saturating_add(counting(self.0[1]))
     }
 
+    /// Whether it counts as much as `tally`, for as long.
+    pub(crate) fn covers(&self, tally: Tally) -> bool {
+        self.units_at(tally.until.since(Nanos(1))) >= tally.units
+    }
+
     /// When the last of it stops counting.
     #[inline(always)]
     pub(crate) fn until(&self) -> Nanos {

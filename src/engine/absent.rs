@@ -75,7 +75,11 @@ impl Absent<'_> {
         if is_shared && !matches!(op, Op::Reserve { .. }) {
             state.shared = Some(shared);
         }
-        let (verdict, has_changed) = store.apply(target, current.packed, op, state);
+        let (verdict, mut has_changed) = store.apply(target, current.packed, op, state);
+        // The key may have inherited as much as it is given, from tallies that end sooner.
+        if let Op::Restore(saved) = op {
+            has_changed |= is_shared && !shared.covers(saved.tally());
+        }
         Trial { current, verdict, has_changed, shared, inherited, must_share }
     }
 
@@ -229,7 +233,12 @@ impl Absent<'_> {
         if self.has_reserved_ahead(trial, state) {
             return Err(self.refusal(Denied::after(Nanos(1)), state));
         }
-        let added = state.used().minus(trial.inherited).rounded_up();
+        let added = match *op {
+            // An overdrawn window does not count all that it has inherited, so the difference could be less.
+            Op::Charge(units) if state.switch.is_none() => units,
+            Op::Excess(units) => units,
+            _ => state.used().minus(trial.inherited).rounded_up(),
+        };
         if matches!(op, Op::Pause(_) | Op::Restore(_)) {
             keys.cover(target.key, state);
         } else if added > 0 {

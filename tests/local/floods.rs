@@ -189,6 +189,15 @@ fn a_table_that_stays_too_small_refuses_no_client_at_a_tenth_of_its_limit() {
 }
 
 #[test]
+fn each_charge_of_a_key_that_shares_counts_also_in_an_overdrawn_window() {
+    let (table, clock) = table("fixed-window 3/min", 1, WhenFull::Share);
+    fill_with_pauses(&table);
+    [3, 1, 1].into_iter().for_each(|cost| _ = table.key(&0).charge(cost));
+    clock.set(secs(60));
+    assert!(table.key(&0).available() <= 1);
+}
+
+#[test]
 fn a_full_table_gives_a_plan_no_more_than_a_roomy_one() {
     let (first, clock) = table("fixed-window 9/h start=first", 1, WhenFull::Share);
     fill_with_pauses(&first);

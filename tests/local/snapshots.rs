@@ -331,6 +331,18 @@ fn a_key_that_shared_a_window_from_its_first_request_passes_no_more_in_any_perio
 }
 
 #[test]
+fn a_key_that_is_restored_among_strangers_keeps_its_use_after_theirs_has_ended() {
+    let (clock, text) = (ManualClock::new(), "leaky-bucket 3/min");
+    let (old, new) = (table(text, 9, &clock), table(text, 1, &clock));
+    old.try_acquire("k").unwrap();
+    (0..4).for_each(|key| new.key(&key.to_string()).pause(secs(900)));
+    new.key_with("k", policy("leaky-bucket 60/min")).unwrap().try_acquire().unwrap();
+    new.restore(old.snapshot().unwrap()).unwrap();
+    clock.set(secs(19));
+    assert!(new.try_acquire("k").is_err());
+}
+
+#[test]
 fn a_sliding_plan_that_shared_keeps_its_overdraft_in_a_larger_table() {
     let (clock, text) = (ManualClock::new(), "sliding-window 12/min");
     let (old, plan) = (table(text, 1, &clock), policy("sliding-window 3/min"));
