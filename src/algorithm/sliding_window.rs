@@ -248,10 +248,11 @@ impl SlidingWindow {
         self.counts(word, now).is_cut
     }
 
-    /// Whether a charge has.
+    /// Whether a charge has, and that count still weighs anything.
     pub(super) fn is_overdrawn(&self, word: Word, now: Nanos) -> bool {
         let counts = self.counts(word, now);
-        !counts.is_cut && counts.current.max(counts.previous) > self.limit
+        let previous = if self.carried(counts) > 0 { counts.previous } else { 0 };
+        !counts.is_cut && counts.current.max(previous) > self.limit
     }
 
     /// The count of the present window.

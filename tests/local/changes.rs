@@ -269,6 +269,17 @@ fn a_charge_above_a_lowered_window_is_an_overdraft_and_a_raise_still_helps() {
 }
 
 #[test]
+fn a_sliding_overdraft_that_has_faded_makes_no_overdraft_of_a_later_cut() {
+    on_each_limiter!("sliding-window 5/min", |limiter, clock, owner| {
+        limiter.charge(6);
+        clock.advance(secs(110));
+        limiter.try_acquire_n(5).unwrap();
+        owner.set_policy(policy("sliding-window 3/min")).unwrap();
+        assert_eq!(wait(limiter.try_acquire()), Some(secs(10)));
+    });
+}
+
+#[test]
 fn a_raise_helps_a_limit_that_is_overdrawn() {
     for algorithm in ["token-bucket", "fixed-window", "sliding-window"] {
         on_each_limiter!(&format!("{algorithm} 10/min"), |limiter, _, owner| {

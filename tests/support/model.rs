@@ -294,8 +294,9 @@ impl Model {
             Kind::Sliding => {
                 let counts = [now / old.period - 1, now / old.period];
                 let is_over = |window: &i128, limit| self.used_in(*window) > limit;
+                let weighing = &counts[usize::from(self.carried(now) == 0)..];
                 let is_overdrawn =
-                    counts.iter().any(|it| is_over(it, old.limit) && !self.cut.contains(it));
+                    weighing.iter().any(|it| is_over(it, old.limit) && !self.cut.contains(it));
                 let cut = counts.into_iter().filter(|it| !is_overdrawn && is_over(it, spec.limit));
                 (self.cut, self.spec) = (cut.collect(), spec);
             }

@@ -88,7 +88,8 @@ local function sliding_window()
       return pack('>ddddd', s.window, s.previous, s.current, s.paused, under), 0, 2 - s.previous_start, 2 - s.start
     end,
     convert = function(s, policy)
-      s.is_cut, s.limit = s.is_cut or max(s.previous, s.current) <= s.limit, policy.limit
+      local previous = clock < fades(s, s.window, s.previous, s.previous_start, 0) and s.previous or 0
+      s.is_cut, s.limit = s.is_cut or max(previous, s.current) <= s.limit, policy.limit
       roll(s, clock)
     end,
     available = function(s, ahead)

@@ -6,7 +6,7 @@
 //! | Judge | The tables may be looser | They may be stricter |
 //! |---|---|---|
 //! | The [`Definition`] of the most generous policy | Never | Always |
-//! | Roomy tables that never restart | Only for a bucket whose policy changed while its table was crowded | Only while crowded, and for three periods after the last debt of that time |
+//! | Roomy tables that never restart | Only for a key whose policy changed while its table was crowded: a bucket, or a rolling window by one slice | Only while crowded, and for three periods after the last debt of that time |
 
 mod definition;
 
@@ -166,7 +166,7 @@ struct Client {
     definition: Definition,
     has_called: bool,
     /// Shared words forget a bucket's debt when the policy that it was made under would have.
-    may_have_been_forgiven: bool,
+    has_changed_policy: bool,
 }
 
 struct World {
@@ -201,7 +201,7 @@ impl World {
             estimate: None,
             definition: Definition::new(algorithm, count, burst, born_at),
             has_called: false,
-            may_have_been_forgiven: false,
+            has_changed_policy: false,
         };
         let tables = |is_roomy| [0, 1].map(|nth| table(policies[nth], is_roomy, seed, &clock));
         let (tested, roomy) = (tables(is_roomy), tables(true));
@@ -268,10 +268,9 @@ impl World {
     }
 
     fn note_policy(&mut self, key: usize, policy: Policy) {
-        let is_bucket = self.is_bucket();
         let client = &mut self.clients[key];
         let has_changed = client.last_policy.replace(policy).is_some_and(|last| last != policy);
-        client.may_have_been_forgiven |= has_changed && is_bucket;
+        client.has_changed_policy |= has_changed;
     }
 
     fn note_overdraft(&mut self, units: u64) {
@@ -292,7 +291,11 @@ impl World {
         }
         let (judged, now) = (roomy.check(cost), self.now);
         if !judged.is_admitted() {
-            let is_excused = self.is_crowded && self.clients[key].may_have_been_forgiven;
+            // A log that was once too long to be exact goes on rounding up to slices, and a tally does not.
+            let is_within_a_slice = self.algorithm == Algorithm::Rolling
+                && judged.retry_after().is_some_and(|wait| wait <= millis(PERIOD as u64) / 32);
+            let has_changed = self.is_crowded && self.clients[key].has_changed_policy;
+            let is_excused = has_changed && (self.is_bucket() || is_within_a_slice);
             prop_assert!(
                 is_excused || is_rounding(&judged),
                 "admitted {cost} of {could}: {decision:?}"
@@ -426,7 +429,7 @@ impl World {
         for key in 0..KEYS {
             self.reset(key);
             let client = &mut self.clients[key];
-            (client.has_called, client.may_have_been_forgiven, client.last_policy) =
+            (client.has_called, client.has_changed_policy, client.last_policy) =
                 (false, false, None);
         }
         Ok(())
