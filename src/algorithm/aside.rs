@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | A bucket | What a smaller policy has no room for. It counts again under a larger one. | It is paid, or has lapsed |
 //! | A fixed window | Its count above a lowered limit, once a charge has gone on into the next window | The window ends |
+//! | A fixed window whose use ends in a later one | What the windows before that one have above their limit. They admit no more under any limit, but a tally needs the count. | That window opens |
 //! | A sliding window | What leases may have spent in the window before. No refund reaches that. | The window ends |
 //!
 //! A bucket pays with what it earns while it is full, and would otherwise spill. So over any sequence of
@@ -68,6 +69,16 @@ impl State {
         self.extras.aside_fraction = 0;
         self.extras.aside_until = Nanos::ZERO;
         self.extras.aside_fastest = Pace::default();
+    }
+
+    /// Sets aside the part of `used` that a fixed window's word has no room for, if that ends in a later window.
+    pub(super) fn set_aside_the_rest_of(&mut self, used: Owed) {
+        let fixed = self.rule.fixed();
+        let (last, next) = (fixed.last_use(self.word).0, fixed.windows.index(self.now) + 1);
+        if last >= next {
+            let lapses_with = if fixed.is_overdrawn(self.word) { next } else { last };
+            self.set_aside(used.minus(self.recorded().owed()), fixed.windows.start(lapses_with));
+        }
     }
 
     /// The word to store in place of `next`, in a bucket that has something set aside. The old word says

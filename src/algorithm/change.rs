@@ -117,12 +117,16 @@ impl State {
     fn resize_window(&mut self, next: Rule) {
         let Self { rule, word, now, .. } = *self;
         let (excess, until): (Units, _) = (self.aside().rounded_up(), self.extras.aside_until);
+        let used = self.used();
         self.drop_aside();
         self.rule = next;
         // With an excess, the window is one that was charged above a lowered limit: see `State::charge`.
         let still_above = (rule.limit() + excess).saturating_sub(next.limit());
         if excess == 0 || next.limit() < rule.limit() || !rule.fixed().is_overdrawn(word) {
             self.set_word(rule.fixed().resized(word, now, &next.fixed()));
+            if !next.fixed().is_overdrawn(self.word) {
+                self.set_aside_the_rest_of(used);
+            }
         } else {
             let owed = rule.fixed().owed(word, now).rounded_up().saturating_add(excess);
             self.set_word(next.fixed().charge(Word::IDLE, now, owed - still_above));

@@ -31,9 +31,11 @@ impl State {
         let mut uses = match rule.kind() {
             Kind::Sliding => rule.sliding().uses(*word, *now).into(),
             Kind::Rolling => rule.rolling().uses(meter.log, *now).collect(),
-            // Earlier windows admit no more, so only the last one's count matters.
+            // Earlier windows admit no more, so only what they have above the limit matters.
             Kind::Fixed | Kind::Wall if rule.follows_wall() || self.is_dated() => {
-                vec![Use { units: rule.fixed().last_use(*word).1, ..all }]
+                let earlier =
+                    Use { units: self.aside().rounded_up(), ends_in: self.aside_ends_in() };
+                vec![earlier, Use { units: rule.fixed().last_use(*word).1, ..all }]
             }
             _ => vec![all],
         };
@@ -55,7 +57,9 @@ impl State {
             Some(Detail::Logged)
         } else if self.is_dated() {
             Some(Detail::Dated)
-        } else if self.aside() != Owed::NOTHING && self.rule.kind() != Kind::Sliding {
+        } else if self.aside() != Owed::NOTHING
+            && !matches!(self.rule.kind(), Kind::Sliding | Kind::Wall)
+        {
             let lapses_in = self.extras.aside_until.since(self.now);
             let fastest = self.extras.aside_fastest;
             Some(Detail::SetAside { units: self.aside(), lapses_in, fastest })
@@ -71,6 +75,9 @@ impl State {
             self.rule = self.rule.logged();
         }
         self.recall_uses(uses, detail == Some(Detail::Dated));
+        if let ([earlier, _], Kind::Fixed | Kind::Wall) = (uses, self.rule.kind()) {
+            self.set_aside(Owed::whole(earlier.units), self.now.plus(earlier.ends_in));
+        }
         let Some(Detail::SetAside { units, lapses_in, fastest }) = detail else { return };
         let until = self.now.plus(lapses_in);
         if self.rule.is_bucket() {
@@ -158,6 +165,7 @@ impl State {
         let beyond_the_present = |it: &Self| {
             if ahead(it) > 0 { it.recorded().owed().minus(limit) } else { Owed::NOTHING }
         };
+        let used = self.used().plus(other.used());
         if other.is_dated() && ahead(other) > 0 {
             let (own, count) = (beyond_the_present(self), fixed.last_use(other.word).1);
             self.drop_aside();
@@ -167,6 +175,7 @@ impl State {
             self.adopt(other.used().minus(beyond_the_present(other)));
             self.charge(beyond_the_present(other).rounded_up());
         }
+        self.set_aside_the_rest_of(used);
     }
 
     /// Keeps the greater of its own use and that of `other`, and the longer pause.

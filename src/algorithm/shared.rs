@@ -125,6 +125,11 @@ impl State {
                 self.rule = self.rule.logged();
                 self.charge(units);
             }
+            // A tally does not say when its use was made, or under which limit it was judged to be late.
+            Kind::Sliding => {
+                self.charge(units);
+                self.set_word(self.rule.sliding().made_late(self.word, self.now));
+            }
             _ => self.charge(units),
         }
         // So far there is nothing to store.

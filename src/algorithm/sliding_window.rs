@@ -163,6 +163,12 @@ impl SlidingWindow {
         )
     }
 
+    /// `word`, as if its present window [were late](Counts::is_late).
+    pub(super) fn made_late(&self, word: Word, now: Nanos) -> Word {
+        let counts = self.counts(word, now);
+        self.word_of(Counts { is_late: true, ..counts }, counts.current)
+    }
+
     /// `word` under the limit of `next`, and as it stands at `now`, so that it stays right after
     /// `newest` has moved on. An overdraft goes on weighing all that it is.
     pub(super) fn resized(&self, word: Word, now: Nanos, next: &Self) -> Word {

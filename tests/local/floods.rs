@@ -198,6 +198,48 @@ fn each_charge_of_a_key_that_shares_counts_also_in_an_overdrawn_window() {
 }
 
 #[test]
+fn use_that_runs_into_the_next_window_keeps_its_count_through_a_cut_and_the_loss_of_a_slot() {
+    for (start, is_reserved) in [("", false), ("", true), (" start=utc", true)] {
+        let [small, large] = [3, 30].map(|limit| format!("fixed-window {limit}/min{start}"));
+        let clock = ManualClock::new();
+        let table = |text: &str, max_keys| -> Table {
+            let builder = KeyedLimiter::builder(policy(text), max_keys);
+            builder
+                .keep_keys()
+                .hasher(BuildHasherDefault::default())
+                .clock(clock.clone())
+                .build()
+                .unwrap()
+        };
+        let (first, restarted, full) = (table(&large, 9), table(&small, 9), table(&small, 1));
+        first.try_acquire_n(&0, 30).unwrap();
+        if is_reserved {
+            assert_eq!(first.key(&0).reserve(1, FOREVER).unwrap().delay(), secs(60));
+        } else {
+            first.key(&0).charge(1);
+        }
+        first.set_policy(policy(&small)).unwrap();
+        restarted.restore(first.snapshot().unwrap()).unwrap();
+        fill_with_pauses(&full);
+        restarted.transfer(&0, &full);
+        assert_eq!(full.key_with(&0, policy(&large)).unwrap().available(), 0, "{large}");
+    }
+}
+
+#[test]
+fn a_sliding_key_that_gets_a_slot_takes_its_shared_use_to_have_been_late() {
+    let (table, clock) = table("sliding-window 12/min", 1, WhenFull::Share);
+    let on_a_small_plan = table.key_with(&0, policy("sliding-window 3/min")).unwrap();
+    fill_with_pauses(&table);
+    clock.set(secs(50));
+    on_a_small_plan.try_acquire_n(2).unwrap();
+    table.reset(&100);
+    table.key_with(&0, policy("sliding-window 6/min")).unwrap().try_acquire_n(4).unwrap();
+    clock.set(secs(60));
+    assert_eq!(wait(on_a_small_plan.try_acquire()), Some(secs(10)));
+}
+
+#[test]
 fn a_full_table_gives_a_plan_no_more_than_a_roomy_one() {
     let (first, clock) = table("fixed-window 9/h start=first", 1, WhenFull::Share);
     fill_with_pauses(&first);

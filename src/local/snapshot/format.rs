@@ -150,7 +150,7 @@ impl Saved {
         match policy.algorithm() {
             _ if self.detail.as_deref() == Some(&SavedDetail::Logged) => FULL,
             crate::Algorithm::Unlimited | crate::Algorithm::Closed => 0,
-            crate::Algorithm::SlidingWindow => 2,
+            crate::Algorithm::FixedWindow | crate::Algorithm::SlidingWindow => 2,
             crate::Algorithm::RollingWindow => FULL,
             _ => 1,
         }
