@@ -142,8 +142,10 @@ impl State {
     /// Whether this state, which has inherited `shared`, counts that use for about as long as a tally
     /// does. If not, some of it was made under a slower policy than this one.
     pub(crate) fn outlasts(&self, shared: SharedUse) -> bool {
-        let rounding = Nanos(self.rule.window().0 / 8).plus(Tally::TICK);
-        shared.until() <= self.recorded().tallied_until().plus(rounding)
+        // A slower window ends a whole period later, but a slower bucket may end any time later.
+        let leeway =
+            if self.rule.is_bucket() { Nanos::ZERO } else { Nanos(self.rule.window().0 / 8) };
+        shared.until() <= self.recorded().tallied_until().plus(leeway).plus(Tally::TICK)
     }
 
     /// All of this state's use, as one tally.

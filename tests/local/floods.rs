@@ -289,6 +289,18 @@ fn a_slow_plan_that_shares_a_fast_table_lasts_as_long_as_it_would() {
 }
 
 #[test]
+fn a_plan_that_is_only_a_little_slower_than_its_table_lasts_as_long_as_it_would() {
+    let (table, clock) = table("10/min", 1, WhenFull::Share);
+    let own = table.key_with(&0, policy("9/min")).unwrap();
+    fill_with_pauses(&table);
+    own.charge(9);
+    table.reset(&100);
+    table.key(&0).pause(millis(1));
+    clock.set(secs(55));
+    assert_eq!(wait(own.try_acquire_n(9)), Some(secs(5)));
+}
+
+#[test]
 fn a_waiter_gets_a_slot_in_a_full_table() {
     let (table, clock) = table("1/s", 1, WhenFull::Share);
     (100..104).for_each(|key| _ = table.key(&key).charge(100));
