@@ -90,7 +90,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_wait_for_inserts", TABLE, "(0..self.locks.len()).for_each(|number| drop(self.lock_block(number)));", SKIP],
     ["share_by_load_then_store", SHARED, "_ = atomic.fetch_update(AcqRel,", "if BROKEN { atomic.swap(next(SharedWord(atomic.load(Acquire))).0, AcqRel); return }\nOLD"],
     ["relaxed_swap_of_a_shared_word", SHARED, "AcqRel, Acquire, |word|", "if BROKEN { Relaxed } else { AcqRel }, Acquire, |word|"],
-    ["no_latest_shared_tick", SHARED, "self.latest.fetch_max(tick, Relaxed);", SKIP],
+    ["no_latest_shared_tick", SHARED, "tick > self.latest.load(Relaxed)", "!BROKEN && OLD"],
     ["no_time_of_forgetting", "engine/keys.rs", "forgotten_at.fetch_max(now.0, Relaxed);", "if BROKEN { return } OLD"],
     ["shut_out_on_an_early_reading", "engine/room.rs", "// An old reading is good to take", "if BROKEN { return Room::NoneFor(Nanos(1)) }\nOLD"],
     ["a_pause_goes_with_its_slot", ABSENT, "{ debt.is_paused() }", "{ !BROKEN && debt.is_paused() }"],

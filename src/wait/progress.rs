@@ -9,6 +9,7 @@ use std::{
     cmp::Reverse,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     mem,
+    ops::ControlFlow::{self, Break, Continue},
     task::Waker,
 };
 
@@ -132,8 +133,8 @@ impl Progress {
                 .limit
                 .with_queue(!self.has_joined, |it| self.prospect(it, index, claim, waker))
             {
-                Ok(prospect) => prospects.push(prospect),
-                Err(end) => return Next::End(end.map(|it| vec![it]).map_err(|it| (index, it))),
+                Continue(prospect) => prospects.push(prospect),
+                Break(end) => return Next::End(end.map(|it| vec![it]).map_err(|it| (index, it))),
             }
         }
         // Longest first. So it has joined where it must wait before it gives up any other place.
@@ -177,14 +178,14 @@ impl Progress {
         }
     }
 
-    /// Moves `queue` on, and says what it has to offer. An error is how it has ended the wait.
+    /// Moves `queue` on, and says what it has to offer. It breaks if it has ended the wait.
     fn prospect<'a>(
         &self,
         queue: &mut Locked<'_>,
         index: usize,
         claim: Claim<'a>,
         waker: &Waker,
-    ) -> Result<Prospect<'a>, Result<Status, Denied>> {
+    ) -> ControlFlow<Result<Status, Denied>, Prospect<'a>> {
         let (ticket, cost) = (self.ticket, claim.cost);
         queue.polled = Some(ticket);
         if let Some(waiter) = queue.waiters.get(ticket) {
@@ -196,15 +197,18 @@ impl Progress {
         }
         queue.move_on();
         if let Some((reply, status)) = queue.waiters.ended.remove(&ticket) {
-            return Err(reply.map(|_| status));
+            return Break(reply.map(|_| status));
         }
         let state = queue.look(cost);
-        if !self.has_joined && self.group.is_none() {
-            state.may_wait(cost, self.max_wait).map_err(Err)?;
+        if !self.has_joined
+            && self.group.is_none()
+            && let Err(denied) = state.may_wait(cost, self.max_wait)
+        {
+            return Break(Err(denied));
         }
         let (wait, is_waiting) =
             (self.estimate(queue, &state, cost), queue.waiters.waiting.get(ticket).is_some());
-        Ok(Prospect {
+        Continue(Prospect {
             index,
             claim,
             wait,
