@@ -81,14 +81,15 @@ fn shards_give_out_the_limit_once_and_count_every_call() {
 #[test]
 fn changes_under_load_lose_no_use() {
     for algorithm in COUNTING {
-        let plans = [50_000, 50_001, 50_002].map(|limit| policy(&format!("{algorithm} {limit}/s")));
+        // Leases may hold a quarter of the limit, so all calls must fit beside that.
+        let plans = [70_000, 70_001, 70_002].map(|limit| policy(&format!("{algorithm} {limit}/s")));
         on_each_limiter!(&plans[0].to_string(), |limiter, _, owner| {
             let admitted = race(|index| match index {
                 0 | 1 => (0..2_000).filter(|n| owner.set_policy(plans[n % 3]).is_err()).count(),
                 _ => (0..8_000).filter(|_| limiter.try_acquire().is_ok()).count(),
             });
             owner.set_policy(plans[0]).unwrap();
-            assert_eq!((admitted, limiter.available()), (48_000, 2_000));
+            assert_eq!((admitted, limiter.available()), (48_000, 22_000));
         });
     }
 }
