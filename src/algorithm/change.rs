@@ -47,7 +47,7 @@ impl State {
         }
     }
 
-    fn start_afresh(&mut self, rule: Rule) {
+    pub(super) fn start_afresh(&mut self, rule: Rule) {
         self.drop_aside();
         (self.rule, self.word, self.log) = (rule, Word::IDLE, None);
     }

@@ -148,6 +148,19 @@ impl State {
         shared.until() <= self.recorded().tallied_until().plus(leeway).plus(Tally::TICK)
     }
 
+    /// Prepares a key that shares for a move to `next`. A tally does not say under which plan its use was
+    /// made, and what its table's policy has room for may be an overdraft. So it inherits anew under that limit.
+    pub(super) fn inherit_for(&mut self, next: &Rule) {
+        let Some(shared) = self.shared.filter(|_| self.rule.can_become(next)) else { return };
+        match next.kind() {
+            Kind::Token | Kind::Leaky => self.start_afresh(*next),
+            Kind::Fixed | Kind::Sliding => self.start_afresh(self.rule.with_limit(next.limit())),
+            // Their use ends at the same time under any limit.
+            _ => return,
+        }
+        self.inherit(shared);
+    }
+
     /// All of this state's use, as one tally.
     pub(crate) fn tally(&self) -> Tally {
         let (used, mut until) = (self.used(), self.recorded().tallied_until());

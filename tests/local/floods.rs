@@ -301,6 +301,33 @@ fn a_plan_that_is_only_a_little_slower_than_its_table_lasts_as_long_as_it_would(
 }
 
 #[test]
+fn a_shared_overdraft_of_a_slower_plan_comes_along_in_a_transfer() {
+    let admitted_after = |shape: &str, is_full: bool, span: Duration| {
+        let plan = policy(&shape.replace('#', "3/min"));
+        let (from, clock) = table(&shape.replace('#', "30/min"), 1, WhenFull::Share);
+        let to = KeyedLimiter::builder(plan, 100).clock(clock.clone()).build().unwrap();
+        let own = from.key_with(&0, plan).unwrap();
+        if is_full {
+            fill_with_pauses(&from);
+        }
+        own.charge(7);
+        from.transfer(&0, &to);
+        clock.set(span);
+        (0..9).filter(|_| to.try_acquire(&0).is_ok()).count()
+    };
+    let mut wrong = Vec::new();
+    for shape in EVERY_KIND {
+        for at in [20, 70, 130, 190, 300] {
+            let [shared, exact] = [true, false].map(|it| admitted_after(shape, it, secs(at)));
+            if shared > exact || at == 300 && shared < exact {
+                wrong.push(format!("{shape} at {at} s: {shared}, not {exact}"));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
 fn a_waiter_gets_a_slot_in_a_full_table() {
     let (table, clock) = table("1/s", 1, WhenFull::Share);
     (100..104).for_each(|key| _ = table.key(&key).charge(100));
