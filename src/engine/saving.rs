@@ -71,9 +71,10 @@ impl Limit<'_> {
         let shared = shared.still_counted_by(&paused.rule, paused.now);
         paused.inherit(shared);
         let (Some(keys), key) = (self.store.keys(), self.target.key) else { return };
-        // The use may be that of a slower policy or, in a sliding window, the overdraft of a smaller one.
-        // A slot under the table's policy would forgive some of that, so the key goes on sharing.
-        if !paused.outlasts(shared) || paused.rule.kind() == Kind::Sliding {
+        // The use may be that of a slower policy or, in a bucket or a sliding window, the overdraft of a
+        // smaller one. A slot under the table's policy would forgive some of that, so the key goes on sharing.
+        let may_hide_an_overdraft = paused.rule.is_bucket() || paused.rule.kind() == Kind::Sliding;
+        if may_hide_an_overdraft || !paused.outlasts(shared) {
             keys.shared.cover(key, shared, paused.now);
             if paused.paused_for() > Nanos::ZERO {
                 keys.shared.pause(key, paused.extras.paused_until);

@@ -355,6 +355,18 @@ fn a_sliding_plan_that_shared_keeps_its_overdraft_in_a_larger_table() {
 }
 
 #[test]
+fn a_plan_with_a_small_burst_that_shared_keeps_its_overdraft_in_a_larger_table() {
+    let (clock, text) = (ManualClock::new(), "3/min");
+    let (old, plan) = (table(text, 1, &clock), policy("12/min burst=2"));
+    (0..4).for_each(|key| old.key(&key.to_string()).pause(secs(900)));
+    old.key_with("k", plan).unwrap().charge(3);
+    let new = restarted(&old, text, 1_000, &clock);
+    // A key that shares waits until its tally ends. With a slot all along, it would wait 10 s.
+    let waits = [&old, &new].map(|it| wait(it.key_with("k", plan).unwrap().try_acquire()));
+    assert_eq!(waits, [Some(secs(15)); 2]);
+}
+
+#[test]
 fn a_limiter_that_cannot_take_it_says_why() {
     let clock = ManualClock::new();
     let old = table("1/h", 1, &clock);
