@@ -71,7 +71,8 @@ impl State {
         self.extras.aside_fastest = Pace::default();
     }
 
-    /// Sets aside the part of `used` that a fixed window's word has no room for, if that ends in a later window.
+    /// If a fixed window's use runs on into a later window, this sets aside the part of `used` that its word
+    /// does not count.
     pub(super) fn set_aside_the_rest_of(&mut self, used: Owed) {
         let fixed = self.rule.fixed();
         let (last, next) = (fixed.last_use(self.word).0, fixed.windows.index(self.now) + 1);

@@ -136,7 +136,7 @@ impl State {
         self.keep_a_log_if(other);
         let (old, new) = (other.rule.window(), self.rule.window());
         let mut other = other.clone();
-        other.inherit_for(&self.rule);
+        other.inherit_again_under(&self.rule);
         let mut is_dated = false;
         match self.rule.kind() {
             Kind::Token | Kind::Leaky => return self.owe_for(&other),

@@ -148,14 +148,16 @@ impl State {
         shared.until() <= self.recorded().tallied_until().plus(leeway).plus(Tally::TICK)
     }
 
-    /// Prepares a key that shares for a move to `next`. A tally does not say under which plan its use was
-    /// made, and what its table's policy has room for may be an overdraft. So it inherits anew under that limit.
-    pub(super) fn inherit_for(&mut self, next: &Rule) {
+    /// If this state is that of a key that shares, it inherits its use again under the limit of `next`.
+    ///
+    /// A tally does not say under which plan its use was made. For example, 7 units fit in a table of
+    /// `30/min`, but are an overdraft on a plan of `3/min`. A change from the table's policy would lose that.
+    pub(super) fn inherit_again_under(&mut self, next: &Rule) {
         let Some(shared) = self.shared.filter(|_| self.rule.can_become(next)) else { return };
         match next.kind() {
             Kind::Token | Kind::Leaky => self.start_afresh(*next),
             Kind::Fixed | Kind::Sliding => self.start_afresh(self.rule.with_limit(next.limit())),
-            // Their use ends at the same time under any limit.
+            // In the other kinds of window, use ends at the same time under any limit.
             _ => return,
         }
         self.inherit(shared);

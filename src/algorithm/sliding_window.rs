@@ -254,7 +254,7 @@ impl SlidingWindow {
         self.counts(word, now).is_cut
     }
 
-    /// Whether a charge has, and that count still weighs anything.
+    /// Whether a charge has put a count above the limit, and that count still weighs anything.
     pub(super) fn is_overdrawn(&self, word: Word, now: Nanos) -> bool {
         let counts = self.counts(word, now);
         let previous = if self.carried(counts) > 0 { counts.previous } else { 0 };

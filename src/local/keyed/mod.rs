@@ -254,7 +254,8 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
 
     /// Moves `key` to another table, such as another plan's, with what it has used and with its pause.
     /// Under the same algorithm and period, that is a change as by [`set_policy`](Self::set_policy). Under
-    /// another, the use blocks no longer than all of that table's limit would.
+    /// another, the use blocks no longer than all of that table's limit would. A key that
+    /// [shares](crate::WhenFull::Share) can wait longer, because the new limit counts all that it has shared.
     ///
     /// Send the key's requests to `other` first: here it is idle afterwards. But if `other`
     /// cannot record the use, because it has never had a limit or is full and refuses new keys, the

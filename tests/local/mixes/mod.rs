@@ -165,7 +165,7 @@ struct Client {
     estimate: Option<Estimate>,
     definition: Definition,
     has_called: bool,
-    /// Shared words forget a bucket's debt when the policy that it was made under would have.
+    /// Whether it has called under two policies since the last calm. A tally lasts as the first would have it.
     has_changed_policy: bool,
 }
 
