@@ -42,37 +42,39 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod algorithm;
+mod answer;
 #[cfg(any(feature = "tower", feature = "redis"))]
 mod any;
+mod base;
 mod clock;
-mod decision;
-mod denied;
 mod engine;
 #[cfg(any(doc, doctest))]
 pub mod guide;
 #[cfg(feature = "http")]
 pub mod http;
 mod local;
-mod numbers;
 mod policy;
-mod queue;
 #[cfg(feature = "redis")]
 mod redis;
-#[cfg(feature = "serde")]
-mod serialize;
-mod shards;
-mod stats;
-#[cfg(all(test, feature = "redis"))]
-mod support;
-mod sync;
 mod table;
-mod threads;
-mod units;
-mod usage;
 mod wait;
 
 #[cfg(feature = "tokio")]
 pub use crate::clock::TokioClock;
+pub use crate::{
+    answer::{Decision, Permit, Stats, Usage},
+    base::{Denied, Reason},
+    clock::{CachedClock, Clock, ManualClock, OsClock, TscClock},
+    engine::{CapacityError, WhenFull},
+    local::{
+        Combined, CombinedDenied, InFlight, InFlightKey, Key, KeyParts, KeyedBuilder, KeyedLimiter,
+        Limiter, LimiterBuilder, PrivateShard, Reservation, ShardedBuilder, ShardedLimiter,
+        Snapshot, SnapshotError, ThrottleLimit, Throttled,
+    },
+    policy::{Algorithm, Policy, PolicyError, Rate, StartDate, WindowStart},
+    table::KeyHasher,
+    wait::Claim,
+};
 #[cfg(feature = "redis")]
 pub use crate::{
     any::{
@@ -80,20 +82,4 @@ pub use crate::{
         RedisInFlightBuilder, RedisInFlightKey, RedisLimiter, RedisReservation,
     },
     redis::{RedisClient, RedisClientBuilder, RedisError, RedisErrorKind, TupleKey, WhenDown},
-};
-pub use crate::{
-    clock::{CachedClock, Clock, ManualClock, OsClock, TscClock},
-    decision::Decision,
-    denied::{Denied, Reason},
-    engine::WhenFull,
-    local::{
-        CapacityError, Combined, CombinedDenied, InFlight, InFlightKey, Key, KeyParts,
-        KeyedBuilder, KeyedLimiter, Limiter, LimiterBuilder, Permit, PrivateShard, Reservation,
-        ShardedBuilder, ShardedLimiter, Snapshot, SnapshotError, ThrottleLimit, Throttled,
-    },
-    policy::{Algorithm, Policy, PolicyError, Rate, StartDate, WindowStart},
-    stats::Stats,
-    table::KeyHasher,
-    usage::Usage,
-    wait::Claim,
 };

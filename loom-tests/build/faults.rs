@@ -14,7 +14,7 @@ const SHARED: &str = "engine/shared.rs";
 const POOL: &str = "engine/pool.rs";
 const UPDATE: &str = "engine/update.rs";
 const WORD: &str = "engine/word.rs";
-const SHARDS: &str = "shards.rs";
+const SHARDS: &str = "engine/shards.rs";
 const QUEUE: &str = "wait/queue.rs";
 const PROGRESS: &str = "wait/progress.rs";
 
@@ -78,7 +78,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["a_change_stops_no_lease", LEASES, "rule: &Rule) {\n        self.all_shards().for_each(Shard::stop);", "rule: &Rule) {\n if !BROKEN { self.all_shards().for_each(Shard::stop); }"],
     ["keep_leases_under_any_slack", LEASES, "let suit = ", "OLD BROKEN || "],
     ["refund_late_charges", "algorithm/state.rs", "current.saturating_sub(aside.rounded_up())", "if BROKEN { current } else { OLD }"],
-    ["relaxed_giving_back_of_a_number", "numbers.rs", "% 64)), Release", "% 64)), if BROKEN { Relaxed } else { Release }"],
+    ["relaxed_giving_back_of_a_number", "base/thread_numbers.rs", "% 64)), Release", "% 64)), if BROKEN { Relaxed } else { Release }"],
 
     // Permits.
     ["step_once", "engine/short/permits.rs", "if self.replace(sight, next(sight.packed, sight.word)?).has_won()", "OLD || BROKEN"],

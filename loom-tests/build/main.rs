@@ -1,8 +1,8 @@
 //! Writes two versions of tickgate's crate root to `OUT_DIR`, for the tests to `include!`.
 //!
 //! `shipped.rs` points at the real source files. `faults.rs` points at a copy with every patch of
-//! [`faults`] applied, and is written only with the feature `faults`. Both leave out the modules that a test supplies itself. `stale.rs` lists
-//! the patches that no longer fit, each of which fails only its own test.
+//! [`faults`] applied, and is written only with the feature `faults`. `stale.rs` lists the
+//! patches that no longer fit, each of which fails only its own test.
 
 mod faults;
 mod patch;
@@ -11,8 +11,6 @@ use std::{
     env, fs, io,
     path::{Path, PathBuf},
 };
-
-const SUPPLIED_BY_TESTS: [&str; 2] = ["sync", "threads"];
 
 fn main() -> io::Result<()> {
     let directory = |name| PathBuf::from(env::var_os(name).expect("cargo sets it"));
@@ -64,10 +62,8 @@ fn crate_root(source: &Path) -> io::Result<String> {
     for line in fs::read_to_string(source.join("lib.rs"))?.lines() {
         let module = line.trim_start_matches("pub ").strip_prefix("mod ");
         root += &match module.and_then(|rest| rest.strip_suffix(';')) {
-            Some(name) if SUPPLIED_BY_TESTS.contains(&name) => continue,
             Some(name) => {
-                let file = source.join(format!("{name}.rs"));
-                let path = if file.exists() { file } else { source.join(name).join("mod.rs") };
+                let path = source.join(name).join("mod.rs");
                 format!("{ALLOW} #[path = {path:?}] {line}\n")
             }
             // An included file can have no inner attributes.

@@ -4,10 +4,7 @@
 //! theirs, and is otherwise told the time that it would take to serve them first.
 
 use super::{Extras, Kind, Meter, State};
-use crate::{
-    denied::{Denied, Reason},
-    units::{Nanos, Units, Word},
-};
+use crate::base::{Denied, Nanos, Reason, Units, Word};
 
 /// How far back a waiter's charge may be dated. A timer of 1 ms is late by up to two ticks, and
 /// without this a bucket would spill what it earned meanwhile.

@@ -13,7 +13,7 @@
 //! for one, so 80 are left, and a return to `100/h` finds 20 available.
 
 use super::{Kind, State};
-use crate::units::{Nanos, Owed, Units, Word};
+use crate::base::{Nanos, Owed, Units, Word};
 
 /// How long a bucket remembers at the least. Within that time, a controller that changes the rate back
 /// and forth gets the rates that it has asked for, and not the highest of them.

@@ -7,9 +7,8 @@
 
 use super::{Demand, Pace};
 use crate::{
-    denied::Denied,
+    base::{Denied, Nanos, Owed, Units, Word},
     policy::{INVERSE_BITS, SLOPE_BITS},
-    units::{Nanos, Owed, Units, Word},
 };
 
 /// A position on the scale, or a distance along it.

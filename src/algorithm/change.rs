@@ -8,7 +8,7 @@
 //! `redis/lua/bucket.lua` and `redis/lua/fixed_window.lua` do the same.
 
 use super::{Kind, Rule, State, aside::Pace};
-use crate::units::{Nanos, Owed, Units, Word};
+use crate::base::{Nanos, Owed, Units, Word};
 
 /// Use on its way into a bucket.
 #[derive(Clone, Copy)]

@@ -1,10 +1,7 @@
 //! The rule of an `InFlight`. The word is how many permits are out, and time gives none back.
 
 use super::Demand;
-use crate::{
-    denied::Denied,
-    units::{Nanos, Owed, Units, Word},
-};
+use crate::base::{Denied, Nanos, Owed, Units, Word};
 
 /// What a refusal suggests. Nobody knows when a permit will come back.
 pub(crate) const RETRY: Nanos = Nanos(1_000_000_000);

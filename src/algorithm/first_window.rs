@@ -6,10 +6,7 @@
 //! window ends on the next edge, and a charge from before the opening's grain belongs to an earlier window.
 
 use super::{Demand, windows::Windows};
-use crate::{
-    denied::Denied,
-    units::{Nanos, Owed, Units, Word},
-};
+use crate::base::{Denied, Nanos, Owed, Units, Word};
 
 #[derive(Clone, Copy)]
 pub(super) struct FirstWindow {

@@ -8,10 +8,7 @@ use super::{
     Demand,
     windows::{Index, Windows},
 };
-use crate::{
-    denied::Denied,
-    units::{Nanos, Owed, Units, Word},
-};
+use crate::base::{Denied, Nanos, Owed, Units, Word};
 
 /// Words from here up have a tag in their two top bits. Policies of over 2 * 10^9 units a second
 /// need those bits for positions, so they have no tags, and treat all as `Use::Position`.

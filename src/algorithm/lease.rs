@@ -4,7 +4,7 @@
 //! spent is charged when the lease ends. So it can be spent at any time with no look at the clock.
 
 use super::{Kind, Op, Rule, State};
-use crate::units::{Nanos, Owed, Units};
+use crate::base::{Nanos, Owed, Units};
 
 /// The most that all leases hold together. It keeps a lease clear of its shard's flags.
 pub(crate) const MAX_LEASE: Units = 1 << 30;

@@ -1,7 +1,7 @@
 //! What a rolling window has used, and when.
 
 use super::windows::Windows;
-use crate::units::{Nanos, Units};
+use crate::base::{Nanos, Units};
 
 /// The most entries: a period has parts of 33 slices.
 pub(crate) const FULL: usize = 33;

@@ -1,10 +1,7 @@
 //! Recorded use, read by the algorithm that the rule names.
 
 use super::{Demand, Kind, Log, Rule};
-use crate::{
-    denied::Denied,
-    units::{Nanos, Owed, Units, Word},
-};
+use crate::base::{Denied, Nanos, Owed, Units, Word};
 
 /// A cost that fits only without the shards' leases meets this wait at least. Those belong to
 /// threads that are between two steps, so the wait is about one turn of the scheduler.

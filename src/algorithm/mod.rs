@@ -30,7 +30,7 @@ pub(crate) use self::{
     lease::{LONG_RUN, Lease, MAX_LEASE, Run, Slack, Wish},
     log::{FULL, Log},
     meter::Meter,
-    op::{Op, Receipt, Reply},
+    op::{Applied, Op, Receipt},
     rule::{Kind, Packed, Rule},
     saved::{Detail, Use},
     shared::{SharedUse, Tally},
@@ -40,7 +40,7 @@ pub(crate) use self::{
 };
 #[cfg(feature = "redis")]
 pub(crate) use self::{count::RETRY, status::Level};
-use crate::units::Units;
+use crate::base::Units;
 
 /// What a request asks of a word. `1 <= cost` and `cost + held <= limit`.
 #[derive(Clone, Copy)]

@@ -1,10 +1,7 @@
 //! Every operation on a limit, as data, and the one function that carries them out.
 
 use super::{Kind, Lease, Packed, State, Turn, Wish};
-use crate::{
-    denied::{Denied, Verdict},
-    units::{Nanos, Owed, Units, Word},
-};
+use crate::base::{Denied, Nanos, Owed, Units, Verdict, Word};
 
 /// A cost of 0 always passes. Under a switch, only corrections and leases change the use.
 #[derive(Clone, Copy)]
@@ -54,7 +51,8 @@ pub(crate) enum Op<'a> {
     Lease(Lease, Option<Wish>),
 }
 
-pub(crate) type Reply = Result<Receipt, Denied>;
+/// What an operation has done, or why it was refused.
+pub(crate) type Applied = Result<Receipt, Denied>;
 
 /// The parts of a [`Receipt`] that the state does not otherwise have.
 #[derive(Clone, Copy, Default)]
@@ -168,7 +166,7 @@ impl State {
 
     /// The reply to the operation that has just been applied with this `verdict`.
     #[inline(always)]
-    pub(crate) fn reply(&self, verdict: Verdict) -> Reply {
+    pub(crate) fn reply(&self, verdict: Verdict) -> Applied {
         let Done { units, due, before } = self.done;
         let rule = if self.switch.is_some() { Packed::NONE } else { self.rule.pack() };
         verdict.map(|()| Receipt { units, due, before, after: self.word, rule })

@@ -5,10 +5,7 @@ use super::{
     log::{EXACT_ROOM, FULL, Log, two_periods},
     windows::Windows,
 };
-use crate::{
-    denied::Verdict,
-    units::{Nanos, Units},
-};
+use crate::base::{Nanos, Units, Verdict};
 
 /// Up to this limit, each unit can have an entry of its own.
 const MAX_EXACT: Units = 32;

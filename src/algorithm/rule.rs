@@ -11,11 +11,11 @@ use super::{
     windows::{HeadStart, MovedEdges, Wall, WallReading, Windows},
 };
 use crate::{
+    base::{Nanos, Units, Word},
     policy::{
         Algorithm, Calendar, Edges, GRAINS, Policy, SLOPE_BITS, Scale, ShortRate, Window,
         WindowStart, slice_of,
     },
-    units::{Nanos, Units, Word},
 };
 
 /// Which algorithm a rule runs. It is so wide that a [`Rule`] has no padding.

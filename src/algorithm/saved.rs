@@ -1,7 +1,7 @@
 //! Use in a form that outlives a limiter, and how one state takes in another.
 
 use super::{Kind, Log, Pace, State};
-use crate::units::{Nanos, Owed, Units};
+use crate::base::{Nanos, Owed, Units};
 
 /// So many units, and when the last of them stops counting. What they do until then depends on the
 /// algorithm: a bucket earns them back evenly, a fixed window in whole limits, and a sliding one lets

@@ -5,7 +5,7 @@
 //! [inherits](State::inherit) the sum, and its own rule decides.
 
 use super::{Kind, Meter, Rule, State};
-use crate::units::{Nanos, Owed, Units, Word};
+use crate::base::{Nanos, Owed, Units, Word};
 
 /// A calendar's tally outlasts a step back of the wall clock by this, or by a 64th of a shorter window.
 const LONGEST_STEP: Nanos = Nanos(900 * 1_000_000_000);

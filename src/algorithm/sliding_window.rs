@@ -11,10 +11,7 @@ use super::{
     Demand, Use,
     windows::{Index, Windows},
 };
-use crate::{
-    denied::Denied,
-    units::{Nanos, Owed, Units, Word},
-};
+use crate::base::{Denied, Nanos, Owed, Units, Word};
 
 const COUNT_BITS: u32 = 20;
 const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;

@@ -2,8 +2,8 @@
 
 use super::{Kind, Log, Meter, Pace, Packed, Rule, SharedUse, op::Done};
 use crate::{
+    base::{Nanos, Owed, Units, Word},
     policy::Period,
-    units::{Nanos, Owed, Units, Word},
 };
 
 /// What a limit may have beside its use. Most have none, and then every field is zero.
@@ -74,6 +74,12 @@ impl State {
             was_misdated: false,
             done: Done::default(),
         }
+    }
+
+    /// Whether something other than the rule decides.
+    #[cfg(feature = "redis")]
+    pub(crate) fn is_switched(&self) -> bool {
+        self.switch.is_some()
     }
 
     #[inline]

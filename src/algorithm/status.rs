@@ -1,7 +1,10 @@
 //! Where a limit stands just after a decision.
 
 use super::{Meter, Rule, State};
-use crate::units::{Nanos, Units, Word};
+use crate::{
+    base::{Nanos, Units, Word},
+    policy::Policy,
+};
 
 /// The numbers that change from one decision to the next.
 #[derive(Clone, Copy)]
@@ -34,7 +37,14 @@ impl Status {
         Self { rule, at, source: Source::Word(word) }
     }
 
-    /// The same, for a `word` that was written at that time.
+    /// The status to show for a user's own limit, of which only a verdict is known. It reads as
+    /// `unlimited` if the request `has_passed`, and otherwise as `closed`.
+    pub(crate) fn of_a_verdict(has_passed: bool) -> Self {
+        let policy = if has_passed { Policy::unlimited() } else { Policy::closed() };
+        Self::of(Rule::new(&policy), Word::IDLE, Nanos::ZERO)
+    }
+
+    /// The same as [`Status::of`], for a `word` that was written at that time.
     #[inline(always)]
     pub(crate) fn after_a_charge(mut rule: Rule, word: Word, at: Nanos) -> Self {
         rule.written_at(at);

@@ -1,8 +1,8 @@
 //! Half-open windows that follow each other, from a limiter's creation or on the wall clock.
 
 use crate::{
+    base::Nanos,
     policy::{Calendar, Scale},
-    units::Nanos,
 };
 
 /// The number of a window.

@@ -7,11 +7,11 @@ use std::{
 
 use crate::{
     Algorithm, InFlight, InFlightKey, KeyedLimiter, Limiter, ShardedLimiter,
+    base::Units,
     clock::Clock,
-    engine::{AnyStore, HasStore, Limit, Target},
+    engine::{AnyStore, HasStore, StoredLimit, Target},
     local::Local,
     policy::{Policy, PolicyError},
-    units::Units,
 };
 
 /// One key's limit. It borrows nothing.
@@ -34,7 +34,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
 
     /// The limit of `key` for the plain call, if that is a local rate.
     fn rate(&self, _: Option<&Self::Key>) -> Option<impl Local<'_>> {
-        None::<Limit<'_>>
+        None::<StoredLimit<'_>>
     }
 
     /// What makes permits, if this is a local limit on requests in flight.
@@ -44,7 +44,7 @@ pub(crate) trait Backend: Send + Sync + 'static {
 }
 
 #[inline]
-fn local(limit: Limit<'_>, own: Option<&Policy>) -> Result<Found, PolicyError> {
+fn local(limit: StoredLimit<'_>, own: Option<&Policy>) -> Result<Found, PolicyError> {
     Ok(Found::Local(match own {
         None => limit.target,
         Some(own) if limit.store.keys().is_some() => limit.under(rate(own)?)?.target,

@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use super::joint::{self, Part};
-use crate::{CombinedDenied, decision::Decision, units::Nanos, wait::Claim};
+use crate::{CombinedDenied, answer::Decision, base::Nanos, wait::Claim};
 
 /// One limit and the cost to take from it, for an [`AnyCombined`]. A key of an
 /// [`AnyLimiter`](crate::AnyLimiter) or in Redis makes one, and a local [`Claim`] converts into one.

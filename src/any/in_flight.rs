@@ -10,13 +10,12 @@ use std::{
 use super::key::InRedis;
 use crate::{
     Permit,
-    denied::Denied,
+    answer::Stats,
+    base::{Denied, Nanos, Units},
     local::Bounds,
     policy::Policy,
     redis::{Limit, Options, Parts, RedisClient, RedisError, WhenDown},
-    stats::Stats,
     table::KeyHash,
-    units::{Nanos, Units},
 };
 
 /// As an [`InFlight`](crate::InFlight), for every process that uses the same Redis and the same name. Clones share it.

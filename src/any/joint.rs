@@ -1,7 +1,7 @@
 //! Several limits on one request, with a decision for each.
 
 use crate::{
-    units::Nanos,
+    base::Nanos,
     wait::{Asker, Claim, Claims, Joint},
 };
 
@@ -10,7 +10,7 @@ use crate::{
 pub(crate) enum Part<'a> {
     Local(Claim<'a>),
     #[cfg(feature = "redis")]
-    Redis(crate::redis::Remote, crate::units::Units),
+    Redis(crate::redis::Remote, crate::base::Units),
 }
 
 impl<'a> Part<'a> {
@@ -43,7 +43,7 @@ impl<'a> Part<'a> {
     }
 
     #[cfg(feature = "redis")]
-    pub(super) fn cost(&self) -> crate::units::Units {
+    pub(super) fn cost(&self) -> crate::base::Units {
         match self {
             Self::Local(Claim { cost, .. }) | Self::Redis(_, cost) => *cost,
         }

@@ -5,14 +5,12 @@ use std::{fmt, sync::Arc, time::Duration};
 use super::{AnyClaim, joint::Part};
 use crate::{
     RedisError, Reservation,
-    decision::Decision,
-    denied::Denied,
-    engine::Limit,
+    answer::{Decision, Usage},
+    base::{Denied, Nanos, Units},
+    engine::StoredLimit,
     policy::{Policy, PolicyError},
     redis::{self, Parts, Receipt, Remote},
     table::KeyHash,
-    units::{Nanos, Units},
-    usage::Usage,
     wait::Claim,
 };
 
@@ -27,7 +25,7 @@ use crate::{
 pub struct AnyKey<'a, K: ?Sized>(pub(super) Inner<'a, K>);
 
 pub(super) enum Inner<'a, K: ?Sized> {
-    Local(Limit<'a>),
+    Local(StoredLimit<'a>),
     Redis(InRedis<'a, K>),
 }
 

@@ -12,15 +12,14 @@ use super::{
 };
 use crate::{
     KeyedLimiter, RedisError,
+    answer::{Stats, Usage},
+    base::Denied,
     clock::Clock,
-    denied::Denied,
-    engine::{HasStore, Limit},
+    engine::{HasStore, StoredLimit},
     local::{Local, set_policy},
     policy::{Policy, PolicyError},
     redis::{self, Parts},
-    stats::Stats,
     table::KeyHash,
-    usage::Usage,
 };
 
 /// A limit for each key, in this process or in Redis as it was made. Clones share it.
@@ -50,11 +49,11 @@ pub(super) enum Inner<K: ?Sized> {
 
 /// A `KeyedLimiter` with any clock and hasher.
 pub(super) trait Table<K: ?Sized>: HasStore + Send + Sync {
-    fn limit_of(&self, key: Option<&K>) -> Limit<'_>;
+    fn limit_of(&self, key: Option<&K>) -> StoredLimit<'_>;
 }
 
 impl<K: Hash + ?Sized, C: Clock, S: BuildHasher + Send + Sync> Table<K> for KeyedLimiter<K, C, S> {
-    fn limit_of(&self, key: Option<&K>) -> Limit<'_> {
+    fn limit_of(&self, key: Option<&K>) -> StoredLimit<'_> {
         self.plain(key).limit()
     }
 }

@@ -15,12 +15,9 @@ use tokio::{
 
 use super::joint::Part;
 use crate::{
-    decision::Decision,
-    denied::Denied,
-    queue::Ticket,
+    answer::{Counted, Decision},
+    base::{Denied, Nanos, Ticket, Units},
     redis::{self, Remote},
-    stats::Counted,
-    units::{Nanos, Units},
     wait::{Asker, Claim, Claims, Joint, Wait},
 };
 

@@ -7,7 +7,7 @@ use std::{
 use crossbeam_utils::CachePadded;
 
 use super::{Clock, TscClock};
-use crate::sync::{AtomicU64, Ordering::Relaxed};
+use crate::base::sync::{AtomicU64, Ordering::Relaxed};
 
 const SHORTEST_TICK: Duration = Duration::from_micros(10);
 const LONGEST_TICK: Duration = Duration::from_secs(1);

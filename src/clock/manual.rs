@@ -8,13 +8,12 @@ use std::{
 };
 
 use super::Clock;
-use crate::{
-    queue::Ticket,
+use crate::base::{
+    Nanos, Ticket,
     sync::{
         AtomicU64,
         Ordering::{AcqRel, Acquire, Release},
     },
-    units::Nanos,
 };
 
 /// A clock that moves only when told to, for tests and simulations.

@@ -29,7 +29,7 @@ pub(crate) use self::{
     uptime::{SharedReading, Uptime},
 };
 
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 /// A waiter sleeps no longer than this at a time, if the wall clock could step past its window.
 pub(crate) const WALL_READ_EVERY: Nanos = Nanos(900_000_000);

@@ -1,5 +1,5 @@
 use super::{Clock, time::Instant};
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 /// The operating system's monotonic clock, [`Instant`](std::time::Instant). In a browser or under Node, it is
 /// `performance.now()`.

@@ -4,7 +4,7 @@
 //! too fast or too slow. A calibration at that moment would keep the error for good. The raw clock is never
 //! slewed, and neither is the monotonic clock of macOS or Windows.
 
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 #[cfg(all(target_os = "linux", not(miri)))]
 #[allow(unsafe_code, reason = "std does not offer this clock")]

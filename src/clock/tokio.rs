@@ -1,7 +1,7 @@
 use tokio::time::Instant;
 
 use super::{Clock, system_time};
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 /// Tokio's clock, which stands still and jumps ahead with `tokio::time::pause`.
 ///

@@ -4,7 +4,7 @@ use super::{
     Clock, OsClock, raw, system_time,
     watch::{Sources, Watch},
 };
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 /// Fractional bits of the nanoseconds in a tick. An x86 counter ticks faster than once a
 /// nanosecond, so all 64 can be used and the product needs no shift. Arm counters are slower.

@@ -1,33 +1,26 @@
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+//! A limiter's own time.
 
 use super::Clock;
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 /// A limiter's own time: a clock, counted from the limiter's creation up to `Nanos::MAX_UPTIME`.
 #[repr(C)]
 pub(crate) struct Uptime<C: ?Sized> {
-    /// The clock's reading at creation. Relaxed, and not loom's: nothing is published through it.
-    origin: AtomicU64,
+    origin: u64,
     pub(crate) clock: C,
 }
 
 impl<C: Clock> Uptime<C> {
     pub(crate) fn new(clock: C) -> Self {
-        Self { origin: clock.now_nanos().into(), clock }
+        Self { origin: clock.now_nanos(), clock }
     }
 }
 
 impl<C: Clock + ?Sized> Uptime<C> {
-    /// Moves the time on, ahead of the clock. Only Tokio's paused time calls for that.
-    #[cfg(feature = "tokio")]
-    pub(crate) fn skip(&self, span: Nanos) {
-        self.origin.fetch_sub(span.0, Relaxed);
-    }
-
     /// The clock's reading at the limiter's creation.
     #[inline(always)]
     pub(crate) fn origin(&self) -> u64 {
-        self.origin.load(Relaxed)
+        self.origin
     }
 
     #[inline(always)]

@@ -3,12 +3,12 @@
 //! It notices a counter that has fallen back, and then goes on by the OS clock. It also keeps the wall
 //! clock's offset from the counter, so that a calendar needs no second reading.
 
-use crate::{
+use crate::base::{
+    Nanos,
     sync::{
         AtomicU64,
         Ordering::{AcqRel, Acquire, Relaxed, Release},
     },
-    units::Nanos,
 };
 
 /// A reading is noted this often. It is also how far back time can go when the counter fails, and how

@@ -8,11 +8,9 @@ use super::{
 };
 use crate::{
     algorithm::{Extras, Op, SharedUse, State, Tally},
-    denied::{Denied, Verdict},
-    stats::Counted,
-    sync,
+    answer::Counted,
+    base::{Denied, Nanos, Owed, Verdict, Word, sync},
     table::{Bits, Inserting, KeyHash, Occupant, Place, Resident},
-    units::{Nanos, Owed, Word},
 };
 
 /// When a key that was shut out for lack of memory should try again. Nobody knows the true time.

@@ -13,12 +13,12 @@ use super::{
 };
 use crate::{
     algorithm::{Packed, State},
-    policy::{Policy, PolicyError},
-    sync::{
+    base::sync::{
         MutexGuard,
         Ordering::{Acquire, Relaxed, Release},
         fence,
     },
+    policy::{Policy, PolicyError},
 };
 
 #[derive(Clone, Copy)]

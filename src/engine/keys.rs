@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, sync::PoisonError};
 
-use super::{AnyStore, Target, absent::Absent, shared::Shared, slotless::Slotless, word::Cell};
+use super::{AnyStore, Target, absent::Absent, shared::Shared, word::Cell};
 use crate::{
     algorithm::{Op, State},
-    denied::Verdict,
-    sync::{AtomicU64, Ordering::Relaxed},
+    base::{
+        Nanos, Verdict,
+        sync::{AtomicU64, Ordering::Relaxed},
+    },
     table::{KeyHash, Table, Values},
-    units::Nanos,
 };
 
 /// What happens to a new key when all the slots that it may use belong to keys in debt.
@@ -37,7 +38,6 @@ pub(crate) const NAMED: u64 = 1;
 pub(crate) struct Keys {
     pub(crate) table: Table,
     pub(crate) shared: Shared,
-    pub(crate) slotless: Slotless,
     pub(super) when_full: WhenFull,
     pub(super) max_keys: usize,
     /// If the keys are kept: for each that has a name, its refusals above the bit [`NAMED`].
@@ -59,7 +59,6 @@ impl Keys {
         Self {
             table,
             shared: Shared::new(max_keys),
-            slotless: Slotless::default(),
             when_full,
             max_keys,
             marks: None,

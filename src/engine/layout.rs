@@ -21,9 +21,11 @@ use std::slice;
 use super::word::Side;
 use crate::{
     algorithm::{Extras, Log, Packed, State},
+    base::{
+        Nanos, Units, Word,
+        sync::{AtomicU64, Ordering::Relaxed},
+    },
     policy::Period,
-    sync::{AtomicU64, Ordering::Relaxed},
-    units::{Nanos, Units, Word},
 };
 
 const REFUSAL: u64 = 1;

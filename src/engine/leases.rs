@@ -8,11 +8,12 @@ use std::ptr;
 use super::{AnyStore, Target};
 use crate::{
     algorithm::{LONG_RUN, Lease, Op, Rule, Run, Slack, State, Wish},
-    denied::Verdict,
-    shards::{Shard, Shards},
-    sync::{self, AtomicU64, Ordering::Relaxed},
-    threads,
-    units::{Nanos, Units},
+    base::{
+        Nanos, Units, Verdict,
+        sync::{self, AtomicU64, Ordering::Relaxed},
+        threads,
+    },
+    engine::shards::{Shard, Shards},
 };
 
 /// A limiter is hot after this many admissions within [`HOT_SPAN`]. It is a power of two.
@@ -254,7 +255,7 @@ impl AnyStore<'_> {
     pub(super) fn run_keyless(&self, op: &Op, state: &mut State) -> Verdict {
         // What is given back may have been spent from a lease, and not be charged yet. `TakeUpTo`
         // and `Reserve` would succeed with a worse answer, where others are refused and try again.
-        let needs_all = matches!(op, Op::Refund(_) | Op::Surplus(..) | Op::Pause(_))
+        let needs_all = matches!(op, Op::Refund(_) | Op::Surplus(..) | Op::Pause(_) | Op::Reset)
             || matches!(op, Op::Restore(_) | Op::TakeUpTo(_) | Op::Reserve { .. });
         if needs_all && self.cell(None).load().is_some_and(|stored| !stored.is_usual()) {
             self.settle_idle();

@@ -5,34 +5,32 @@
 //! common calls try a *short path* first, and those are in `short/`.
 
 mod absent;
+mod capacity;
 mod change;
 mod keys;
 mod layout;
 mod leases;
-mod limit;
 mod pool;
 mod records;
 mod room;
 mod saving;
+pub(crate) mod shards;
 mod shared;
 pub(crate) mod short;
-mod slotless;
+mod stored_limit;
 mod update;
-mod waiters;
 mod word;
 
-use std::collections::BTreeMap;
+use std::{any::Any, sync::atomic::AtomicBool};
 
-use crossbeam_utils::CachePadded;
-
-pub use self::keys::WhenFull;
+pub use self::{capacity::CapacityError, keys::WhenFull};
 pub(crate) use self::{
+    capacity::{keys_for, sized_for},
     change::Policies,
     keys::{Keys, NAMED},
     leases::Leasing,
-    limit::{Limit, Target},
-    short::{Algorithms, Answer, BATCH, Plan},
-    waiters::{Group, Waiter, Waiters},
+    short::{Algorithms, BATCH, Plan, ShortAnswer},
+    stored_limit::{StoredLimit, Target},
 };
 use self::{
     leases::Heat,
@@ -41,13 +39,15 @@ use self::{
 };
 use crate::{
     algorithm::{Kind, MovedEdges, Op, Packed, State},
+    answer::{Counted, Stats},
+    base::{
+        Nanos, Units, Word,
+        sync::{AtomicU64, Mutex, OnceLock, Ordering::Relaxed},
+    },
     clock::{Clock, Uptime},
+    engine::shards::{Shard, Shards},
     policy::{Policy, ShortRate},
-    shards::{self, Shard, Shards},
-    stats::{Counted, Stats},
-    sync::{AtomicU64, Mutex, OnceLock, Ordering::Relaxed},
     table::{KeyHash, Resident},
-    units::{Nanos, Units, Word},
 };
 
 /// How many slots `stats` reads to say how full a table is. It is then right to about 2%.
@@ -79,9 +79,6 @@ pub(crate) struct Store<C: ?Sized> {
 /// A store with any clock. Code that takes one is compiled once, in this crate.
 pub(crate) type AnyStore<'a> = Store<dyn Clock + 'a>;
 
-/// The keys that have waiters.
-pub(crate) type Queues = Mutex<BTreeMap<KeyHash, Box<Waiters>>>;
-
 /// What a `Limiter` that only decides has no use for.
 struct Rare {
     keys: Option<Keys>,
@@ -98,18 +95,17 @@ struct Rare {
     newest_wall: AtomicU64,
     /// A restore sets it, once.
     moved_edges: OnceLock<MovedEdges>,
-    /// How far the time has been moved on, ahead of the clock. Relaxed: it publishes nothing.
-    skipped: AtomicU64,
-    /// Whether `queues` has any. Relaxed: it only spares `key_with` a look.
-    has_queues: AtomicU64,
-    /// Padded, so that waiters do not slow the decisions on other keys.
-    queues: CachePadded<Queues>,
+    /// Whether calls are counted. A store with keys always counts them. Relaxed: it publishes nothing.
+    keeps_stats: AtomicBool,
+    /// See [`Store::attachment`].
+    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Rare {
     fn new(policy: Policy, keys: Option<Keys>, leasing: Leasing) -> Box<Self> {
         Box::new(Self {
             records: Records::new(keys.as_ref().map_or(1, |keys| keys.table.most_slots())),
+            keeps_stats: AtomicBool::new(keys.is_some()),
             keys,
             leasing,
             changing: Mutex::new(()),
@@ -118,9 +114,7 @@ impl Rare {
             generation: AtomicU64::new(0),
             newest_wall: AtomicU64::new(0),
             moved_edges: OnceLock::new(),
-            skipped: AtomicU64::new(0),
-            has_queues: AtomicU64::new(0),
-            queues: CachePadded::default(),
+            attachment: OnceLock::new(),
         })
     }
 }
@@ -178,6 +172,11 @@ impl<C: Clock + ?Sized> Store<C> {
         self.shards.get()?.own()
     }
 
+    #[inline(always)]
+    pub(crate) fn keeps_stats(&self) -> bool {
+        self.rare.get().is_some_and(|rare| rare.keeps_stats.load(Relaxed))
+    }
+
     /// Counts a call, if there are shards to count in.
     #[inline(always)]
     pub(crate) fn count(&self, counted: Counted) {
@@ -190,8 +189,21 @@ impl<C: Clock + ?Sized> Store<C> {
     #[inline(always)]
     pub(crate) fn count_for(&self, key: KeyHash, counted: Counted) {
         self.count(counted);
-        if counted == Counted::Refused {
-            self.keys().inspect(|keys| keys.count_refusal(key));
+        if counted == Counted::Refused
+            && let Some(keys) = self.keys()
+        {
+            keys.count_refusal(key);
+        }
+    }
+
+    /// As [`Store::count`], for the plain call on a store without keys. Such a store may have shards
+    /// only for its leases, and then that call writes no count.
+    #[inline(always)]
+    pub(crate) fn count_if_kept(&self, counted: Counted) {
+        if let Some(shards) = self.shards.get()
+            && self.keeps_stats()
+        {
+            shards.count(counted);
         }
     }
 
@@ -260,25 +272,23 @@ impl AnyStore<'_> {
         if side == Side::Main { &self.rule } else { &self.rare().spare }
     }
 
-    pub(crate) fn queues(&self) -> &Queues {
-        &self.rare().queues
+    /// The one value that a higher layer keeps with this store, if it has made one. The engine never
+    /// looks into it: of the queues that `wait` keeps there, it knows only the sum in a word's record.
+    #[inline(always)]
+    pub(crate) fn attachment(&self) -> Option<&(dyn Any + Send + Sync)> {
+        self.rare.get()?.attachment.get().map(Box::as_ref)
     }
 
-    #[inline]
-    pub(crate) fn has_queues(&self) -> bool {
-        self.rare().has_queues.load(Relaxed) != 0
+    /// The [attachment](Store::attachment), which starts as the default `T`.
+    pub(crate) fn attach<T: Any + Default + Send + Sync>(&self) -> &T {
+        let attachment = self.rare().attachment.get_or_init(|| Box::new(T::default()));
+        attachment.downcast_ref().expect("a store has attachments of one type")
     }
 
-    /// Call it under the queues' lock.
-    pub(crate) fn set_has_queues(&self, has_queues: bool) {
-        if self.keys().is_some() && self.has_queues() != has_queues {
-            self.rare().has_queues.store(has_queues.into(), Relaxed);
-        }
-    }
-
-    /// Whether anybody may ever have waited. Asking allocates nothing.
-    pub(crate) fn may_have_queues(&self) -> bool {
-        self.rare.get().is_some()
+    /// Makes a store without keys count its calls from now on.
+    pub(crate) fn keep_stats(&self) {
+        self.shards.get_or_init(Shards::default);
+        self.rare().keeps_stats.store(true, Relaxed);
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -289,20 +299,7 @@ impl AnyStore<'_> {
 
     /// The time since the Unix epoch.
     pub(crate) fn wall(&self) -> Nanos {
-        self.wall_from(Nanos(self.clock().unix_nanos()))
-    }
-
-    /// The store's wall time, when its clock's is `reading`.
-    #[inline(always)]
-    fn wall_from(&self, reading: Nanos) -> Nanos {
-        reading.plus(Nanos(self.rare().skipped.load(Relaxed))).min(Nanos::MAX_WALL)
-    }
-
-    /// Moves the time on, ahead of the clock. Only Tokio's paused time calls for that.
-    #[cfg(feature = "tokio")]
-    pub(crate) fn skip(&self, span: Nanos) {
-        self.uptime.skip(span);
-        self.rare().skipped.fetch_add(span.0, Relaxed);
+        Nanos(self.clock().unix_nanos()).min(Nanos::MAX_WALL)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Buffers of one size. They are reused and never deallocated, so a stalled reader may always look.
 
 use super::word::Handle;
-use crate::sync::{
+use crate::base::sync::{
     self, AtomicU64, OnceLock,
     Ordering::{Acquire, Relaxed, Release},
 };

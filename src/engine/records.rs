@@ -13,14 +13,16 @@ use super::{
 };
 use crate::{
     algorithm::{FULL, Kind, Log, Packed, Rule, State},
-    policy::Period,
-    shards::Shard,
-    sync::{
-        AtomicU64, OnceLock,
-        Ordering::{Relaxed, Release},
-        fence,
+    base::{
+        Nanos, Word,
+        sync::{
+            AtomicU64, OnceLock,
+            Ordering::{Relaxed, Release},
+            fence,
+        },
     },
-    units::{Nanos, Word},
+    engine::shards::Shard,
+    policy::Period,
 };
 
 /// The sizes of buffers: for a key's own rule, a pause, a queue or leases; for a short log; for that

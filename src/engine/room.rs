@@ -7,9 +7,8 @@ use super::{
 };
 use crate::{
     algorithm::{Extras, Meter, Packed, Rule, State},
-    sync::Ordering::Relaxed,
+    base::{Nanos, Owed, Units, Word, sync::Ordering::Relaxed},
     table::{Bits, Inserting, KeyHash, Neighbourhood, Occupant, Place, Reach, Resident, Split},
-    units::{Nanos, Owed, Units, Word},
 };
 
 /// How long an idle key keeps its slot while the table can still grow. A client within its limit is

@@ -1,11 +1,11 @@
 //! Reading states out of a store, and putting them into one.
 
-use super::{AnyStore, Limit, Target, word::Cell};
+use super::{AnyStore, StoredLimit, Target, word::Cell};
 use crate::{
     algorithm::{Kind, MovedEdges, Op, Packed, SharedUse, State},
+    base::Nanos,
     policy::Policy,
     table::KeyHash,
-    units::Nanos,
 };
 
 impl AnyStore<'_> {
@@ -59,7 +59,7 @@ impl AnyStore<'_> {
     }
 }
 
-impl Limit<'_> {
+impl StoredLimit<'_> {
     /// Makes this limit at least as strict as `saved`.
     pub(crate) fn restore(&self, saved: &State) {
         let _ = self.run(&Op::Restore(saved), &mut State::blank());

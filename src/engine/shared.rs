@@ -15,12 +15,14 @@ use std::{array, ops::RangeInclusive};
 
 use crate::{
     algorithm::{Kind, Rule, SharedUse, Tally},
-    sync::{
-        self, AtomicU64, OnceLock,
-        Ordering::{AcqRel, Acquire, Relaxed},
+    base::{
+        Nanos, Units,
+        sync::{
+            self, AtomicU64, OnceLock,
+            Ordering::{AcqRel, Acquire, Relaxed},
+        },
     },
     table::{self, KeyHash},
-    units::{Nanos, Units},
 };
 
 /// For each of `max_keys`, there are so many words for use, and as many for pauses.

@@ -6,11 +6,12 @@ use super::{
 };
 use crate::{
     algorithm::{Extras, Kind, Op, Packed, Rule, State},
+    base::{
+        Nanos, Owed, Verdict,
+        sync::{self, Ordering::Relaxed},
+    },
     clock::Clock,
-    denied::Verdict,
-    sync::{self, Ordering::Relaxed},
     table::Resident,
-    units::{Nanos, Owed},
 };
 
 /// The latest time is noted this often, so that it costs busy deciders one load.
@@ -92,7 +93,7 @@ impl AnyStore<'_> {
     #[inline(always)]
     pub(super) fn complete(&self, rule: &mut Rule, now: Nanos) {
         if rule.follows_wall() {
-            let wall = self.wall_from(self.uptime.wall_at(now));
+            let wall = self.uptime.wall_at(now).min(Nanos::MAX_WALL);
             rule.set_wall(now, wall, Nanos(self.rare().newest_wall.load(Relaxed)));
         }
         if rule.has_own_edges()

@@ -5,13 +5,15 @@
 
 use crate::{
     algorithm::{Kind, Packed},
-    sync::{
-        AtomicU64,
-        Ordering::{AcqRel, Acquire, Relaxed, Release},
-        fence,
+    base::{
+        Word,
+        sync::{
+            AtomicU64,
+            Ordering::{AcqRel, Acquire, Relaxed, Release},
+            fence,
+        },
     },
     table::Resident,
-    units::Word,
 };
 
 /// What lies in the atomic.

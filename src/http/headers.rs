@@ -5,9 +5,8 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use super::quota::quota_and_window;
 use crate::{
     algorithm::{Kind, Rule},
-    decision::Decision,
-    denied::Denied,
-    units::Nanos,
+    answer::Decision,
+    base::{Denied, Nanos},
 };
 
 pub(super) const SECOND: Nanos = Nanos(1_000_000_000);

@@ -8,9 +8,8 @@ use std::{
 
 use super::Local;
 use crate::{
-    denied::{Denied, Verdict},
-    engine::Limit,
-    units::{Nanos, Units},
+    base::{Denied, Nanos, Units, Verdict},
+    engine::StoredLimit,
     wait::{Asker, Sleeping, budget},
 };
 
@@ -56,7 +55,7 @@ impl<'a, L: Local<'a> + Unpin> Future for Acquire<'a, L> {
 
 #[cold]
 fn start(
-    limit: Limit<'_>,
+    limit: StoredLimit<'_>,
     refused: Denied,
     cost: Units,
     max_wait: Nanos,

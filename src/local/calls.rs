@@ -2,21 +2,18 @@
 
 use super::Local;
 use crate::{
-    algorithm::{Kind, Op, Receipt, Reply, State, Status},
-    decision::Decision,
-    denied::{Denied, Verdict},
-    engine::{AnyStore, Limit},
+    algorithm::{Applied, Kind, Op, Receipt, State, Status},
+    answer::{Counted, Decision, Usage},
+    base::{Denied, Nanos, Units, Verdict},
+    engine::{AnyStore, StoredLimit},
     policy::{Policy, PolicyError},
-    stats::Counted,
-    units::{Nanos, Units},
-    usage::Usage,
     wait::{self, Asker, Claim, Parts, Wait},
 };
 
-impl<'a> Limit<'a> {
+impl<'a> StoredLimit<'a> {
     /// Applies a request that ends here, and counts it.
     #[inline(always)]
-    fn call(&self, op: &Op, state: &mut State) -> Reply {
+    fn call(&self, op: &Op, state: &mut State) -> Applied {
         let reply = self.decide(op, state);
         self.count(
             op.needs(),
@@ -76,11 +73,7 @@ impl<'a> Limit<'a> {
 
     pub(crate) fn usage(&self) -> Usage {
         let state = self.look();
-        let policy = match state.switch {
-            Some(Nanos::ZERO) => Policy::unlimited(),
-            Some(Nanos::NEVER) => Policy::closed(),
-            _ => state.own_policy().unwrap_or_else(|| self.store.policy()),
-        };
+        let policy = self.policy_in(&state);
         let mut usage = Usage::new(policy, state.status(), state.paused_for());
         usage.refused = self.store.keys().map_or(0, |keys| keys.refusals(self.target.key));
         usage.waiting = if state.extras.queued > 0 { self.waiting() } else { 0 };

@@ -3,9 +3,8 @@
 use std::{error::Error, fmt, marker::PhantomData, time::Duration};
 
 use crate::{
-    decision::Decision,
-    denied::{Denied, Reason},
-    units::Nanos,
+    answer::Decision,
+    base::{Denied, Nanos, Reason},
     wait::{Asker, Claim, Claims, Parts, Refusal, Wait},
 };
 

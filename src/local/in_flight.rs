@@ -13,55 +13,18 @@ use std::{
 
 use crossbeam_utils::CachePadded;
 
-use super::{CapacityError, Key, Local, calls, keyed::builder::keys_for};
+use super::{Key, Local, calls};
 use crate::{
     algorithm::Op,
+    answer::Stats,
+    answer::{Lender, Permit},
+    base::{Denied, Nanos, Units, threads},
     clock::{Clock, TscClock},
-    denied::Denied,
     engine::{AnyStore, HasStore, Store, Target, WhenFull},
+    engine::{CapacityError, keys_for},
     policy::Policy,
-    stats::Stats,
     table::{KeyHash, KeyHasher},
-    threads,
-    units::{Nanos, Units},
 };
-
-/// What a permit goes back to.
-pub(crate) trait Lender: Send + Sync {
-    fn take_back(&self, key: KeyHash, units: Units);
-}
-
-/// The right to have a call under way. It borrows nothing, and gives that back when it is dropped.
-#[must_use = "dropping a permit gives it back"]
-pub struct Permit {
-    pub(crate) lender: Arc<dyn Lender>,
-    pub(crate) key: KeyHash,
-    pub(crate) units: Units,
-    pub(crate) is_degraded: bool,
-}
-
-impl Permit {
-    /// See [`Decision::is_degraded`](crate::Decision::is_degraded).
-    #[must_use]
-    pub fn is_degraded(&self) -> bool {
-        self.is_degraded
-    }
-}
-
-impl Drop for Permit {
-    #[inline]
-    fn drop(&mut self) {
-        if self.units > 0 {
-            self.lender.take_back(self.key, self.units);
-        }
-    }
-}
-
-impl fmt::Debug for Permit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit").field("units", &self.units).finish_non_exhaustive()
-    }
-}
 
 impl<C: Clock> Lender for CachePadded<Arc<Store<C>>> {
     fn take_back(&self, key: KeyHash, units: Units) {

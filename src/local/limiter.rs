@@ -8,12 +8,11 @@ use super::{
 };
 use crate::{
     algorithm::Slack,
+    answer::Decision,
+    base::{Units, Verdict},
     clock::{Clock, TscClock},
-    decision::Decision,
-    denied::Verdict,
-    engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
+    engine::{AnyStore, HasStore, Leasing, Store, StoredLimit, Target},
     policy::Policy,
-    units::Units,
     wait::Asker,
 };
 
@@ -41,7 +40,7 @@ pub struct Limiter<C = TscClock> {
 
 impl<'a, C: Clock> Local<'a> for &'a Limiter<C> {
     #[inline(always)]
-    fn limit(self) -> Limit<'a> {
+    fn limit(self) -> StoredLimit<'a> {
         self.store.any().limit(Target::KEYLESS)
     }
 
@@ -49,7 +48,7 @@ impl<'a, C: Clock> Local<'a> for &'a Limiter<C> {
     fn take(self, cost: Units, asker: Asker) -> Verdict {
         let shard = self.store.own_shard();
         self.store
-            .try_take(shard, cost, false)
+            .try_take(shard, cost)
             .unwrap_or_else(|| self.store.any().take_keyless(shard, cost, asker))
     }
 

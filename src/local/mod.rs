@@ -5,7 +5,7 @@ mod acquire;
 mod calls;
 mod combined;
 mod in_flight;
-pub(crate) mod keyed;
+mod keyed;
 mod limiter;
 mod operations;
 mod plain;
@@ -18,14 +18,11 @@ mod throttled;
 pub(crate) use self::acquire::Acquire;
 pub(crate) use self::plain::Local;
 #[cfg(feature = "redis")]
-pub(crate) use self::{
-    calls::set_policy,
-    in_flight::{Bounds, Lender},
-};
+pub(crate) use self::{calls::set_policy, in_flight::Bounds};
 pub use self::{
     combined::{Combined, CombinedDenied},
-    in_flight::{InFlight, InFlightKey, Permit},
-    keyed::{CapacityError, Key, KeyParts, KeyedBuilder, KeyedLimiter},
+    in_flight::{InFlight, InFlightKey},
+    keyed::{Key, KeyParts, KeyedBuilder, KeyedLimiter},
     limiter::{Limiter, LimiterBuilder},
     reservation::Reservation,
     sharded::{PrivateShard, ShardedBuilder, ShardedLimiter},

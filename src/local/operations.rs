@@ -100,7 +100,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> Result<$crate::Reservation<$life>, $crate::Denied> {
-            $crate::Reservation::new(self, cost, $crate::units::Nanos::wait(max_wait))
+            $crate::Reservation::new(self, cost, $crate::base::Nanos::wait(max_wait))
         }
 
         /// Records `cost` units that were already used, also above the limit, and returns how
@@ -168,7 +168,7 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn pause(self: $receiver, duration: std::time::Duration) {
-            self.limit().pause($crate::units::Nanos::wait(duration));
+            self.limit().pause($crate::base::Nanos::wait(duration));
         }
 
         /// This limit and a cost, as one part of a [`Combined`](crate::Combined) request.
@@ -201,7 +201,7 @@ macro_rules! operations {
         #[cfg(any(feature = "tokio", feature = "async"))]
         #[inline]
         pub fn acquire(self: $receiver) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self, 1, $crate::units::Nanos::MAX_WAIT)
+            $crate::local::Acquire::new(self, 1, $crate::base::Nanos::MAX_WAIT)
         }
 
         /// Waits for `cost` units: [`acquire_within`](Self::acquire_within) with no longest wait.
@@ -214,7 +214,7 @@ macro_rules! operations {
             self: $receiver,
             cost: u64,
         ) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self, cost, $crate::units::Nanos::MAX_WAIT)
+            $crate::local::Acquire::new(self, cost, $crate::base::Nanos::MAX_WAIT)
         }
 
         /// Takes `cost` units, and queues for them if it must. It joins when it is first
@@ -235,7 +235,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self, cost, $crate::units::Nanos::wait(max_wait))
+            $crate::local::Acquire::new(self, cost, $crate::base::Nanos::wait(max_wait))
         }
 
         /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check) as
@@ -247,7 +247,7 @@ macro_rules! operations {
             max_wait: std::time::Duration,
         ) -> $crate::Decision {
             $crate::wait::budget::spend().await;
-            let (limit, max_wait) = (self.limit(), $crate::units::Nanos::wait(max_wait));
+            let (limit, max_wait) = (self.limit(), $crate::base::Nanos::wait(max_wait));
             match limit.check_or_wait(cost, max_wait) {
                 Some(decision) => decision,
                 None => limit.wait(cost, max_wait).sleep().await.decisions[0],
@@ -290,7 +290,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> Result<(), $crate::Denied> {
-            let max_wait = $crate::units::Nanos::wait(max_wait);
+            let max_wait = $crate::base::Nanos::wait(max_wait);
             let verdict = self.take(cost, $crate::wait::Asker::of(max_wait));
             verdict.or_else(|refused| self.limit().block(refused, cost, max_wait))
         }
@@ -302,7 +302,7 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> $crate::Decision {
-            let (limit, max_wait) = (self.limit(), $crate::units::Nanos::wait(max_wait));
+            let (limit, max_wait) = (self.limit(), $crate::base::Nanos::wait(max_wait));
             let wait = || limit.wait(cost, max_wait).block().decisions[0];
             limit.check_or_wait(cost, max_wait).unwrap_or_else(wait)
         }

@@ -3,9 +3,8 @@ use std::{fmt, time::Duration};
 use super::Local;
 use crate::{
     algorithm::{Op, Receipt},
-    denied::Denied,
-    engine::Limit,
-    units::{Nanos, Units},
+    base::{Denied, Nanos, Units},
+    engine::StoredLimit,
     wait::Asker,
 };
 
@@ -15,7 +14,7 @@ use crate::{
 /// reservations, only the last can be given back.
 #[must_use = "wait for the delay before going on"]
 pub struct Reservation<'a> {
-    limit: Limit<'a>,
+    limit: StoredLimit<'a>,
     receipt: Receipt,
     delay: Nanos,
 }

@@ -8,15 +8,11 @@ use super::{
 };
 use crate::{
     algorithm::{Op, Slack},
+    answer::{Counted, Decision, Stats},
+    base::{Denied, Units, Verdict, threads},
     clock::{Clock, TscClock},
-    decision::Decision,
-    denied::{Denied, Verdict},
-    engine::{AnyStore, HasStore, Leasing, Limit, Store, Target},
+    engine::{AnyStore, HasStore, Leasing, Store, StoredLimit, Target, shards::Shard},
     policy::Policy,
-    shards::Shard,
-    stats::{Counted, Stats},
-    threads,
-    units::Units,
     wait::Asker,
 };
 
@@ -52,7 +48,7 @@ pub struct ShardedLimiter<C = TscClock> {
 
 impl<'a, C: Clock> Local<'a> for &'a ShardedLimiter<C> {
     #[inline(always)]
-    fn limit(self) -> Limit<'a> {
+    fn limit(self) -> StoredLimit<'a> {
         self.store.any().limit(Target::KEYLESS)
     }
 
@@ -60,7 +56,7 @@ impl<'a, C: Clock> Local<'a> for &'a ShardedLimiter<C> {
     fn take(self, cost: Units, asker: Asker) -> Verdict {
         let shard = self.store.own_shard();
         self.store
-            .try_take(shard, cost, true)
+            .try_take(shard, cost)
             .unwrap_or_else(|| self.store.any().take_keyless(shard, cost, asker))
     }
 
@@ -173,9 +169,9 @@ impl<C: Clock> ShardedBuilder<C> {
     /// Builds the limiter. Its time, and its first window, start now.
     pub fn build(self) -> ShardedLimiter<C> {
         let leasing = Leasing::at_once(self.slack, self.shards.clamp(1, MAX_SHARDS));
-        ShardedLimiter {
-            store: Store::keyless(&self.policy, self.clock, self.initial_level, leasing),
-        }
+        let store = Store::keyless(&self.policy, self.clock, self.initial_level, leasing);
+        store.any().keep_stats();
+        ShardedLimiter { store }
     }
 }
 
@@ -233,7 +229,7 @@ impl<C: Clock> PrivateShard<'_, C> {
 #[inline(never)]
 fn miss<C: Clock>(limiter: &ShardedLimiter<C>, shard: Option<&Shard>, cost: Units) -> Verdict {
     let shard = shard.or_else(|| limiter.store.own_shard());
-    let verdict = limiter.store.try_take(shard, cost, true);
+    let verdict = limiter.store.try_take(shard, cost);
     verdict
         .unwrap_or_else(|| limiter.store.any().take_keyless(shard, cost, Asker::Leaves))
         .inspect_err(|_| limiter.count_refusal())
@@ -247,7 +243,7 @@ impl<C: Clock> Drop for PrivateShard<'_, C> {
 }
 
 #[inline(never)]
-fn give_up(limit: Limit<'_>, shard: Option<&Shard>) {
+fn give_up(limit: StoredLimit<'_>, shard: Option<&Shard>) {
     if let Some(shard) = shard {
         limit.store.settle(shard);
         shard.give_back();

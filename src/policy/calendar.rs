@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::{Scale, StartDate};
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 pub(super) const SECOND: i64 = 1_000_000_000;
 pub(super) const DAY: i64 = 86_400 * SECOND;

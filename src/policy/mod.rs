@@ -20,7 +20,7 @@ pub use rate::Rate;
 pub(crate) use rate::{Period, ShortRate};
 pub(crate) use scale::{GRAINS, INVERSE_BITS, SLOPE_BITS, Scale, slice_of};
 
-use crate::units::{Nanos, Units};
+use crate::base::{Nanos, Units};
 
 const MIN_PERIOD: Duration = Duration::from_millis(1);
 const MAX_PERIOD: Duration = Duration::from_nanos(Nanos::YEAR.0);

@@ -8,7 +8,7 @@ use super::{
     rate::Decimal,
     text::{NAMES, PERIODS},
 };
-use crate::units::Units;
+use crate::base::Units;
 
 /// Several times the longest canonical text. It bounds what an error message repeats.
 const MAX_TEXT_BYTES: usize = 256;

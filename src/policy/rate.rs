@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{PolicyError, count::parse_decimal};
-use crate::units::{Nanos, Units};
+use crate::base::{Nanos, Units};
 
 /// An exact decimal: `digits / 10^places`, with no trailing zero after the point.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,7 +1,7 @@
 //! The numbers by which a policy's algorithm multiplies, so that no decision has to divide.
 
 use super::{Edges, Rate, StartDate, WindowStart};
-use crate::units::{Nanos, Units};
+use crate::base::{Nanos, Units};
 
 /// Fractional bits of a bucket's slope. Rounding it up then gains under 0.8 steps in 29 years.
 pub(crate) const SLOPE_BITS: u32 = 60;

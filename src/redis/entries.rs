@@ -7,8 +7,8 @@ use std::{
 
 use super::{lease::Lease, lock, order::Reply, program::Program, queue::KeyQueue};
 use crate::{
+    base::{Nanos, Owed, Units},
     table::KeyHash,
-    units::{Nanos, Owed, Units},
 };
 
 /// Enough that threads seldom meet on one lock.
@@ -120,7 +120,7 @@ impl Entries {
     pub(super) fn new(program: Program, max_keys: usize) -> Self {
         let (program, stripes) = (
             Arc::new(program),
-            (max_keys / 128).clamp(1, STRIPES_A_CORE * crate::threads::cores()),
+            (max_keys / 128).clamp(1, STRIPES_A_CORE * crate::base::threads::cores()),
         );
         let stripe = |_| {
             let (program, max_keys) = (Arc::clone(&program), max_keys.div_ceil(stripes));

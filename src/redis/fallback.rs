@@ -15,12 +15,11 @@ use super::{
 };
 use crate::{
     algorithm::{Kind, Op as LocalOp, State, Turn, Use},
+    base::{Nanos, Owed},
     clock::{self, Clock},
-    engine::{self, Store, Target, WhenFull},
-    local::keyed::builder::keys_for,
+    engine::{self, Store, Target, WhenFull, keys_for},
     policy::Policy,
     table::KeyHash,
-    units::{Nanos, Owed},
 };
 
 /// What decides while Redis gives no answer. Such a decision is
@@ -142,10 +141,10 @@ impl Limit {
 }
 
 /// Makes `limit` use at least the share of it that Redis `last` said, less what has been earned since.
-fn catch_up(limit: engine::Limit<'_>, last: Last, now: Nanos) {
+fn catch_up(limit: engine::StoredLimit<'_>, last: Last, now: Nanos) {
     // A pause hides the use, unless that outlasts it.
     let (state, left) = (&mut limit.look(), last.idle_at.since(now.max(last.paused_until)));
-    if left > Nanos::ZERO && state.switch.is_none() {
+    if left > Nanos::ZERO && !state.is_switched() {
         let (rule, lacks) =
             (state.rule, |used: u128, state: &State| Owed(used.saturating_sub(state.used().0)));
         let used = |share: u128| share * u128::from(rule.limit());
@@ -168,7 +167,7 @@ fn catch_up(limit: engine::Limit<'_>, last: Last, now: Nanos) {
 }
 
 /// The waiters are in this process's queue for Redis, which the local table does not know of.
-fn ask(limit: engine::Limit<'_>, request: Request, state: &mut State) -> Reply {
+fn ask(limit: engine::StoredLimit<'_>, request: Request, state: &mut State) -> Reply {
     let Request { way, cost, most, max_wait, ahead, late, .. } = request;
     let _ = limit.run(&LocalOp::Follow, state);
     state.extras.queued = ahead;

@@ -13,9 +13,8 @@ use super::{
 };
 use crate::{
     algorithm::LATE,
-    decision::Decision,
-    queue::Ticket,
-    units::{Nanos, Units},
+    answer::Decision,
+    base::{Nanos, Ticket, Units},
     wait::stands,
 };
 

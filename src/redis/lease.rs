@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     algorithm::{Kind, Level, Status},
-    decision::Decision,
-    units::{Nanos, Units},
+    answer::Decision,
+    base::{Nanos, Units},
 };
 
 pub(super) const MAX_BATCH: Units = 1_000_000;

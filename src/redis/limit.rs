@@ -16,14 +16,12 @@ use super::{
     program::{Process, Program},
 };
 use crate::{
+    answer::{Counted, Decision},
+    base::{Nanos, Units},
     clock::{TscClock, Uptime},
-    decision::Decision,
-    local::keyed::builder::sized_for,
+    engine::{shards::Shards, sized_for},
     policy::{Policy, PolicyError},
-    shards::Shards,
-    stats::Counted,
     table::KeyHash,
-    units::{Nanos, Units},
 };
 
 /// What a builder chooses.

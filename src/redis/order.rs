@@ -5,10 +5,9 @@ use std::sync::Arc;
 use super::{link::LAST_RETRY, namespace::Name, program::Program};
 use crate::{
     algorithm::{self, Status},
-    decision::Decision,
-    denied::{Denied, Reason, Verdict},
+    answer::Decision,
+    base::{Denied, Nanos, Reason, Units, Verdict},
     table::KeyHash,
-    units::{Nanos, Units},
 };
 
 /// A key: its place in this process, its name in Redis, and the policy that it comes with.

@@ -14,11 +14,9 @@ use super::{
 use crate::{
     Permit,
     algorithm::{Level, RETRY},
-    decision::Decision,
-    local::Lender,
-    queue::Ticket,
+    answer::{Decision, Lender},
+    base::{Nanos, Ticket, Units},
     table::KeyHash,
-    units::{Nanos, Units},
     wait::Outcome,
 };
 

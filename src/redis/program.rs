@@ -4,9 +4,8 @@ use std::fmt::Write;
 
 use crate::{
     algorithm::{Kind, Level, Rule, Status},
-    denied::{Denied, Verdict},
+    base::{Denied, Nanos, Units, Verdict},
     policy::{Calendar, Policy, PolicyError},
-    units::{Nanos, Units},
 };
 
 pub(super) const NANOS_PER_MICRO: u64 = 1_000;

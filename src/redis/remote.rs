@@ -9,11 +9,8 @@ use super::{
 };
 use crate::{
     algorithm::Status,
-    decision::Decision,
-    denied::Denied,
-    stats::Counted,
-    units::{Nanos, Units},
-    usage::Usage,
+    answer::{Counted, Decision, Usage},
+    base::{Denied, Nanos, Units},
     wait::Outcome,
 };
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     algorithm::{Level, Rule},
-    units::{Nanos, Units},
+    base::{Nanos, Units},
 };
 
 /// So many orders take the server about a millisecond at most, in which it serves nobody else.

@@ -7,7 +7,7 @@ use super::{
     slot::{Bits, Resident, Slot},
     spill::{Spill, Spills},
 };
-use crate::sync::{AtomicU64, Ordering::Relaxed};
+use crate::base::sync::{AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
 pub(super) struct Block<'a> {

@@ -11,7 +11,7 @@ use super::{
     shape::Blocks,
     slot::{Bits, Slot},
 };
-use crate::sync::MutexGuard;
+use crate::base::sync::MutexGuard;
 
 /// A block is crowded once over so many eighths of its slots are needed. A fuller table has more keys
 /// outside their home rows, and an emptier one leaves the cache sooner.

@@ -10,7 +10,7 @@ use super::{
     shape::{Blocks, ROW, Shape},
     spill::{SPILLS_A_WORD, Spills},
 };
-use crate::sync::{
+use crate::base::sync::{
     self, AtomicU64, OnceLock,
     Ordering::{Acquire, Relaxed, Release},
 };

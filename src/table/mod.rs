@@ -29,7 +29,7 @@ pub(crate) use self::{
     slot::{Bits, Resident},
     values::Values,
 };
-use crate::sync::{Mutex, MutexGuard};
+use crate::base::sync::{Mutex, MutexGuard};
 
 /// In a larger table, several blocks have the same lock.
 const MAX_LOCKS: usize = 1_024;

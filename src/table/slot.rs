@@ -1,7 +1,7 @@
 //! One place in the table: a key's hash and 64 bits.
 
 use super::KeyHash;
-use crate::sync::{
+use crate::base::sync::{
     AtomicU64,
     Ordering::{AcqRel, Acquire, Relaxed, Release},
 };

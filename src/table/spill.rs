@@ -1,7 +1,7 @@
 //! What a row knows of its keys that had to go to a later row.
 
 use super::KeyHash;
-use crate::sync::{
+use crate::base::sync::{
     AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };

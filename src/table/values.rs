@@ -1,7 +1,7 @@
 //! A number for each key, in a [`Table`]. An absent key's number is 0.
 
 use super::{Bits, KeyHash, Reach, Resident, Shape, Table};
-use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::base::sync::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// A number below 2^63. A full table forgets the least.
 pub(crate) type Value = u64;

@@ -4,19 +4,17 @@ use std::fmt;
 
 use super::few::Few;
 use crate::{
-    algorithm::{Op, Packed, Receipt, Reply, State, Status},
-    decision::Decision,
-    denied::Denied,
-    engine::{Algorithms, Limit},
-    stats::Counted,
-    units::{Nanos, Units},
+    algorithm::{Applied, Op, Receipt, State, Status},
+    answer::{Counted, Decision},
+    base::{Denied, Nanos, Units},
+    engine::{Algorithms, StoredLimit},
 };
 
 /// One limit and the cost to take from it. Every limiter's `claim` makes one.
 #[derive(Clone, Copy)]
 #[must_use = "a claim does nothing until it is part of a `Combined`"]
 pub struct Claim<'a> {
-    pub(crate) limit: Limit<'a>,
+    pub(crate) limit: StoredLimit<'a>,
     pub(crate) cost: Units,
 }
 
@@ -27,7 +25,7 @@ impl Claim<'_> {
     }
 
     /// Takes the cost by the general path, and adds the limit's status afterwards to `statuses`.
-    pub(super) fn take(&self, asker: Asker, statuses: &mut impl Statuses) -> Reply {
+    pub(super) fn take(&self, asker: Asker, statuses: &mut impl Statuses) -> Applied {
         let state = &mut State::blank();
         let receipt = self.limit.decide(&asker.op(self.cost), state)?;
         statuses.add(|| state.status());
@@ -44,11 +42,7 @@ impl Claim<'_> {
 
     /// Where its limit stands. A request goes by a switch, also where a look would see a key's own policy.
     pub(crate) fn status(&self) -> Status {
-        let mut state = self.limit.look();
-        if self.cost > 0 {
-            state.switch = Packed::switch(self.limit.packed().switch_bits()).or(state.switch);
-        }
-        state.status()
+        self.limit.status_for(self.cost)
     }
 
     /// Whether the two name one key with different policies. A key has only one at a time.
@@ -224,7 +218,7 @@ impl<'a> Claims<'a> {
     pub(super) fn take_and_count(
         self,
         asker: Asker,
-        mut take: impl FnMut(Claim<'_>) -> Reply,
+        mut take: impl FnMut(Claim<'_>) -> Applied,
     ) -> Result<(), Refusal> {
         let take_and_count = |claim: Claim<'_>| {
             let reply = take(claim);
@@ -263,7 +257,7 @@ impl<'a> Claims<'a> {
     /// `undone`.
     pub(super) fn take_all(
         self,
-        mut take: impl FnMut(Claim<'_>) -> Reply,
+        mut take: impl FnMut(Claim<'_>) -> Applied,
         undone: impl Fn(Claim<'_>),
     ) -> Result<(), Refusal> {
         let mut receipts: [Option<Receipt>; UNDO_DEPTH] = [None; UNDO_DEPTH];

@@ -7,9 +7,9 @@ use std::array;
 use super::claim::{Asker, Claims, Refusal, Statuses, longer};
 use crate::{
     algorithm::Receipt,
+    answer::Counted,
     clock::SharedReading,
     engine::{Algorithms, Plan},
-    stats::Counted,
 };
 
 /// The most limits that the short path takes.

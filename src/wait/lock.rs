@@ -8,22 +8,27 @@ use std::{
 
 use super::queue::{GRACE, Locked};
 use crate::{
-    algorithm::{Op, Receipt, Reply, State},
-    engine::{AnyStore, Keys, Limit, Target, Waiters},
+    algorithm::{Applied, Op, Receipt, State},
+    base::{Nanos, sync::MutexGuard},
+    engine::{AnyStore, Keys, StoredLimit, Target},
     policy::{Policy, PolicyError},
-    sync::MutexGuard,
     table::KeyHash,
-    units::Nanos,
+    wait::waiters::Waiters,
 };
 
 type Guard<'a> = MutexGuard<'a, BTreeMap<KeyHash, Box<Waiters>>>;
 
-fn lock<'a>(store: &'a AnyStore<'_>) -> Guard<'a> {
-    // Only a user's clock can panic under the lock, and the queues are whole when it runs.
-    store.queues().lock().unwrap_or_else(PoisonError::into_inner)
+#[derive(Default)]
+pub(super) struct Queues {
+    by_key: crate::base::sync::Mutex<BTreeMap<KeyHash, Box<Waiters>>>,
+    pub(super) slotless: super::slotless::Slotless,
 }
 
-impl Limit<'_> {
+fn lock<'a>(store: &'a AnyStore<'_>) -> Guard<'a> {
+    store.attach::<Queues>().by_key.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl StoredLimit<'_> {
     /// Runs `work` on this limit's queue, which is made if there is none and dropped if it ends
     /// empty. Only a newcomer gives the key its policy.
     pub(super) fn with_queue<T>(self, is_new: bool, work: impl FnOnce(&mut Locked<'_>) -> T) -> T {
@@ -53,7 +58,6 @@ impl Limit<'_> {
                 *queues = BTreeMap::new();
             }
         }
-        self.store.set_has_queues(!queues.is_empty());
         drop((queues, to_drop));
         to_wake.into_iter().for_each(Waker::wake);
         answer
@@ -62,7 +66,7 @@ impl Limit<'_> {
     /// Runs `work` on this limit's queue, if there is one. The lock orders this with every newcomer:
     /// one who is not there yet will read what the caller has done to the limit.
     fn with_any_queue(self, work: impl FnOnce(&mut Locked<'_>)) {
-        let queues = self.store.may_have_queues().then(|| lock(self.store));
+        let queues = Some(lock(self.store));
         if let Some(queues) = queues.filter(|queues| queues.contains_key(&self.target.key)) {
             self.with_guard(queues, false, work);
         }
@@ -71,23 +75,24 @@ impl Limit<'_> {
     /// How many callers wait.
     pub(crate) fn waiting(self) -> usize {
         let count = || lock(self.store).get(&self.target.key).map(|waiters| waiters.callers());
-        self.store.may_have_queues().then(count).flatten().unwrap_or(0)
+        self.store.attachment().is_some().then(count).flatten().unwrap_or(0)
     }
 
     /// Moves on a queue that nobody polls, unless another thread is at it, and says whether it did.
     /// It never waits for the lock, so that a decision need not.
     pub(crate) fn move_on_if_overdue(self, state: &State) -> bool {
-        let queues = match state.is_overdue().then(|| self.store.queues().try_lock()) {
-            Some(Ok(queues)) => Some(queues),
-            Some(Err(TryLockError::Poisoned(queues))) => Some(queues.into_inner()),
-            Some(Err(TryLockError::WouldBlock)) | None => None,
-        };
+        let queues =
+            match state.is_overdue().then(|| self.store.attach::<Queues>().by_key.try_lock()) {
+                Some(Ok(queues)) => Some(queues),
+                Some(Err(TryLockError::Poisoned(queues))) => Some(queues.into_inner()),
+                Some(Err(TryLockError::WouldBlock)) | None => None,
+            };
         queues.map(|queues| self.with_guard(queues, false, |queue| queue.move_on())).is_some()
     }
 
     /// Applies an operation that may give a key another policy, or be refused.
     #[inline(always)]
-    pub(crate) fn decide(&self, op: &Op, state: &mut State) -> Reply {
+    pub(crate) fn decide(&self, op: &Op, state: &mut State) -> Applied {
         let reply = self.run(op, state);
         if state.extras.queued > 0 && self.tell_queue(state) && reply.is_err() {
             return self.run(op, state);
@@ -99,7 +104,7 @@ impl Limit<'_> {
     #[inline(always)]
     pub(crate) fn under(self, policy: &Policy) -> Result<Self, PolicyError> {
         let limit = self.with_policy(policy)?;
-        if self.store.has_queues() {
+        if self.store.attachment().is_some() {
             limit.tell_waiters_of_policy();
         }
         Ok(limit)
@@ -138,7 +143,7 @@ impl Limit<'_> {
     /// Call it when this key may have become idle, so that one which waits for a slot can have its own.
     #[inline(always)]
     pub(crate) fn offer_slot(&self) {
-        if let Some(keys) = self.store.keys().filter(|keys| keys.slotless.has_any()) {
+        if let Some(keys) = self.store.keys().filter(|_| self.store.attachment().is_some()) {
             move_on_the_slotless(self.store, keys, keys.table.block_of(self.target.key));
         }
     }
@@ -169,9 +174,11 @@ impl Limit<'_> {
 
 /// Moves on the queues that wait for a slot in `block`, in order, until one gets none.
 #[cold]
-fn move_on_the_slotless(store: &AnyStore<'_>, keys: &Keys, block: usize) {
+fn move_on_the_slotless(store: &AnyStore<'_>, _: &Keys, block: usize) {
     let mut tried = None;
-    while let Some(key) = keys.slotless.first_in(block).filter(|key| tried != Some(*key)) {
+    while let Some(key) =
+        store.attach::<Queues>().slotless.first_in(block).filter(|key| tried != Some(*key))
+    {
         store.limit(Target::of(key)).with_any_queue(|queue| queue.move_on());
         tried = Some(key);
     }

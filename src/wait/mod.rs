@@ -8,14 +8,15 @@
 pub(crate) mod budget;
 mod claim;
 mod few;
+pub(crate) mod line;
 mod lock;
-#[cfg(feature = "tokio")]
-mod paused;
 mod progress;
 mod queue;
 mod sleep;
+mod slotless;
 #[cfg(any(feature = "tokio", feature = "async"))]
 mod timer;
+mod waiters;
 
 pub use self::claim::Claim;
 #[cfg(feature = "redis")]

@@ -19,11 +19,9 @@ use super::{
 };
 use crate::{
     algorithm::{Op, Rule, State, Status, Turn},
-    denied::{Denied, Reason},
-    engine::{Group, Waiter},
-    queue::Ticket,
-    stats::Counted,
-    units::{Nanos, Units},
+    answer::Counted,
+    base::{Denied, Nanos, Reason, Ticket, Units},
+    wait::waiters::{Group, Waiter},
 };
 
 /// Behind this many waiters at most, a newcomer's turn is worked out one waiter at a time.

@@ -5,12 +5,14 @@
 use std::task::Waker;
 
 use crate::{
-    algorithm::{LATE, Op, Reply, State, Turn},
+    algorithm::{Applied, LATE, Op, State, Turn},
+    base::{Denied, Nanos, Ticket, Units},
     clock::WALL_READ_EVERY,
-    denied::Denied,
-    engine::{Limit, Waiter, Waiters},
-    queue::{Queued, Ticket},
-    units::{Nanos, Units},
+    engine::StoredLimit,
+    wait::{
+        line::Queued,
+        waiters::{Waiter, Waiters},
+    },
 };
 
 /// How long a waiter may leave a wake-up unanswered before others act in its place. It is well
@@ -30,7 +32,7 @@ fn is_hopeless(state: &State, due: Nanos, deadline: Nanos) -> bool {
 
 /// A queue whose lock is held.
 pub(super) struct Locked<'a> {
-    pub(super) limit: Limit<'a>,
+    pub(super) limit: StoredLimit<'a>,
     pub(super) waiters: &'a mut Waiters,
     /// These are woken, and those dropped, once the lock is released: either can run any code.
     pub(super) to_wake: Vec<Waker>,
@@ -72,9 +74,15 @@ impl Locked<'_> {
         let (Some(keys), key) = (self.limit.store.keys(), self.limit.target.key) else { return };
         let request = &mut self.waiters.slot_request;
         if lacks_one {
-            request.get_or_insert_with(|| keys.slotless.add(keys.table.block_of(key), key));
+            request.get_or_insert_with(|| {
+                self.limit
+                    .store
+                    .attach::<super::lock::Queues>()
+                    .slotless
+                    .add(keys.table.block_of(key), key)
+            });
         } else if let Some(request) = request.take() {
-            keys.slotless.remove(request);
+            self.limit.store.attach::<super::lock::Queues>().slotless.remove(request);
         }
     }
 
@@ -219,7 +227,7 @@ impl Locked<'_> {
         self.end(ticket, Err(state.explain(Denied::too_late(due, deadline))), state);
     }
 
-    fn end(&mut self, ticket: Ticket, reply: Reply, state: &mut State) {
+    fn end(&mut self, ticket: Ticket, reply: Applied, state: &mut State) {
         self.wake(ticket, state.now);
         self.remove(ticket);
         state.extras.queued = self.waiters.units();

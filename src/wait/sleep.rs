@@ -9,9 +9,9 @@ use std::{
 
 use super::{Claim, Claims, Joint, progress::Progress};
 use crate::{
+    base::{Nanos, Units},
     clock,
     engine::{HasStore, Target},
-    units::{Nanos, Units},
 };
 
 /// Keeps a limiter alive.
@@ -68,7 +68,7 @@ impl<'a> Wait<'a> {
     pub(crate) fn beside_others(
         claims: Claims<'a>,
         max_wait: Nanos,
-    ) -> (Self, crate::queue::Ticket) {
+    ) -> (Self, crate::base::Ticket) {
         let mut wait = Self::new(Parts::Many(claims), max_wait);
         let ticket = wait.progress.ticket;
         // Its other limits are its own, so it keeps no order with requests on the same local ones.
@@ -122,11 +122,9 @@ mod future {
     };
 
     use super::{Joint, Wait};
-    #[cfg(feature = "tokio")]
-    use crate::wait::paused::Watch;
     use crate::{
+        base::Nanos,
         clock::{Alarm, Clock, ManualClock},
-        units::Nanos,
         wait::{Claims, Timer},
     };
 
@@ -135,19 +133,11 @@ mod future {
         timer: Timer,
         /// One for each limit that is on a manual clock, which no timer follows.
         alarms: Vec<Alarm>,
-        #[cfg(feature = "tokio")]
-        paused: Option<Watch>,
     }
 
     impl<'a> Wait<'a> {
         pub(crate) fn sleep(self) -> Sleeping<'a> {
-            Sleeping {
-                wait: self,
-                timer: Timer::default(),
-                alarms: Vec::new(),
-                #[cfg(feature = "tokio")]
-                paused: None,
-            }
+            Sleeping { wait: self, timer: Timer::default(), alarms: Vec::new() }
         }
     }
 
@@ -162,10 +152,6 @@ mod future {
         fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Joint> {
             let this = self.get_mut();
             loop {
-                #[cfg(feature = "tokio")]
-                this.paused
-                    .take()
-                    .inspect(|watch| this.wait.parts.with_claims(|it| watch.catch_up(it)));
                 // Counted from before the poll, an alarm cannot be late, even if the clock is moved meanwhile.
                 let readings = this.wait.parts.with_claims(read_manual_clocks);
                 let span = match this.wait.poll(cx.waker()) {
@@ -180,8 +166,6 @@ mod future {
                     cx.waker().wake_by_ref();
                 }
                 this.timer.set(span);
-                #[cfg(feature = "tokio")]
-                this.paused.replace(this.wait.parts.with_claims(Watch::start));
                 ready!(this.timer.poll(cx));
             }
         }

@@ -5,7 +5,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 #[derive(Default)]
 pub(crate) enum Timer {

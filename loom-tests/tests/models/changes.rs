@@ -3,7 +3,7 @@
 use loom_tests::{Model, Race};
 
 use super::{FIXED, TOKEN, Timed, policy, verdict};
-use crate::{Limiter, ManualClock, Policy, engine::HasStore, units::Nanos};
+use crate::{Limiter, ManualClock, Policy, base::Nanos, engine::HasStore};
 
 /// It has allocated what a change needs. `records.rs` has a race with that.
 fn exact(algorithm: &str, rate: &str) -> Timed<Limiter<ManualClock>> {

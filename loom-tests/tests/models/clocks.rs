@@ -5,12 +5,12 @@ use loom_tests::{Model, Race};
 use super::{TOKEN, Timed, exact, policy};
 use crate::{
     Clock, Limiter, ManualClock,
+    base::Nanos,
     clock::{
         Tick,
         watch::{Sources, Watch},
     },
     engine::{HasStore, short::Flood},
-    units::Nanos,
 };
 
 const SECOND: u64 = 1_000_000_000;

@@ -6,11 +6,10 @@ use super::{FIXED, TOKEN, Timed, policy, verdict};
 use crate::{
     ManualClock,
     WhenFull::{self, ForgetLeast, RefuseNew, Share},
-    denied::Verdict,
-    engine::{self, Limit, Store, Target},
+    base::{Nanos, Verdict},
+    engine::{self, Store, StoredLimit, Target},
     local::Local,
     table::{KeyHash, Shape},
-    units::Nanos,
 };
 
 // The lowest bit chooses the block, if there are two. The top bits give both the first row as their home.
@@ -22,7 +21,7 @@ pub type Keys = Timed<Table>;
 
 /// A `KeyedLimiter` cannot have so few slots, or be given the hashes.
 impl Table {
-    pub fn of(&self, key: Target) -> Limit<'_> {
+    pub fn of(&self, key: Target) -> StoredLimit<'_> {
         self.any().limit(key)
     }
 

@@ -38,7 +38,7 @@ pub struct Timed<L> {
 impl<L> Timed<L> {
     fn new(build: impl FnOnce(ManualClock) -> L) -> Self {
         // Loom makes it at its first use, which must be before any thread starts.
-        crate::threads::numbers();
+        crate::base::threads::numbers();
         let clock = ManualClock::new();
         Self { limiter: build(clock.clone()), clock }
     }

@@ -16,8 +16,8 @@ use loom_tests::{Model, Race};
 use super::{Timed, policy, verdict};
 use crate::{
     Limiter, ManualClock, Policy,
+    base::Nanos,
     engine::Target,
-    units::Nanos,
     wait::{Parts, Wait},
 };
 

@@ -3,11 +3,15 @@
 use loom_tests::{Model, Race};
 
 use super::{TOKEN, leased, left, singles, verdict};
-use crate::{numbers::Numbers, shards::Shard, stats::Counted, threads::numbers};
+use crate::{
+    answer::Counted,
+    base::{ThreadNumbers, threads::numbers},
+    engine::shards::Shard,
+};
 
 /// Each thread counts once under its number, and gives that back. No count is lost.
 pub fn numbers_are_handed_on() -> Model {
-    let count = |shared: &(Numbers, [Shard; 3])| {
+    let count = |shared: &(ThreadNumbers, [Shard; 3])| {
         let number = shared.0.take_any().unwrap();
         shared.1[number].count(Counted::Refused);
         shared.0.give_back(number);
@@ -15,7 +19,7 @@ pub fn numbers_are_handed_on() -> Model {
     Race::new(Default::default)
         .action(count)
         .action(count)
-        .at_end(|shared| crate::shards::merge(shared.1.iter()).refused())
+        .at_end(|shared| crate::engine::shards::merge(shared.1.iter()).refused())
         .outcomes(&["done, done => 2"])
 }
 

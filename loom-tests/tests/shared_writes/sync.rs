@@ -14,7 +14,7 @@ pub use std::{
     thread::yield_now,
 };
 
-use crate::threads;
+use crate::base::threads;
 
 /// Two lines of 64 bytes, because x86 processors fetch them in pairs.
 const LINE_BYTES: usize = 128;

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, sync::LazyLock};
 
-use crate::numbers::Numbers;
+use crate::base::ThreadNumbers;
 
 pub const CORES: usize = 64;
 
@@ -26,9 +26,9 @@ pub fn number() -> usize {
 pub fn take_number() {}
 
 /// None of those threads ever ends.
-pub(crate) fn numbers() -> &'static Numbers {
-    static NUMBERS: LazyLock<Numbers> = LazyLock::new(|| {
-        let numbers = Numbers::default();
+pub(crate) fn numbers() -> &'static ThreadNumbers {
+    static NUMBERS: LazyLock<ThreadNumbers> = LazyLock::new(|| {
+        let numbers = ThreadNumbers::default();
         (0..CORES).for_each(|_| _ = numbers.take_any());
         numbers
     });

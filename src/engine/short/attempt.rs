@@ -10,19 +10,17 @@
 use super::sight::{Form, Sight};
 use crate::{
     algorithm::{Kind, Meter, Packed, Rule, Status},
+    answer::{Counted, Decision},
+    base::{Denied, Nanos, Units, Verdict, Word},
     clock::Clock,
-    decision::Decision,
-    denied::{Denied, Verdict},
     engine::{
         AnyStore, Store,
         word::{Cell, Stored, Swap},
     },
-    stats::Counted,
-    units::{Nanos, Units, Word},
 };
 
 /// What the caller of a short path wants to know: a [`Verdict`], or a whole [`Decision`].
-pub(crate) trait Answer: Sized {
+pub(crate) trait ShortAnswer: Sized {
     /// `word` is the limit's use just after the decision, which was made at `now`.
     fn new(cost: Units, verdict: Verdict, rule: &Rule, word: Word, now: Nanos) -> Self;
 
@@ -32,7 +30,7 @@ pub(crate) trait Answer: Sized {
     fn verdict(&self) -> Verdict;
 }
 
-impl Answer for Verdict {
+impl ShortAnswer for Verdict {
     #[inline(always)]
     fn new(_: Units, verdict: Verdict, _: &Rule, _: Word, _: Nanos) -> Self {
         verdict
@@ -49,7 +47,7 @@ impl Answer for Verdict {
     }
 }
 
-impl Answer for Decision {
+impl ShortAnswer for Decision {
     #[inline(always)]
     fn new(cost: Units, verdict: Verdict, rule: &Rule, word: Word, now: Nanos) -> Self {
         let status = match verdict {
@@ -108,7 +106,7 @@ impl<C: Clock + ?Sized> Store<C> {
 
     /// Counts `answer` if it is an admission, and gives it back.
     #[inline(always)]
-    pub(super) fn counted<A: Answer>(&self, answer: A) -> A {
+    pub(super) fn counted<A: ShortAnswer>(&self, answer: A) -> A {
         if answer.verdict().is_ok() {
             self.count(Counted::Admitted);
         }
@@ -140,7 +138,11 @@ impl AnyStore<'_> {
     /// Decides on the plain word in `cell`, if that is a token bucket's. This is small enough to end up
     /// in the caller's code.
     #[inline(always)]
-    pub(super) fn take_from_bucket<A: Answer>(&self, cell: Cell<'_>, cost: Units) -> Option<A> {
+    pub(super) fn take_from_bucket<A: ShortAnswer>(
+        &self,
+        cell: Cell<'_>,
+        cost: Units,
+    ) -> Option<A> {
         // A bucket needs the latest time only if its clock can step back.
         let notes = !self.clock().is_monotonic();
         let mut sight = self.see(cell)?;
@@ -221,7 +223,7 @@ impl AnyStore<'_> {
     ///
     /// It has no loop, since the compiler would prepare every algorithm's numbers in front of that.
     #[inline(always)]
-    pub(super) fn take_seen<A: Answer>(&self, sight: Sight<'_>, cost: Units) -> Option<A> {
+    pub(super) fn take_seen<A: ShortAnswer>(&self, sight: Sight<'_>, cost: Units) -> Option<A> {
         if cost == 0 {
             return None;
         }
@@ -246,7 +248,12 @@ impl AnyStore<'_> {
     /// One try on whatever lies in `cell`, for a caller that comes with the rule `own`, or with none. An
     /// admission is counted.
     #[inline(always)]
-    pub(super) fn take_in<A: Answer>(&self, cell: Cell<'_>, own: Packed, cost: Units) -> Option<A> {
+    pub(super) fn take_in<A: ShortAnswer>(
+        &self,
+        cell: Cell<'_>,
+        own: Packed,
+        cost: Units,
+    ) -> Option<A> {
         match self.see_under(cell, own) {
             Some(sight) => self.take_seen(sight, cost).map(|answer| self.counted(answer)),
             None => A::bare(

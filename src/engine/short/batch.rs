@@ -2,14 +2,13 @@
 
 use super::attempt::Attempt;
 use crate::{
-    denied::Verdict,
+    answer::Counted,
+    base::{Nanos, Units, Verdict},
     engine::{
         AnyStore,
         word::{Cell, Stored},
     },
-    stats::Counted,
     table::{KeyHash, Resident},
-    units::{Nanos, Units},
 };
 
 /// About as many misses as a core keeps in flight. More gain nothing, and age the reading.

@@ -9,11 +9,9 @@ use std::{cell::Cell, ptr};
 
 use crate::{
     algorithm::{Slack, State},
+    base::{Denied, Nanos, Units, sync::Ordering::Relaxed},
     clock::{Clock, Tick},
-    denied::Denied,
     engine::{AnyStore, Store, word::Stored},
-    sync::Ordering::Relaxed,
-    units::{Nanos, Units},
 };
 
 /// Only a wait above this is repeated. It is several ticks long, so it has not ended within one.

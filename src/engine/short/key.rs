@@ -1,14 +1,13 @@
 //! The plain call on a key. An admission is counted here. A refusal is not, since its caller may go on
 //! to wait.
 
-use super::attempt::Answer;
+use super::attempt::ShortAnswer;
 use crate::{
     algorithm::{Kind, Packed},
+    base::{Units, Verdict},
     clock::Clock,
-    denied::Verdict,
     engine::{AnyStore, Store, word::Cell},
     table::{KeyHash, Resident},
-    units::Units,
 };
 
 impl<C: Clock + ?Sized> Store<C> {
@@ -22,7 +21,11 @@ impl<C: Clock + ?Sized> Store<C> {
 impl<C: Clock> Store<C> {
     /// The part that ends up in the caller's code: a token bucket's key that lives in the `guess`.
     #[inline(always)]
-    pub(crate) fn try_take_key<A: Answer>(&self, guess: Resident<'_>, cost: Units) -> Option<A> {
+    pub(crate) fn try_take_key<A: ShortAnswer>(
+        &self,
+        guess: Resident<'_>,
+        cost: Units,
+    ) -> Option<A> {
         if self.rule.likely_kind() != Kind::Token {
             return None;
         }
@@ -61,7 +64,7 @@ impl AnyStore<'_> {
 
     /// One try for a key that lives in `resident`, and comes with the rule `own`, or with none.
     #[inline(always)]
-    pub(crate) fn try_take_resident<A: Answer>(
+    pub(crate) fn try_take_resident<A: ShortAnswer>(
         &self,
         resident: Resident<'_>,
         own: Packed,
@@ -72,7 +75,7 @@ impl AnyStore<'_> {
 
     /// One try for any key, wherever it is.
     #[inline(always)]
-    pub(crate) fn try_take_any_key<A: Answer>(
+    pub(crate) fn try_take_any_key<A: ShortAnswer>(
         &self,
         guess: Resident<'_>,
         own: Packed,

@@ -1,30 +1,23 @@
 //! The plain call on a limiter without keys.
 
-use super::attempt::Answer;
+use super::attempt::ShortAnswer;
 use crate::{
     algorithm::Packed,
+    answer::Counted,
+    base::{Units, Verdict},
     clock::Clock,
-    denied::Verdict,
-    engine::{AnyStore, Store},
-    shards::Shard,
-    stats::Counted,
-    units::Units,
+    engine::{AnyStore, Store, shards::Shard},
 };
 
 impl<C: Clock> Store<C> {
     /// The part that ends up in the caller's code. It pays from the lease of the caller's `shard`, or
-    /// repeats a refusal, or decides on a token bucket's word. If the store `counts`, an admission is
-    /// counted. A refusal never is, since its caller may go on to wait.
+    /// repeats a refusal, or decides on a token bucket's word. An admission is counted.
+    /// A refusal is not, since its caller may go on to wait.
     ///
     /// While any lease is held the word is a record. So a lease that has run out gives `None`, and
     /// the general path renews it.
     #[inline(always)]
-    pub(crate) fn try_take(
-        &self,
-        shard: Option<&Shard>,
-        cost: Units,
-        counts: bool,
-    ) -> Option<Verdict> {
+    pub(crate) fn try_take(&self, shard: Option<&Shard>, cost: Units) -> Option<Verdict> {
         if shard.is_some_and(|shard| shard.spend(cost)) {
             return Some(Ok(()));
         }
@@ -33,8 +26,8 @@ impl<C: Clock> Store<C> {
             return Some(Err(denied));
         }
         let verdict: Verdict = self.any().take_from_bucket(self.cell(None), cost)?;
-        if counts && verdict.is_ok() {
-            self.count(Counted::Admitted);
+        if verdict.is_ok() {
+            self.count_if_kept(Counted::Admitted);
         }
         self.any().follow_up(verdict, shard, cost);
         Some(verdict)
@@ -43,7 +36,7 @@ impl<C: Clock> Store<C> {
     /// Decides on a token bucket's word, and counts an admission. It takes no lease, because a caller
     /// that wants the status needs the word and the clock anyway.
     #[inline(always)]
-    pub(crate) fn try_take_word<A: Answer>(&self, cost: Units) -> Option<A> {
+    pub(crate) fn try_take_word<A: ShortAnswer>(&self, cost: Units) -> Option<A> {
         self.any().take_from_bucket(self.cell(None), cost).map(|answer| self.counted(answer))
     }
 }
@@ -51,7 +44,7 @@ impl<C: Clock> Store<C> {
 impl AnyStore<'_> {
     /// [`Store::try_take_word`], for any algorithm and for a refusal that a record has ready.
     #[inline(always)]
-    pub(crate) fn try_take_any_word<A: Answer>(&self, cost: Units) -> Option<A> {
+    pub(crate) fn try_take_any_word<A: ShortAnswer>(&self, cost: Units) -> Option<A> {
         self.take_in(self.cell(None), Packed::NONE, cost)
     }
 

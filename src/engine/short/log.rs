@@ -2,9 +2,8 @@
 
 use crate::{
     algorithm::{Kind, Log},
-    denied::Verdict,
+    base::{Units, Verdict},
     engine::{AnyStore, word::Cell},
-    units::Units,
 };
 
 impl AnyStore<'_> {

@@ -1,6 +1,6 @@
 //! Short paths: the common calls, decided without building a [`State`](crate::algorithm::State).
 //!
-//! Each stands in front of the general path, [`Limit::run`](super::Limit::run), and uses the same
+//! Each stands in front of the general path, [`StoredLimit::run`](super::StoredLimit::run), and uses the same
 //! arithmetic, [`Meter`](crate::algorithm::Meter). Each gives `None`, with nothing charged, for a case
 //! that it leaves to the general path. `local/plain/tests.rs` runs both on the same calls and allows no
 //! difference. Two refusals do differ on purpose, on the default clock only: the repeated one in
@@ -33,7 +33,7 @@ mod sight;
 #[cfg(loom)]
 pub(crate) use self::flood::Flood;
 pub(crate) use self::{
-    attempt::Answer,
+    attempt::ShortAnswer,
     batch::BATCH,
     plan::{Algorithms, Plan},
 };

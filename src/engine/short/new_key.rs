@@ -1,17 +1,16 @@
 //! The plain call on a key that has no slot, and goes by its table's rule.
 
-use super::attempt::Answer;
+use super::attempt::ShortAnswer;
 use crate::{
     algorithm::{Kind, Meter, Packed, Rule, SharedUse, Tally},
-    denied::Denied,
+    answer::Counted,
+    base::{Denied, Nanos, Units, Word},
     engine::{
         AnyStore, Keys,
         room::{Judge, Need},
         word::Side,
     },
-    stats::Counted,
     table::{Bits, KeyHash},
-    units::{Nanos, Units, Word},
 };
 
 /// What an absent key's admission comes to, before anything is stored.
@@ -28,7 +27,7 @@ impl AnyStore<'_> {
     /// It refuses with no lock. It admits into a free slot or, while the table is known to be full,
     /// among the shared words.
     #[inline(never)]
-    pub(super) fn take_new<A: Answer>(&self, key: KeyHash, cost: Units) -> Option<A> {
+    pub(super) fn take_new<A: ShortAnswer>(&self, key: KeyHash, cost: Units) -> Option<A> {
         let keys = self.keys().filter(|_| cost > 0)?;
         let shared = keys.shared.use_of(key);
         if shared.until() != Nanos::ZERO {
@@ -56,7 +55,7 @@ impl AnyStore<'_> {
     }
 
     #[inline(always)]
-    fn admit_new<A: Answer>(&self, keys: &Keys, key: KeyHash, cost: Units) -> Option<A> {
+    fn admit_new<A: ShortAnswer>(&self, keys: &Keys, key: KeyHash, cost: Units) -> Option<A> {
         // Some rules store nothing, and others more than a word. Neither should take the lock twice.
         match self.rule.read().0.kind_in_force() {
             Kind::Rolling | Kind::Switch => return None,

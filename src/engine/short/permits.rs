@@ -2,10 +2,10 @@
 
 use crate::{
     algorithm::{Kind, Meter, Packed},
+    answer::Counted,
+    base::{Nanos, Units, Word},
     engine::{AnyStore, word::Cell},
-    stats::Counted,
     table::KeyHash,
-    units::{Nanos, Units, Word},
 };
 
 impl AnyStore<'_> {

@@ -4,10 +4,9 @@
 use super::{attempt::Attempt, sight::Sight};
 use crate::{
     algorithm::{Kind, Meter, Receipt, Rule, Status},
+    base::{Nanos, Units, Verdict},
     clock::SharedReading,
-    denied::Verdict,
-    engine::{AnyStore, Limit, word::Cell},
-    units::{Nanos, Units},
+    engine::{AnyStore, StoredLimit, word::Cell},
 };
 
 /// Which limits a caller makes plans for. It is a constant to each, so that one has little code.
@@ -33,8 +32,12 @@ pub(crate) struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// Reads `limit`, unless it is a key with no slot or its word is not all that decides.
     #[inline(always)]
-    pub(crate) fn begin(limit: Limit<'a>, cost: Units, algorithms: Algorithms) -> Option<Self> {
-        let Limit { store, target } = limit;
+    pub(crate) fn begin(
+        limit: StoredLimit<'a>,
+        cost: Units,
+        algorithms: Algorithms,
+    ) -> Option<Self> {
+        let StoredLimit { store, target } = limit;
         let is_for_buckets = algorithms == Algorithms::TokenBucket;
         if cost == 0 || (is_for_buckets && !target.own.is_none()) {
             return None;

@@ -2,16 +2,14 @@
 
 use crate::{
     algorithm::{Kind, Packed, Rule},
+    base::{Denied, Nanos, Reason, Units, Word, sync::Ordering::Relaxed},
     clock::Clock,
-    denied::{Denied, Reason},
     engine::{
         AnyStore, Store,
         layout::{Front, Refusal},
         word::{Cell, Mask, Stored},
     },
     policy::Period,
-    sync::Ordering::Relaxed,
-    units::{Nanos, Units, Word},
 };
 
 /// A limit's word and the rule that it goes by, as they were at one moment. Nobody waited for the

@@ -12,10 +12,9 @@ use super::{
 };
 use crate::{
     Permit,
+    answer::{Counted, Decision},
     any::{self, Found, Part},
-    decision::Decision,
-    stats::Counted,
-    units::Nanos,
+    base::Nanos,
     wait::{Claim, Joint},
 };
 

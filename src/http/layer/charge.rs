@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::limit::Limit;
-use crate::{any::Found, decision::Decision};
+use crate::{answer::Decision, any::Found};
 
 /// A request's charge to one limit. A layer with
 /// [`expose_charge`](super::RateLimitLayer::expose_charge) puts it in the request's extensions.

@@ -12,10 +12,10 @@ use super::{
 use crate::{
     InFlight, InFlightKey, KeyedLimiter, Limiter, ShardedLimiter,
     any::{Backend, Found},
+    base::Units,
     clock::Clock,
     engine::{AnyStore, Target},
     policy::{Policy, PolicyError},
-    units::Units,
 };
 
 /// Why a request has no limit to go by.

@@ -14,12 +14,12 @@ use super::{
     stamp::Stamper,
 };
 use crate::{
+    answer::{Counted, Stats},
     any::Found,
+    base::{Nanos, Units},
+    engine::shards::Shards,
     http::HeaderStyle,
     policy::Policy,
-    shards::Shards,
-    stats::{Counted, Stats},
-    units::{Nanos, Units},
 };
 
 const DEFAULT_NAME: &str = "default";

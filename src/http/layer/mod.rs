@@ -38,7 +38,12 @@ use self::{
     stamp::Stamper,
 };
 use super::HeaderStyle;
-use crate::{decision::Decision, policy::Policy, shards::Shards, stats::Stats, units::Units};
+use crate::{
+    answer::{Decision, Stats},
+    base::Units,
+    engine::shards::Shards,
+    policy::Policy,
+};
 
 #[derive(Clone)]
 struct Limits {
@@ -175,7 +180,7 @@ impl RateLimitLayer {
     /// once. A client that hangs up leaves the queue, at no cost to the others.
     #[cfg(any(feature = "tokio", feature = "async"))]
     pub fn max_wait(self, max_wait: std::time::Duration) -> Self {
-        self.with(|limit| limit.max_wait = crate::units::Nanos::wait(max_wait))
+        self.with(|limit| limit.max_wait = crate::base::Nanos::wait(max_wait))
     }
 
     /// Starts in [`Mode::DryRun`]. A request that would have been refused then carries its [`Decision`] as an

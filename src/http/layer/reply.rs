@@ -23,8 +23,8 @@ use super::{
     stamp::{Stamp, number, number_in},
 };
 use crate::{
-    decision::Decision,
-    denied::{Denied, Reason},
+    answer::Decision,
+    base::{Denied, Reason},
     http::headers::seconds_to_wait,
 };
 

@@ -12,7 +12,7 @@ use tower_service::Service;
 use super::{
     Limits, Mode, ResponseBody, ResponseFuture, asking::Asking, gate::Fault, reply, short::Short,
 };
-use crate::{any::Found, stats::Counted, units::Units};
+use crate::{answer::Counted, any::Found, base::Units};
 
 /// A service behind a [`RateLimitLayer`](super::RateLimitLayer).
 #[derive(Clone)]

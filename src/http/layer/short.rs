@@ -9,8 +9,12 @@ use super::{
     stamp::Stamp,
 };
 use crate::{
-    any::Found, decision::Decision, denied::Denied, http::HeaderStyle, local::Local,
-    stats::Counted, units::Units, wait::Asker,
+    answer::{Counted, Decision},
+    any::Found,
+    base::{Denied, Units},
+    http::HeaderStyle,
+    local::Local,
+    wait::Asker,
 };
 
 /// What the short path has made of a request. The parts are boxed, so that this fits in registers.

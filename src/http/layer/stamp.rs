@@ -10,12 +10,12 @@ use http::{
 
 use crate::{
     algorithm::Rule,
-    decision::Decision,
+    answer::Decision,
+    base::threads,
     http::{
         HeaderStyle, ResponseHeaders,
         headers::{self, Numbers, Seconds},
     },
-    threads,
 };
 
 const POLICY: HeaderName = HeaderName::from_static(headers::POLICY);

@@ -8,11 +8,11 @@ use std::{
 use super::{KeyedLimiter, names::Names};
 use crate::{
     algorithm::State,
+    answer::Usage,
     clock::Clock,
     engine::Target,
     local::snapshot::{self, Cause, Hashed, Moment, Snapshot, SnapshotError},
     table::KeyHash,
-    usage::Usage,
 };
 
 impl<K, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S>

@@ -1,6 +1,6 @@
 //! A limit for each key.
 
-pub(crate) mod builder;
+mod builder;
 mod kept;
 mod names;
 mod parts;
@@ -12,22 +12,16 @@ use std::{
 };
 
 use self::names::{Name, Names, Restore};
-pub use self::{
-    builder::{CapacityError, KeyedBuilder},
-    parts::KeyParts,
-};
+pub use self::{builder::KeyedBuilder, parts::KeyParts};
 use crate::{
     algorithm::{Op, State},
+    answer::{Counted, Decision, Stats, Usage},
+    base::{Denied, Owed, Units, Verdict},
     clock::{Clock, TscClock},
-    decision::Decision,
-    denied::{Denied, Verdict},
-    engine::{AnyStore, BATCH, HasStore, Limit, Store, Target},
+    engine::{AnyStore, BATCH, CapacityError, HasStore, Store, StoredLimit, Target},
     local::{Local, calls, operations::operations},
     policy::{Policy, PolicyError},
-    stats::{Counted, Stats},
     table::{KeyHash, KeyHasher, prefetch},
-    units::{Owed, Units},
-    usage::Usage,
     wait::Asker,
 };
 
@@ -293,7 +287,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     }
 }
 
-fn transfer(from: Limit<'_>, to: Limit<'_>) {
+fn transfer(from: StoredLimit<'_>, to: StoredLimit<'_>) {
     let state = from.look();
     let is_recorded =
         state.used() == Owed::NOTHING || to.run(&Op::Adopt(&state), &mut State::blank()).is_ok();
@@ -329,7 +323,7 @@ impl<'a, C: Clock> Key<'a, C> {
 
 impl<'a, C: Clock> Local<'a> for Key<'a, C> {
     #[inline(always)]
-    fn limit(self) -> Limit<'a> {
+    fn limit(self) -> StoredLimit<'a> {
         self.store.any().limit(self.target)
     }
 

@@ -8,20 +8,17 @@ mod tests;
 
 use crate::{
     algorithm::{Op, Packed, State},
+    answer::{Counted, Decision},
+    base::{Units, Verdict},
     clock::Clock,
-    decision::Decision,
-    denied::Verdict,
-    engine::{Answer, AnyStore, Limit, Store, Target},
-    shards::Shard,
-    stats::Counted,
+    engine::{AnyStore, ShortAnswer, Store, StoredLimit, Target, shards::Shard},
     table::Resident,
-    units::Units,
     wait::Asker,
 };
 
 /// A `Limiter`, a `ShardedLimiter` or a `Key`: the plain call with its own clock, and the rest.
 pub(crate) trait Local<'a>: Copy {
-    fn limit(self) -> Limit<'a>;
+    fn limit(self) -> StoredLimit<'a>;
 
     /// It counts an admission, and no refusal.
     fn take(self, cost: Units, asker: Asker) -> Verdict;
@@ -52,7 +49,7 @@ pub(crate) trait Local<'a>: Copy {
     }
 }
 
-impl<'a> Local<'a> for Limit<'a> {
+impl<'a> Local<'a> for StoredLimit<'a> {
     fn limit(self) -> Self {
         self
     }
@@ -126,7 +123,7 @@ impl<C: Clock> Store<C> {
     }
 }
 
-impl Limit<'_> {
+impl StoredLimit<'_> {
     /// For a key, if the caller does not know the clock's type.
     #[inline(never)]
     fn take_any_key(&self, cost: Units, asker: Asker) -> Verdict {
@@ -153,7 +150,7 @@ impl Limit<'_> {
     }
 
     #[inline(always)]
-    fn try_any_short_path<A: Answer>(&self, cost: Units) -> Option<A> {
+    fn try_any_short_path<A: ShortAnswer>(&self, cost: Units) -> Option<A> {
         let Self { store, target: Target { key, own, .. } } = *self;
         match store.keys() {
             None => store.try_take_any_word(cost),

@@ -8,13 +8,11 @@ use super::Local;
 use crate::{
     Key, ManualClock, Policy, WhenFull,
     algorithm::Packed,
-    decision::Decision,
-    denied::Verdict,
-    engine::{BATCH, Keys, Leasing, Limit, Store, Target},
+    answer::{Counted, Decision},
+    base::{Nanos, Units, Verdict},
+    engine::{BATCH, Keys, Leasing, Store, StoredLimit, Target},
     local::calls::set_policy,
-    stats::Counted,
     table::{KeyHash, Shape, Table},
-    units::{Nanos, Units},
     wait::{Asker, Claim, Claims},
 };
 
@@ -125,7 +123,7 @@ impl Side {
         Self { path, text, clock, keyed: keyed.unwrap(), keyless }
     }
 
-    fn limit(&self, who: Who) -> Limit<'_> {
+    fn limit(&self, who: Who) -> StoredLimit<'_> {
         match who {
             Who::Keyless => self.keyless.any().limit(Target::KEYLESS),
             Who::Key(key) => self.keyed.any().limit(Target::of(hash(key))),

@@ -6,8 +6,8 @@
 use super::{Moment, Part, Saved, Snapshot};
 use crate::{
     algorithm::{Kind, Rule},
+    base::Nanos,
     engine::AnyStore,
-    units::Nanos,
 };
 
 /// Edges that are this close are the same ones, seen through two readings of the wall clock.

@@ -10,9 +10,9 @@ use siphasher::sip::SipHasher24;
 
 use crate::{
     algorithm::FULL,
+    base::{Nanos, Units},
     policy::{Policy, PolicyError},
     table::{KeyHash, KeyHasher},
-    units::{Nanos, Units},
 };
 
 /// Nanoseconds since the Unix epoch.

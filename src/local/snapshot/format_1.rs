@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{HashFunction, WallTime, format};
-use crate::{policy::Policy, units::Units};
+use crate::{base::Units, policy::Policy};
 
 #[derive(Deserialize)]
 pub(super) struct Part<K> {

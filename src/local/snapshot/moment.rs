@@ -3,9 +3,9 @@
 use super::{Part, Saved, WallTime, format::SavedDetail};
 use crate::{
     algorithm::{Detail, Pace, SharedUse, State, Tally, Use},
-    engine::{AnyStore, Limit},
+    base::{Nanos, Owed, Units},
+    engine::{AnyStore, StoredLimit},
     policy::Policy,
-    units::{Nanos, Owed, Units},
 };
 
 /// One instant on both of a store's clocks, and what it recorded use by.
@@ -92,7 +92,7 @@ impl Moment {
     }
 
     /// Restores one state of `part`.
-    pub(crate) fn restore<K>(&self, part: &Part<K>, saved: &Saved, limit: Limit<'_>) {
+    pub(crate) fn restore<K>(&self, part: &Part<K>, saved: &Saved, limit: StoredLimit<'_>) {
         let now = limit.store.now();
         let wall = self.wall_for(part, now);
         if saved.end() <= wall.0 {
@@ -122,7 +122,7 @@ impl Moment {
     }
 
     /// Gives one key what its place has in `part`.
-    pub(crate) fn inherit(&self, part: &Part<u64>, saved: &Saved, limit: Limit<'_>) {
+    pub(crate) fn inherit(&self, part: &Part<u64>, saved: &Saved, limit: StoredLimit<'_>) {
         let now = limit.store.now();
         if saved.end() > self.wall_for(part, now).0 {
             let mut state = limit.store.unused_state(&part.policy, now);

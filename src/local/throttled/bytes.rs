@@ -4,7 +4,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 
 use super::{Throttled, pace::WhenClosed};
-use crate::denied::Denied;
+use crate::base::Denied;
 
 fn closed(denied: Denied) -> io::Error {
     io::Error::new(ErrorKind::QuotaExceeded, denied)

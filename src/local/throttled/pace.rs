@@ -10,10 +10,9 @@ use std::{
 #[cfg(any(feature = "tokio", feature = "async"))]
 use crate::wait::{Sleeping, Timer, budget};
 use crate::{
-    denied::Denied,
-    engine::{Limit, Target},
+    base::{Denied, Nanos, Units},
+    engine::{StoredLimit, Target},
     local::Local,
-    units::{Nanos, Units},
     wait::{Asker, Parts, Shared, Wait},
 };
 
@@ -64,7 +63,7 @@ impl<'a> Pace<'a> {
         }
     }
 
-    fn limit(&self) -> Limit<'_> {
+    fn limit(&self) -> StoredLimit<'_> {
         self.limiter.store().limit(self.target)
     }
 

@@ -19,8 +19,8 @@ use tokio::{
 
 use super::{Common, batch::Outbox, endpoint::Server, within};
 use crate::{
+    base::Nanos,
     redis::{RedisError, RedisErrorKind},
-    units::Nanos,
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(25);

@@ -13,9 +13,8 @@ use tokio::{
 use super::{Answer, KeyQueue, Role, Waiter, between};
 use crate::{
     algorithm::{LATE, RETRY},
-    decision::Decision,
-    denied::{Denied, Reason, Verdict},
-    queue::{Queued, Ticket},
+    answer::Decision,
+    base::{Denied, Nanos, Reason, Ticket, Units, Verdict},
     redis::{
         Limit,
         entries::Entry,
@@ -23,8 +22,7 @@ use crate::{
         script::MAX_ORDERS,
     },
     table::KeyHash,
-    units::{Nanos, Units},
-    wait::Outcome,
+    wait::{Outcome, line::Queued},
 };
 
 /// It asks at least this often, to hear of what other processes have changed.

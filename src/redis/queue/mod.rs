@@ -23,10 +23,8 @@ use super::{
 };
 use crate::{
     algorithm::LATE,
-    denied::Denied,
-    queue::{Queue, Ticket},
-    units::{Nanos, Units},
-    wait::Outcome,
+    base::{Denied, Nanos, Ticket, Units},
+    wait::{Outcome, line::Queue},
 };
 
 /// A waiter whose turn comes at its deadline hears of it a little later.

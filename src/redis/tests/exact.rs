@@ -7,7 +7,7 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::TestRun
 use super::{EPOCH, Rig, SECOND};
 use crate::{
     Limiter, ManualClock, RedisLimiter,
-    support::{
+    redis::tests::support::{
         model::{Model, Nanos, Spec, Units},
         random::{costs, pauses, seeded, specs},
     },

@@ -3,8 +3,8 @@
 use crate::{
     Decision, Denied,
     algorithm::{Rule, Status},
+    base::{Nanos, Word},
     redis::lease::{LIFETIME, Lease},
-    units::{Nanos, Word},
 };
 
 fn idle(policy: &str) -> Status {

@@ -5,12 +5,13 @@ mod exact;
 mod leases;
 mod parity;
 mod stored;
+mod support;
 
 use std::{cell::RefCell, time::Duration};
 
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{RedisClient, RedisLimiter, support::redis_server::Server};
+use crate::{RedisClient, RedisLimiter, redis::tests::support::redis_server::Server};
 
 type Micros = u64;
 

@@ -7,7 +7,7 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::TestRun
 use super::{EPOCH, Rig};
 use crate::{
     AnyCombined, AnyKey, AnyLimiter, AnyReservation, Decision, KeyedLimiter, ManualClock, Policy,
-    support::random::seeded,
+    redis::tests::support::random::seeded,
 };
 
 /// The limiter's policy, and then others that a key may have.

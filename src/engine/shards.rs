@@ -8,14 +8,15 @@ use crossbeam_utils::CachePadded;
 
 use crate::{
     algorithm::{Lease, MAX_LEASE, Run},
-    numbers::NUMBERS,
-    stats::{Counted, Stats},
-    sync::{
-        AtomicU64,
-        Ordering::{AcqRel, Acquire, Relaxed, Release},
+    answer::{Counted, Stats},
+    base::{
+        NUMBERS, Nanos, Units,
+        sync::{
+            AtomicU64,
+            Ordering::{AcqRel, Acquire, Relaxed, Release},
+        },
+        threads,
     },
-    threads,
-    units::{Nanos, Units},
 };
 
 /// The sign bit, so that one signed comparison tells whether a cost can be spent.

@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt, num::NonZeroU8, time::Duration};
 
-use crate::units::Nanos;
+use crate::base::Nanos;
 
 /// Whether a request has passed.
 pub(crate) type Verdict = Result<(), Denied>;

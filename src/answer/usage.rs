@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::{
     algorithm::Status,
+    base::{Nanos, Units},
     policy::Policy,
-    units::{Nanos, Units},
 };
 
 /// Where a limit stands. Asking for it charges nothing and is not counted.

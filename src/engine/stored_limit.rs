@@ -4,11 +4,11 @@ use std::ptr;
 
 use super::AnyStore;
 use crate::{
-    algorithm::{Kind, Op, Packed, Reply, State},
+    algorithm::{Applied, Kind, Op, Packed, State, Status},
+    answer::Counted,
+    base::{Nanos, Units},
     policy::{Period, Policy, PolicyError},
-    stats::Counted,
     table::KeyHash,
-    units::Units,
 };
 
 /// Which limit of a store an operation is for.
@@ -32,15 +32,15 @@ impl Target {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Limit<'a> {
+pub(crate) struct StoredLimit<'a> {
     pub(crate) store: &'a AnyStore<'a>,
     pub(crate) target: Target,
 }
 
-impl Limit<'_> {
+impl StoredLimit<'_> {
     /// Applies `op` atomically, and leaves the state after it. Those who wait are not told.
     #[inline(always)]
-    pub(crate) fn run(&self, op: &Op, state: &mut State) -> Reply {
+    pub(crate) fn run(&self, op: &Op, state: &mut State) -> Applied {
         let verdict = match self.store.keys() {
             Some(keys) => self.store.run_keyed(keys, &self.target, op, state),
             None => self.store.run_keyless(op, state),
@@ -54,6 +54,25 @@ impl Limit<'_> {
         let _ = self.run(&Op::Look, &mut state);
         self.store.count_leases(&mut state);
         state
+    }
+
+    /// Where the limit stands for a request of this `cost`. Such a request obeys an `unlimited` or
+    /// `closed` that it comes with, also where a look would see the key's own policy.
+    pub(crate) fn status_for(&self, cost: Units) -> Status {
+        let mut state = self.look();
+        if cost > 0 {
+            state.switch = Packed::switch(self.packed().switch_bits()).or(state.switch);
+        }
+        state.status()
+    }
+
+    /// The policy that this limit goes by, given the `state` that a look has found.
+    pub(crate) fn policy_in(&self, state: &State) -> Policy {
+        match state.switch {
+            Some(Nanos::ZERO) => Policy::unlimited(),
+            Some(Nanos::NEVER) => Policy::closed(),
+            _ => state.own_policy().unwrap_or_else(|| self.store.policy()),
+        }
     }
 
     /// This key under a `policy` of its own.
@@ -110,7 +129,7 @@ impl Limit<'_> {
 
 impl AnyStore<'_> {
     #[inline(always)]
-    pub(crate) fn limit(&self, target: Target) -> Limit<'_> {
-        Limit { store: self, target }
+    pub(crate) fn limit(&self, target: Target) -> StoredLimit<'_> {
+        StoredLimit { store: self, target }
     }
 }

@@ -1,6 +1,6 @@
 //! Small numbers, each of which belongs to one thread at a time.
 
-use crate::sync::{
+use crate::base::sync::{
     AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };
@@ -10,15 +10,15 @@ pub(crate) const NUMBERS: usize = 256;
 
 /// A bit for each number that is taken. Taking one acquires and giving it back releases, so each
 /// holder goes on from what the last one wrote under that number.
-pub(crate) struct Numbers([AtomicU64; NUMBERS / 64]);
+pub(crate) struct ThreadNumbers([AtomicU64; NUMBERS / 64]);
 
-impl Default for Numbers {
+impl Default for ThreadNumbers {
     fn default() -> Self {
         Self(std::array::from_fn(|index| AtomicU64::new((index == 0).into())))
     }
 }
 
-impl Numbers {
+impl ThreadNumbers {
     /// The lowest that is free. Lock-free.
     pub(crate) fn take_any(&self) -> Option<usize> {
         self.0.iter().enumerate().find_map(|(index, taken)| {

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use crate::{queue::Ticket, table::KeyHash};
+use crate::{base::Ticket, table::KeyHash};
 
 /// A key's block, whose slots it can have, and its place in the order of arrival.
 pub(crate) type SlotRequest = (usize, Ticket);

@@ -10,7 +10,7 @@ macro_rules! pages {
         $(
             #[cfg_attr(
                 any(not(doctest), all($($(feature = $feature),+)?)),
-                doc = concat!(labels!(), "\n", include_str!(concat!("../docs/", stringify!($page), ".md")))
+                doc = concat!(labels!(), "\n", include_str!(concat!("../../docs/", stringify!($page), ".md")))
             )]
             pub mod $page {}
         )+
@@ -35,5 +35,5 @@ pages! {
 }
 
 #[cfg(all(doctest, feature = "tower"))]
-#[doc = include_str!("../README.md")]
+#[doc = include_str!("../../README.md")]
 struct Readme;

@@ -3,7 +3,7 @@
 
 use std::{cell::Cell, num::NonZero, sync::LazyLock, thread};
 
-use crate::numbers::Numbers;
+use crate::base::ThreadNumbers;
 
 /// The number of a thread that has not asked for one yet.
 const UNASKED: usize = usize::MAX;
@@ -16,8 +16,8 @@ thread_local! {
     static ENDING: Ending = const { Ending };
 }
 
-pub(crate) fn numbers() -> &'static Numbers {
-    static NUMBERS: LazyLock<Numbers> = LazyLock::new(Numbers::default);
+pub(crate) fn numbers() -> &'static ThreadNumbers {
+    static NUMBERS: LazyLock<ThreadNumbers> = LazyLock::new(ThreadNumbers::default);
     &NUMBERS
 }
 

@@ -7,10 +7,10 @@ use std::{
 
 use super::slotless::SlotRequest;
 use crate::{
-    algorithm::{Packed, Reply, Status},
+    algorithm::{Applied, Packed, Status},
+    base::{Nanos, Ticket, Units},
     policy::Period,
-    queue::{Queue, Ticket},
-    units::{Nanos, Units},
+    wait::line::Queue,
 };
 
 /// Equal for requests on the same set of limits.
@@ -44,7 +44,7 @@ pub(crate) struct Waiters {
     /// Those who stand in other queues, and must hear of a change here.
     pub(crate) watching: BTreeMap<Ticket, Waker>,
     /// How waits have ended. Each is kept until its waiter is polled or dropped.
-    pub(crate) ended: BTreeMap<Ticket, (Reply, Status)>,
+    pub(crate) ended: BTreeMap<Ticket, (Applied, Status)>,
     /// When the first who waits is due, or else when the last one went.
     pub(crate) due: Nanos,
     /// Nobody who was called is overdue before this.

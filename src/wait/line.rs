@@ -1,24 +1,8 @@
 //! Entries in order of arrival, with the sum of their costs.
 
-use std::{
-    collections::BTreeMap,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::collections::BTreeMap;
 
-use crate::units::Units;
-
-/// A caller's place in the order of arrival. It is the same in every queue of the process, so those
-/// who stand in several never wait for each other in a circle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(pub(crate) u64);
-
-impl Ticket {
-    pub(crate) fn draw() -> Self {
-        // Relaxed: nothing is published through it. That is also why it need not be loom's.
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Relaxed))
-    }
-}
+use crate::base::{Ticket, Units};
 
 /// A sum of costs, which no number of waiters can overflow.
 type Total = i128;

@@ -4,8 +4,7 @@ use std::{fmt, time::Duration};
 
 use crate::{
     algorithm::Status,
-    denied::{Denied, Reason},
-    units::Units,
+    base::{Denied, Reason, Units},
 };
 
 /// A verdict, with the status that a client needs to pace itself.
