@@ -21,7 +21,7 @@ fn the_guide_has_every_page_and_pages_link_to_each_other_by_label() {
     for path in pages("docs") {
         let (text, name) = (fs::read_to_string(&path).unwrap(), path.file_stem().unwrap());
         assert!(
-            include_str!("../src/guide.rs").contains(&format!("    {}", name.display())),
+            include_str!("../src/guide/mod.rs").contains(&format!("    {}", name.display())),
             "{name:?}"
         );
         assert!(

@@ -20,7 +20,7 @@ pub(crate) enum Found {
     /// In the limiter's [store](Backend::store).
     Local(Target),
     #[cfg(feature = "redis")]
-    Redis(crate::redis::Remote),
+    Redis(crate::redis::RemoteLimit),
 }
 
 /// A limiter of any kind.

@@ -14,7 +14,7 @@ use crate::{
     base::{Denied, Nanos, Units},
     local::Bounds,
     policy::Policy,
-    redis::{Limit, Options, Parts, RedisClient, RedisError, WhenDown},
+    redis::{Options, RedisClient, RedisError, RemoteLimiter, ShowParts, WhenDown},
     table::KeyHash,
 };
 
@@ -30,10 +30,10 @@ use crate::{
 /// # Ok(()) }
 /// ```
 pub struct RedisInFlight<K: ?Sized> {
-    pub(super) limit: Arc<Limit>,
+    pub(super) limit: Arc<RemoteLimiter>,
     bounds: Arc<Bounds>,
     hasher: RandomState,
-    parts: Parts<K>,
+    parts: ShowParts<K>,
 }
 
 impl<K: Hash + Display + ?Sized> RedisInFlight<K> {
@@ -110,7 +110,7 @@ impl<K: ?Sized> Clone for RedisInFlight<K> {
 
 /// The options of a [`RedisInFlight`].
 #[must_use = "call `build`"]
-pub struct RedisInFlightBuilder<K: ?Sized>(Options, Units, Parts<K>);
+pub struct RedisInFlightBuilder<K: ?Sized>(Options, Units, ShowParts<K>);
 
 impl<K: ?Sized> RedisInFlightBuilder<K> {
     /// What the names of the keys in Redis begin with. The default is `tickgate`.
@@ -128,7 +128,7 @@ impl<K: ?Sized> RedisInFlightBuilder<K> {
     /// # Errors
     /// As [`RedisInFlight::new`].
     pub fn build(self) -> Result<RedisInFlight<K>, RedisError> {
-        let (limit, bounds) = (Limit::new(self.0)?, Arc::new(Bounds::new(self.1).0));
+        let (limit, bounds) = (RemoteLimiter::new(self.0)?, Arc::new(Bounds::new(self.1).0));
         let built = RedisInFlight { limit, bounds, hasher: RandomState::new(), parts: self.2 };
         built.set_limit(self.1);
         Ok(built)

@@ -10,7 +10,7 @@ use crate::{
 pub(crate) enum Part<'a> {
     Local(Claim<'a>),
     #[cfg(feature = "redis")]
-    Redis(crate::redis::Remote, crate::base::Units),
+    Redis(crate::redis::RemoteLimit, crate::base::Units),
 }
 
 impl<'a> Part<'a> {

@@ -9,7 +9,7 @@ use crate::{
     base::{Denied, Nanos, Units},
     engine::StoredLimit,
     policy::{Policy, PolicyError},
-    redis::{self, Parts, Receipt, Remote},
+    redis::{self, RemoteLimit, RemoteReceipt, ShowParts},
     table::KeyHash,
     wait::Claim,
 };
@@ -30,14 +30,14 @@ pub(super) enum Inner<'a, K: ?Sized> {
 }
 
 pub(super) struct InRedis<'a, K: ?Sized> {
-    pub(super) limit: &'a Arc<redis::Limit>,
+    pub(super) limit: &'a Arc<redis::RemoteLimiter>,
     /// Its name is written only for a round trip.
-    pub(super) key: (KeyHash, Option<&'a K>, Parts<K>),
+    pub(super) key: (KeyHash, Option<&'a K>, ShowParts<K>),
     pub(super) own: Option<Policy>,
 }
 
 impl<K: ?Sized> InRedis<'_, K> {
-    pub(super) fn remote(&self) -> Remote {
+    pub(super) fn remote(&self) -> RemoteLimit {
         self.limit.remote(self.key, self.own)
     }
 
@@ -244,7 +244,7 @@ pub type RedisReservation<'a> = AnyReservation<'a>;
 enum Undo<'a> {
     Local(Reservation<'a>),
     /// There is nothing to give back of one that has no delay.
-    Redis(Option<(Remote, Receipt)>),
+    Redis(Option<(RemoteLimit, RemoteReceipt)>),
 }
 
 impl AnyReservation<'_> {

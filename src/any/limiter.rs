@@ -18,7 +18,7 @@ use crate::{
     engine::{HasStore, StoredLimit},
     local::{Local, set_policy},
     policy::{Policy, PolicyError},
-    redis::{self, Parts},
+    redis::{self, ShowParts},
     table::KeyHash,
 };
 
@@ -44,7 +44,7 @@ pub struct AnyLimiter<K: ?Sized>(pub(super) Inner<K>);
 
 pub(super) enum Inner<K: ?Sized> {
     Local(Arc<dyn Table<K>>),
-    Redis(Arc<redis::Limit>, RandomState, Parts<K>),
+    Redis(Arc<redis::RemoteLimiter>, RandomState, ShowParts<K>),
 }
 
 /// A `KeyedLimiter` with any clock and hasher.

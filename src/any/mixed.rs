@@ -17,7 +17,7 @@ use super::joint::Part;
 use crate::{
     answer::{Counted, Decision},
     base::{Denied, Nanos, Ticket, Units},
-    redis::{self, Remote},
+    redis::{self, RemoteLimit},
     wait::{Asker, Claim, Claims, Joint, Wait},
 };
 
@@ -82,13 +82,13 @@ pub(super) async fn decide(parts: &[Part<'_>], max_wait: Nanos) -> Joint {
     Joint { decisions, delayed: waits && refusal.is_none() }
 }
 
-type Sorted<'a> = (Vec<Claim<'a>>, Vec<(&'a Remote, Units)>, Vec<Place>, Option<usize>);
+type Sorted<'a> = (Vec<Claim<'a>>, Vec<(&'a RemoteLimit, Units)>, Vec<Place>, Option<usize>);
 
-/// Parts on the same limit in Redis become one, with the sum of their costs. It also names any that has another
+/// ShowParts on the same limit in Redis become one, with the sum of their costs. It also names any that has another
 /// policy than an earlier one on its limit.
 fn sort<'a>(parts: &'a [Part<'a>]) -> Sorted<'a> {
     let (mut locals, mut remotes, mut contradiction) =
-        (Vec::new(), Vec::<(&Remote, Units)>::new(), None);
+        (Vec::new(), Vec::<(&RemoteLimit, Units)>::new(), None);
     let place = |(index, part): (usize, &'a Part<'a>)| match part {
         Part::Local(claim) => {
             locals.push(*claim);

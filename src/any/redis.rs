@@ -9,7 +9,7 @@ use std::{
 use super::{AnyLimiter, limiter::Inner};
 use crate::{
     policy::Policy,
-    redis::{Limit, Options, Parts, RedisClient, RedisError, TupleKey, WhenDown},
+    redis::{Options, RedisClient, RedisError, RemoteLimiter, ShowParts, TupleKey, WhenDown},
 };
 
 /// A limit for each key, shared by every process that uses the same Redis and the same name.
@@ -96,7 +96,7 @@ impl<K: ?Sized> fmt::Debug for RedisLimiter<K> {
 
 /// The options of a [`RedisLimiter`].
 #[must_use = "call `build`"]
-pub struct RedisBuilder<K: ?Sized>(Options, Parts<K>);
+pub struct RedisBuilder<K: ?Sized>(Options, ShowParts<K>);
 
 impl<K: ?Sized> RedisBuilder<K> {
     /// What the names of the keys in Redis begin with. The default is `tickgate`.
@@ -132,7 +132,11 @@ impl<K: ?Sized> RedisBuilder<K> {
     /// As [`RedisLimiter::new`], or if the batch is not from 1 to 1,000,000, or `max_keys` is out
     /// of range.
     pub fn build(self) -> Result<RedisLimiter<K>, RedisError> {
-        Ok(RedisLimiter(AnyLimiter(Inner::Redis(Limit::new(self.0)?, RandomState::new(), self.1))))
+        Ok(RedisLimiter(AnyLimiter(Inner::Redis(
+            RemoteLimiter::new(self.0)?,
+            RandomState::new(),
+            self.1,
+        ))))
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use super::{lease::Lease, lock, order::Reply, program::Program, queue::KeyQueue};
+use super::{lease::RemoteLease, lock, order::Reply, program::Program, queue::KeyQueue};
 use crate::{
     base::{Nanos, Owed, Units},
     table::KeyHash,
@@ -42,7 +42,7 @@ impl Last {
 #[derive(Default)]
 pub(super) struct Entry {
     pub(super) last: Last,
-    pub(super) lease: Option<Box<Lease>>,
+    pub(super) lease: Option<Box<RemoteLease>>,
     /// The rest are about waiting. It has a queue for as long as that has a driver.
     pub(super) queue: Option<Box<KeyQueue>>,
     /// The costs of those who are asking whether they may wait.

@@ -9,12 +9,12 @@ use std::{
 };
 
 use super::{
-    Limit,
+    RemoteLimiter,
     entries::Last,
-    order::{Address, Op, Receipt, Reply, Request, Way},
+    order::{Address, RemoteOp, RemoteReceipt, Reply, Request, Way},
 };
 use crate::{
-    algorithm::{Kind, Op as LocalOp, State, Turn, Use},
+    algorithm::{Kind, Op, State, Turn, Use},
     base::{Nanos, Owed},
     clock::{self, Clock},
     engine::{self, Store, Target, WhenFull, keys_for},
@@ -89,11 +89,11 @@ impl Fallback {
     }
 }
 
-impl Limit {
+impl RemoteLimiter {
     #[cold]
-    pub(super) fn fall_back(&self, address: &Address, op: Op) -> Reply {
+    pub(super) fn fall_back(&self, address: &Address, op: RemoteOp) -> Reply {
         let (key, program) = (address.hash, &address.program);
-        if let (Op::Request(request), true) = (op, program.counts_permits()) {
+        if let (RemoteOp::Request(request), true) = (op, program.counts_permits()) {
             return self.count_alone(address, request);
         }
         // Held until the table has caught up, or another caller could find the key in neither place.
@@ -115,24 +115,26 @@ impl Limit {
         let (origin, state) = (Nanos(keys.clock().0.load(Relaxed)), &mut State::blank());
         let mut reply = Reply::new(0, Nanos::ZERO, program.idle());
         match op {
-            Op::Request(request) => reply = ask(limit, request, state),
-            Op::Look(_) | Op::Export | Op::Cancel(Receipt::Redis { .. }) => {}
-            Op::Charge(units) | Op::Excess(units) | Op::UnlimitedExcess(units) => {
-                _ = limit.charge(units)
-            }
-            Op::Refund(units) => limit.refund(units),
-            Op::Surplus(units, stamp) | Op::Undo(units, stamp) => {
+            RemoteOp::Request(request) => reply = ask(limit, request, state),
+            RemoteOp::Look(_)
+            | RemoteOp::Export
+            | RemoteOp::Cancel(RemoteReceipt::Redis { .. }) => {}
+            RemoteOp::Charge(units)
+            | RemoteOp::Excess(units)
+            | RemoteOp::UnlimitedExcess(units) => _ = limit.charge(units),
+            RemoteOp::Refund(units) => limit.refund(units),
+            RemoteOp::Surplus(units, stamp) | RemoteOp::Undo(units, stamp) => {
                 let stamp =
                     if limit.look().rule.follows_wall() { stamp } else { stamp.since(origin) };
-                limit.give_back(&LocalOp::Surplus(units, stamp));
+                limit.give_back(&Op::Surplus(units, stamp));
             }
-            Op::Cancel(Receipt::Fallback(receipt)) => {
-                reply.taken = limit.give_back(&LocalOp::Cancel(receipt)).moved_word().into();
+            RemoteOp::Cancel(RemoteReceipt::Fallback(receipt)) => {
+                reply.taken = limit.give_back(&Op::Cancel(receipt)).moved_word().into();
             }
-            Op::Pause(span) => limit.pause(span),
-            Op::Reset => limit.reset(),
+            RemoteOp::Pause(span) => limit.pause(span),
+            RemoteOp::Reset => limit.reset(),
         }
-        if !matches!(op, Op::Request(_)) {
+        if !matches!(op, RemoteOp::Request(_)) {
             *state = limit.look();
         }
         let status = state.status().charged_at(origin.plus(state.now));
@@ -161,7 +163,7 @@ fn catch_up(limit: engine::StoredLimit<'_>, last: Last, now: Nanos) {
                 state.recall(&[all], None, Nanos::ZERO);
             }
         }
-        let _ = limit.run(&LocalOp::Restore(state), &mut State::blank());
+        let _ = limit.run(&Op::Restore(state), &mut State::blank());
     }
     limit.pause(last.paused_until.since(now));
 }
@@ -169,7 +171,7 @@ fn catch_up(limit: engine::StoredLimit<'_>, last: Last, now: Nanos) {
 /// The waiters are in this process's queue for Redis, which the local table does not know of.
 fn ask(limit: engine::StoredLimit<'_>, request: Request, state: &mut State) -> Reply {
     let Request { way, cost, most, max_wait, ahead, late, .. } = request;
-    let _ = limit.run(&LocalOp::Follow, state);
+    let _ = limit.run(&Op::Follow, state);
     state.extras.queued = ahead;
     let since = if late == Nanos::ZERO || !state.rule.is_bucket() {
         Nanos::NEVER
@@ -178,9 +180,9 @@ fn ask(limit: engine::StoredLimit<'_>, request: Request, state: &mut State) -> R
     };
     let most = most.min(state.available()).max(cost);
     let op = match way {
-        Way::Reserve => Some(LocalOp::Reserve { cost, max_wait }),
+        Way::Reserve => Some(Op::Reserve { cost, max_wait }),
         Way::Take | Way::Join | Way::Turn | Way::Pass => {
-            Some(LocalOp::Turn(Turn { cost: most, beside: ahead, since, leaving: 0 }))
+            Some(Op::Turn(Turn { cost: most, beside: ahead, since, leaving: 0 }))
         }
         Way::Peek | Way::Stand | Way::Preview => None,
     };
@@ -189,7 +191,7 @@ fn ask(limit: engine::StoredLimit<'_>, request: Request, state: &mut State) -> R
     match taken {
         Some(Ok(receipt)) => {
             let delay = receipt.due.since(state.now);
-            let receipt = (delay != Nanos::ZERO).then_some(Receipt::Fallback(receipt));
+            let receipt = (delay != Nanos::ZERO).then_some(RemoteReceipt::Fallback(receipt));
             Reply { receipt, ..Reply::new(most, delay, state.status()) }
         }
         _ => {

@@ -6,9 +6,9 @@ use futures_util::future::join_all;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    Remote,
-    order::{Op, Reply, Request, Way},
-    queue::{Role, Standing, Waiter, between},
+    RemoteLimit,
+    order::{RemoteOp, Reply, Request, Way},
+    queue::{RemoteWaiter, Role, Standing, between},
     script::MAX_ORDERS,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     wait::stands,
 };
 
-impl Remote {
+impl RemoteLimit {
     pub(crate) fn shares_limit(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.limit.link, &other.limit.link) && self.address.is_same_key(&other.address)
     }
@@ -33,10 +33,10 @@ impl Remote {
 }
 
 struct Part<'a> {
-    remote: &'a Remote,
+    remote: &'a RemoteLimit,
     cost: Units,
     /// The same limit, under the policy that it has now.
-    current: Remote,
+    current: RemoteLimit,
     reply: Reply,
     standing: Option<Standing<'a>>,
 }
@@ -50,8 +50,8 @@ pub(crate) struct Joint<'a> {
 }
 
 impl<'a> Joint<'a> {
-    pub(crate) fn new(claims: &[(&'a Remote, Units)]) -> Self {
-        let part = |&(remote, cost): &(&'a Remote, Units)| {
+    pub(crate) fn new(claims: &[(&'a RemoteLimit, Units)]) -> Self {
+        let part = |&(remote, cost): &(&'a RemoteLimit, Units)| {
             let reply = Reply::new(0, Nanos::ZERO, remote.address.program.idle());
             Part { remote, cost, current: remote.clone(), reply, standing: None }
         };
@@ -72,7 +72,7 @@ impl<'a> Joint<'a> {
     /// The parts that one script can take together, by their indexes.
     fn groups(&self) -> Vec<Vec<usize>> {
         let mut groups = Vec::<Vec<usize>>::new();
-        for (index, Part { current: Remote { limit, address }, .. }) in
+        for (index, Part { current: RemoteLimit { limit, address }, .. }) in
             self.parts.iter().enumerate()
         {
             let has_room = |group: &&mut Vec<usize>| {
@@ -130,10 +130,14 @@ impl<'a> Joint<'a> {
         is_whole
     }
 
-    fn op(&self, &Part { ref current, cost, .. }: &Part<'_>, takes: bool) -> Op {
+    fn op(&self, &Part { ref current, cost, .. }: &Part<'_>, takes: bool) -> RemoteOp {
         let Some((ticket, since)) = self.place.filter(|_| cost > 0) else {
             let request = Request::new(if takes { Way::Take } else { Way::Peek }, cost);
-            return if cost == 0 { Op::Look(None) } else { Op::Request(current.arrive(request).0) };
+            return if cost == 0 {
+                RemoteOp::Look(None)
+            } else {
+                RemoteOp::Request(current.arrive(request).0)
+            };
         };
         let before = |entry: &mut super::entries::Entry| {
             Some(entry.queue.as_ref()?.waiting.units_before(ticket))
@@ -141,12 +145,12 @@ impl<'a> Joint<'a> {
         let ahead = current.limit.entries.with(current.address.hash, before).flatten().unwrap_or(0);
         let (way, age) =
             (if takes { Way::Pass } else { Way::Preview }, between(since, Instant::now()));
-        Op::Request(Request { ahead, age, late: age.min(LATE), ..Request::new(way, cost) })
+        RemoteOp::Request(Request { ahead, age, late: age.min(LATE), ..Request::new(way, cost) })
     }
 
     async fn ask_group(&self, group: &[usize], takes: bool) -> Vec<Reply> {
         let parts = || group.iter().map(|index| &self.parts[*index]);
-        let Remote { limit, address } = &self.parts[group[0]].current;
+        let RemoteLimit { limit, address } = &self.parts[group[0]].current;
         if let [index] = group {
             return vec![limit.run(address, self.op(&self.parts[*index], takes)).await.0];
         }
@@ -185,8 +189,8 @@ impl<'a> Joint<'a> {
             .iter_mut()
             .filter(|it| it.reply.taken > 0 && !it.reply.status.rule.is_switch());
         join_all(charged.map(
-            async |Part { current: Remote { limit, address }, reply, .. }| {
-                let op = Op::Undo(reply.taken, reply.status.at);
+            async |Part { current: RemoteLimit { limit, address }, reply, .. }| {
+                let op = RemoteOp::Undo(reply.taken, reply.status.at);
                 *reply = if reply.is_degraded {
                     limit.fall_back(address, op)
                 } else {
@@ -206,7 +210,7 @@ impl<'a> Joint<'a> {
                 let (due, alarm) = (now + own.duration(), now + wait.duration());
                 let role = Role::Combined { due, alarm, bell: Arc::clone(bell) };
                 part.current.end_if_untended();
-                part.current.stand(ticket, part.cost, Waiter { since, role });
+                part.current.stand(ticket, part.cost, RemoteWaiter { since, role });
                 part.standing.get_or_insert_with(|| part.remote.standing(ticket));
             } else if part.standing.take().is_some() && own == Nanos::ZERO {
                 self.setbacks += 1;
@@ -216,7 +220,7 @@ impl<'a> Joint<'a> {
 
     /// Goes by the policy that each key's queue has now, or else its limiter.
     pub(crate) fn catch_up(&mut self) {
-        for Part { current: Remote { limit, address }, .. } in &mut self.parts {
+        for Part { current: RemoteLimit { limit, address }, .. } in &mut self.parts {
             let stripe = limit.entries.lock(address.hash);
             let queue = stripe.entries.get(&address.hash).and_then(|entry| entry.queue.as_ref());
             let usual = (!address.program.is_own).then_some(&stripe.program);

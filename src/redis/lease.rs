@@ -5,8 +5,8 @@ use std::{mem, sync::Arc};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Remote,
-    order::{Op, Reply, Request, Way},
+    RemoteLimit,
+    order::{RemoteOp, Reply, Request, Way},
 };
 use crate::{
     algorithm::{Kind, Level, Status},
@@ -20,7 +20,7 @@ pub(super) const LIFETIME: Nanos = Nanos(900_000_000);
 
 /// Times are the limiter's.
 #[derive(Default)]
-pub(super) struct Lease {
+pub(super) struct RemoteLease {
     pub(super) units: Units,
     ends: Nanos,
     /// When it was last ended. A call from before then brings nothing that can be spent.
@@ -33,7 +33,7 @@ pub(super) struct Lease {
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
-impl Lease {
+impl RemoteLease {
     pub(super) fn lasts(&self, now: Nanos) -> bool {
         self.recent(now).is_some() || Arc::strong_count(&self.turn) > 1
     }
@@ -112,15 +112,18 @@ impl Lease {
     }
 }
 
-impl Remote {
+impl RemoteLimit {
     /// Runs `work` with the key's lease and the time, if the key leases.
-    pub(super) fn with_lease<T>(&self, work: impl FnOnce(&mut Lease, Nanos) -> T) -> Option<T> {
+    pub(super) fn with_lease<T>(
+        &self,
+        work: impl FnOnce(&mut RemoteLease, Nanos) -> T,
+    ) -> Option<T> {
         self.limit.batch.filter(|_| !self.address.program.is_own)?;
         let (key, now) = (self.address.hash, self.limit.now());
         Some(work(self.limit.entries.lock(key).entry(key, now).lease.get_or_insert_default(), now))
     }
 
-    fn lease<T>(&self, work: impl FnOnce(&mut Lease, Nanos) -> T) -> T {
+    fn lease<T>(&self, work: impl FnOnce(&mut RemoteLease, Nanos) -> T) -> T {
         self.with_lease(work).expect("only a key that leases renews")
     }
 
@@ -157,10 +160,10 @@ impl Remote {
         let lacking = cost - old;
         let most = if turn.is_some() { most.max(lacking) } else { lacking };
         let (request, _) = self.arrive(Request { most, ..Request::new(Way::Take, lacking) });
-        let (mut reply, fault) = self.limit.run(&self.address, Op::Request(request)).await;
+        let (mut reply, fault) = self.limit.run(&self.address, RemoteOp::Request(request)).await;
         if fault.is_some() {
             // The fallback lends nothing.
-            let unused = Op::Undo(reply.taken.saturating_sub(lacking), reply.status.at);
+            let unused = RemoteOp::Undo(reply.taken.saturating_sub(lacking), reply.status.at);
             reply.status = self.limit.fall_back(&self.address, unused).status;
         }
         let units = if fault.is_none() { reply.taken.saturating_sub(lacking) } else { 0 };
@@ -190,7 +193,7 @@ impl Remote {
             lease.fetched.filter(|fetched| fetched.0 == at).map(|_| mem::take(&mut lease.units))
         });
         if let Some(units @ 1..) = rest {
-            _ = self.change(Op::Surplus(units, stamp)).await;
+            _ = self.change(RemoteOp::Surplus(units, stamp)).await;
         }
     }
 }

@@ -6,13 +6,13 @@ use std::{
 };
 
 use super::{
-    RedisClient, RedisError, Remote, WhenDown,
+    RedisClient, RedisError, RemoteLimit, WhenDown,
     entries::Entries,
     fallback::Fallback,
     lease::MAX_BATCH,
     link::Link,
-    namespace::{DEFAULT_PREFIX, Name, Parts, namespace},
-    order::{Address, Op, Order, Origin, Reply, Way},
+    namespace::{DEFAULT_PREFIX, Name, ShowParts, namespace},
+    order::{Address, Order, Origin, RemoteOp, Reply, Way},
     program::{Process, Program},
 };
 use crate::{
@@ -51,7 +51,7 @@ impl Options {
     }
 }
 
-pub(crate) struct Limit {
+pub(crate) struct RemoteLimiter {
     pub(super) link: Arc<Link>,
     namespace: String,
     process: Process,
@@ -63,7 +63,7 @@ pub(crate) struct Limit {
     pub(crate) counts: Shards,
 }
 
-impl Limit {
+impl RemoteLimiter {
     pub(crate) fn new(options: Options) -> Result<Arc<Self>, RedisError> {
         let Options { client, name, policy, prefix, when_down, batch, max_keys } = options;
         Program::check(&policy).map_err(RedisError::invalid)?;
@@ -125,12 +125,12 @@ impl Limit {
     /// The limit of `key`, under its `own` policy if it has one. That reaches its waiters at once.
     pub(crate) fn remote<K: ?Sized>(
         self: &Arc<Self>,
-        (hash, key, parts): (KeyHash, Option<&K>, Parts<K>),
+        (hash, key, parts): (KeyHash, Option<&K>, ShowParts<K>),
         own: Option<Policy>,
-    ) -> Remote {
+    ) -> RemoteLimit {
         let name = Arc::new(Name::of(key, parts));
         let address = Address { hash, name, program: self.program(hash, own) };
-        Remote { limit: Arc::clone(self), address }
+        RemoteLimit { limit: Arc::clone(self), address }
     }
 
     fn program(&self, key: KeyHash, own: Option<Policy>) -> Arc<Program> {
@@ -179,7 +179,7 @@ impl Limit {
     }
 
     /// A key that is known to owe has been moved from its old name already.
-    pub(super) fn order(&self, address: &Address, op: Op) -> Order {
+    pub(super) fn order(&self, address: &Address, op: RemoteOp) -> Order {
         let is_known = || self.entries.with(address.hash, |it| !it.last.is_idle(self.now()));
         let may_move = address.name.old.is_some() && is_known() != Some(true);
         Order {
@@ -200,11 +200,11 @@ impl Limit {
     pub(super) async fn run_in_turn(
         &self,
         address: &Address,
-        ops: &[Op],
+        ops: &[RemoteOp],
     ) -> (Vec<Reply>, Option<RedisError>) {
         if !address.program.has_keys() {
             let (taken, delay) = match (ops[0], address.program.settles(1)) {
-                (Op::Request(request), Some(Ok(()))) if request.way <= Way::Pass => {
+                (RemoteOp::Request(request), Some(Ok(()))) if request.way <= Way::Pass => {
                     (request.most, Nanos::ZERO)
                 }
                 (_, verdict) => {
@@ -230,7 +230,7 @@ impl Limit {
         (replies, Some(fault))
     }
 
-    pub(super) async fn run(&self, address: &Address, op: Op) -> (Reply, Option<RedisError>) {
+    pub(super) async fn run(&self, address: &Address, op: RemoteOp) -> (Reply, Option<RedisError>) {
         let (mut replies, fault) = self.run_in_turn(address, &[op]).await;
         (replies.swap_remove(0), fault)
     }

@@ -31,10 +31,10 @@ pub use self::{
 };
 pub(crate) use self::{
     joint::Joint,
-    limit::{Limit, Options},
-    namespace::Parts,
-    order::Receipt,
-    remote::Remote,
+    limit::{Options, RemoteLimiter},
+    namespace::ShowParts,
+    order::RemoteReceipt,
+    remote::RemoteLimit,
 };
 
 /// No code of the user's runs under any of these locks.

@@ -22,7 +22,7 @@ const OLD_MAX_BYTES: usize = 128;
 const MAX_NAME_BYTES: usize = 128;
 
 /// Shows each part of a key to a visitor.
-pub(crate) type Parts<K> = fn(&K, &mut dyn FnMut(&dyn Display));
+pub(crate) type ShowParts<K> = fn(&K, &mut dyn FnMut(&dyn Display));
 
 /// A key of two to four parts that are `Display`, for
 /// [`RedisLimiter::tuple_builder`](crate::RedisLimiter::tuple_builder). The trait is sealed.
@@ -69,7 +69,7 @@ impl Name {
     }
 
     /// Requests with no key share one limit.
-    pub(super) fn of<K: ?Sized>(key: Option<&K>, parts: Parts<K>) -> Self {
+    pub(super) fn of<K: ?Sized>(key: Option<&K>, parts: ShowParts<K>) -> Self {
         let Some(key) = key else { return Self::plain(":!") };
         let (mut stored, mut old) = (String::with_capacity(48), None::<String>);
         parts(key, &mut |part| {

@@ -75,7 +75,7 @@ impl Request {
 
 /// As [`algorithm::Op`]. A stamp is the wall time of a charge, as in `Status::at`.
 #[derive(Clone, Copy)]
-pub(super) enum Op {
+pub(super) enum RemoteOp {
     Request(Request),
     /// With the most that this process's queue holds, if Redis may count some who have left.
     Look(Option<Units>),
@@ -89,7 +89,7 @@ pub(super) enum Op {
     /// Gives back as much of an unused charge as is sure to admit nothing extra.
     Undo(Units, Nanos),
     Pause(Nanos),
-    Cancel(Receipt),
+    Cancel(RemoteReceipt),
     Reset,
     /// Answers with the stored bytes.
     Export,
@@ -97,7 +97,7 @@ pub(super) enum Op {
 
 /// What it takes to give a reservation back.
 #[derive(Clone, Copy)]
-pub(crate) enum Receipt {
+pub(crate) enum RemoteReceipt {
     /// Only the script reads the marks.
     Redis {
         units: Units,
@@ -110,7 +110,7 @@ pub(crate) enum Receipt {
 #[derive(Clone)]
 pub(super) struct Order {
     pub(super) address: Address,
-    pub(super) op: Op,
+    pub(super) op: RemoteOp,
     pub(super) origin: Origin,
 }
 
@@ -141,7 +141,7 @@ pub(super) struct Reply {
     pub(super) room_in: Nanos,
     pub(super) paused_for: Nanos,
     /// There is one for what was taken with a delay.
-    pub(super) receipt: Option<Receipt>,
+    pub(super) receipt: Option<RemoteReceipt>,
     /// What was exported, or the text of the key's own policy, if that has answered a look.
     pub(super) text: Vec<u8>,
     pub(super) is_degraded: bool,

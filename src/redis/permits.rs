@@ -6,10 +6,10 @@ use std::sync::Arc;
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    Limit, Remote, WhenDown,
+    RemoteLimit, RemoteLimiter, WhenDown,
     order::{Address, Reply, Request, Way},
     program::status,
-    queue::{Role, Waiter},
+    queue::{RemoteWaiter, Role},
 };
 use crate::{
     Permit,
@@ -20,7 +20,7 @@ use crate::{
     wait::Outcome,
 };
 
-impl Lender for Limit {
+impl Lender for RemoteLimiter {
     fn take_back(&self, key: KeyHash, units: Units) {
         self.entries.with(key, |entry| {
             (entry.held, entry.has_lost_waiters) = (entry.held - units, true);
@@ -29,7 +29,7 @@ impl Lender for Limit {
     }
 }
 
-impl Limit {
+impl RemoteLimiter {
     /// For `units` that the key's entry counts as held.
     pub(super) fn permit(
         self: &Arc<Self>,
@@ -70,7 +70,7 @@ impl Limit {
     }
 }
 
-impl Remote {
+impl RemoteLimit {
     /// Decides and counts a request for permits. After a refusal, the permit is for none.
     pub(crate) async fn borrow(&self, cost: Units, max_wait: Nanos) -> (Outcome, Permit) {
         let (Self { limit, address }, since) = (self, Instant::now());
@@ -82,7 +82,7 @@ impl Remote {
             let (ticket, (answer, answered)) = (Ticket::draw(), oneshot::channel());
             let _standing = self.standing(ticket);
             let role = Role::Alone { deadline: since + max_wait.duration(), answer };
-            self.stand(ticket, cost, Waiter { since, role });
+            self.stand(ticket, cost, RemoteWaiter { since, role });
             if let Ok(answer) = answered.await {
                 break answer;
             }

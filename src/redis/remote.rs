@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Limit, RedisError,
-    order::{Address, Op, Receipt, Reply, Request, Way},
+    RedisError, RemoteLimiter,
+    order::{Address, RemoteOp, RemoteReceipt, Reply, Request, Way},
     queue::Arrival,
 };
 use crate::{
@@ -16,12 +16,12 @@ use crate::{
 
 /// One key's limit. It keeps its limiter alive.
 #[derive(Clone)]
-pub(crate) struct Remote {
-    pub(super) limit: Arc<Limit>,
+pub(crate) struct RemoteLimit {
+    pub(super) limit: Arc<RemoteLimiter>,
     pub(super) address: Address,
 }
 
-impl Remote {
+impl RemoteLimit {
     /// Decides and counts a request, and waits in the queue if it must.
     pub(crate) async fn decide(&self, cost: Units, max_wait: Nanos) -> Outcome {
         let way = if max_wait == Nanos::ZERO { Way::Take } else { Way::Join };
@@ -45,7 +45,7 @@ impl Remote {
         }
     }
 
-    /// As [`Remote::decide`], for a caller that has not tried the key's lease.
+    /// As [`RemoteLimit::decide`], for a caller that has not tried the key's lease.
     pub(crate) async fn decide_or_spend(&self, cost: Units, max_wait: Nanos) -> Outcome {
         let is_plain = !self.address.program.is_own;
         match is_plain.then(|| self.limit.at_once(self.address.hash, cost, max_wait)).flatten() {
@@ -59,7 +59,7 @@ impl Remote {
         &self,
         cost: Units,
         max_wait: Nanos,
-    ) -> (Decision, Nanos, Option<Receipt>) {
+    ) -> (Decision, Nanos, Option<RemoteReceipt>) {
         let can_reserve = self.address.program.rule.can_reserve();
         let (way, max_wait) =
             if can_reserve { (Way::Reserve, max_wait) } else { (Way::Take, Nanos::ZERO) };
@@ -75,7 +75,7 @@ impl Remote {
         if leased < most {
             let (request, _) =
                 self.arrive(Request { most: most - leased, ..Request::new(Way::Take, 1) });
-            let (reply, _) = self.limit.run(&self.address, Op::Request(request)).await;
+            let (reply, _) = self.limit.run(&self.address, RemoteOp::Request(request)).await;
             (taken, is_degraded) = (
                 if reply.taken > 0 && reply.status.rule.is_switch() {
                     most
@@ -104,7 +104,7 @@ impl Remote {
             }
         }
         let (request, mut arrival) = self.arrive(request);
-        let (reply, _) = self.limit.run(&self.address, Op::Request(request)).await;
+        let (reply, _) = self.limit.run(&self.address, RemoteOp::Request(request)).await;
         arrival.is_in_doubt = false;
         (reply, arrival)
     }
@@ -120,7 +120,7 @@ impl Remote {
 
     async fn look(&self) -> (Reply, Option<RedisError>) {
         let queued = self.arrive(Request::default()).0.queued;
-        let (reply, fault) = self.limit.run(&self.address, Op::Look(queued.1)).await;
+        let (reply, fault) = self.limit.run(&self.address, RemoteOp::Look(queued.1)).await;
         let status = self.with_lease(|lease, now| lease.added_to(reply.status, now));
         (Reply { status: status.unwrap_or(reply.status), ..reply }, fault)
     }
@@ -135,17 +135,17 @@ impl Remote {
 
     /// Returns how long until the debt is cleared.
     pub(crate) async fn charge(&self, cost: Units) -> Result<Nanos, RedisError> {
-        Ok(self.change(Op::Charge(cost)).await?.delay)
+        Ok(self.change(RemoteOp::Charge(cost)).await?.delay)
     }
 
     pub(crate) async fn refund(&self, units: Units) -> Result<(), RedisError> {
-        self.change(Op::Refund(units)).await.map(drop)
+        self.change(RemoteOp::Refund(units)).await.map(drop)
     }
 
     pub(crate) async fn pause(&self, span: Nanos) -> Result<(), RedisError> {
         match &self.address.program {
             _ if span == Nanos::ZERO => Ok(()),
-            program if program.has_keys() => self.change(Op::Pause(span)).await.map(drop),
+            program if program.has_keys() => self.change(RemoteOp::Pause(span)).await.map(drop),
             program => Err(RedisError::invalid(format!(
                 "a limiter that has only been `{}` keeps nothing in Redis, so it has no pause",
                 program.policy
@@ -155,14 +155,16 @@ impl Remote {
 
     pub(crate) async fn reset(&self) -> Result<(), RedisError> {
         self.limit.fallback.reset(self.address.hash);
-        self.change(Op::Reset).await.map(drop)
+        self.change(RemoteOp::Reset).await.map(drop)
     }
 
     /// Returns whether the reservation is known to have been given back.
-    pub(crate) async fn cancel(&self, receipt: Receipt) -> bool {
+    pub(crate) async fn cancel(&self, receipt: RemoteReceipt) -> bool {
         let reply = match receipt {
-            Receipt::Fallback(_) => Ok(self.limit.fall_back(&self.address, Op::Cancel(receipt))),
-            Receipt::Redis { .. } => self.change(Op::Cancel(receipt)).await,
+            RemoteReceipt::Fallback(_) => {
+                Ok(self.limit.fall_back(&self.address, RemoteOp::Cancel(receipt)))
+            }
+            RemoteReceipt::Redis { .. } => self.change(RemoteOp::Cancel(receipt)).await,
         };
         reply.is_ok_and(|reply| reply.taken > 0)
     }
@@ -174,9 +176,9 @@ impl Remote {
     ) -> Result<(), RedisError> {
         let Decision { verdict, cost, status: Status { at, rule, .. }, degraded } = *decision;
         let op = match verdict {
-            Ok(()) if actual > cost && rule.is_switch() => Op::UnlimitedExcess(actual - cost),
-            Ok(()) if actual > cost => Op::Excess(actual - cost),
-            Ok(()) if actual < cost && !rule.is_switch() => Op::Surplus(cost - actual, at),
+            Ok(()) if actual > cost && rule.is_switch() => RemoteOp::UnlimitedExcess(actual - cost),
+            Ok(()) if actual > cost => RemoteOp::Excess(actual - cost),
+            Ok(()) if actual < cost && !rule.is_switch() => RemoteOp::Surplus(cost - actual, at),
             Ok(()) | Err(Denied { .. }) => return Ok(()),
         };
         if !degraded {
@@ -211,8 +213,8 @@ impl Remote {
     }
 
     /// Runs an order that is no request.
-    pub(super) async fn change(&self, op: Op) -> Result<Reply, RedisError> {
-        if matches!(op, Op::Reset | Op::Pause(_)) {
+    pub(super) async fn change(&self, op: RemoteOp) -> Result<Reply, RedisError> {
+        if matches!(op, RemoteOp::Reset | RemoteOp::Pause(_)) {
             self.tell(op);
         }
         let (reply, fault) = self.limit.run(&self.address, op).await;
@@ -222,11 +224,11 @@ impl Remote {
     }
 
     /// Tells the key's lease and its queue of a change.
-    fn tell(&self, op: Op) {
+    fn tell(&self, op: RemoteOp) {
         self.limit.entries.with(self.address.hash, |entry| {
             match (&mut entry.lease, op) {
-                (Some(lease), Op::Reset) => lease.forget(self.limit.now()),
-                (Some(lease), Op::Pause(_)) => lease.end(self.limit.now()),
+                (Some(lease), RemoteOp::Reset) => lease.forget(self.limit.now()),
+                (Some(lease), RemoteOp::Pause(_)) => lease.end(self.limit.now()),
                 (Some(lease), _) => lease.refusal = None,
                 (None, _) => {}
             }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use redis::{Cmd, Value};
 
 use super::{
-    order::{Call, Op, Order, Origin, Receipt, Reply, Request, Way},
+    order::{Call, Order, Origin, RemoteOp, RemoteReceipt, Reply, Request, Way},
     program::{NANOS_PER_MICRO, Plain, status},
 };
 use crate::{
@@ -123,14 +123,26 @@ impl<'a> Input<'a> {
 }
 
 /// The code, the cost and any further numbers of `op`, as `run.lua` reads them.
-fn numbers(op: Op) -> (u8, Units, Option<[f64; 8]>) {
+fn numbers(op: RemoteOp) -> (u8, Units, Option<[f64; 8]>) {
     let micros = |span: Nanos| (span.0 / NANOS_PER_MICRO) as f64;
     let finding = |stamp, [mark, other]: [f64; 2]| {
         Some([micros(stamp), mark, other, 0.0, 0.0, 0.0, 0.0, 0.0])
     };
     match op {
-        Op::Request(it) if it == Request::new(it.way, it.cost) => (it.way as u8, it.cost, None),
-        Op::Request(Request { way, cost, most, max_wait, ahead, age, late, held, queued }) => {
+        RemoteOp::Request(it) if it == Request::new(it.way, it.cost) => {
+            (it.way as u8, it.cost, None)
+        }
+        RemoteOp::Request(Request {
+            way,
+            cost,
+            most,
+            max_wait,
+            ahead,
+            age,
+            late,
+            held,
+            queued,
+        }) => {
             let [most, ahead, least, held] =
                 [most, ahead, queued.0, held].map(|units| units as f64);
             let highest = queued.1.map_or(-1.0, |units| units as f64);
@@ -149,18 +161,20 @@ fn numbers(op: Op) -> (u8, Units, Option<[f64; 8]>) {
                 ]),
             )
         }
-        Op::Look(queued) => (9, 0, queued.map(|units| [units as f64; 8])),
-        Op::Cancel(Receipt::Fallback(_)) => (9, 0, None),
-        Op::Charge(units) => (10, units, None),
-        Op::Excess(units) => (11, units, None),
-        Op::UnlimitedExcess(units) => (11, units, Some([0.0; 8])),
-        Op::Refund(units) => (12, units, None),
-        Op::Surplus(units, stamp) => (13, units, finding(stamp, [0.0; 2])),
-        Op::Undo(units, stamp) => (14, units, finding(stamp, [0.0; 2])),
-        Op::Pause(span) => (15, span.0.div_ceil(NANOS_PER_MICRO), None),
-        Op::Cancel(Receipt::Redis { units, due, marks }) => (16, units, finding(due, marks)),
-        Op::Reset => (17, 0, None),
-        Op::Export => (18, 0, None),
+        RemoteOp::Look(queued) => (9, 0, queued.map(|units| [units as f64; 8])),
+        RemoteOp::Cancel(RemoteReceipt::Fallback(_)) => (9, 0, None),
+        RemoteOp::Charge(units) => (10, units, None),
+        RemoteOp::Excess(units) => (11, units, None),
+        RemoteOp::UnlimitedExcess(units) => (11, units, Some([0.0; 8])),
+        RemoteOp::Refund(units) => (12, units, None),
+        RemoteOp::Surplus(units, stamp) => (13, units, finding(stamp, [0.0; 2])),
+        RemoteOp::Undo(units, stamp) => (14, units, finding(stamp, [0.0; 2])),
+        RemoteOp::Pause(span) => (15, span.0.div_ceil(NANOS_PER_MICRO), None),
+        RemoteOp::Cancel(RemoteReceipt::Redis { units, due, marks }) => {
+            (16, units, finding(due, marks))
+        }
+        RemoteOp::Reset => (17, 0, None),
+        RemoteOp::Export => (18, 0, None),
     }
 }
 
@@ -188,7 +202,8 @@ pub(super) fn replies(answer: Value, calls: &[&Call]) -> Option<Vec<Vec<Reply>>>
 
 /// `debt` is what the order has found owed, in parts of a unit.
 fn plain_reply(Order { address, op, .. }: &Order, at: Nanos, debt: u64) -> Option<Reply> {
-    let (Op::Request(Request { cost, .. }), Some(plain)) = (*op, address.program.plain) else {
+    let (RemoteOp::Request(Request { cost, .. }), Some(plain)) = (*op, address.program.plain)
+    else {
         return None;
     };
     let micros_for = |parts: u64| match plain {
@@ -266,7 +281,7 @@ impl Output<'_> {
             (_, Nanos::ZERO) => {}
             (units, _) => {
                 reply.receipt =
-                    Some(Receipt::Redis { units, due: nanos(due), marks: [mark, other] })
+                    Some(RemoteReceipt::Redis { units, due: nanos(due), marks: [mark, other] })
             }
         }
         Some(reply)

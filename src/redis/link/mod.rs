@@ -36,7 +36,7 @@ pub(super) use self::{endpoint::Endpoint, node::LAST_RETRY};
 use super::{
     RedisError, RedisErrorKind, lock,
     namespace::{DEFAULT_PREFIX, Name, namespace},
-    order::{Address, Call, Op, Order, Origin, Reply},
+    order::{Address, Call, Order, Origin, RemoteOp, Reply},
     program::Program,
 };
 use crate::{
@@ -163,17 +163,21 @@ impl Link {
             name: Name::plain(name.old.as_deref().unwrap_or_default()).into(),
             ..orders[0].address.clone()
         };
-        let bytes = self.send_one(&old, Op::Export).await?.text;
+        let bytes = self.send_one(&old, RemoteOp::Export).await?.text;
         let origin = if bytes.is_empty() { Origin::None } else { Origin::Bytes(bytes) };
         orders.iter_mut().for_each(|order| order.origin = origin.clone());
         let replies = self.send(&Arc::new(Call { orders, is_joint: false })).await?;
         if matches!(origin, Origin::Bytes(_)) {
-            _ = self.send_one(&old, Op::Reset).await;
+            _ = self.send_one(&old, RemoteOp::Reset).await;
         }
         Ok(replies)
     }
 
-    async fn send_one(self: &Arc<Self>, address: &Address, op: Op) -> Result<Reply, RedisError> {
+    async fn send_one(
+        self: &Arc<Self>,
+        address: &Address,
+        op: RemoteOp,
+    ) -> Result<Reply, RedisError> {
         let orders = vec![Order { address: address.clone(), op, origin: Origin::None }];
         Ok(self.send(&Arc::new(Call { orders, is_joint: false })).await?.swap_remove(0))
     }
@@ -225,7 +229,7 @@ impl Link {
             let address =
                 Address { hash: KeyHash::KEYLESS, name: Name::plain(":!ping").into(), program };
             key = [&*address.program.prefix, &address.name.stored].concat();
-            for op in [Op::Charge(1), Op::Reset] {
+            for op in [RemoteOp::Charge(1), RemoteOp::Reset] {
                 match self.send_one(&address, op).await {
                     // The limiters to come may have another prefix, and rights for that alone.
                     Err(error) if known.is_empty() && is_about_keys(&error) => break,

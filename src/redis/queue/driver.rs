@@ -10,15 +10,15 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Answer, KeyQueue, Role, Waiter, between};
+use super::{Answer, KeyQueue, RemoteWaiter, Role, between};
 use crate::{
     algorithm::{LATE, RETRY},
     answer::Decision,
     base::{Denied, Nanos, Reason, Ticket, Units, Verdict},
     redis::{
-        Limit,
+        RemoteLimiter,
         entries::Entry,
-        order::{Op, Reply, Request, Way},
+        order::{RemoteOp, Reply, Request, Way},
         script::MAX_ORDERS,
     },
     table::KeyHash,
@@ -41,7 +41,7 @@ const RENEW: Duration = Duration::from_secs(3);
 
 /// `Drop` owes the limiter the removal of the queue, whose waiters then join again.
 pub(super) struct Driver {
-    limit: Arc<Limit>,
+    limit: Arc<RemoteLimiter>,
     key: KeyHash,
     bell: Arc<Notify>,
     /// How many to ask for. It follows how many went last time.
@@ -59,7 +59,7 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub(super) fn new(limit: &Arc<Limit>, key: KeyHash, bell: Arc<Notify>) -> Self {
+    pub(super) fn new(limit: &Arc<RemoteLimiter>, key: KeyHash, bell: Arc<Notify>) -> Self {
         let (limit, next, answers) = (Arc::clone(limit), Instant::now(), Vec::new());
         Self {
             limit,
@@ -92,7 +92,7 @@ impl Driver {
                 unused.unwrap_or(taken),
                 address.program.counts_permits() || address.program.rule.is_switch(),
             ) {
-                match Op::Undo(units, last.status.at) {
+                match RemoteOp::Undo(units, last.status.at) {
                     op if last.is_degraded => _ = self.limit.fall_back(&address, op),
                     op => _ = self.limit.run(&address, op).await,
                 }
@@ -124,7 +124,11 @@ impl Driver {
 
     /// The orders of the next round trip, and the waiter that each is for. One with other limits too is
     /// passed over, and those behind it leave room for it.
-    fn plan(&mut self, queue: &mut KeyQueue, entry: &mut Entry) -> (Vec<Op>, Vec<Option<Ticket>>) {
+    fn plan(
+        &mut self,
+        queue: &mut KeyQueue,
+        entry: &mut Entry,
+    ) -> (Vec<RemoteOp>, Vec<Option<Ticket>>) {
         let (now, units, mut ahead) = (Instant::now(), queue.waiting.units(), 0);
         self.planned_at = now;
         let is_neglected =
@@ -175,7 +179,7 @@ impl Driver {
         }
         // A change that comes during the round trip sets it again, and rings.
         self.must_review |= mem::take(&mut queue.has_changed);
-        (requests.into_iter().map(Op::Request).collect(), tickets)
+        (requests.into_iter().map(RemoteOp::Request).collect(), tickets)
     }
 
     /// Returns the units that were taken for waiters who have left meanwhile, and that no other needs.
@@ -295,7 +299,7 @@ impl Driver {
         let denied = reply.verdict(Nanos::ZERO).err().filter(|it| it.wait != Nanos::NEVER);
         let denied = denied.unwrap_or(Denied::after(RETRY));
         self.held_up_at = Some(now);
-        let fail = |(ticket, &Queued { cost, ref entry, .. }): (Ticket, &Queued<Waiter>)| {
+        let fail = |(ticket, &Queued { cost, ref entry, .. }): (Ticket, &Queued<RemoteWaiter>)| {
             let Role::Alone { deadline, .. } = entry.role else { return None };
             if denied.reason() == Reason::Outage || program.settles(cost).is_some() {
                 Some((ticket, denied))
@@ -325,7 +329,8 @@ impl Driver {
         reply: &Reply,
         verdict: Verdict,
     ) -> bool {
-        let Some(Queued { cost, entry: Waiter { role, since }, .. }) = queue.waiting.remove(ticket)
+        let Some(Queued { cost, entry: RemoteWaiter { role, since }, .. }) =
+            queue.waiting.remove(ticket)
         else {
             return false;
         };

@@ -16,7 +16,7 @@ use tokio::{
 
 use self::driver::{Driver, LOOK_AGAIN};
 use super::{
-    Remote,
+    RemoteLimit,
     entries::Entry,
     order::{Address, Reply, Request, Way},
     program::Program,
@@ -34,7 +34,7 @@ pub(super) fn between(earlier: Instant, later: Instant) -> Nanos {
     Nanos::saturating_from(later.saturating_duration_since(earlier))
 }
 
-pub(super) struct Waiter {
+pub(super) struct RemoteWaiter {
     pub(super) since: Instant,
     pub(super) role: Role,
 }
@@ -53,7 +53,7 @@ pub(super) enum Role {
 pub(super) struct KeyQueue {
     /// With the policy that the key last came with.
     pub(super) address: Address,
-    pub(super) waiting: Queue<Waiter>,
+    pub(super) waiting: Queue<RemoteWaiter>,
     /// The limit has changed since the driver last asked.
     has_changed: bool,
     /// Wakes the driver, and is its identity.
@@ -84,7 +84,7 @@ impl KeyQueue {
 
 /// A newcomer that is asking whether it may wait. `Drop` owes the entry its cost.
 pub(super) struct Arrival<'a> {
-    remote: &'a Remote,
+    remote: &'a RemoteLimit,
     cost: Units,
     place: Option<(Ticket, Instant)>,
     /// Whether Redis may have counted it, and it has not heard.
@@ -103,7 +103,7 @@ impl Drop for Arrival<'_> {
 }
 
 /// A place in a queue. `Drop` owes the queue this waiter's leaving.
-pub(super) struct Standing<'a>(&'a Remote, Ticket);
+pub(super) struct Standing<'a>(&'a RemoteLimit, Ticket);
 
 impl Drop for Standing<'_> {
     fn drop(&mut self) {
@@ -117,7 +117,7 @@ impl Drop for Standing<'_> {
     }
 }
 
-impl Remote {
+impl RemoteLimit {
     /// Tells a newcomer's `request` of this process's queue, which goes by its policy from now on.
     pub(super) fn arrive(&self, mut request: Request) -> (Request, Arrival<'_>) {
         let (key, cost) = (self.address.hash, request.cost);
@@ -152,8 +152,11 @@ impl Remote {
         let (deadline, mut arrival) = (since + max_wait.duration(), Some(arrival));
         loop {
             let (answer, mut answered) = oneshot::channel();
-            let driver =
-                self.stand(ticket, cost, Waiter { since, role: Role::Alone { deadline, answer } });
+            let driver = self.stand(
+                ticket,
+                cost,
+                RemoteWaiter { since, role: Role::Alone { deadline, answer } },
+            );
             let _standing = Standing(self, ticket);
             drop(arrival.take());
             let answer = async {
@@ -183,13 +186,13 @@ impl Remote {
         }
     }
 
-    /// What a waiter with other limits too owes the queue once it has [stood](Remote::stand) there.
+    /// What a waiter with other limits too owes the queue once it has [stood](RemoteLimit::stand) there.
     pub(super) fn standing(&self, ticket: Ticket) -> Standing<'_> {
         Standing(self, ticket)
     }
 
     /// Puts `waiter` in the queue, in place of any with that `ticket`. Returns the runtime of the driver.
-    pub(super) fn stand(&self, ticket: Ticket, cost: Units, waiter: Waiter) -> runtime::Id {
+    pub(super) fn stand(&self, ticket: Ticket, cost: Units, waiter: RemoteWaiter) -> runtime::Id {
         let has_permits = self.address.program.counts_permits();
         let handle =
             if has_permits { self.limit.link.background() } else { runtime::Handle::current() };

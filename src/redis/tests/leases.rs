@@ -4,7 +4,7 @@ use crate::{
     Decision, Denied,
     algorithm::{Rule, Status},
     base::{Nanos, Word},
-    redis::lease::{LIFETIME, Lease},
+    redis::lease::{LIFETIME, RemoteLease},
 };
 
 fn idle(policy: &str) -> Status {
@@ -13,7 +13,7 @@ fn idle(policy: &str) -> Status {
 
 #[test]
 fn a_lease_gives_its_units_once_and_only_until_it_ends() {
-    let (mut lease, at) = (Lease::default(), Nanos(77));
+    let (mut lease, at) = (RemoteLease::default(), Nanos(77));
     let ends = at.plus(LIFETIME);
     lease.deposit((at, 10, idle("100/s")), 9);
     assert_eq!([ends.since(Nanos(1)), ends].map(|now| lease.next_batch(now)), [20, 0]);
@@ -25,7 +25,7 @@ fn a_lease_gives_its_units_once_and_only_until_it_ends() {
 #[test]
 fn a_refusal_is_remembered_for_the_same_request_until_its_retry_time_and_under_a_second() {
     for (wait, lasts) in [(Nanos(300), Nanos(300)), (Nanos::YEAR, LIFETIME)] {
-        let mut lease = Lease::default();
+        let mut lease = RemoteLease::default();
         lease.remember(
             Decision::new(2, Err(Denied::after(wait)), idle("5/s")),
             Nanos(5),
