@@ -140,7 +140,7 @@ impl Side {
     fn take(&self, who: Who, cost: Units, asker: Asker) -> Verdict {
         match (self.path, who) {
             (Path::General, _) => self.limit(who).take_generally(cost, asker),
-            (Path::Short, Who::Keyless) => (self.keyless.try_take(None, cost, false))
+            (Path::Short, Who::Keyless) => (self.keyless.try_take(None, cost))
                 .unwrap_or_else(|| self.limit(who).take(cost, asker)),
             (Path::Short, _) => self.key(who).take(cost, asker),
         }
