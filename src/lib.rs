@@ -14,13 +14,14 @@
 //! | Limiter | For |
 //! |---|---|
 //! | [`Limiter`] | One limit. When it gets hot, it leases to per-thread shards. |
-//! | [`ShardedLimiter`] | The same, with counts and private shards |
+//! | [`ShardedLimiter`] | A `Limiter` that is set up for many busy threads, with private shards |
 //! | [`KeyedLimiter`] | A limit for each client, in memory that has a ceiling |
 //! | `RedisLimiter` | A limit for each client, across processes |
 //! | `AnyLimiter` | Either of the last two, chosen at run time |
 //! | [`InFlight`], `RedisInFlight` | A cap on the calls that each client has under way |
 //!
-//! They are `Send + Sync` and their methods take `&self`. No local one starts a thread. [`Combined`] puts
+//! They are `Send + Sync` and their methods take `&self`. No local one starts a thread. [`Limit`] is
+//! the trait for a function over any of the first three, and for a mock. [`Combined`] puts
 //! several local limits on one request, [`Throttled`] paces a stream or a socket, and
 //! [`ManualClock`] lets tests move time.
 //!
@@ -56,20 +57,23 @@ mod local;
 mod policy;
 #[cfg(feature = "redis")]
 mod redis;
+mod request;
 mod table;
 mod wait;
 
 #[cfg(feature = "tokio")]
 pub use crate::clock::TokioClock;
+#[cfg(any(feature = "tokio", feature = "async"))]
+pub use crate::local::LimitFuture;
 pub use crate::{
     answer::{Decision, Permit, Stats, Usage},
     base::{Denied, Reason},
     clock::{CachedClock, Clock, ManualClock, OsClock, TscClock},
     engine::{CapacityError, WhenFull},
     local::{
-        Combined, CombinedDenied, InFlight, InFlightKey, Key, KeyParts, KeyedBuilder, KeyedLimiter,
-        Limiter, LimiterBuilder, PrivateShard, Reservation, ShardedBuilder, ShardedLimiter,
-        Snapshot, SnapshotError, ThrottleLimit, Throttled,
+        Combined, CombinedDenied, InFlight, InFlightBuilder, InFlightKey, Key, KeyParts,
+        KeyedBuilder, KeyedLimiter, Limit, Limiter, LimiterBuilder, PrivateShard, Reservation,
+        ShardedBuilder, ShardedLimiter, Snapshot, SnapshotError, Throttled,
     },
     policy::{Algorithm, Policy, PolicyError, Rate, StartDate, WindowStart},
     table::KeyHasher,
@@ -78,8 +82,9 @@ pub use crate::{
 #[cfg(feature = "redis")]
 pub use crate::{
     any::{
-        AnyClaim, AnyCombined, AnyKey, AnyLimiter, AnyReservation, RedisBuilder, RedisInFlight,
-        RedisInFlightBuilder, RedisInFlightKey, RedisLimiter, RedisReservation,
+        AnyCombined, AnyKey, AnyLimiter, AnyReservation, RedisBuilder, RedisInFlight,
+        RedisInFlightBuilder, RedisInFlightKey, RedisLimiter,
     },
     redis::{RedisClient, RedisClientBuilder, RedisError, RedisErrorKind, TupleKey, WhenDown},
+    request::AnyClaim,
 };

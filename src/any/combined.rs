@@ -2,26 +2,13 @@
 
 use std::{fmt, time::Duration};
 
-use super::joint::{self, Part};
-use crate::{CombinedDenied, answer::Decision, base::Nanos, wait::Claim};
-
-/// One limit and the cost to take from it, for an [`AnyCombined`]. A key of an
-/// [`AnyLimiter`](crate::AnyLimiter) or in Redis makes one, and a local [`Claim`] converts into one.
-#[derive(Clone)]
-#[must_use = "a claim does nothing until it is part of an `AnyCombined`"]
-pub struct AnyClaim<'a>(pub(super) Part<'a>);
-
-impl<'a> From<Claim<'a>> for AnyClaim<'a> {
-    fn from(claim: Claim<'a>) -> Self {
-        Self(Part::Local(claim))
-    }
-}
-
-impl fmt::Debug for AnyClaim<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AnyClaim").field("cost", &self.0.cost()).finish_non_exhaustive()
-    }
-}
+use crate::{
+    answer::Decision,
+    base::Nanos,
+    local::CombinedDenied,
+    request::{AnyClaim, Outcome, coordinator::take_rates},
+    wait::budget,
+};
 
 /// A request that must pass several limits, local or in Redis, each with its own cost.
 ///
@@ -46,24 +33,19 @@ impl fmt::Debug for AnyClaim<'_> {
 /// ```
 #[derive(Clone)]
 #[must_use = "nothing is charged until a method is called"]
-pub struct AnyCombined<'a>(Vec<Part<'a>>);
+pub struct AnyCombined<'a>(Vec<AnyClaim<'a>>);
 
 impl<'a> AnyCombined<'a> {
     /// A request for all of `claims`. An empty list always passes.
     pub fn new(claims: impl IntoIterator<Item = AnyClaim<'a>>) -> Self {
-        Self(claims.into_iter().map(|claim| claim.0).collect())
+        Self(claims.into_iter().collect())
     }
 
-    /// A request may be kept, so it looks up its limiters' policies each time.
-    async fn decide(&self, max_wait: Duration) -> crate::wait::Joint {
+    async fn decide(&self, max_wait: Duration) -> Outcome {
         if !max_wait.is_zero() {
-            crate::wait::budget::spend().await;
+            budget::spend().await;
         }
-        let current = |part: &Part<'a>| match part {
-            Part::Local(claim) => Part::Local(*claim),
-            Part::Redis(remote, cost) => Part::Redis(remote.current(), *cost),
-        };
-        joint::decide(&Vec::from_iter(self.0.iter().map(current)), Nanos::wait(max_wait)).await
+        take_rates(&Vec::from_iter(&self.0), Nanos::wait(max_wait)).await
     }
 
     /// Takes every cost if all are available now.
@@ -96,14 +78,12 @@ impl<'a> AnyCombined<'a> {
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.
     pub async fn acquire_within(&self, max_wait: Duration) -> Result<(), CombinedDenied> {
-        self.decide(max_wait).await.verdict().map_err(CombinedDenied::new)
+        self.decide(max_wait).await.verdict().map_err(CombinedDenied)
     }
 
     /// [`acquire_within`](Self::acquire_within), with the decisions of [`check`](Self::check).
     pub async fn check_within(&self, max_wait: Duration) -> Vec<Decision> {
-        let decisions = self.decide(max_wait).await.decisions;
-        let verdict = decisions.iter().try_for_each(Decision::verdict);
-        decisions.into_iter().map(|decision| Decision { verdict, ..decision }).collect()
+        self.decide(max_wait).await.into_decisions()
     }
 }
 

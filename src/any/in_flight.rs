@@ -7,14 +7,17 @@ use std::{
     time::Duration,
 };
 
-use super::key::InRedis;
+use super::source::{Source, permits_of};
 use crate::{
-    Permit,
-    answer::Stats,
+    answer::{Permit, Stats},
     base::{Denied, Nanos, Units},
+    engine::AnyStore,
     local::Bounds,
-    policy::Policy,
-    redis::{Options, RedisClient, RedisError, RemoteLimiter, ShowParts, WhenDown},
+    policy::{Policy, PolicyError},
+    redis::{
+        Name, Options, RedisClient, RedisError, RemoteLimit, RemoteLimiter, ShowParts, WhenDown,
+    },
+    request::Handle,
     table::KeyHash,
 };
 
@@ -30,10 +33,10 @@ use crate::{
 /// # Ok(()) }
 /// ```
 pub struct RedisInFlight<K: ?Sized> {
-    pub(super) limit: Arc<RemoteLimiter>,
+    limiter: Arc<RemoteLimiter>,
     bounds: Arc<Bounds>,
     hasher: RandomState,
-    parts: ShowParts<K>,
+    show: ShowParts<K>,
 }
 
 impl<K: Hash + Display + ?Sized> RedisInFlight<K> {
@@ -47,80 +50,94 @@ impl<K: Hash + Display + ?Sized> RedisInFlight<K> {
 
     /// Starts one with options.
     pub fn builder(client: &RedisClient, name: &str, limit: u64) -> RedisInFlightBuilder<K> {
-        // Even with a limit of 0, it has keys in Redis.
-        RedisInFlightBuilder(
-            Options::new(client, name, Policy::in_flight(1, Units::MAX)),
-            limit,
-            |key, visit| visit(&key),
-        )
-    }
-}
-
-impl<K: Hash + ?Sized> RedisInFlight<K> {
-    /// The limit of one key.
-    pub fn key<'a>(&'a self, key: &'a K) -> RedisInFlightKey<'a, K> {
-        self.key_or_none(Some(key), None)
-    }
-
-    /// One key with a `limit` of its own. Pass it with every call.
-    pub fn key_with<'a>(&'a self, key: &'a K, limit: u64) -> RedisInFlightKey<'a, K> {
-        self.key_or_none(Some(key), Some(limit))
-    }
-
-    pub(super) fn key_or_none<'a>(
-        &'a self,
-        key: Option<&'a K>,
-        limit: Option<Units>,
-    ) -> RedisInFlightKey<'a, K> {
-        // Keys that print alike are one in Redis, so they must have one count of permits here.
-        let mut hash = KeyHash::KEYLESS;
-        key.inspect(|key| {
-            (self.parts)(key, &mut |text| hash = KeyHash::of(text.to_string(), &self.hasher))
-        });
-        let own = limit.map(|limit| Policy::in_flight(limit, self.bounds.max_waiting()));
-        own.inspect(|own| self.limit.tell_waiters(hash, *own));
-        RedisInFlightKey(InRedis { limit: &self.limit, key: (hash, key, self.parts), own })
+        // A limiter that starts closed would name no keys in Redis. So it starts with a limit of 1, and `build`
+        // sets the true one.
+        let options = Options::new(client, name, Policy::in_flight(1, Units::MAX));
+        RedisInFlightBuilder { options, limit, show: |key, visit| visit(&key) }
     }
 }
 
 impl<K: ?Sized> RedisInFlight<K> {
+    /// The limit of one key.
+    pub fn key<'a>(&'a self, key: &'a K) -> RedisInFlightKey<'a, K> {
+        RedisInFlightKey { calls: self, key, own: None }
+    }
+
+    /// One key with a `limit` of its own. Pass it with every call.
+    pub fn key_with<'a>(&'a self, key: &'a K, limit: u64) -> RedisInFlightKey<'a, K> {
+        let key = RedisInFlightKey { calls: self, key, own: Some(self.bounds.policy_of(limit)) };
+        key.remote().tell_of_own_policy();
+        key
+    }
+
+    fn remote(&self, key: Option<&K>) -> RemoteLimit {
+        let Some(key) = key else { return self.limiter.remote(KeyHash::KEYLESS, Name::keyless()) };
+        // Keys that print alike are one in Redis, so they must have one count of permits here.
+        let name = Name::of(key, self.show);
+        self.limiter.remote(KeyHash::of(&name, &self.hasher), name)
+    }
+
     /// As [`InFlight::set_limit`](crate::InFlight::set_limit), for the calls of this process.
     pub fn set_limit(&self, limit: u64) {
-        self.bounds.change(Some(limit), None, |policy| _ = self.limit.set_policy(policy));
+        self.bounds.set_limit(limit, |policy| self.limiter.set_policy(policy));
     }
 
     /// As [`InFlight::set_max_waiting`](crate::InFlight::set_max_waiting), for the calls of this process.
     pub fn set_max_waiting(&self, permits: u64) {
-        self.bounds.change(None, Some(permits), |policy| _ = self.limit.set_policy(policy));
+        self.bounds.set_max_waiting(permits, |policy| self.limiter.set_policy(policy));
     }
 
     /// The counts of this process's calls.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        self.limit.counts.stats()
+        self.limiter.counts.stats()
+    }
+}
+
+impl<K: ?Sized> Source for RedisInFlight<K> {
+    type Key = K;
+
+    fn handle(&self, key: Option<&K>) -> Handle<'_> {
+        Handle::Redis(self.remote(key))
+    }
+
+    fn accept(&self, own: &Policy) -> Result<Policy, PolicyError> {
+        Ok(self.bounds.policy_of(permits_of(own)?))
+    }
+
+    fn store(&self) -> Option<&AnyStore<'_>> {
+        None
     }
 }
 
 impl<K: ?Sized> Clone for RedisInFlight<K> {
     fn clone(&self) -> Self {
-        let (limit, bounds) = (Arc::clone(&self.limit), Arc::clone(&self.bounds));
-        Self { limit, bounds, hasher: self.hasher.clone(), parts: self.parts }
+        Self {
+            limiter: Arc::clone(&self.limiter),
+            bounds: Arc::clone(&self.bounds),
+            hasher: self.hasher.clone(),
+            show: self.show,
+        }
     }
 }
 
 /// The options of a [`RedisInFlight`].
 #[must_use = "call `build`"]
-pub struct RedisInFlightBuilder<K: ?Sized>(Options, Units, ShowParts<K>);
+pub struct RedisInFlightBuilder<K: ?Sized> {
+    options: Options,
+    limit: Units,
+    show: ShowParts<K>,
+}
 
 impl<K: ?Sized> RedisInFlightBuilder<K> {
     /// What the names of the keys in Redis begin with. The default is `tickgate`.
     pub fn prefix(self, prefix: &str) -> Self {
-        Self(Options { prefix: prefix.to_owned(), ..self.0 }, self.1, self.2)
+        Self { options: Options { prefix: prefix.to_owned(), ..self.options }, ..self }
     }
 
     /// Chooses what an outage means. Of a [`WhenDown::LocalPolicy`], only the [limit](Policy::limit) counts.
     pub fn when_down(self, when_down: WhenDown) -> Self {
-        Self(Options { when_down, ..self.0 }, self.1, self.2)
+        Self { options: Options { when_down, ..self.options }, ..self }
     }
 
     /// Builds it, without a call to Redis.
@@ -128,18 +145,34 @@ impl<K: ?Sized> RedisInFlightBuilder<K> {
     /// # Errors
     /// As [`RedisInFlight::new`].
     pub fn build(self) -> Result<RedisInFlight<K>, RedisError> {
-        let (limit, bounds) = (RemoteLimiter::new(self.0)?, Arc::new(Bounds::new(self.1).0));
-        let built = RedisInFlight { limit, bounds, hasher: RandomState::new(), parts: self.2 };
-        built.set_limit(self.1);
+        let built = RedisInFlight {
+            limiter: RemoteLimiter::new(self.options)?,
+            bounds: Arc::new(Bounds::new(self.limit)),
+            hasher: RandomState::new(),
+            show: self.show,
+        };
+        built.set_limit(self.limit);
         Ok(built)
     }
 }
 
 /// The limit of one key of a [`RedisInFlight`]. Those who wait go in order of arrival.
 #[must_use = "a handle does nothing until a method is called"]
-pub struct RedisInFlightKey<'a, K: ?Sized>(pub(super) InRedis<'a, K>);
+pub struct RedisInFlightKey<'a, K: ?Sized> {
+    calls: &'a RedisInFlight<K>,
+    key: &'a K,
+    own: Option<Policy>,
+}
 
 impl<K: ?Sized> RedisInFlightKey<'_, K> {
+    fn remote(self) -> RemoteLimit {
+        let remote = self.calls.remote(Some(self.key));
+        match self.own {
+            Some(own) => remote.with_policy(own),
+            None => remote,
+        }
+    }
+
     /// Takes one permit if there is one now.
     pub async fn try_acquire(self) -> Result<Permit, Denied> {
         self.try_acquire_n(1).await
@@ -162,18 +195,33 @@ impl<K: ?Sized> RedisInFlightKey<'_, K> {
 
     /// Waits for `permits`, for about `max_wait` at most. It hears within 50 ms of one that another process gives back.
     pub async fn acquire_within(self, permits: u64, max_wait: Duration) -> Result<Permit, Denied> {
-        let (outcome, permit) = self.0.remote().borrow(permits, Nanos::wait(max_wait)).await;
-        outcome.decision.verdict.map(|()| permit)
+        let (ruling, permit) = self.remote().borrow(permits, Nanos::wait(max_wait)).await;
+        ruling.decision.verdict.map(|()| permit)
+    }
+
+    /// How many permits could be taken now, beside those that all processes have or wait for.
+    ///
+    /// # Errors
+    /// If Redis gives no answer.
+    pub async fn available(self) -> Result<u64, RedisError> {
+        self.remote().available_permits().await
     }
 
     /// How many callers wait in this process.
     #[must_use]
     pub fn waiting(self) -> usize {
-        self.0.limit.waiting(self.0.key.0)
+        self.remote().waiting()
     }
 }
 
-super::key::copy!(RedisInFlightKey);
+// A derive would ask for keys that are `Copy`.
+impl<K: ?Sized> Copy for RedisInFlightKey<'_, K> {}
+
+impl<K: ?Sized> Clone for RedisInFlightKey<'_, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
 
 macro_rules! opaque {
     ($($type:ident$(<$life:lifetime>)?),+) => {$(

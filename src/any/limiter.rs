@@ -1,25 +1,21 @@
-//! A limit for each key, local or in Redis.
+//! A limiter that is local or in Redis.
 
 use std::{
     fmt,
-    hash::{BuildHasher, Hash, RandomState},
+    hash::{BuildHasher, Hash},
     sync::Arc,
 };
 
-use super::{
-    AnyKey,
-    key::{InRedis, Inner as KeyInner},
-};
+use super::{key::AnyKey, keys::AnyKeys, source::Source};
 use crate::{
-    KeyedLimiter, RedisError,
     answer::{Stats, Usage},
     base::Denied,
     clock::Clock,
-    engine::{HasStore, StoredLimit},
-    local::{Local, set_policy},
+    engine::AnyStore,
+    local::{KeyedLimiter, Limiter, ShardedLimiter},
     policy::{Policy, PolicyError},
-    redis::{self, ShowParts},
-    table::KeyHash,
+    redis::RedisError,
+    request::Handle,
 };
 
 /// A limit for each key, in this process or in Redis as it was made. Clones share it.
@@ -40,41 +36,33 @@ use crate::{
 /// assert_eq!(logins.key("alice").check(1).await.remaining(), 4);
 /// # Ok(()) }
 /// ```
-pub struct AnyLimiter<K: ?Sized>(pub(super) Inner<K>);
+///
+/// For one limit with no keys, convert a [`Limiter`] or a [`RedisLimiter::keyless`](crate::RedisLimiter::keyless),
+/// and call it through [`without_key`](Self::without_key).
+pub struct AnyLimiter<K: ?Sized>(pub(super) AnyKeys<K>);
 
-pub(super) enum Inner<K: ?Sized> {
-    Local(Arc<dyn Table<K>>),
-    Redis(Arc<redis::RemoteLimiter>, RandomState, ShowParts<K>),
-}
-
-/// A `KeyedLimiter` with any clock and hasher.
-pub(super) trait Table<K: ?Sized>: HasStore + Send + Sync {
-    fn limit_of(&self, key: Option<&K>) -> StoredLimit<'_>;
-}
-
-impl<K: Hash + ?Sized, C: Clock, S: BuildHasher + Send + Sync> Table<K> for KeyedLimiter<K, C, S> {
-    fn limit_of(&self, key: Option<&K>) -> StoredLimit<'_> {
-        self.plain(key).limit()
-    }
-}
-
-impl<K: Hash + ?Sized> AnyLimiter<K> {
+impl<K: ?Sized> AnyLimiter<K> {
     /// The limit of one key, with all its operations.
     #[inline]
     pub fn key<'a>(&'a self, key: &'a K) -> AnyKey<'a, K> {
-        self.plain(Some(key))
+        AnyKey { keys: &self.0, key: Some(key), own: None }
     }
 
-    /// Requests with no key share one limit.
+    /// The limit that needs no key, with all its operations.
+    ///
+    /// A limiter without keys has no other. In one with keys, it is the limit that all requests with no key
+    /// share in the layer.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let upstream = tickgate::AnyLimiter::from(tickgate::Limiter::new("100/s".parse()?));
+    /// upstream.without_key().acquire().await?;
+    /// # Ok(()) }
+    /// ```
     #[inline]
-    pub(super) fn plain<'a>(&'a self, key: Option<&'a K>) -> AnyKey<'a, K> {
-        AnyKey(match &self.0 {
-            Inner::Local(table) => KeyInner::Local(table.limit_of(key)),
-            Inner::Redis(limit, hasher, parts) => {
-                let hash = key.map_or(KeyHash::KEYLESS, |key| KeyHash::of(key, hasher));
-                KeyInner::Redis(InRedis { limit, key: (hash, key, *parts), own: None })
-            }
-        })
+    pub fn without_key(&self) -> AnyKey<'_, K> {
+        AnyKey { keys: &self.0, key: None, own: None }
     }
 
     /// The limit of one key under a `policy` of its own, as in [`KeyedLimiter::key_with`]. In Redis, such
@@ -87,7 +75,9 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
         key: &'a K,
         policy: Policy,
     ) -> Result<AnyKey<'a, K>, PolicyError> {
-        self.key(key).with_policy(policy)
+        let key = AnyKey { own: Some(self.0.accept(&policy)?), ..self.key(key) };
+        key.handle().tell_of_own_policy();
+        Ok(key)
     }
 
     /// Short for `self.key(key).try_acquire()`.
@@ -119,22 +109,13 @@ impl<K: Hash + ?Sized> AnyLimiter<K> {
     /// # Errors
     /// If Redis gives no answer. The key may or may not have been reset.
     pub async fn reset(&self, key: &K) -> Result<(), RedisError> {
-        match self.key(key).0 {
-            KeyInner::Local(limit) => limit.reset(),
-            KeyInner::Redis(key) => key.remote().reset().await?,
-        }
-        Ok(())
+        self.key(key).reset().await
     }
-}
 
-impl<K: ?Sized> AnyLimiter<K> {
     /// The policy in force.
     #[must_use]
     pub fn policy(&self) -> Policy {
-        match &self.0 {
-            Inner::Local(table) => table.store().policy(),
-            Inner::Redis(limit, ..) => limit.policy(KeyHash::KEYLESS),
-        }
+        self.0.policy()
     }
 
     /// As [`KeyedLimiter::set_policy`]. For a limit in Redis, it is what this process goes by: call it in
@@ -143,19 +124,50 @@ impl<K: ?Sized> AnyLimiter<K> {
     /// # Errors
     /// If the algorithm or a window's period would change. The old policy stays in force.
     pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        match &self.0 {
-            Inner::Local(table) => set_policy(table.store(), policy),
-            Inner::Redis(limit, ..) => limit.set_policy(policy),
-        }
+        self.0.set_policy(policy)
     }
 
     /// The counts of this process's calls.
     #[must_use]
     pub fn stats(&self) -> Stats {
-        match &self.0 {
-            Inner::Local(table) => table.store().stats(),
-            Inner::Redis(limit, ..) => limit.counts.stats(),
-        }
+        self.0.stats()
+    }
+}
+
+impl<K: ?Sized> Source for AnyLimiter<K> {
+    type Key = K;
+
+    #[inline]
+    fn handle(&self, key: Option<&K>) -> Handle<'_> {
+        self.0.handle(key)
+    }
+
+    fn accept(&self, own: &Policy) -> Result<Policy, PolicyError> {
+        self.0.accept(own)
+    }
+
+    fn store(&self) -> Option<&AnyStore<'_>> {
+        self.0.store()
+    }
+}
+
+/// The limiter counts its calls from here on, if it did not before.
+impl<C: Clock + 'static> From<Limiter<C>> for AnyLimiter<()> {
+    fn from(limiter: Limiter<C>) -> Self {
+        Arc::new(limiter).into()
+    }
+}
+
+/// With an `Arc`, you keep a handle for snapshots.
+impl<C: Clock + 'static> From<Arc<Limiter<C>>> for AnyLimiter<()> {
+    fn from(limiter: Arc<Limiter<C>>) -> Self {
+        Self(AnyKeys::local(limiter))
+    }
+}
+
+impl<C: Clock + 'static> From<ShardedLimiter<C>> for AnyLimiter<()> {
+    fn from(limiter: ShardedLimiter<C>) -> Self {
+        Limiter::from(limiter).into()
     }
 }
 
@@ -178,18 +190,13 @@ where
     S: BuildHasher + Send + Sync + 'static,
 {
     fn from(limiter: Arc<KeyedLimiter<K, C, S>>) -> Self {
-        Self(Inner::Local(limiter))
+        Self(AnyKeys::local(limiter))
     }
 }
 
 impl<K: ?Sized> Clone for AnyLimiter<K> {
     fn clone(&self) -> Self {
-        Self(match &self.0 {
-            Inner::Local(table) => Inner::Local(Arc::clone(table)),
-            Inner::Redis(limit, hasher, parts) => {
-                Inner::Redis(Arc::clone(limit), hasher.clone(), *parts)
-            }
-        })
+        Self(self.0.clone())
     }
 }
 

@@ -2,14 +2,18 @@
 
 use std::{
     fmt::{self, Display},
-    hash::{Hash, RandomState},
+    hash::Hash,
     ops::Deref,
 };
 
-use super::{AnyLimiter, limiter::Inner};
+use super::{
+    keys::{AnyKeys, Naming, RedisKeys},
+    limiter::AnyLimiter,
+    source::{Source, source_by_deref},
+};
 use crate::{
     policy::Policy,
-    redis::{Options, RedisClient, RedisError, RemoteLimiter, ShowParts, TupleKey, WhenDown},
+    redis::{Options, RedisClient, RedisError, RemoteLimiter, TupleKey, WhenDown},
 };
 
 /// A limit for each key, shared by every process that uses the same Redis and the same name.
@@ -48,7 +52,8 @@ impl<K: Hash + Display + ?Sized> RedisLimiter<K> {
 
     /// Starts a limiter with options.
     pub fn builder(client: &RedisClient, name: &str, policy: Policy) -> RedisBuilder<K> {
-        RedisBuilder(Options::new(client, name, policy), |key, visit| visit(&key))
+        let naming = Naming::new(|key: &K, visit| visit(&key));
+        RedisBuilder { options: Options::new(client, name, policy), naming: Some(naming) }
     }
 }
 
@@ -63,9 +68,37 @@ impl<K: Hash + TupleKey> RedisLimiter<K> {
     /// # Ok(()) }
     /// ```
     pub fn tuple_builder(client: &RedisClient, name: &str, policy: Policy) -> RedisBuilder<K> {
-        RedisBuilder(Options::new(client, name, policy), K::parts)
+        RedisBuilder {
+            options: Options::new(client, name, policy),
+            naming: Some(Naming::new(K::parts)),
+        }
     }
 }
+
+impl RedisLimiter<()> {
+    /// One limit called `name`, with no keys. Call it through [`without_key`](AnyLimiter::without_key), or give
+    /// it to `RateLimitLayer::new`.
+    ///
+    /// ```no_run
+    /// # async fn run(redis: tickgate::RedisClient) -> Result<(), Box<dyn std::error::Error>> {
+    /// let upstream = tickgate::RedisLimiter::keyless(&redis, "upstream", "100/s".parse()?)?;
+    /// upstream.without_key().acquire().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// As [`RedisLimiter::new`].
+    pub fn keyless(client: &RedisClient, name: &str, policy: Policy) -> Result<Self, RedisError> {
+        Self::keyless_builder(client, name, policy).build()
+    }
+
+    /// Starts such a limit with options.
+    pub fn keyless_builder(client: &RedisClient, name: &str, policy: Policy) -> RedisBuilder<()> {
+        RedisBuilder { options: Options::new(client, name, policy), naming: None }
+    }
+}
+
+source_by_deref!(impl[K: ?Sized] for RedisLimiter<K> => AnyLimiter<K>);
 
 impl<K: ?Sized> Deref for RedisLimiter<K> {
     type Target = AnyLimiter<K>;
@@ -96,17 +129,20 @@ impl<K: ?Sized> fmt::Debug for RedisLimiter<K> {
 
 /// The options of a [`RedisLimiter`].
 #[must_use = "call `build`"]
-pub struct RedisBuilder<K: ?Sized>(Options, ShowParts<K>);
+pub struct RedisBuilder<K: ?Sized> {
+    options: Options,
+    naming: Option<Naming<K>>,
+}
 
 impl<K: ?Sized> RedisBuilder<K> {
     /// What the names of the keys in Redis begin with. The default is `tickgate`.
     pub fn prefix(self, prefix: &str) -> Self {
-        Self(Options { prefix: prefix.to_owned(), ..self.0 }, self.1)
+        Self { options: Options { prefix: prefix.to_owned(), ..self.options }, ..self }
     }
 
     /// Chooses what an outage means.
     pub fn when_down(self, when_down: WhenDown) -> Self {
-        Self(Options { when_down, ..self.0 }, self.1)
+        Self { options: Options { when_down, ..self.options }, ..self }
     }
 
     /// Fetches up to `batch` units at a time for a busy key, and spends them in this process.
@@ -117,13 +153,13 @@ impl<K: ?Sized> RedisBuilder<K> {
     /// can run ahead of the policy in any span of time. A leaky bucket and a rolling window allow none of
     /// that, so they only remember refusals.
     pub fn lease(self, batch: u64) -> Self {
-        Self(Options { batch: Some(batch), ..self.0 }, self.1)
+        Self { options: Options { batch: Some(batch), ..self.options }, ..self }
     }
 
     /// How many keys this process tracks for outages and leases. It does not limit the keys in
     /// Redis. The default is 10,000.
     pub fn max_keys(self, max_keys: usize) -> Self {
-        Self(Options { max_keys, ..self.0 }, self.1)
+        Self { options: Options { max_keys, ..self.options }, ..self }
     }
 
     /// Builds the limiter, without a call to Redis.
@@ -132,22 +168,19 @@ impl<K: ?Sized> RedisBuilder<K> {
     /// As [`RedisLimiter::new`], or if the batch is not from 1 to 1,000,000, or `max_keys` is out
     /// of range.
     pub fn build(self) -> Result<RedisLimiter<K>, RedisError> {
-        Ok(RedisLimiter(AnyLimiter(Inner::Redis(
-            RemoteLimiter::new(self.0)?,
-            RandomState::new(),
-            self.1,
-        ))))
+        let keys = RedisKeys::new(RemoteLimiter::new(self.options)?, self.naming);
+        Ok(RedisLimiter(AnyLimiter(AnyKeys::Redis(keys))))
     }
 }
 
 impl<K: ?Sized> Clone for RedisBuilder<K> {
     fn clone(&self) -> Self {
-        Self(self.0.clone(), self.1)
+        Self { options: self.options.clone(), naming: self.naming }
     }
 }
 
 impl<K: ?Sized> fmt::Debug for RedisBuilder<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RedisBuilder").field(&self.0).finish()
+        f.debug_tuple("RedisBuilder").field(&self.options).finish()
     }
 }

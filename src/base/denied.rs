@@ -55,10 +55,32 @@ pub struct Denied {
 const DEGRADED: u8 = 2;
 
 impl Denied {
+    /// A refusal of your own, for a mock or another [`Limit`](crate::Limit).
+    ///
+    /// A `retry_after` of `None` says that the call can never pass. With [`Reason::Limit`], that is
+    /// what [`Reason::TooLarge`] means, and the refusal has that reason.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tickgate::{Denied, Reason};
+    ///
+    /// let denied = Denied::new(Reason::Paused, Some(Duration::from_secs(3)));
+    /// assert_eq!(denied.to_string(), "rate limit paused: retry after 3s");
+    /// ```
+    #[must_use]
+    pub fn new(reason: Reason, retry_after: Option<Duration>) -> Self {
+        const LONGEST: Nanos = Nanos(Nanos::NEVER.0 - 1);
+        match retry_after {
+            None if reason == Reason::TooLarge => Self::NEVER,
+            None => Self::NEVER.because(reason),
+            Some(wait) => Self::after(Nanos::saturating_from(wait).min(LONGEST)).because(reason),
+        }
+    }
+
     pub(crate) const NEVER: Self = Self::after(Nanos::NEVER);
     pub(crate) const TWO_POLICIES: Self = Self::NEVER.because(Reason::TwoPolicies);
 
-    /// For the reason that the `wait` alone gives.
+    /// A refusal because too little is left. If the `wait` is `NEVER`, the cost is too large.
     #[inline]
     pub(crate) const fn after(wait: Nanos) -> Self {
         Self { wait, cause: NonZeroU8::MIN }
@@ -79,7 +101,7 @@ impl Denied {
         Self { cause, ..self }
     }
 
-    /// This refusal, by a limit in that state.
+    /// Gives this refusal the reason `Closed` or `Paused`, if its limit is that.
     pub(crate) fn explained(self, is_closed: bool, paused_for: Nanos) -> Self {
         match self.wait {
             Nanos::NEVER if is_closed => self.because(Reason::Closed),
@@ -90,13 +112,13 @@ impl Denied {
         }
     }
 
-    /// This refusal, made in an outage.
+    /// Marks this refusal as made in an outage.
     #[cfg(feature = "redis")]
     pub(crate) fn degraded(self) -> Self {
         Self { cause: self.cause | DEGRADED, ..self }
     }
 
-    /// This refusal, with another wait.
+    /// Gives this refusal another wait, and keeps its reason.
     pub(crate) fn with_wait(self, wait: Nanos) -> Self {
         Self { wait, ..self }
     }

@@ -2,10 +2,13 @@
 
 use std::{error::Error, fmt, marker::PhantomData, time::Duration};
 
+#[cfg(any(feature = "tokio", feature = "async"))]
+use crate::request::Acquire;
 use crate::{
     answer::Decision,
     base::{Denied, Nanos, Reason},
-    wait::{Asker, Claim, Claims, Parts, Refusal, Wait},
+    request::{start_all, start_checking_all, try_take_all},
+    wait::{Claim, Claims, Refusal},
 };
 
 /// A request that must pass several limits, each with its own cost.
@@ -14,6 +17,9 @@ use crate::{
 /// no race, all are charged or none is. A race may leave a limit over-charged, and never admits
 /// too much. Claims on the same limit add up; finding them takes time quadratic in the length of
 /// the list, which is meant to be short.
+///
+/// In `stats`, a request that passes counts on each limit. One that is refused counts on the limit that the
+/// refusal names.
 ///
 /// ```
 /// use tickgate::{Combined, KeyedLimiter, Limiter};
@@ -47,19 +53,14 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// Names the limit with the longest wait.
     #[inline]
     pub fn try_acquire(&self) -> Result<(), CombinedDenied> {
-        self.claims().try_take(Asker::Leaves).map_err(CombinedDenied::new)
+        try_take_all(self.claims()).map_err(CombinedDenied)
     }
 
     /// [`try_acquire`](Self::try_acquire), with a decision for each claim. **It charges** when it passes.
     ///
     /// If the request is refused, every decision has that refusal, beside its own limit's status.
     pub fn check(&self) -> Vec<Decision> {
-        let mut decisions = self.claims().check(Asker::Leaves);
-        let verdict = decisions.iter().try_for_each(Decision::verdict);
-        for decision in &mut decisions {
-            decision.verdict = verdict;
-        }
-        decisions
+        self.check_within_blocking(Duration::ZERO)
     }
 
     /// [`acquire_within`](Self::acquire_within) with no longest wait.
@@ -87,13 +88,36 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
         &self,
         max_wait: Duration,
     ) -> impl Future<Output = Result<(), CombinedDenied>> + Send {
-        // Not an `async fn`: the compiler cannot prove one `Send` while it holds `L`.
+        // This is no `async fn`, because the compiler cannot prove one `Send` while it holds `L`.
         let claims = self.claims();
-        async move {
-            crate::wait::budget::spend().await;
-            let Some(wait) = take_or_wait(claims, max_wait)? else { return Ok(()) };
-            wait.sleep().await.verdict().map_err(CombinedDenied::new)
-        }
+        let acquire = Acquire::new(move || start_all(claims, Nanos::wait(max_wait)));
+        async move { acquire.await.map_err(CombinedDenied) }
+    }
+
+    /// [`acquire_within`](Self::acquire_within), with the decisions of [`check`](Self::check). With those, each
+    /// limit's [`correct`](crate::Limiter::correct) can replace an estimated cost with the true one.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use std::time::Duration;
+    /// use tickgate::{Combined, Limiter};
+    ///
+    /// let requests = Limiter::new("500/min".parse()?);
+    /// let tokens = Limiter::new("fixed-window 30_000/d".parse()?);
+    ///
+    /// let call = Combined::new([requests.claim(1), tokens.claim(4_000)]);
+    /// let decisions = call.check_within(Duration::from_secs(30)).await;
+    /// decisions[1].verdict()?;
+    /// tokens.correct(&decisions[1], 250);
+    /// assert_eq!(tokens.available(), 29_750);
+    /// # Ok(()) }
+    /// ```
+    #[cfg(any(feature = "tokio", feature = "async"))]
+    pub fn check_within(&self, max_wait: Duration) -> impl Future<Output = Vec<Decision>> + Send {
+        let claims = self.claims();
+        let acquire = Acquire::new(move || start_checking_all(claims, Nanos::wait(max_wait)));
+        async move { acquire.await.into_decisions() }
     }
 
     /// [`acquire_within_blocking`](Self::acquire_within_blocking) with no longest wait.
@@ -110,9 +134,12 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.
     pub fn acquire_within_blocking(&self, max_wait: Duration) -> Result<(), CombinedDenied> {
-        take_or_wait(self.claims(), max_wait)?
-            .map_or(Ok(()), |wait| wait.block().verdict())
-            .map_err(CombinedDenied::new)
+        start_all(self.claims(), Nanos::wait(max_wait)).block().map_err(CombinedDenied)
+    }
+
+    /// [`acquire_within_blocking`](Self::acquire_within_blocking), with the decisions of [`check`](Self::check).
+    pub fn check_within_blocking(&self, max_wait: Duration) -> Vec<Decision> {
+        start_checking_all(self.claims(), Nanos::wait(max_wait)).block().into_decisions()
     }
 
     #[inline(always)]
@@ -121,59 +148,47 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     }
 }
 
-/// Takes every cost if all are available now, and otherwise returns the wait for them.
-fn take_or_wait(
-    claims: Claims<'_>,
-    max_wait: Duration,
-) -> Result<Option<Wait<'_>>, CombinedDenied> {
-    match claims.try_take(Asker::Queues) {
-        Ok(()) => Ok(None),
-        Err(refusal @ (_, Denied::TWO_POLICIES)) => Err(CombinedDenied::new(refusal)),
-        Err(_) => Ok(Some(Wait::new(Parts::Many(claims), Nanos::wait(max_wait)))),
-    }
-}
-
 /// The refusal of a [`Combined`] request. It converts into [`Denied`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CombinedDenied {
-    index: usize,
-    denied: Denied,
-}
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct CombinedDenied(pub(crate) Refusal);
 
 impl CombinedDenied {
-    pub(crate) fn new((index, denied): Refusal) -> Self {
-        Self { index, denied }
-    }
-
     /// Which claim was refused, by its position in the list. Of several, the one with the
     /// longest wait.
     #[must_use]
     pub fn index(&self) -> usize {
-        self.index
+        self.0.index
     }
 
     /// That claim's [`Denied::reason`].
     #[must_use]
     pub fn reason(&self) -> Reason {
-        self.denied.reason()
+        self.0.denied.reason()
     }
 
     /// That claim's [`Denied::retry_after`].
     #[must_use]
     pub fn retry_after(&self) -> Option<Duration> {
-        self.denied.retry_after()
+        self.0.denied.retry_after()
     }
 }
 
 impl From<CombinedDenied> for Denied {
     fn from(refusal: CombinedDenied) -> Self {
-        refusal.denied
+        refusal.0.denied
+    }
+}
+
+impl fmt::Debug for CombinedDenied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Refusal { index, denied } = &self.0;
+        f.debug_struct("CombinedDenied").field("index", index).field("denied", denied).finish()
     }
 }
 
 impl fmt::Display for CombinedDenied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (the limit at index {})", self.denied, self.index)
+        write!(f, "{} (the limit at index {})", self.0.denied, self.0.index)
     }
 }
 

@@ -1,73 +1,26 @@
 //! A cap on how many calls each key has under way.
 
-use std::{
-    fmt,
-    hash::Hash,
-    marker::PhantomData,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{fmt, hash::Hash, marker::PhantomData, sync::Arc, time::Duration};
 
-use crossbeam_utils::CachePadded;
-
-use super::{Key, Local, calls};
+use super::bounds::Bounds;
+#[cfg(any(feature = "tokio", feature = "async"))]
+use crate::request::Acquire;
 use crate::{
-    algorithm::Op,
-    answer::Stats,
-    answer::{Lender, Permit},
-    base::{Denied, Nanos, Units, threads},
+    answer::{Permit, Stats},
+    base::{Denied, Nanos, Units},
     clock::{Clock, TscClock},
-    engine::{AnyStore, HasStore, Store, Target, WhenFull},
-    engine::{CapacityError, keys_for},
+    engine::{AnyStore, CapacityError, StoredLimit, Target, WhenFull, keys_for},
     policy::Policy,
+    request::{Lenders, LocalLimit, PlainCall},
     table::{KeyHash, KeyHasher},
+    wait,
 };
 
-impl<C: Clock> Lender for CachePadded<Arc<Store<C>>> {
-    fn take_back(&self, key: KeyHash, units: Units) {
-        let limit = self.any().limit(Target::of(key));
-        if self.any().give_back_permits(key, units) {
-            limit.offer_slot();
-        } else {
-            limit.give_back(&Op::Surplus(units, Nanos::ZERO));
-        }
-    }
-}
-
-/// The two numbers of a limit on calls in flight, which change one at a time. The second is stored under the
-/// lock of the first. Relaxed, and not loom's: it publishes nothing.
-pub(crate) struct Bounds(Mutex<Units>, AtomicU64);
-
-impl Bounds {
-    pub(crate) fn new(limit: Units) -> (Self, Policy) {
-        (Self(limit.into(), Units::MAX.into()), Policy::in_flight(limit, Units::MAX))
-    }
-
-    pub(crate) fn max_waiting(&self) -> Units {
-        self.1.load(Relaxed)
-    }
-
-    /// Changes the limit or the most who may wait, and has `set` put the outcome in force.
-    pub(crate) fn change(
-        &self,
-        limit: Option<Units>,
-        waiting: Option<Units>,
-        set: impl FnOnce(Policy),
-    ) {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *known = limit.unwrap_or(*known);
-        self.1.store(waiting.unwrap_or(self.max_waiting()), Relaxed);
-        set(Policy::in_flight(*known, self.max_waiting()));
-    }
-}
-
-struct Shared {
-    store: Arc<Store<TscClock>>,
-    /// A permit counts references, so one `Arc` for all threads would be a contended cache line.
-    lenders: Box<[Arc<dyn Lender>]>,
+/// What all clones of an [`InFlight`] share.
+struct Cap {
+    /// Only waits and new keys read its clock, so the clock's type need not be known.
+    store: Arc<AnyStore<'static>>,
+    lenders: Lenders,
     hasher: KeyHasher,
     bounds: Bounds,
 }
@@ -84,7 +37,7 @@ struct Shared {
 /// ```
 ///
 /// An `InFlight<()>`, with the key `&()`, is one limit for all. A refusal suggests a retry in 1 s.
-pub struct InFlight<K: ?Sized>(Arc<Shared>, PhantomData<fn(&K)>);
+pub struct InFlight<K: ?Sized>(Arc<Cap>, PhantomData<fn(&K)>);
 
 impl<K: Hash + ?Sized> InFlight<K> {
     /// Each key may have `limit` permits. If more than `max_keys` have any at once, a new key may be
@@ -93,72 +46,76 @@ impl<K: Hash + ?Sized> InFlight<K> {
     /// # Errors
     /// If `max_keys` is 0 or above 2^30.
     pub fn new(limit: u64, max_keys: usize) -> Result<Self, CapacityError> {
-        // A shared word could give no permit back.
-        let (bounds, policy) = Bounds::new(limit);
-        let store =
-            Arc::new(keys_for(max_keys, policy, WhenFull::RefuseNew, false, TscClock::new())?);
-        let lender = |_| Arc::new(CachePadded::new(Arc::clone(&store))) as _;
-        let lenders = (0..(2 * threads::cores()).next_power_of_two()).map(lender).collect();
-        Ok(Self(Arc::new(Shared { store, lenders, hasher: KeyHasher::new(), bounds }), PhantomData))
+        Self::builder(limit, max_keys).build()
+    }
+
+    /// Starts one with options.
+    pub fn builder(limit: u64, max_keys: usize) -> InFlightBuilder<K> {
+        InFlightBuilder { limit, max_keys, clock: TscClock::new(), key: PhantomData }
     }
 
     /// The limit of one key.
     #[inline]
     pub fn key(&self, key: &K) -> InFlightKey<'_> {
-        self.at(self.target(Some(key)))
+        self.key_or_none(Some(key))
     }
 
     /// One key with a `limit` of its own. Pass it with every call, as to
     /// [`KeyedLimiter::key_with`](crate::KeyedLimiter::key_with).
     pub fn key_with(&self, key: &K, limit: u64) -> InFlightKey<'_> {
-        self.at(self.with_limit(self.target(Some(key)), limit))
+        let key = self.key(key);
+        let own = key.limit.0.with_any_policy(&self.policy_of(limit));
+        wait::tell_of_own_policy(own);
+        InFlightKey { limit: LocalLimit(own), ..key }
     }
 
     /// Requests with no key share one limit, which is that of `()`.
     #[inline]
-    pub(crate) fn target(&self, key: Option<&K>) -> Target {
-        let hasher = &self.0.hasher;
-        Target::of(key.map_or_else(|| KeyHash::of((), hasher), |key| KeyHash::of(key, hasher)))
+    pub(crate) fn key_or_none(&self, key: Option<&K>) -> InFlightKey<'_> {
+        let Cap { store, lenders, hasher, .. } = &*self.0;
+        let hash = match key {
+            Some(key) => KeyHash::of(key, hasher),
+            None => KeyHash::of((), hasher),
+        };
+        InFlightKey { limit: LocalLimit(store.limit(Target::of(hash))), lenders }
     }
 }
 
 impl<K: ?Sized> InFlight<K> {
-    #[inline]
-    pub(crate) fn at(&self, target: Target) -> InFlightKey<'_> {
-        InFlightKey { key: Key { store: &self.0.store, target }, lenders: &self.0.lenders }
+    /// `store` must have keys, refuse new ones when it is full, and go by the policy of `bounds`.
+    pub(crate) fn with_store(
+        store: Arc<AnyStore<'static>>,
+        hasher: KeyHasher,
+        bounds: Bounds,
+    ) -> Self {
+        Self(Arc::new(Cap { lenders: Lenders::new(&store), store, hasher, bounds }), PhantomData)
     }
 
-    pub(crate) fn with_limit(&self, target: Target, limit: Units) -> Target {
-        let own = Policy::in_flight(limit, self.0.bounds.max_waiting());
-        self.store().limit(target).under(&own).map_or(target, |it| it.target)
+    pub(crate) fn store(&self) -> &AnyStore<'_> {
+        &self.0.store
+    }
+
+    /// The policy of a key that has a `limit` of its own.
+    pub(crate) fn policy_of(&self, limit: Units) -> Policy {
+        self.0.bounds.policy_of(limit)
     }
 
     /// Changes the limit of every key that has none of its own. Permits that are out stay out, and count
     /// against it. With 0, nothing passes and those who wait are refused.
     pub fn set_limit(&self, limit: u64) {
-        self.0
-            .bounds
-            .change(Some(limit), None, |policy| _ = calls::set_policy(self.store(), policy));
+        self.0.bounds.set_limit(limit, |policy| wait::set_policy(self.store(), policy));
     }
 
     /// Lets so many permits be waited for, for each key. More are refused with
     /// [`Reason::QueueFull`](crate::Reason::QueueFull). By default there is no bound.
     pub fn set_max_waiting(&self, permits: u64) {
-        self.0
-            .bounds
-            .change(None, Some(permits), |policy| _ = calls::set_policy(self.store(), policy));
+        self.0.bounds.set_max_waiting(permits, |policy| wait::set_policy(self.store(), policy));
     }
 
     /// The counts of all keys, merged.
     #[must_use]
     pub fn stats(&self) -> Stats {
         self.store().stats()
-    }
-}
-
-impl<K: ?Sized> HasStore for InFlight<K> {
-    fn store(&self) -> &AnyStore<'_> {
-        self.0.store.any()
     }
 }
 
@@ -176,20 +133,74 @@ impl<K: ?Sized> fmt::Debug for InFlight<K> {
     }
 }
 
+/// The options of an [`InFlight`].
+#[must_use = "call `build`"]
+pub struct InFlightBuilder<K: ?Sized, C = TscClock> {
+    limit: Units,
+    max_keys: usize,
+    clock: C,
+    key: PhantomData<fn(&K)>,
+}
+
+impl<K: ?Sized, C: Clock + 'static> InFlightBuilder<K, C> {
+    /// Uses `clock` in place of the default. It times the waits, so a test can run a `max_wait` out at once.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tickgate::{InFlight, ManualClock};
+    ///
+    /// let clock = ManualClock::new();
+    /// let calls = InFlight::<str>::builder(1, 1_000).clock(clock.clone()).build()?;
+    /// let _permit = calls.key("acme").try_acquire()?;
+    /// assert!(calls.key("acme").acquire_within_blocking(1, Duration::from_secs(60)).is_err());
+    /// assert_eq!(clock.now().as_secs(), 60);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn clock<D: Clock + 'static>(self, clock: D) -> InFlightBuilder<K, D> {
+        InFlightBuilder { limit: self.limit, max_keys: self.max_keys, clock, key: PhantomData }
+    }
+
+    /// Builds it, with no permit out.
+    ///
+    /// # Errors
+    /// If `max_keys` is 0 or above 2^30.
+    pub fn build(self) -> Result<InFlight<K>, CapacityError> {
+        let bounds = Bounds::new(self.limit);
+        let policy = bounds.policy_of(self.limit);
+        // Keys must not share a limit here, since a permit could not be given back to that.
+        let store = keys_for(self.max_keys, policy, WhenFull::RefuseNew, false, self.clock)?;
+        Ok(InFlight::with_store(Arc::new(store), KeyHasher::new(), bounds))
+    }
+}
+
+impl<K: ?Sized, C: Clone> Clone for InFlightBuilder<K, C> {
+    fn clone(&self) -> Self {
+        Self { clock: self.clock.clone(), ..*self }
+    }
+}
+
+impl<K: ?Sized, C> fmt::Debug for InFlightBuilder<K, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InFlightBuilder")
+            .field("limit", &self.limit)
+            .field("max_keys", &self.max_keys)
+            .finish_non_exhaustive()
+    }
+}
+
 /// The limit of one key of an [`InFlight`]. Those who wait go in order of arrival.
 #[derive(Clone, Copy)]
 #[must_use = "a handle does nothing until a method is called"]
 pub struct InFlightKey<'a> {
-    pub(crate) key: Key<'a>,
-    lenders: &'a [Arc<dyn Lender>],
+    pub(crate) limit: LocalLimit<'a>,
+    pub(crate) lenders: &'a Lenders,
 }
 
 impl InFlightKey<'_> {
-    /// For `units` that have just been taken.
+    /// The permit for `units` that have just been taken.
     #[inline]
-    pub(crate) fn permit(self, units: Units) -> Permit {
-        let lender = Arc::clone(&self.lenders[threads::number() & (self.lenders.len() - 1)]);
-        Permit { lender, key: self.key.target.key, units, is_degraded: false }
+    fn permit(self, units: Units) -> Permit {
+        self.lenders.permit(self.limit.0.target.key, units)
     }
 
     /// Takes one permit if there is one now.
@@ -201,9 +212,10 @@ impl InFlightKey<'_> {
     /// Takes `permits` as one, if there are so many now.
     #[inline]
     pub fn try_acquire_n(self, permits: u64) -> Result<Permit, Denied> {
-        let Key { store, target: Target { key, own, .. } } = self.key;
-        if !(own.is_none() && store.any().take_permits(key, permits)) {
-            self.key.take_now(permits)?;
+        let StoredLimit { store, target } = self.limit.0;
+        let has_taken = target.own.is_none() && store.take_permits(target.key, permits);
+        if !has_taken {
+            self.limit.take_now(permits)?;
         }
         Ok(self.permit(permits))
     }
@@ -223,7 +235,8 @@ impl InFlightKey<'_> {
     /// Waits for `permits`, for `max_wait` at most. Dropping the future leaves the queue, and loses none.
     #[cfg(any(feature = "tokio", feature = "async"))]
     pub async fn acquire_within(self, permits: u64, max_wait: Duration) -> Result<Permit, Denied> {
-        self.key.acquire_within(permits, max_wait).await.map(|()| self.permit(permits))
+        Acquire::new(|| self.limit.start(permits, Nanos::wait(max_wait))).await?;
+        Ok(self.permit(permits))
     }
 
     /// Blocks the thread for one permit.
@@ -242,19 +255,20 @@ impl InFlightKey<'_> {
         permits: u64,
         max_wait: Duration,
     ) -> Result<Permit, Denied> {
-        self.key.acquire_within_blocking(permits, max_wait).map(|()| self.permit(permits))
+        self.limit.start(permits, Nanos::wait(max_wait)).block()?;
+        Ok(self.permit(permits))
     }
 
     /// How many permits could be taken now.
     #[must_use]
     pub fn available(self) -> u64 {
-        self.key.available()
+        self.limit.available()
     }
 
     /// How many callers wait.
     #[must_use]
     pub fn waiting(self) -> usize {
-        self.key.waiting()
+        self.limit.waiting()
     }
 }
 

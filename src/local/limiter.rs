@@ -1,19 +1,21 @@
-//! The plain limiter.
+//! The limiter without keys, and its options.
 
 use std::fmt;
 
 use super::{
-    Local,
-    operations::{keyless_operations, operations},
+    limit::{Limit, pass_on},
+    operations::operations,
+    snapshot::{self, Snapshot, SnapshotError},
 };
 use crate::{
     algorithm::Slack,
-    answer::Decision,
+    answer::{Counted, Decision, Stats},
     base::{Units, Verdict},
     clock::{Clock, TscClock},
-    engine::{AnyStore, HasStore, Leasing, Store, StoredLimit, Target},
-    policy::Policy,
-    wait::Asker,
+    engine::{Leasing, Store, StoredLimit, Target},
+    policy::{Policy, PolicyError},
+    request::{IfRefused, LocalLimit, PlainCall, plain},
+    wait,
 };
 
 /// One limit, in one atomic word. Share it by reference or in an `Arc`.
@@ -33,35 +35,9 @@ use crate::{
 /// of its rate. [`LimiterBuilder::slack`] changes that. Two more [small exceptions](crate::guide::limiters#promises)
 /// make refusals fast under a flood, and `slack(0)` turns those off too.
 ///
-/// It keeps no counts; a [`ShardedLimiter`](crate::ShardedLimiter) has `stats`.
+/// It counts its calls if you build it with [`keep_stats`](LimiterBuilder::keep_stats).
 pub struct Limiter<C = TscClock> {
-    store: Store<C>,
-}
-
-impl<'a, C: Clock> Local<'a> for &'a Limiter<C> {
-    #[inline(always)]
-    fn limit(self) -> StoredLimit<'a> {
-        self.store.any().limit(Target::KEYLESS)
-    }
-
-    #[inline(always)]
-    fn take(self, cost: Units, asker: Asker) -> Verdict {
-        let shard = self.store.own_shard();
-        self.store
-            .try_take(shard, cost)
-            .unwrap_or_else(|| self.store.any().take_keyless(shard, cost, asker))
-    }
-
-    #[inline(always)]
-    fn take_and_look(self, cost: Units, asker: Asker) -> Decision {
-        match self.store.try_take_word(cost) {
-            Some(decision) => decision,
-            None => self.limit().take_and_look_further(cost, asker),
-        }
-    }
-
-    #[inline(always)]
-    fn count_refusal(self) {}
+    pub(crate) store: Store<C>,
 }
 
 impl Limiter {
@@ -78,6 +54,7 @@ impl Limiter {
             clock: TscClock::new(),
             initial_level: Units::MAX,
             slack: Slack::Brief,
+            keeps_stats: false,
         }
     }
 }
@@ -89,13 +66,86 @@ impl<C: Clock> Limiter<C> {
     }
 
     operations!(&Self, '_);
-    keyless_operations!();
+
+    /// The policy in force.
+    pub fn policy(&self) -> Policy {
+        self.store.any().policy()
+    }
+
+    /// Changes the policy while the limiter runs. Deciding threads never wait for it.
+    ///
+    /// What was used stays used, also across a spell of `unlimited` or `closed`: afterwards the
+    /// new limit less that is available. Use above the new limit blocks no longer than all of that
+    /// limit would, and counts again if a larger one comes back. So no sequence of policies admits more than
+    /// the most generous of them would have. Setting the policy that is in force changes nothing.
+    ///
+    /// It has reached every thread, and those who wait, when it returns. Reservations keep their times.
+    ///
+    /// # Errors
+    /// If the algorithm or a window's period would change. The old policy stays in force.
+    ///
+    /// ```
+    /// let limiter = tickgate::Limiter::new("10/h".parse()?);
+    /// limiter.try_acquire_n(8)?;
+    /// limiter.set_policy("30/h".parse()?)?;
+    /// assert_eq!(limiter.available(), 22);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
+        wait::set_policy(self.store.any(), policy)
+    }
+
+    /// Saves what has been used, and any pause. See [the guide](crate::guide::keys#across-a-restart).
+    #[must_use]
+    pub fn snapshot(&self) -> Snapshot {
+        snapshot::of_keyless(self.store.any())
+    }
+
+    /// As [`KeyedLimiter::restore`](crate::KeyedLimiter::restore).
+    ///
+    /// # Errors
+    /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this limiter
+    /// has never had a limit. Nothing is restored then.
+    pub fn restore(&self, snapshot: Snapshot) -> Result<(), SnapshotError> {
+        snapshot::restore_keyless(self.store.any(), &snapshot)
+    }
+
+    /// The counts of its calls, if it was built with [`keep_stats`](LimiterBuilder::keep_stats).
+    #[must_use]
+    pub fn stats(&self) -> Option<Stats> {
+        self.store.keeps_stats().then(|| self.store.any().stats())
+    }
+
+    #[inline(always)]
+    pub(crate) fn local(&self) -> LocalLimit<'_> {
+        LocalLimit(self.stored())
+    }
 }
 
-impl<C: Clock> HasStore for Limiter<C> {
-    fn store(&self) -> &AnyStore<'_> {
-        &self.store
+impl<'a, C: Clock> PlainCall<'a> for &'a Limiter<C> {
+    #[inline(always)]
+    fn stored(self) -> StoredLimit<'a> {
+        self.store.any().limit(Target::KEYLESS)
     }
+
+    #[inline(always)]
+    fn take(self, cost: Units, if_refused: IfRefused) -> Verdict {
+        plain::take_keyless(&self.store, self.store.own_shard(), cost, if_refused)
+    }
+
+    #[inline(always)]
+    fn take_and_look(self, cost: Units, if_refused: IfRefused) -> Decision {
+        plain::check_keyless(&self.store, cost, if_refused)
+    }
+
+    #[inline(always)]
+    fn count_refusal(self) {
+        self.store.count_if_kept(Counted::Refused);
+    }
+}
+
+impl<C: Clock> Limit for Limiter<C> {
+    pass_on!(|self| self, boxed by Box::pin, claim: Some(self.claim(0)));
 }
 
 impl<C: Clock> fmt::Debug for Limiter<C> {
@@ -112,13 +162,15 @@ pub struct LimiterBuilder<C = TscClock> {
     clock: C,
     initial_level: Units,
     slack: Slack,
+    keeps_stats: bool,
 }
 
 impl<C: Clock> LimiterBuilder<C> {
     /// Uses `clock` in place of the default. The limiter is then exact, unless you give it a slack.
     pub fn clock<D: Clock>(self, clock: D) -> LimiterBuilder<D> {
         let slack = if self.slack == Slack::Brief { Slack::Units(0) } else { self.slack };
-        LimiterBuilder { policy: self.policy, clock, initial_level: self.initial_level, slack }
+        let Self { policy, initial_level, keeps_stats, .. } = self;
+        LimiterBuilder { policy, clock, initial_level, slack, keeps_stats }
     }
 
     /// How many units early a refusal may come, once the limiter is called at full speed. With 0 it
@@ -133,9 +185,39 @@ impl<C: Clock> LimiterBuilder<C> {
         Self { initial_level: units, ..self }
     }
 
+    /// Counts the calls that pass and those that are refused, for [`Limiter::stats`]. Each thread counts in
+    /// a cache line of its own, so that takes about 512 bytes for each core, and slows no other thread.
+    ///
+    /// ```
+    /// let limiter = tickgate::Limiter::builder("1/h".parse()?).keep_stats().build();
+    /// for _ in 0..3 {
+    ///     let _ = limiter.try_acquire();
+    /// }
+    /// let stats = limiter.stats().unwrap();
+    /// assert_eq!((stats.admitted(), stats.refused()), (1, 2));
+    /// # Ok::<(), tickgate::PolicyError>(())
+    /// ```
+    pub fn keep_stats(self) -> Self {
+        Self { keeps_stats: true, ..self }
+    }
+
     /// Builds the limiter. Its time, and its first window, start now.
     pub fn build(self) -> Limiter<C> {
-        let leasing = Leasing::when_hot(self.slack);
-        Limiter { store: Store::keyless(&self.policy, self.clock, self.initial_level, leasing) }
+        self.build_with(Leasing::when_hot)
+    }
+
+    /// `leasing` says how the limiter is to lease, given its slack.
+    pub(super) fn build_with(self, leasing: impl FnOnce(Slack) -> Leasing) -> Limiter<C> {
+        let store =
+            Store::keyless(&self.policy, self.clock, self.initial_level, leasing(self.slack));
+        if self.keeps_stats {
+            store.any().keep_stats();
+        }
+        Limiter { store }
+    }
+
+    /// Makes the slack 1% of the limit in force, on any clock.
+    pub(super) fn slack_of_one_percent(self) -> Self {
+        Self { slack: Slack::Percent, ..self }
     }
 }

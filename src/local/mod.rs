@@ -1,31 +1,31 @@
-//! The limiters whose state is in this process, and the operations that they share.
+//! The public limiters whose state is in this process.
 
-#[cfg(any(feature = "tokio", feature = "async"))]
-mod acquire;
-mod calls;
+mod bounds;
 mod combined;
 mod in_flight;
 mod keyed;
+mod limit;
 mod limiter;
 mod operations;
-mod plain;
+mod private_shard;
 mod reservation;
 mod sharded;
 mod snapshot;
 mod throttled;
 
+#[cfg(any(feature = "redis", loom))]
+pub(crate) use self::bounds::Bounds;
 #[cfg(any(feature = "tokio", feature = "async"))]
-pub(crate) use self::acquire::Acquire;
-pub(crate) use self::plain::Local;
-#[cfg(feature = "redis")]
-pub(crate) use self::{calls::set_policy, in_flight::Bounds};
+pub use self::limit::LimitFuture;
 pub use self::{
     combined::{Combined, CombinedDenied},
-    in_flight::{InFlight, InFlightKey},
+    in_flight::{InFlight, InFlightBuilder, InFlightKey},
     keyed::{Key, KeyParts, KeyedBuilder, KeyedLimiter},
+    limit::Limit,
     limiter::{Limiter, LimiterBuilder},
+    private_shard::PrivateShard,
     reservation::Reservation,
-    sharded::{PrivateShard, ShardedBuilder, ShardedLimiter},
+    sharded::{ShardedBuilder, ShardedLimiter},
     snapshot::{Snapshot, SnapshotError},
-    throttled::{ThrottleLimit, Throttled},
+    throttled::Throttled,
 };

@@ -1,9 +1,9 @@
 //! The public operations, written once and expanded into each limiter's `impl` block.
 //!
-//! They are inherent methods, not a trait's, so that users import nothing to call them.
+//! They are inherent methods, so that users import nothing to call them, and their futures are not boxed.
 
-/// `$receiver` is the type of `self`, which is a [`Local`](super::Local), and `$life` is how long the
-/// store is borrowed.
+/// `$receiver` is the type of `self`, and `$life` is how long the store is borrowed. The receiver
+/// must be a [`PlainCall`](crate::request::PlainCall), and its method `local` gives all other operations.
 macro_rules! operations {
     ($receiver:ty, $life:lifetime) => {
         /// Takes one unit if it is available now.
@@ -43,8 +43,10 @@ macro_rules! operations {
         #[inline]
         #[must_use = "fewer units may have been taken"]
         pub fn try_acquire_up_to(self: $receiver, most: u64) -> u64 {
-            let all = self.take(most, $crate::wait::Asker::Leaves);
-            all.map_or_else(|_| self.limit().take_up_to(most), |()| most)
+            match self.take(most, $crate::request::IfRefused::Leave) {
+                Ok(()) => most,
+                Err(_) => self.local().take_up_to(most),
+            }
         }
 
         /// [`try_acquire_n`](Self::try_acquire_n), with the status for a response's headers.
@@ -66,13 +68,13 @@ macro_rules! operations {
         /// The largest cost that would pass now. Charges nothing.
         #[must_use]
         pub fn available(self: $receiver) -> u64 {
-            self.limit().available()
+            self.local().available()
         }
 
         /// Where this limit stands. It changes nothing, and is not counted.
         #[must_use]
         pub fn usage(self: $receiver) -> $crate::Usage {
-            self.limit().usage()
+            self.local().usage()
         }
 
         /// Reserves `cost` units for the first time at which they fit, if that is within `max_wait`.
@@ -115,7 +117,7 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn charge(self: $receiver, cost: u64) -> std::time::Duration {
-            self.limit().charge(cost).duration()
+            self.local().charge(cost).duration()
         }
 
         /// Gives back up to `units` that were taken and not used.
@@ -133,14 +135,14 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn refund(self: $receiver, units: u64) {
-            self.limit().refund(units);
+            self.local().refund(units);
         }
 
         /// Says that the cost of `decision`, which this limit made, turned out to be `actual`.
         ///
         /// An excess is charged now. A surplus goes back to a bucket, and to a window only as far
         /// as the charge still counts there. For a refusal it does nothing. Call it once, and
-        /// not after a `reset` of the key.
+        /// not after a [`reset`](Self::reset).
         ///
         /// ```
         /// # let clock = tickgate::ManualClock::new();
@@ -151,7 +153,7 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn correct(self: $receiver, decision: &$crate::Decision, actual: u64) {
-            self.limit().correct(decision, actual);
+            self.local().correct(decision, actual);
         }
 
         /// Lets nothing pass for `duration`, 4 years at most, under any policy. Those who wait hold
@@ -168,20 +170,37 @@ macro_rules! operations {
         /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         pub fn pause(self: $receiver, duration: std::time::Duration) {
-            self.limit().pause($crate::base::Nanos::wait(duration));
+            self.local().pause($crate::base::Nanos::wait(duration));
+        }
+
+        /// Forgets what has been used and ends any pause, so that the whole limit is available. Those
+        /// who wait go as soon as they fit.
+        ///
+        /// It ends nothing that a key [shares](crate::WhenFull::Share), since that would free strangers.
+        /// What other threads have spent of the leases that they still hold is charged afterwards.
+        ///
+        /// ```
+        /// let upstream = tickgate::Limiter::new("100/s".parse()?);
+        /// upstream.pause(std::time::Duration::from_secs(3_600));
+        /// upstream.reset();
+        /// assert_eq!(upstream.available(), 100);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        pub fn reset(self: $receiver) {
+            self.local().reset();
         }
 
         /// This limit and a cost, as one part of a [`Combined`](crate::Combined) request.
         /// Nothing is charged yet.
         #[inline]
         pub fn claim(self: $receiver, cost: u64) -> $crate::Claim<$life> {
-            $crate::Claim { limit: self.limit(), cost }
+            $crate::Claim { limit: self.stored(), cost }
         }
 
         /// How many callers wait for this limit. It takes the queue's lock.
         #[must_use]
         pub fn waiting(self: $receiver) -> usize {
-            self.limit().waiting()
+            self.local().waiting()
         }
 
         /// Waits for one unit: [`acquire_n`](Self::acquire_n) with a cost of 1.
@@ -201,7 +220,7 @@ macro_rules! operations {
         #[cfg(any(feature = "tokio", feature = "async"))]
         #[inline]
         pub fn acquire(self: $receiver) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self, 1, $crate::base::Nanos::MAX_WAIT)
+            self.acquire_n(1)
         }
 
         /// Waits for `cost` units: [`acquire_within`](Self::acquire_within) with no longest wait.
@@ -214,7 +233,10 @@ macro_rules! operations {
             self: $receiver,
             cost: u64,
         ) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self, cost, $crate::base::Nanos::MAX_WAIT)
+            $crate::request::Acquire::new(
+                #[inline(always)]
+                move || self.start(cost, $crate::base::Nanos::MAX_WAIT),
+            )
         }
 
         /// Takes `cost` units, and queues for them if it must. It joins when it is first
@@ -235,23 +257,23 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
-            $crate::local::Acquire::new(self, cost, $crate::base::Nanos::wait(max_wait))
+            let max_wait = $crate::base::Nanos::wait(max_wait);
+            $crate::request::Acquire::new(
+                #[inline(always)]
+                move || self.start(cost, max_wait),
+            )
         }
 
         /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check) as
-        /// they are when the wait ends.
+        /// it is when the wait ends.
         #[cfg(any(feature = "tokio", feature = "async"))]
-        pub async fn check_within(
+        pub fn check_within(
             self: $receiver,
             cost: u64,
             max_wait: std::time::Duration,
-        ) -> $crate::Decision {
-            $crate::wait::budget::spend().await;
-            let (limit, max_wait) = (self.limit(), $crate::base::Nanos::wait(max_wait));
-            match limit.check_or_wait(cost, max_wait) {
-                Some(decision) => decision,
-                None => limit.wait(cost, max_wait).sleep().await.decisions[0],
-            }
+        ) -> impl Future<Output = $crate::Decision> + Send {
+            let max_wait = $crate::base::Nanos::wait(max_wait);
+            $crate::request::Acquire::new(move || self.start_checking(cost, max_wait))
         }
 
         /// Blocks the thread for one unit.
@@ -290,71 +312,19 @@ macro_rules! operations {
             cost: u64,
             max_wait: std::time::Duration,
         ) -> Result<(), $crate::Denied> {
-            let max_wait = $crate::base::Nanos::wait(max_wait);
-            let verdict = self.take(cost, $crate::wait::Asker::of(max_wait));
-            verdict.or_else(|refused| self.limit().block(refused, cost, max_wait))
+            self.start(cost, $crate::base::Nanos::wait(max_wait)).block()
         }
 
         /// [`acquire_within_blocking`](Self::acquire_within_blocking), with the status of
-        /// [`check`](Self::check) as they are when the wait ends.
+        /// [`check`](Self::check) as it is when the wait ends.
         pub fn check_within_blocking(
             self: $receiver,
             cost: u64,
             max_wait: std::time::Duration,
         ) -> $crate::Decision {
-            let (limit, max_wait) = (self.limit(), $crate::base::Nanos::wait(max_wait));
-            let wait = || limit.wait(cost, max_wait).block().decisions[0];
-            limit.check_or_wait(cost, max_wait).unwrap_or_else(wait)
+            self.start_checking(cost, $crate::base::Nanos::wait(max_wait)).block()
         }
     };
 }
 
-/// What the two limiters without keys have beside those. Each has a field `store`.
-macro_rules! keyless_operations {
-    () => {
-        /// The policy in force.
-        pub fn policy(&self) -> $crate::Policy {
-            self.store.any().policy()
-        }
-
-        /// Changes the policy while the limiter runs. Deciding threads never wait for it.
-        ///
-        /// What was used stays used, also across a spell of `unlimited` or `closed`: afterwards the
-        /// new limit less that is available. Use above the new limit blocks no longer than all of that
-        /// limit would, and counts again if a larger one comes back. So no sequence of policies admits more than
-        /// the most generous of them would have. Setting the policy that is in force changes nothing.
-        ///
-        /// It has reached every thread, and those who wait, when it returns. Reservations keep their times.
-        ///
-        /// # Errors
-        /// If the algorithm or a window's period would change. The old policy stays in force.
-        ///
-        /// ```
-        /// let limiter = tickgate::Limiter::new("10/h".parse()?);
-        /// limiter.try_acquire_n(8)?;
-        /// limiter.set_policy("30/h".parse()?)?;
-        /// assert_eq!(limiter.available(), 22);
-        /// # Ok::<(), Box<dyn std::error::Error>>(())
-        /// ```
-        pub fn set_policy(&self, policy: $crate::Policy) -> Result<(), $crate::PolicyError> {
-            $crate::local::calls::set_policy(self.store.any(), policy)
-        }
-
-        /// Saves what has been used, and any pause. See [the guide](crate::guide::keys#across-a-restart).
-        #[must_use]
-        pub fn snapshot(&self) -> $crate::Snapshot {
-            $crate::local::snapshot::of_keyless(self.store.any())
-        }
-
-        /// As [`KeyedLimiter::restore`](crate::KeyedLimiter::restore).
-        ///
-        /// # Errors
-        /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this limiter
-        /// has never had a limit. Nothing is restored then.
-        pub fn restore(&self, snapshot: $crate::Snapshot) -> Result<(), $crate::SnapshotError> {
-            $crate::local::snapshot::restore_keyless(self.store.any(), &snapshot)
-        }
-    };
-}
-
-pub(super) use {keyless_operations, operations};
+pub(super) use operations;

@@ -1,11 +1,10 @@
+//! A cost that has been charged for a later time.
+
 use std::{fmt, time::Duration};
 
-use super::Local;
 use crate::{
-    algorithm::{Op, Receipt},
     base::{Denied, Nanos, Units},
-    engine::StoredLimit,
-    wait::Asker,
+    request::{IfRefused, LocalLimit, PlainCall, Reserved},
 };
 
 /// A time at which the caller may go. Dropping it keeps the time taken.
@@ -14,32 +13,37 @@ use crate::{
 /// reservations, only the last can be given back.
 #[must_use = "wait for the delay before going on"]
 pub struct Reservation<'a> {
-    limit: StoredLimit<'a>,
-    receipt: Receipt,
-    delay: Nanos,
+    limit: LocalLimit<'a>,
+    reserved: Reserved,
 }
 
 impl<'a> Reservation<'a> {
     #[inline(always)]
-    pub(crate) fn new(local: impl Local<'a>, cost: Units, max_wait: Nanos) -> Result<Self, Denied> {
-        let (receipt, delay) = match local.take(cost, Asker::Leaves) {
-            Ok(()) => (Receipt::NONE, Nanos::ZERO),
-            Err(_) => local.limit().reserve(cost, max_wait)?,
+    pub(super) fn new(
+        call: impl PlainCall<'a>,
+        cost: Units,
+        max_wait: Nanos,
+    ) -> Result<Self, Denied> {
+        let limit = LocalLimit(call.stored());
+        // The plain call is faster, and most reservations have no delay.
+        let reserved = match call.take(cost, IfRefused::Leave) {
+            Ok(()) => Reserved::FOR_NOW,
+            Err(_) => limit.reserve(cost, max_wait)?,
         };
-        Ok(Self { limit: local.limit(), receipt, delay })
+        Ok(Self { limit, reserved })
     }
 
     /// How long to wait, counted from the moment of the reservation.
     #[inline]
     #[must_use]
     pub fn delay(&self) -> Duration {
-        self.delay.duration()
+        self.reserved.delay.duration()
     }
 
     /// Gives the time back if it is the last that was reserved, is not yet due, and the policy is
     /// still the same. Returns whether it was. Either way the caller must not go.
     pub fn cancel(self) -> bool {
-        self.delay != Nanos::ZERO && self.limit.give_back(&Op::Cancel(self.receipt)).moved_word()
+        self.limit.cancel(self.reserved)
     }
 }
 

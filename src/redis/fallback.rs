@@ -20,6 +20,7 @@ use crate::{
     engine::{self, Store, Target, WhenFull, keys_for},
     policy::Policy,
     table::KeyHash,
+    wait,
 };
 
 /// What decides while Redis gives no answer. Such a decision is
@@ -62,7 +63,9 @@ impl Fallback {
     }
 
     pub(super) fn reset(&self, key: KeyHash) {
-        self.keys.get().inspect(|keys| keys.any().limit(Target::of(key)).reset());
+        if let Some(keys) = self.keys.get() {
+            wait::reset(keys.any().limit(Target::of(key)));
+        }
     }
 
     /// The table, under the policy that stands in for the limiter's `usual` one.
@@ -121,18 +124,20 @@ impl RemoteLimiter {
             | RemoteOp::Cancel(RemoteReceipt::Redis { .. }) => {}
             RemoteOp::Charge(units)
             | RemoteOp::Excess(units)
-            | RemoteOp::UnlimitedExcess(units) => _ = limit.charge(units),
-            RemoteOp::Refund(units) => limit.refund(units),
+            | RemoteOp::UnlimitedExcess(units) => {
+                _ = wait::apply(&limit, &Op::Charge(units), state)
+            }
+            RemoteOp::Refund(units) => _ = wait::give_back(limit, &Op::Refund(units)),
             RemoteOp::Surplus(units, stamp) | RemoteOp::Undo(units, stamp) => {
                 let stamp =
                     if limit.look().rule.follows_wall() { stamp } else { stamp.since(origin) };
-                limit.give_back(&Op::Surplus(units, stamp));
+                wait::give_back(limit, &Op::Surplus(units, stamp));
             }
             RemoteOp::Cancel(RemoteReceipt::Fallback(receipt)) => {
-                reply.taken = limit.give_back(&Op::Cancel(receipt)).moved_word().into();
+                reply.taken = wait::give_back(limit, &Op::Cancel(receipt)).moved_word().into();
             }
-            RemoteOp::Pause(span) => limit.pause(span),
-            RemoteOp::Reset => limit.reset(),
+            RemoteOp::Pause(span) => wait::pause(limit, span),
+            RemoteOp::Reset => wait::reset(limit),
         }
         if !matches!(op, RemoteOp::Request(_)) {
             *state = limit.look();
@@ -165,7 +170,7 @@ fn catch_up(limit: engine::StoredLimit<'_>, last: Last, now: Nanos) {
         }
         let _ = limit.run(&Op::Restore(state), &mut State::blank());
     }
-    limit.pause(last.paused_until.since(now));
+    wait::pause(limit, last.paused_until.since(now));
 }
 
 /// The waiters are in this process's queue for Redis, which the local table does not know of.

@@ -11,7 +11,7 @@ use super::{
     fallback::Fallback,
     lease::MAX_BATCH,
     link::Link,
-    namespace::{DEFAULT_PREFIX, Name, ShowParts, namespace},
+    namespace::{DEFAULT_PREFIX, Name, namespace},
     order::{Address, Order, Origin, RemoteOp, Reply, Way},
     program::{Process, Program},
 };
@@ -122,30 +122,18 @@ impl RemoteLimiter {
         Ok(())
     }
 
-    /// The limit of `key`, under its `own` policy if it has one. That reaches its waiters at once.
-    pub(crate) fn remote<K: ?Sized>(
-        self: &Arc<Self>,
-        (hash, key, parts): (KeyHash, Option<&K>, ShowParts<K>),
-        own: Option<Policy>,
-    ) -> RemoteLimit {
-        let name = Arc::new(Name::of(key, parts));
-        let address = Address { hash, name, program: self.program(hash, own) };
-        RemoteLimit { limit: Arc::clone(self), address }
-    }
-
-    fn program(&self, key: KeyHash, own: Option<Policy>) -> Arc<Program> {
-        let usual = Arc::clone(&self.entries.lock(key).program);
-        let own =
-            own.map(|own| Program::new((&self.namespace, self.process), own, Some(&usual), true));
-        own.map_or(usual, Arc::new)
-    }
-
-    /// Gives the waiters of `key` its `own` policy, so that they need not wait for a decision on it.
-    pub(crate) fn tell_waiters(&self, key: KeyHash, own: Policy) {
-        if self.entries.with(key, |entry| entry.queue.is_some()) == Some(true) {
-            let program = self.program(key, Some(own));
-            self.entries.with(key, |entry| entry.queue.as_mut().map(|it| it.follow(&program)));
+    /// The limit of the key with this `hash` and `name`, under the limiter's policy.
+    pub(crate) fn remote(self: &Arc<Self>, hash: KeyHash, name: Name) -> RemoteLimit {
+        let program = Arc::clone(&self.entries.lock(hash).program);
+        RemoteLimit {
+            limit: Arc::clone(self),
+            address: Address { hash, name: name.into(), program },
         }
+    }
+
+    /// The program of a key's `own` policy, beside the limiter's `usual` one.
+    pub(super) fn own_program(&self, usual: &Program, own: Policy) -> Arc<Program> {
+        Arc::new(Program::new((&self.namespace, self.process), own, Some(usual), true))
     }
 
     pub(crate) fn waiting(&self, key: KeyHash) -> usize {

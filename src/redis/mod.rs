@@ -3,11 +3,11 @@
 //! A request is answered by this process, from a lease or a remembered refusal; or else by Redis; or, in
 //! an outage, by the fallback that the user chose.
 
+mod claim;
 mod client;
 mod entries;
 mod error;
 mod fallback;
-mod joint;
 mod lease;
 mod limit;
 mod link;
@@ -23,18 +23,18 @@ mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use self::{
+    claim::{Bundle, MustSplit, RemoteClaim},
+    limit::{Options, RemoteLimiter},
+    namespace::{Name, ShowParts},
+    order::RemoteReceipt,
+    remote::RemoteLimit,
+};
 pub use self::{
     client::{RedisClient, RedisClientBuilder},
     error::{RedisError, RedisErrorKind},
     fallback::WhenDown,
     namespace::TupleKey,
-};
-pub(crate) use self::{
-    joint::Joint,
-    limit::{Options, RemoteLimiter},
-    namespace::ShowParts,
-    order::RemoteReceipt,
-    remote::RemoteLimit,
 };
 
 /// No code of the user's runs under any of these locks.

@@ -57,7 +57,8 @@ pub(super) fn namespace(prefix: &str, name: &str) -> Result<String, RedisError> 
 }
 
 /// What a key's name ends with. The marks `!` and `#` cannot begin an escaped part.
-pub(super) struct Name {
+#[derive(Hash)]
+pub(crate) struct Name {
     pub(super) stored: String,
     /// Its name in format 1, if that is another.
     pub(super) old: Option<String>,
@@ -69,8 +70,11 @@ impl Name {
     }
 
     /// Requests with no key share one limit.
-    pub(super) fn of<K: ?Sized>(key: Option<&K>, parts: ShowParts<K>) -> Self {
-        let Some(key) = key else { return Self::plain(":!") };
+    pub(crate) fn keyless() -> Self {
+        Self::plain(":!")
+    }
+
+    pub(crate) fn of<K: ?Sized>(key: &K, parts: ShowParts<K>) -> Self {
         let (mut stored, mut old) = (String::with_capacity(48), None::<String>);
         parts(key, &mut |part| {
             let text = part.to_string();

@@ -130,6 +130,12 @@ pub(super) struct Call {
     pub(super) is_joint: bool,
 }
 
+/// What has become of a request on one limit.
+pub(crate) struct Ruling {
+    pub(crate) decision: Decision,
+    pub(crate) was_delayed: bool,
+}
+
 #[derive(Clone)]
 pub(super) struct Reply {
     pub(super) taken: Units,

@@ -16,8 +16,8 @@ use crate::{
     algorithm::{Level, RETRY},
     answer::{Decision, Lender},
     base::{Nanos, Ticket, Units},
+    redis::order::Ruling,
     table::KeyHash,
-    wait::Outcome,
 };
 
 impl Lender for RemoteLimiter {
@@ -71,13 +71,18 @@ impl RemoteLimiter {
 }
 
 impl RemoteLimit {
+    /// How many permits could be taken now.
+    pub(crate) async fn available_permits(&self) -> Result<Units, super::RedisError> {
+        Ok(self.usage().await?.remaining())
+    }
+
     /// Decides and counts a request for permits. After a refusal, the permit is for none.
-    pub(crate) async fn borrow(&self, cost: Units, max_wait: Nanos) -> (Outcome, Permit) {
+    pub(crate) async fn borrow(&self, cost: Units, max_wait: Nanos) -> (Ruling, Permit) {
         let (Self { limit, address }, since) = (self, Instant::now());
-        let (outcome, permit) = loop {
+        let (ruling, permit) = loop {
             if let Some(verdict) = address.program.settles(cost) {
                 let decision = Decision::new(cost, verdict, address.program.idle());
-                break (Outcome { decision, delayed: false }, None);
+                break (Ruling { decision, was_delayed: false }, None);
             }
             let (ticket, (answer, answered)) = (Ticket::draw(), oneshot::channel());
             let _standing = self.standing(ticket);
@@ -87,7 +92,7 @@ impl RemoteLimit {
                 break answer;
             }
         };
-        limit.count(&outcome.decision, outcome.delayed);
-        (outcome, permit.unwrap_or_else(|| limit.permit(address.hash, 0, false)))
+        limit.count(&ruling.decision, ruling.was_delayed);
+        (ruling, permit.unwrap_or_else(|| limit.permit(address.hash, 0, false)))
     }
 }

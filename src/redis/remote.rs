@@ -11,7 +11,8 @@ use crate::{
     algorithm::Status,
     answer::{Counted, Decision, Usage},
     base::{Denied, Nanos, Units},
-    wait::Outcome,
+    policy::Policy,
+    redis::order::Ruling,
 };
 
 /// One key's limit. It keeps its limiter alive.
@@ -23,17 +24,20 @@ pub(crate) struct RemoteLimit {
 
 impl RemoteLimit {
     /// Decides and counts a request, and waits in the queue if it must.
-    pub(crate) async fn decide(&self, cost: Units, max_wait: Nanos) -> Outcome {
+    pub(crate) async fn decide(&self, cost: Units, max_wait: Nanos) -> Ruling {
+        if let Some(decision) = self.at_once(cost, max_wait) {
+            return Ruling { decision, was_delayed: false };
+        }
         let way = if max_wait == Nanos::ZERO { Way::Take } else { Way::Join };
         let (reply, arrival) = self.ask(Request { max_wait, ..Request::new(way, cost) }).await;
-        let outcome = match self.decision(cost, max_wait, &reply) {
+        let ruling = match self.decision(cost, max_wait, &reply) {
             decision if decision.is_admitted() && reply.taken == 0 && cost > 0 => {
                 Box::pin(self.wait(arrival, max_wait, &reply)).await
             }
-            decision => Outcome { decision, delayed: false },
+            decision => Ruling { decision, was_delayed: false },
         };
-        self.limit.count(&outcome.decision, outcome.delayed);
-        outcome
+        self.limit.count(&ruling.decision, ruling.was_delayed);
+        ruling
     }
 
     /// This limit under the policy that its limiter has now, unless it has its own.
@@ -45,13 +49,28 @@ impl RemoteLimit {
         }
     }
 
-    /// As [`RemoteLimit::decide`], for a caller that has not tried the key's lease.
-    pub(crate) async fn decide_or_spend(&self, cost: Units, max_wait: Nanos) -> Outcome {
-        let is_plain = !self.address.program.is_own;
-        match is_plain.then(|| self.limit.at_once(self.address.hash, cost, max_wait)).flatten() {
-            Some(decision) => Outcome { decision, delayed: false },
-            None => self.decide(cost, max_wait).await,
+    /// The same key under a `policy` of its own, which its limiter has accepted.
+    pub(crate) fn with_policy(mut self, policy: Policy) -> Self {
+        self.address.program = self.limit.own_program(&self.address.program, policy);
+        self
+    }
+
+    /// Gives those who wait for the key the policy of [`RemoteLimit::with_policy`], so that they need not
+    /// wait for a decision on it.
+    pub(crate) fn tell_of_own_policy(&self) {
+        self.limit.entries.with(self.address.hash, |entry| {
+            if let Some(queue) = &mut entry.queue {
+                queue.follow(&self.address.program);
+            }
+        });
+    }
+
+    /// The decision, if it needs no round trip.
+    fn at_once(&self, cost: Units, max_wait: Nanos) -> Option<Decision> {
+        if self.address.program.is_own {
+            return None;
         }
+        self.limit.at_once(self.address.hash, cost, max_wait)
     }
 
     /// Gives the delay too, and what it takes to cancel.
@@ -60,6 +79,9 @@ impl RemoteLimit {
         cost: Units,
         max_wait: Nanos,
     ) -> (Decision, Nanos, Option<RemoteReceipt>) {
+        if let Some(decision) = self.at_once(cost, max_wait) {
+            return (decision, Nanos::ZERO, None);
+        }
         let can_reserve = self.address.program.rule.can_reserve();
         let (way, max_wait) =
             if can_reserve { (Way::Reserve, max_wait) } else { (Way::Take, Nanos::ZERO) };
@@ -195,7 +217,6 @@ impl RemoteLimit {
         self.address.program.counts_permits()
     }
 
-    #[cfg(feature = "tower")]
     pub(crate) fn waiting(&self) -> usize {
         self.limit.waiting(self.address.hash)
     }

@@ -11,32 +11,33 @@ fn units(total: Total) -> Units {
     total.clamp(0, Units::MAX.into()) as Units
 }
 
-pub(crate) struct Queued<T> {
+/// One entry of a [`Line`].
+pub(crate) struct InLine<T> {
     pub(crate) cost: Units,
     /// The costs of all who were before it when it joined, counted from any origin.
     start: Total,
     pub(crate) entry: T,
 }
 
-impl<T> Queued<T> {
+impl<T> InLine<T> {
     fn end(&self) -> Total {
         self.start + Total::from(self.cost)
     }
 }
 
-/// Joining and leaving take time logarithmic in its length.
-pub(crate) struct Queue<T> {
-    entries: BTreeMap<Ticket, Queued<T>>,
+/// Entries in the order of their tickets. Joining and leaving take time logarithmic in its length.
+pub(crate) struct Line<T> {
+    entries: BTreeMap<Ticket, InLine<T>>,
     total: Total,
 }
 
-impl<T> Default for Queue<T> {
+impl<T> Default for Line<T> {
     fn default() -> Self {
         Self { entries: BTreeMap::new(), total: 0 }
     }
 }
 
-impl<T> Queue<T> {
+impl<T> Line<T> {
     pub(crate) fn len(&self) -> usize {
         self.entries.len()
     }
@@ -49,25 +50,29 @@ impl<T> Queue<T> {
         units(self.total)
     }
 
-    pub(crate) fn first(&self) -> Option<(Ticket, &Queued<T>)> {
+    pub(crate) fn first(&self) -> Option<(Ticket, &InLine<T>)> {
         self.iter().next()
     }
 
-    pub(crate) fn last(&self) -> Option<(Ticket, &Queued<T>)> {
+    pub(crate) fn last(&self) -> Option<(Ticket, &InLine<T>)> {
         self.iter().next_back()
     }
 
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (Ticket, &Queued<T>)> {
-        self.entries.iter().map(|(ticket, queued)| (*ticket, queued))
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (Ticket, &InLine<T>)> {
+        self.entries.iter().map(|(ticket, in_line)| (*ticket, in_line))
     }
 
-    pub(crate) fn get(&mut self, ticket: Ticket) -> Option<&mut Queued<T>> {
+    pub(crate) fn get(&self, ticket: Ticket) -> Option<&InLine<T>> {
+        self.entries.get(&ticket)
+    }
+
+    pub(crate) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut InLine<T>> {
         self.entries.get_mut(&ticket)
     }
 
-    /// The one just before `ticket`, which need not be in the queue.
-    pub(crate) fn before(&self, ticket: Ticket) -> Option<&Queued<T>> {
-        self.entries.range(..ticket).next_back().map(|(_, queued)| queued)
+    /// The entry just before `ticket`, which need not be in the line.
+    pub(crate) fn before(&self, ticket: Ticket) -> Option<&InLine<T>> {
+        self.entries.range(..ticket).next_back().map(|(_, in_line)| in_line)
     }
 
     /// About how many units are before `ticket`. Those who left from the middle may still count.
@@ -86,10 +91,12 @@ impl<T> Queue<T> {
             (None, None) => 0,
         };
         self.total += Total::from(cost);
-        self.entries.insert(ticket, Queued { cost, start, entry });
+        self.entries.insert(ticket, InLine { cost, start, entry });
     }
 
-    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<Queued<T>> {
-        self.entries.remove(&ticket).inspect(|queued| self.total -= Total::from(queued.cost))
+    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<InLine<T>> {
+        let removed = self.entries.remove(&ticket)?;
+        self.total -= Total::from(removed.cost);
+        Some(removed)
     }
 }

@@ -1,32 +1,48 @@
-//! Waiting. `docs/internals/concurrency.md` gives the design as a whole.
+//! Waiting for local limits. `docs/internals/concurrency.md` lists the races and their guards.
 //!
-//! A waiter holds nothing in the word. It is charged when its turn comes, so one who leaves has
-//! nothing to give back, and a change reaches all who wait. There is one kind of [`Wait`]: it is for
-//! a list of claims, and most lists have one.
+//! A waiter holds nothing in the limit's word. It is charged when its turn comes, so one who leaves has
+//! nothing to give back, and a change reaches all who wait. The engine knows only the sum of the costs
+//! that wait, and leaves room for it.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `queue.rs` | A plain queue: who goes when, and who is woken |
+//! | `one.rs` | A request that waits for one limit |
+//! | `several.rs`, `holds.rs` | Fairness among requests that wait for several limits at once |
+//! | `progress.rs`, `sleep.rs` | A wait of either kind, and how a thread or a task sleeps in it |
+//! | `tell.rs` | The operations of other callers that waiters must hear of |
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 pub(crate) mod budget;
-mod claim;
-mod few;
+mod caller;
+mod claims;
+mod forecast;
+mod holds;
 pub(crate) mod line;
-mod lock;
+mod one;
 mod progress;
 mod queue;
+mod queues;
+mod several;
 mod sleep;
 mod slotless;
+mod tell;
 #[cfg(any(feature = "tokio", feature = "async"))]
 mod timer;
-mod waiters;
+mod waiter;
 
-pub use self::claim::Claim;
+pub use self::claims::Claim;
 #[cfg(feature = "redis")]
-pub(crate) use self::claim::Outcome;
-#[cfg(feature = "redis")]
-pub(crate) use self::progress::stands;
+pub(crate) use self::several::should_stand;
 pub(crate) use self::{
-    claim::{Asker, Claims, Joint, Refusal},
-    lock::review_all,
-    sleep::{Parts, Shared, Wait},
+    claims::{ClaimList, Claims, Refusal, Taken},
+    progress::{Ending, Polled, Wait},
+    queues::count_waiters,
+    sleep::block,
+    tell::{
+        apply, give_back, move_on_if_overdue, offer_slot, pause, reset, review_all, set_policy,
+        tell_of_own_policy,
+    },
 };
 #[cfg(any(feature = "tokio", feature = "async"))]
-pub(crate) use self::{sleep::Sleeping, timer::Timer};
+pub(crate) use self::{sleep::TaskSleep, timer::Timer};

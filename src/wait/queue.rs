@@ -1,47 +1,110 @@
-//! One limit's queue, and how it moves on.
+//! One limit's queue: waiters in order of arrival, of whom the first goes when its cost fits.
 //!
-//! Whoever holds the lock moves it on for everybody, so nothing depends on one waiter being polled.
+//! Whoever holds the lock moves the queue on for everybody, so nothing depends on one waiter being polled.
+//! The first waiter's timer rings at its turn. The others have timers too, in case the first never comes.
+//!
+//! Requests on several limits can have units *held* in a queue. To this file, those are only a number of
+//! units that the first waiter must leave room for. Where no request has several limits, it is zero.
 
-use std::task::Waker;
+use std::{collections::BTreeMap, task::Waker};
 
+use super::{
+    holds::Holds,
+    line::Line,
+    slotless::{SlotRequest, Slotless},
+    waiter::{GRACE, Service, Sleeper, Waiter, Wakers},
+};
 use crate::{
-    algorithm::{Applied, LATE, Op, State, Turn},
+    algorithm::{Applied, LATE, Op, Receipt, State, Status, Turn},
     base::{Denied, Nanos, Ticket, Units},
     clock::WALL_READ_EVERY,
-    engine::StoredLimit,
-    wait::{
-        line::Queued,
-        waiters::{Waiter, Waiters},
-    },
+    engine::{StoredLimit, Target},
 };
 
-/// How long a waiter may leave a wake-up unanswered before others act in its place. It is well
-/// above the delays of a busy executor.
-pub(super) const GRACE: Nanos = Nanos(20_000_000);
-/// Just under the tick of Tokio's timers, which keep no order within one.
+/// This is just under the tick of Tokio's timers, which keep no order within one tick.
 const TICK: Nanos = Nanos(999_000);
 
-fn is_silent(waiter: &Waiter, now: Nanos) -> bool {
-    waiter.alarm.plus(GRACE) <= now
+/// How a queue has ended a wait.
+pub(super) struct Served {
+    /// The waiter's charge, or its refusal.
+    pub(super) charge: Applied,
+    pub(super) status: Status,
 }
 
-/// Whether a turn that is expected when it is `due` cannot come by the `deadline`.
-fn is_hopeless(state: &State, due: Nanos, deadline: Nanos) -> bool {
-    state.in_force().least_of(due).max(state.now.plus(Nanos(1)).min(due)) > deadline
+pub(super) struct Queue {
+    /// The key, with the policy that its last newcomer came with. A key that has no slot could not keep
+    /// that policy anywhere else.
+    pub(super) target: Target,
+    pub(super) line: Line<Waiter>,
+    pub(super) holds: Holds,
+    /// Each of these is kept until its waiter is polled or dropped.
+    served: BTreeMap<Ticket, Served>,
+    /// When the first in line is due or, if the line is empty, when the last one went.
+    pub(super) due: Nanos,
+    /// The key has one of these while a full table has no slot for it.
+    slot_request: Option<SlotRequest>,
 }
 
-/// A queue whose lock is held.
-pub(super) struct Locked<'a> {
+impl Queue {
+    pub(super) fn new(target: Target) -> Self {
+        Self {
+            target,
+            line: Line::default(),
+            holds: Holds::default(),
+            served: BTreeMap::new(),
+            due: Nanos::ZERO,
+            slot_request: None,
+        }
+    }
+
+    /// How many requests wait.
+    pub(super) fn callers(&self) -> usize {
+        self.line.len() + self.holds.line().len()
+    }
+
+    /// The sum of their costs.
+    pub(super) fn units(&self) -> Units {
+        self.line.units().saturating_add(self.holds.units())
+    }
+
+    /// Whether nothing would be lost with it.
+    pub(super) fn is_empty(&self) -> bool {
+        self.line.is_empty() && self.served.is_empty() && self.holds.is_empty()
+    }
+
+    pub(super) fn waiter(&mut self, ticket: Ticket) -> Option<&mut Waiter> {
+        match self.line.get_mut(ticket) {
+            Some(in_line) => Some(&mut in_line.entry),
+            None => self.holds.waiter(ticket),
+        }
+    }
+
+    pub(super) fn has_served(&self, ticket: Ticket) -> bool {
+        self.served.contains_key(&ticket)
+    }
+
+    pub(super) fn take_served(&mut self, ticket: Ticket) -> Option<Served> {
+        self.served.remove(&ticket)
+    }
+
+    /// Call it after a reset. A waiter that was let go and never hears of it then has nothing to give back.
+    pub(super) fn forget_charges(&mut self) {
+        for receipt in self.served.values_mut().filter_map(|served| served.charge.as_mut().ok()) {
+            *receipt = Receipt::NONE;
+        }
+    }
+}
+
+/// A queue whose lock is held, with its limit.
+pub(super) struct LockedQueue<'a> {
     pub(super) limit: StoredLimit<'a>,
-    pub(super) waiters: &'a mut Waiters,
-    /// These are woken, and those dropped, once the lock is released: either can run any code.
-    pub(super) to_wake: Vec<Waker>,
-    pub(super) to_drop: Vec<Waker>,
-    /// The waiter that is being polled, and so needs no wake-up.
-    pub(super) polled: Option<Ticket>,
+    pub(super) queue: &'a mut Queue,
+    pub(super) slotless: &'a Slotless,
+    pub(super) wakers: Wakers,
 }
 
-impl Locked<'_> {
+/// Joining and leaving.
+impl LockedQueue<'_> {
     pub(super) fn now(&self) -> Nanos {
         self.limit.store.now()
     }
@@ -54,270 +117,289 @@ impl Locked<'_> {
         if cost > 0 && state.extras.held > 0 {
             let _ = self.limit.run(&Op::Peek(cost), &mut state);
         }
-        state.extras.queued = self.waiters.units();
+        state.extras.queued = self.queue.units();
         state
     }
 
-    /// Tells deciders what waits, and when the queue should have moved.
-    pub(super) fn post(&mut self) {
-        let Waiters { waiting, called, due, called_until, .. } = &*self.waiters;
-        let head = if waiting.is_empty() { Nanos::NEVER } else { due.plus(GRACE) };
-        let overdue_at = if called.is_empty() { head } else { head.min(*called_until) };
-        let op = Op::Queue { units: self.waiters.units(), overdue_at };
-        let state = &mut State::blank();
-        let _ = self.limit.run(&op, state);
-        self.ask_for_a_slot(state.finds_no_room() && self.waiters.callers() > 0);
-    }
-
-    /// Makes sure that the key is among those that wait for a slot if it `lacks_one`, and otherwise not.
-    fn ask_for_a_slot(&mut self, lacks_one: bool) {
-        let (Some(keys), key) = (self.limit.store.keys(), self.limit.target.key) else { return };
-        let request = &mut self.waiters.slot_request;
-        if lacks_one {
-            request.get_or_insert_with(|| {
-                self.limit
-                    .store
-                    .attach::<super::lock::Queues>()
-                    .slotless
-                    .add(keys.table.block_of(key), key)
-            });
-        } else if let Some(request) = request.take() {
-            self.limit.store.attach::<super::lock::Queues>().slotless.remove(request);
+    /// Notes that the request with this `ticket` is being polled, and so is neither stalled nor forgotten.
+    pub(super) fn note_poll(&mut self, ticket: Ticket, waker: &Waker) {
+        self.wakers.polling = Some(ticket);
+        if let Some(waiter) = self.queue.waiter(ticket) {
+            waiter.is_in_doubt = false;
+            self.wakers.renew(waiter, waker);
         }
     }
 
+    /// Puts a waiter in line. Move the queue on afterwards.
     pub(super) fn join(&mut self, ticket: Ticket, cost: Units, waiter: Waiter) {
-        // A later arrival whose units stayed aside could wait for this one in another queue.
-        while let Some((later, _)) = self.waiters.called.last().filter(|(last, _)| *last > ticket) {
-            if let Some(Queued { cost, entry, .. }) = self.take_called(later) {
-                self.waiters.waiting.insert(later, cost, entry);
-            }
+        let Queue { line, holds, due, .. } = self.queue;
+        holds.make_way_for(ticket, line, &mut self.wakers);
+        if line.is_empty() {
+            *due = waiter.since;
         }
-        if self.waiters.waiting.is_empty() {
-            self.waiters.due = waiter.since;
-        }
-        self.waiters.waiting.insert(ticket, cost, waiter);
-        // Before the word is read on its behalf, or a refund in between would tell nobody.
-        self.post();
+        line.insert(ticket, cost, waiter);
+        // This comes before the word is read on its behalf, or a refund in between would tell nobody.
+        self.publish();
     }
 
-    pub(super) fn set_aside(&mut self, ticket: Ticket, cost: Units, waiter: Waiter) {
-        let (until, Waiters { called, called_until, groups, .. }) =
-            (waiter.alarm.plus(GRACE), &mut *self.waiters);
-        *called_until = if called.is_empty() { until } else { until.min(*called_until) };
-        groups.extend(waiter.group.map(|group| (group, ticket)));
-        called.insert(ticket, cost, waiter);
-    }
-
-    /// It wakes the next of its group, if that has let it go first.
-    fn take_called(&mut self, ticket: Ticket) -> Option<Queued<Waiter>> {
-        let taken = self.waiters.called.remove(ticket)?;
-        if let Some(group) = taken.entry.group {
-            self.waiters.groups.remove(&(group, ticket));
-            let next = self.waiters.groups.range((group, ticket)..).next().copied();
-            let next =
-                next.filter(|next| next.0 == group).and_then(|next| self.waiters.get(next.1));
-            self.to_wake.extend(next.filter(|it| it.is_yielding).map(|it| it.waker.clone()));
-        }
-        Some(taken)
-    }
-
-    /// Takes a waiter out. Move the queue on afterwards.
+    /// Takes a request out, whatever it has here. Move the queue on afterwards.
     pub(super) fn remove(&mut self, ticket: Ticket) {
-        let removed = self.waiters.waiting.remove(ticket).or_else(|| self.take_called(ticket));
-        self.to_drop.extend(removed.map(|queued| queued.entry.waker));
-        self.to_drop.extend(self.waiters.watching.remove(&ticket));
+        if let Some(removed) = self.queue.line.remove(ticket) {
+            self.wakers.drop_later(removed.entry.waker);
+        }
+        self.queue.holds.remove(ticket, &mut self.wakers);
     }
 
-    /// Lets go all whose turn has come, and fails those at the front who cannot make it.
-    pub(super) fn move_on(&mut self) {
-        self.drop_the_neglected();
+    /// Takes out a request that gives up, and lets those behind it have its place.
+    pub(super) fn leave(&mut self, ticket: Ticket) {
+        self.remove(ticket);
+        // It may have been let go, and never have heard of it.
+        if let Some(Served { charge: Ok(receipt), .. }) = self.queue.take_served(ticket) {
+            let _ = self.limit.run(&Op::Undo(receipt), &mut State::blank());
+        }
+        self.move_on();
+    }
+
+    /// Writes to the limit's word how much waits, so that calls which take no lock leave room for it. It
+    /// also writes the time after which such a call should move the queue on, since nobody else has.
+    pub(super) fn publish(&mut self) {
+        let Queue { line, holds, due, .. } = &*self.queue;
+        let first_is_overdue_at = if line.is_empty() { Nanos::NEVER } else { due.plus(GRACE) };
+        let overdue_at = first_is_overdue_at.min(holds.next_lapse());
         let state = &mut State::blank();
-        while let Some((ticket, head)) = self.waiters.waiting.first() {
-            let Waiter { since, deadline, alarm, group, is_in_doubt, .. } = head.entry;
-            if is_in_doubt && is_silent(&head.entry, self.now()) {
-                // It joins again with its ticket, if it is ever polled.
+        let _ = self.limit.run(&Op::Queue { units: self.queue.units(), overdue_at }, state);
+
+        let needs_a_slot = state.finds_no_room() && self.queue.callers() > 0;
+        let key = self.limit.target.key;
+        match (self.queue.slot_request, self.limit.store.keys()) {
+            (None, Some(keys)) if needs_a_slot => {
+                self.queue.slot_request = Some(self.slotless.add(keys.table.block_of(key), key));
+            }
+            (Some(request), _) if !needs_a_slot => {
+                self.slotless.remove(request);
+                self.queue.slot_request = None;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Letting waiters go.
+impl LockedQueue<'_> {
+    /// Lets go all whose turn has come, and refuses those at the front who cannot make their deadline.
+    pub(super) fn move_on(&mut self) {
+        if self.queue.holds.next_lapse() != Nanos::NEVER {
+            self.queue.holds.drop_lapsed(self.limit.store.now(), &mut self.wakers);
+        }
+        let state = &mut State::blank();
+        while let Some((ticket, first)) = self.queue.line.first() {
+            let Waiter { since, deadline, service, is_in_doubt, .. } = first.entry;
+            let silent_at = first.entry.silent_at();
+            if is_in_doubt && silent_at <= self.now() {
+                // Nobody polls it. It joins again with the same ticket if anybody ever does.
                 self.remove(ticket);
                 continue;
             }
-            let (cost, beside) = (head.cost, self.waiters.called.units());
-            let turn = Turn { cost, beside, since: since.max(self.waiters.due), leaving: cost };
-            let due = if group.is_some() {
-                *state = self.look(cost);
-                self.due_behind_called(state, turn)
-                    .inspect(|due| self.call(ticket, *due, state.now))
-            } else {
-                let reply = self.limit.run(&Op::Turn(turn), state);
-                reply.inspect(|_| self.end(ticket, reply, state)).map(|receipt| receipt.due)
+            let turn = Turn {
+                cost: first.cost,
+                beside: self.queue.holds.units(),
+                since: since.max(self.queue.due),
+                leaving: first.cost,
             };
-            match due.map_err(|early| state.now.plus(early.wait)) {
-                Ok(due) => {
-                    self.waiters.due = due;
-                    if alarm.plus(GRACE) <= state.now && self.polled != Some(ticket) {
-                        self.ask_the_silent(state.now);
+            let served_at = match service {
+                Service::Charge => self.charge(ticket, turn, state),
+                Service::Hold(_) => self.hold(ticket, turn, state),
+            };
+            match served_at {
+                Ok(served_at) => {
+                    self.queue.due = served_at;
+                    if silent_at <= state.now && self.wakers.polling != Some(ticket) {
+                        self.doubt_the_silent(state.now);
                     }
                 }
-                Err(due) if is_hopeless(state, due, deadline) => self.fail(ticket, due, state),
-                Err(due) => {
-                    self.waiters.due = due;
-                    return self.alert_the_front(state);
+                Err(too_early) => {
+                    let due = state.now.plus(too_early.wait);
+                    if !misses_deadline(state, due, deadline) {
+                        self.queue.due = due;
+                        return self.wake_the_front_if_late(state);
+                    }
+                    self.refuse(ticket, due, state);
                 }
             }
         }
     }
 
-    /// If `ticket` has been called, the earliest time that it or the first of those who were is called for.
-    /// A call that has gone unanswered for longer than a timer and a wake-up take counts from `now`.
-    pub(super) fn called_since(&mut self, ticket: Ticket, now: Nanos) -> Option<Nanos> {
-        let own = self.waiters.called.get(ticket)?.entry.since;
-        let first = self.waiters.called.first().map(|(_, first)| first.entry.since);
-        let recent = first.into_iter().chain([own]).filter(|it| now.since(*it) < LATE.times(2));
-        Some(recent.min().unwrap_or(now))
+    /// Charges the first waiter if its cost fits, and returns the time as of which it did.
+    fn charge(&mut self, ticket: Ticket, turn: Turn, state: &mut State) -> Result<Nanos, Denied> {
+        let receipt = self.limit.run(&Op::Turn(turn), state)?;
+        self.end_wait(ticket, Ok(receipt), state);
+        Ok(receipt.due)
     }
 
-    /// The time as of which `turn` can go, if that has come. The units beside it are those of waiters who have
-    /// been called, and will be charged as of the times for which they were.
-    fn due_behind_called(&self, state: &State, turn: Turn) -> Result<Nanos, Denied> {
-        let first = self.waiters.called.first().map_or(turn.since, |(_, it)| it.entry.since);
-        let due = state.turn_due(Turn { since: turn.since.min(first), ..turn })?;
-        Ok(due.max(turn.since.min(state.now)))
+    /// Holds the units of the first waiter if they fit, and returns the time from which it does.
+    fn hold(&mut self, ticket: Ticket, turn: Turn, state: &mut State) -> Result<Nanos, Denied> {
+        *state = self.look(turn.cost);
+        let since = self.queue.holds.start_of_next(state, turn)?;
+        self.wake(ticket, state.now);
+        if let Some(first) = self.queue.line.remove(ticket) {
+            let waiter = Waiter { since, alarm: state.now, ..first.entry };
+            self.queue.holds.add(ticket, first.cost, waiter);
+        }
+        Ok(since)
     }
 
-    /// Waiters that have missed their alarms are stalled or no longer polled. Letting them go at the
-    /// limit's pace is right for the first, and for the second would hold up all behind them.
-    fn ask_the_silent(&mut self, now: Nanos) {
-        let silent = self.waiters.waiting.iter();
-        let silent =
-            silent.take_while(|(_, it)| is_silent(&it.entry, now) && !it.entry.is_in_doubt);
-        for ticket in silent.map(|(ticket, _)| ticket).collect::<Vec<_>>() {
-            self.wake(ticket, now);
-            if let Some(waiter) = self.waiters.get(ticket) {
-                (waiter.alarm, waiter.is_in_doubt) = (now, self.polled != Some(ticket));
-            }
+    /// Refuses a waiter that could not be served before `due`.
+    fn refuse(&mut self, ticket: Ticket, due: Nanos, state: &mut State) {
+        if let Some(waiter) = self.queue.waiter(ticket) {
+            let denied = state.explain(Denied::too_late(due, waiter.deadline));
+            self.end_wait(ticket, Err(denied), state);
         }
     }
 
-    fn call(&mut self, ticket: Ticket, since: Nanos, now: Nanos) {
-        self.wake(ticket, now);
-        if let Some(Queued { cost, entry, .. }) = self.waiters.waiting.remove(ticket) {
-            self.set_aside(ticket, cost, Waiter { since, alarm: now, ..entry });
-        }
-    }
-
-    /// Frees what was set aside for those who have not come. They join again if they are polled.
-    fn drop_the_neglected(&mut self) {
-        if self.waiters.called.is_empty() || self.now() < self.waiters.called_until {
-            return;
-        }
-        let (now, mut next, mut neglected) = (self.now(), Nanos::NEVER, Vec::new());
-        for (ticket, queued) in self.waiters.called.iter() {
-            match queued.entry.alarm.plus(GRACE) {
-                until if until <= now => neglected.push(ticket),
-                until => next = next.min(until),
-            }
-        }
-        neglected.into_iter().for_each(|ticket| self.remove(ticket));
-        // Looking no more often than this keeps the search from being repeated for each of them.
-        self.waiters.called_until = next.max(now.plus(LATE));
-    }
-
-    /// Ends a wait that could not be served before `due`.
-    fn fail(&mut self, ticket: Ticket, due: Nanos, state: &mut State) {
-        let Some(deadline) = self.waiters.get(ticket).map(|waiter| waiter.deadline) else { return };
-        self.end(ticket, Err(state.explain(Denied::too_late(due, deadline))), state);
-    }
-
-    fn end(&mut self, ticket: Ticket, reply: Applied, state: &mut State) {
+    fn end_wait(&mut self, ticket: Ticket, charge: Applied, state: &mut State) {
         self.wake(ticket, state.now);
         self.remove(ticket);
-        state.extras.queued = self.waiters.units();
-        let status = state.status();
-        let status = reply.map_or(status, |receipt| status.charged_at(receipt.due));
-        self.waiters.ended.insert(ticket, (reply, status));
-    }
-
-    fn wake(&mut self, ticket: Ticket, now: Nanos) {
-        let Some(waiter) = self.waiters.get(ticket) else { return };
-        waiter.alarm = waiter.alarm.min(now);
-        self.to_wake.extend((self.polled != Some(ticket)).then(|| waiter.waker.clone()));
-    }
-
-    /// Wakes the first if its timer is late, and the second if it would be late as a backstop.
-    fn alert_the_front(&mut self, state: &State) {
-        let nth =
-            |n| self.waiters.waiting.iter().nth(n).map(|(at, it)| (at, it.cost, it.entry.alarm));
-        for (ticket, cost, alarm) in [nth(0), nth(1)].into_iter().flatten() {
-            if alarm > self.alarm_for(ticket, cost, state) {
-                self.wake(ticket, state.now);
-            }
-        }
-    }
-
-    /// When `ticket`, which waits, should look again. For the first that is its turn. The others
-    /// are woken when they are needed, and their timers are a backstop.
-    fn alarm_for(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
-        let Waiters { waiting, called, called_until, due, .. } = &*self.waiters;
-        let Some(before) = waiting.before(ticket) else {
-            let turn = if called.is_empty() { *due } else { *due.min(called_until) };
-            let is_task = waiting.first().is_some_and(|(_, it)| it.entry.is_task);
-            let may_step = is_task && state.rule.follows_wall();
-            return if may_step { turn.min(state.now.plus(WALL_READ_EVERY)) } else { turn };
+        state.extras.queued = self.queue.units();
+        let status = match charge {
+            Ok(receipt) => state.status().charged_at(receipt.due),
+            Err(_) => state.status(),
         };
-        let ahead = called.units().saturating_add(waiting.units_before(ticket));
-        let turn_of = |cost, ahead| state.now.plus(state.due_behind(ahead, cost)).max(*due);
-        let (other, own) = (turn_of(before.cost, ahead - before.cost), turn_of(cost, ahead));
-        // Of those who go within one tick, the first wakes the others in order.
-        if own < other.plus(TICK) { own.plus(LATE) } else { own.min(other.plus(GRACE)) }
+        self.queue.served.insert(ticket, Served { charge, status });
     }
 
-    /// Sets the alarm of `ticket`, and returns the time until then. It has none if it does not wait.
-    pub(super) fn arm(&mut self, ticket: Ticket, is_again: bool) -> Option<Nanos> {
-        let (cost, state) = (self.waiters.waiting.get(ticket)?.cost, self.look(0));
-        let mut span = self.alarm_for(ticket, cost, &state).since(state.now);
-        let waiting = &self.waiters.waiting;
-        // An estimate that was early once may be early again, and nobody needs it far back.
-        if is_again && waiting.iter().nth(1).is_some_and(|(second, _)| second < ticket) {
-            span = span.plus(span);
-        }
-        let head = waiting.first().filter(|(head, it)| *head != ticket && it.entry.is_in_doubt);
-        let span =
-            head.map_or(span, |(_, it)| span.min(it.entry.alarm.plus(GRACE).since(state.now)));
-        let waiter = self.waiters.get(ticket)?;
-        waiter.alarm = state.now.plus(span).min(waiter.deadline);
-        Some(waiter.alarm.since(state.now))
-    }
-
-    /// Each waiter's turn if all who can make it stay, and the state after the last.
-    pub(super) fn turns(&self, mut visit: impl FnMut(Ticket, &Waiter, Nanos)) -> State {
-        let mut state = self.look(0);
-        state.extras.queued = 0;
-        for (ticket, queued) in self.waiters.called.iter().chain(self.waiters.waiting.iter()) {
-            let due = state.now.plus(state.due_in(queued.cost));
-            visit(ticket, &queued.entry, due);
-            if due <= queued.entry.deadline {
-                state.now = due;
-                let _ = state.apply(&Op::Charge(queued.cost));
-            }
-        }
-        state
-    }
-
-    /// After the limit has changed: fails all who can no longer make it, and wakes all whose timers
-    /// are now too late.
+    /// Call it after the limit has changed. It refuses all who can no longer make their deadline, and wakes
+    /// all whose timers would now ring too late.
     pub(super) fn review(&mut self) {
-        let (mut state, mut hopeless, mut late) = (self.look(0), Vec::new(), Vec::new());
+        let mut state = self.look(0);
         let now = state.now;
-        self.turns(|ticket, waiter, due| {
-            if is_hopeless(&state, due, waiter.deadline.max(now)) {
+        let mut hopeless = Vec::new();
+        let mut late = Vec::new();
+        self.play_through(|ticket, waiter, due| {
+            if misses_deadline(&state, due, waiter.deadline.max(now)) {
                 hopeless.push((ticket, due));
             } else if waiter.alarm > due.plus(GRACE) {
                 late.push(ticket);
             }
         });
-        hopeless.into_iter().for_each(|(ticket, due)| self.fail(ticket, due, &mut state));
-        self.waiters.due = now;
+        for (ticket, due) in hopeless {
+            self.refuse(ticket, due, &mut state);
+        }
+        self.queue.due = now;
         self.move_on();
-        late.into_iter().for_each(|ticket| self.wake(ticket, now));
-        self.to_wake.extend(self.waiters.watching.values().cloned());
+        for ticket in late {
+            self.wake(ticket, now);
+        }
+        self.queue.holds.wake_watchers(&mut self.wakers);
+    }
+
+    /// Serves the whole queue on a copy of the state, and shows `visit` when each waiter is due. It returns
+    /// the copy as it is when the last has gone.
+    pub(super) fn play_through(&self, mut visit: impl FnMut(Ticket, &Waiter, Nanos)) -> State {
+        let mut state = self.look(0);
+        state.extras.queued = 0;
+        for (ticket, next) in self.queue.holds.line().iter().chain(self.queue.line.iter()) {
+            let due = state.now.plus(state.due_in(next.cost));
+            visit(ticket, &next.entry, due);
+            if due <= next.entry.deadline {
+                state.now = due;
+                let _ = state.apply(&Op::Charge(next.cost));
+            }
+        }
+        state
+    }
+}
+
+/// Whether a turn that is expected when it is `due` cannot come by the `deadline`.
+fn misses_deadline(state: &State, due: Nanos, deadline: Nanos) -> bool {
+    // Where permits are counted, `due` is only a guess: one may come back in the next instant.
+    let next_instant = state.now.plus(Nanos(1));
+    let earliest = state.in_force().least_of(due).max(next_instant.min(due));
+    earliest > deadline
+}
+
+/// Timers and wake-ups.
+impl LockedQueue<'_> {
+    fn wake(&mut self, ticket: Ticket, now: Nanos) {
+        if let Some(waiter) = self.queue.waiter(ticket) {
+            self.wakers.wake(ticket, waiter, now);
+        }
+    }
+
+    /// Wakes the waiters at the front that have missed their alarms, all at once. If their executor has only
+    /// stalled, they answer and keep their places. If nobody polls them any more, they are dropped together.
+    /// Letting them go one by one, at the limit's pace, would hold up all who are behind them.
+    fn doubt_the_silent(&mut self, now: Nanos) {
+        let is_newly_silent = |waiter: &Waiter| waiter.silent_at() <= now && !waiter.is_in_doubt;
+        let silent = self.queue.line.iter().take_while(|(_, next)| is_newly_silent(&next.entry));
+        for ticket in Vec::from_iter(silent.map(|(ticket, _)| ticket)) {
+            if let Some(waiter) = self.queue.waiter(ticket) {
+                self.wakers.wake(ticket, waiter, now);
+                waiter.alarm = now;
+                waiter.is_in_doubt = self.wakers.polling != Some(ticket);
+            }
+        }
+    }
+
+    /// Wakes each of the first two waiters if its timer would ring too late, so that it sets a new one.
+    fn wake_the_front_if_late(&mut self, state: &State) {
+        for position in 0..2 {
+            let Some((ticket, next)) = self.queue.line.iter().nth(position) else { return };
+            if next.entry.alarm > self.alarm_for(ticket, next.cost, state) {
+                self.wake(ticket, state.now);
+            }
+        }
+    }
+
+    /// When the waiter with this `ticket` should poll next.
+    fn alarm_for(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
+        let Queue { line, holds, due, .. } = &*self.queue;
+        let Some(before) = line.before(ticket) else { return self.alarm_for_the_first(state) };
+        let ahead = holds.units().saturating_add(line.units_before(ticket));
+        let turn_of = |cost, ahead| state.now.plus(state.due_behind(ahead, cost)).max(*due);
+        let own_turn = turn_of(cost, ahead);
+        let turn_before = turn_of(before.cost, ahead - before.cost);
+        if own_turn < turn_before.plus(TICK) {
+            // The two timers could ring in either order. So this one is put off, and the waiter before
+            // it wakes it.
+            own_turn.plus(LATE)
+        } else {
+            // It also looks in soon after the turn before its own, in case that waiter has not come.
+            own_turn.min(turn_before.plus(GRACE))
+        }
+    }
+
+    fn alarm_for_the_first(&self, state: &State) -> Nanos {
+        let turn = self.queue.due.min(self.queue.holds.next_lapse());
+        // The wall clock may step past the end of a window. A thread's sleep is cut short for that by
+        // its clock, and a task's must be cut short here.
+        let sleeper = self.queue.line.first().map(|(_, first)| first.entry.sleeper);
+        if sleeper == Some(Sleeper::Task) && state.rule.follows_wall() {
+            return turn.min(state.now.plus(WALL_READ_EVERY));
+        }
+        turn
+    }
+
+    /// Sets the alarm of a waiter that goes to sleep, and returns the time until it rings. A request that is
+    /// not in line gets none.
+    pub(super) fn set_alarm(&mut self, ticket: Ticket, has_slept: bool) -> Option<Nanos> {
+        let line = &self.queue.line;
+        let cost = line.get(ticket)?.cost;
+        let state = self.look(0);
+        let mut span = self.alarm_for(ticket, cost, &state).since(state.now);
+        // An alarm that was too early once may be so again, and the queue needs only those of the first two.
+        let is_far_back = line.iter().nth(1).is_some_and(|(second, _)| second < ticket);
+        if has_slept && is_far_back {
+            span = span.plus(span);
+        }
+        // Somebody must come to drop a first waiter that does not answer.
+        if let Some((first, in_line)) = line.first()
+            && first != ticket
+            && in_line.entry.is_in_doubt
+        {
+            span = span.min(in_line.entry.silent_at().since(state.now));
+        }
+        let waiter = self.queue.waiter(ticket)?;
+        waiter.alarm = state.now.plus(span).min(waiter.deadline);
+        Some(waiter.alarm.since(state.now))
     }
 }

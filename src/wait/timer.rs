@@ -37,7 +37,7 @@ impl Timer {
         }
     }
 
-    /// One that is not set has rung.
+    /// A timer that is not set is ready at once.
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         match self {
             Self::Unset => Poll::Ready(()),

@@ -1,3 +1,5 @@
+//! The body of a response that has come through the layer.
+
 use std::{
     mem,
     pin::Pin,
@@ -16,7 +18,7 @@ pin_project! {
     pub struct ResponseBody<B> {
         #[pin]
         inner: Option<B>,
-        // Boxed, since most have none, and every response is moved several times.
+        // It is boxed, since most have none, and every response is moved several times.
         extra: Option<Box<Extra>>,
     }
 }
@@ -69,7 +71,7 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
             return Poll::Ready(Some(Ok(Frame::data(text))));
         };
         let polled = inner.as_mut().poll_frame(cx);
-        // Before the last frame is sent, so that a client which has it all finds the permits back.
+        // The permits go back before the last frame is sent, so that a client which has it all finds them.
         if let (Poll::Ready(frame), Some(_)) = (&polled, &this.extra)
             && (!matches!(frame, Some(Ok(frame)) if frame.is_data()) || inner.is_end_stream())
         {

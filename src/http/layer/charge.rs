@@ -9,8 +9,11 @@ use std::{
     },
 };
 
-use super::limit::Limit;
-use crate::{answer::Decision, any::Found};
+use super::{
+    asked::{Asked, Asking},
+    mode::Mode,
+};
+use crate::{answer::Decision, request::RequestRuntime};
 
 /// A request's charge to one limit. A layer with
 /// [`expose_charge`](super::RateLimitLayer::expose_charge) puts it in the request's extensions.
@@ -32,37 +35,43 @@ use crate::{answer::Decision, any::Found};
 /// # Ok::<(), tickgate::PolicyError>(())
 /// ```
 #[derive(Clone)]
-pub struct Charge(Arc<Inner>);
+pub struct Charge(Arc<SharedCharge>);
 
-struct Inner {
-    limit: Arc<Limit>,
-    found: Found,
+/// What all clones of a [`Charge`] share.
+struct SharedCharge {
+    /// These three name the limit.
+    asking: Arc<Asking>,
+    mode: Mode,
+    index: usize,
     decision: Decision,
     /// Relaxed: it only chooses one of the callers.
     is_corrected: AtomicBool,
-    /// The request's, since a correction may come from any thread.
-    #[cfg(feature = "redis")]
-    runtime: Option<tokio::runtime::Handle>,
+    runtime: RequestRuntime,
     /// The charge that the request carried before this one.
     earlier: Option<Charge>,
 }
 
 impl Charge {
     pub(super) fn new(
-        limit: &Arc<Limit>,
-        found: Found,
+        asking: &Arc<Asking>,
+        mode: Mode,
+        index: usize,
         decision: Decision,
         earlier: Option<Self>,
     ) -> Self {
-        Self(Arc::new(Inner {
-            limit: Arc::clone(limit),
-            found,
+        Self(Arc::new(SharedCharge {
+            asking: Arc::clone(asking),
+            mode,
+            index,
             decision,
-            is_corrected: false.into(),
-            #[cfg(feature = "redis")]
-            runtime: tokio::runtime::Handle::try_current().ok(),
+            is_corrected: AtomicBool::new(false),
+            runtime: RequestRuntime::current(),
             earlier,
         }))
+    }
+
+    fn limit(&self) -> &Asked<'_> {
+        &self.0.asking.borrow_dependent().in_mode(self.0.mode)[self.0.index]
     }
 
     /// The decision that let the request pass or, in a dry run, would have refused it.
@@ -77,16 +86,9 @@ impl Charge {
     /// For a limit in Redis, a thread of the client sends it, and the client's `last_error` has any failure. The
     /// request's runtime waits for that before it shuts down.
     pub fn correct(&self, actual: u64) {
-        let Inner { limit, found, decision, is_corrected, .. } = &*self.0;
-        match found {
-            _ if is_corrected.swap(true, Relaxed) => {}
-            Found::Local(target) => {
-                _ = limit.gate.store().map(|it| it.limit(*target).correct(decision, actual))
-            }
-            #[cfg(feature = "redis")]
-            Found::Redis(remote) => {
-                remote.clone().correct_later(self.0.runtime.as_ref(), *decision, actual)
-            }
+        let SharedCharge { decision, is_corrected, runtime, .. } = &*self.0;
+        if !is_corrected.swap(true, Relaxed) {
+            self.limit().claim.handle.correct_without_waiting(decision, actual, runtime);
         }
     }
 
@@ -95,13 +97,15 @@ impl Charge {
     #[must_use]
     pub fn named(&self, name: &str) -> Option<&Self> {
         successors(Some(self), |charge| charge.0.earlier.as_ref())
-            .find(|charge| charge.0.limit.name == name)
+            .find(|charge| charge.limit().options.name == name)
     }
 }
 
 impl fmt::Debug for Charge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Inner { limit, decision, .. } = &*self.0;
-        f.debug_struct("Charge").field("name", &limit.name).field("decision", decision).finish()
+        f.debug_struct("Charge")
+            .field("name", &self.limit().options.name)
+            .field("decision", &self.0.decision)
+            .finish()
     }
 }

@@ -12,12 +12,12 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::{
-    ResponseBody,
-    asking::{Asking, Course, Decided},
-    reply::Reply,
+    asked::{Admissions, Asking},
+    body::ResponseBody,
+    conclude::{Course, Pass, conclude},
+    reply::OwnResponse,
     stamp::Stamp,
 };
-use crate::Permit;
 
 pin_project! {
     /// The future of [`RateLimit`](super::RateLimit). Dropping it while it waits leaves the queue.
@@ -30,89 +30,110 @@ pin_project! {
 pin_project! {
     #[project = StageView]
     enum Stage<S, In, F> {
-        Waiting { waiter: Box<Waiter<S, In>> },
+        // The limits have yet to decide, or the inner service has yet to be ready again.
+        Pending { pending: Box<PendingRequest<S, In>> },
+        // The inner service has the request, and its response needs nothing added.
         Passing { #[pin] future: F },
-        Forwarding { #[pin] future: F, stamp: Stamp, permits: Vec<Permit> },
-        Answering { reply: Box<Reply> },
+        // The inner service has the request, and its response is to get headers or permits.
+        Forwarding { #[pin] future: F, pass: Pass },
+        // The layer answers the request itself.
+        Answering { response: Box<OwnResponse> },
     }
 }
 
-type Next<S, In> =
-    Result<Stage<S, In, <S as Service<Request<In>>>::Future>, <S as Service<Request<In>>>::Error>;
-type Deciding = Pin<Box<dyn Future<Output = [Decided; 2]> + Send>>;
+type StageOf<S, In> = Stage<S, In, <S as Service<Request<In>>>::Future>;
+type Deciding = Pin<Box<dyn Future<Output = Admissions> + Send>>;
 
 /// A request whose decision takes time.
-struct Waiter<S, In> {
+struct PendingRequest<S, In> {
     inner: S,
-    /// Makes a service that is not ready. It is taken once that has replaced `inner`.
-    unready: Option<fn(&S) -> S>,
+    /// Makes a copy of `inner` that is not ready. It is used once at most.
+    make_unready: Option<fn(&S) -> S>,
     /// It is taken when it is forwarded.
     request: Option<Request<In>>,
     asking: Arc<Asking>,
-    /// The future of the decision, and then what that has come to.
-    progress: Result<(Stamp, Vec<Permit>), Deciding>,
+    progress: Progress,
 }
 
-impl<S: Service<Request<In>>, In> Waiter<S, In> {
-    /// The inner service stays ready for a round trip, as it does for a local decision. A request that is
-    /// held must not keep what that has reserved, such as a concurrency limit's permit.
-    fn let_go_if_held(&mut self) {
-        if let Some(unready) = self.unready.take_if(|_| self.asking.is_held()) {
-            self.inner = unready(&self.inner);
+enum Progress {
+    Deciding(Deciding),
+    Passed(Pass),
+}
+
+impl<S: Service<Request<In>>, In> PendingRequest<S, In> {
+    /// The inner service stays ready for a round trip, as it does for a local decision. But a request that is
+    /// held in a queue must not keep what that readiness has reserved, such as a concurrency limit's permit.
+    fn give_up_readiness_if_held(&mut self) {
+        if let Some(make_unready) = self.make_unready
+            && self.asking.borrow_dependent().is_held()
+        {
+            self.inner = make_unready(&self.inner);
+            self.make_unready = None;
         }
     }
 
+    /// Gives the next stage.
     #[cold]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Next<S, In>> {
-        if let (Err(deciding), Some(request)) = (&mut self.progress, &mut self.request) {
-            let Poll::Ready(decided) = deciding.as_mut().poll(cx) else {
-                self.let_go_if_held();
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<StageOf<S, In>, S::Error>> {
+        if let (Progress::Deciding(deciding), Some(request)) =
+            (&mut self.progress, &mut self.request)
+        {
+            let Poll::Ready(admissions) = deciding.as_mut().poll(cx) else {
+                self.give_up_readiness_if_held();
                 return Poll::Pending;
             };
-            match self.asking.conclude(request, decided) {
-                Course::Forward(stamp, permits) => self.progress = Ok((stamp, permits)),
-                Course::Answer(reply) => {
-                    return Poll::Ready(Ok(Stage::Answering { reply: reply.into() }));
+            match conclude(&self.asking, admissions, request) {
+                Course::Forward(pass) => self.progress = Progress::Passed(pass),
+                Course::Answer(response) => {
+                    return Poll::Ready(Ok(Stage::Answering { response: Box::new(response) }));
                 }
             }
         }
         ready!(self.inner.poll_ready(cx))?;
-        let (Ok(passed), Some(request)) = (&mut self.progress, self.request.take()) else {
-            unreachable!("a waiter is replaced when it forwards its request");
+        let (Progress::Passed(pass), Some(request)) = (&mut self.progress, self.request.take())
+        else {
+            unreachable!("this stage is replaced when it forwards its request");
         };
-        let (stamp, permits) = mem::take(passed);
-        Poll::Ready(Ok(Stage::Forwarding { future: self.inner.call(request), stamp, permits }))
+        Poll::Ready(Ok(Stage::Forwarding {
+            future: self.inner.call(request),
+            pass: mem::take(pass),
+        }))
     }
 }
 
 impl<S: Service<Request<In>> + Clone, In> ResponseFuture<S, In> {
-    /// `inner` is ready. If it is not called now, a clone takes its place.
+    /// Has the limits decide. `inner` is ready, and if it is not called now, a clone takes its place.
     #[inline(never)]
     pub(super) fn asking(inner: &mut S, mut request: Request<In>, asking: Asking) -> Self {
         let asking = Arc::new(asking);
-        let mut deciding: Deciding = Box::pin(Arc::clone(&asking).decide());
-        // So local requests join their queues in the order of their calls.
-        let first = asking
-            .is_local()
-            .then(|| deciding.as_mut().poll(&mut Context::from_waker(Waker::noop())));
-        let Some(Poll::Ready(decided)) = first else {
-            let (inner, unready) = (mem::replace(inner, inner.clone()), Some(S::clone as _));
-            let mut waiter = Box::new(Waiter {
-                inner,
-                unready,
-                request: Some(request),
-                asking,
-                progress: Err(deciding),
-            });
-            first.inspect(|_| waiter.let_go_if_held());
-            return Self { stage: Stage::Waiting { waiter } };
-        };
-        match asking.conclude(&mut request, decided) {
-            Course::Forward(stamp, permits) => {
-                Self { stage: Stage::Forwarding { future: inner.call(request), stamp, permits } }
-            }
-            Course::Answer(reply) => Self::answering(inner, reply.into()),
+        let mut deciding: Deciding = Box::pin({
+            let asking = Arc::clone(&asking);
+            async move { asking.borrow_dependent().decide().await }
+        });
+        // Local limits are asked here and now, so requests join their queues in the order of their calls.
+        let is_local = asking.borrow_dependent().are_local();
+        if is_local
+            && let Poll::Ready(admissions) =
+                deciding.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+        {
+            return match conclude(&asking, admissions, &mut request) {
+                Course::Forward(pass) => {
+                    Self { stage: Stage::Forwarding { future: inner.call(request), pass } }
+                }
+                Course::Answer(response) => Self::answering(inner, Box::new(response)),
+            };
         }
+        let mut pending = Box::new(PendingRequest {
+            inner: mem::replace(inner, inner.clone()),
+            make_unready: Some(S::clone),
+            request: Some(request),
+            asking,
+            progress: Progress::Deciding(deciding),
+        });
+        if is_local {
+            pending.give_up_readiness_if_held();
+        }
+        Self { stage: Stage::Pending { pending } }
     }
 
     #[inline(always)]
@@ -120,15 +141,17 @@ impl<S: Service<Request<In>> + Clone, In> ResponseFuture<S, In> {
         Self {
             stage: match stamp {
                 None => Stage::Passing { future },
-                Some(stamp) => Stage::Forwarding { future, stamp, permits: Vec::new() },
+                Some(stamp) => {
+                    Stage::Forwarding { future, pass: Pass { stamp, permits: Vec::new() } }
+                }
             },
         }
     }
 
-    /// `inner` is ready and will not be called, so it is dropped for a clone.
-    pub(super) fn answering(inner: &mut S, reply: Box<Reply>) -> Self {
+    /// `inner` is ready and will not be called. It is dropped for a clone, which frees what it has reserved.
+    pub(super) fn answering(inner: &mut S, response: Box<OwnResponse>) -> Self {
         *inner = inner.clone();
-        Self { stage: Stage::Answering { reply } }
+        Self { stage: Stage::Answering { response } }
     }
 }
 
@@ -146,7 +169,7 @@ where
                 StageView::Passing { future } => {
                     return future.poll(cx).map_ok(|ok| ok.map(ResponseBody::passing));
                 }
-                StageView::Forwarding { future, stamp, permits } => {
+                StageView::Forwarding { future, pass: Pass { stamp, permits } } => {
                     let mut polled = future.poll(cx).map_ok(|ok| ok.map(ResponseBody::passing));
                     match &mut polled {
                         Poll::Ready(Ok(response)) => {
@@ -158,11 +181,11 @@ where
                     }
                     return polled;
                 }
-                StageView::Answering { reply } => {
-                    return reply.poll(cx).map(|response| Ok(response.map(ResponseBody::text)));
+                StageView::Answering { response } => {
+                    return response.poll(cx).map(|response| Ok(response.map(ResponseBody::text)));
                 }
-                StageView::Waiting { waiter } => {
-                    let next = ready!(waiter.poll(cx))?;
+                StageView::Pending { pending } => {
+                    let next = ready!(pending.poll(cx))?;
                     stage.set(next);
                 }
             }

@@ -1,95 +1,61 @@
-//! A limiter together with its way to find a request's key.
-
-use std::sync::Arc;
+//! A limiter together with the way to find a request's key.
 
 use super::{
-    RequestHead,
-    key::{KeyBy, NoPeer},
-    limit::Limit,
-    short::Short,
+    head::RequestHead,
+    key::KeyBy,
+    options::LimitOptions,
+    reply::Fault,
+    short::{self, Short},
     stamp::Stamp,
 };
-use crate::{
-    InFlight, InFlightKey, KeyedLimiter, Limiter, ShardedLimiter,
-    any::{Backend, Found},
-    base::Units,
-    clock::Clock,
-    engine::{AnyStore, Target},
-    policy::{Policy, PolicyError},
-};
+use crate::{any::Source, base::Units, engine::AnyStore, request::Handle};
 
-/// Why a request has no limit to go by.
-pub(super) enum Fault {
-    NoPeer(NoPeer),
-    Policy(PolicyError),
-}
-
-/// A [`Backend`], for any type of key.
+/// It hides the types of the limiter and of its keys, so that one layer can have limiters of several.
 pub(super) trait Gate: Send + Sync {
-    fn find(&self, request: &RequestHead<'_>, own: Option<&Policy>) -> Result<Found, Fault>;
-    fn store(&self) -> Option<&AnyStore<'_>>;
-    fn permits(&self, target: Target) -> Option<InFlightKey<'_>>;
+    /// The limit of the request's key, under the key's own policy if the `options` give it one.
+    fn find(&self, request: &RequestHead<'_>, options: &LimitOptions) -> Result<Handle<'_>, Fault>;
 
-    /// Finds the request's key, and takes the short path of `limit` if that key has a local rate.
+    /// Finds the request's limit and takes the short path. The limiter must be a local rate.
     fn decide_shortly(
         &self,
         request: &RequestHead<'_>,
         cost: Units,
-        limit: &Limit,
+        options: &LimitOptions,
         stamp: &mut Option<Stamp>,
     ) -> Short;
+
+    fn is_local_rate(&self) -> bool;
+
+    fn store(&self) -> Option<&AnyStore<'_>>;
 }
 
-/// A limiter for [`RateLimitLayer::new`](super::RateLimitLayer::new). The trait is sealed.
-#[allow(private_bounds, reason = "seals the trait")]
-pub trait GlobalLimit: Backend {}
-
-impl<C: Clock + 'static> GlobalLimit for Limiter<C> {}
-impl<C: Clock + 'static> GlobalLimit for ShardedLimiter<C> {}
-#[cfg(feature = "redis")]
-impl<K: ?Sized> GlobalLimit for crate::RedisLimiter<K> where Self: Backend {}
-#[cfg(feature = "redis")]
-impl<K: ?Sized> GlobalLimit for crate::AnyLimiter<K> where Self: Backend {}
-#[cfg(feature = "redis")]
-impl<K: ?Sized> GlobalLimit for crate::RedisInFlight<K> where Self: Backend {}
-impl GlobalLimit for InFlight<()> {}
-impl<L: GlobalLimit> GlobalLimit for Arc<L> {}
-impl<L: GlobalLimit> GlobalLimit for &'static L {}
-
-/// A limiter for [`RateLimitLayer::keyed`](super::RateLimitLayer::keyed). The trait is sealed.
-#[allow(private_bounds, reason = "seals the trait")]
-pub trait KeyedLimit<K: ?Sized>: Backend<Key = K> {}
-
-impl<K: ?Sized, C, S> KeyedLimit<K> for KeyedLimiter<K, C, S> where Self: Backend<Key = K> {}
-#[cfg(feature = "redis")]
-impl<K: ?Sized> KeyedLimit<K> for crate::RedisLimiter<K> where Self: Backend<Key = K> {}
-#[cfg(feature = "redis")]
-impl<K: ?Sized> KeyedLimit<K> for crate::AnyLimiter<K> where Self: Backend<Key = K> {}
-#[cfg(feature = "redis")]
-impl<K: ?Sized> KeyedLimit<K> for crate::RedisInFlight<K> where Self: Backend<Key = K> {}
-impl<K: ?Sized> KeyedLimit<K> for InFlight<K> where Self: Backend<Key = K> {}
-impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for Arc<L> {}
-impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for &'static L {}
-
-/// Finds a request's key. `()` finds none.
-trait Keys<K: ?Sized>: Send + Sync {
-    fn with<T>(
+/// A way to find a request's key.
+pub(super) trait FindKey<K: ?Sized>: Send + Sync {
+    /// Runs `work` with the key, which may be borrowed from the request.
+    fn with_key<T>(
         &self,
         request: &RequestHead<'_>,
         work: impl FnOnce(Option<&K>) -> T,
     ) -> Result<T, Fault>;
 }
 
-impl<K: ?Sized> Keys<K> for () {
+/// With this, all requests share one limit.
+pub(super) struct NoKey;
+
+impl<K: ?Sized> FindKey<K> for NoKey {
     #[inline(always)]
-    fn with<T>(&self, _: &RequestHead<'_>, work: impl FnOnce(Option<&K>) -> T) -> Result<T, Fault> {
+    fn with_key<T>(
+        &self,
+        _: &RequestHead<'_>,
+        work: impl FnOnce(Option<&K>) -> T,
+    ) -> Result<T, Fault> {
         Ok(work(None))
     }
 }
 
-impl<K: ToOwned + ?Sized> Keys<K> for KeyBy<K> {
+impl<K: ToOwned + ?Sized> FindKey<K> for KeyBy<K> {
     #[inline(always)]
-    fn with<T>(
+    fn with_key<T>(
         &self,
         request: &RequestHead<'_>,
         work: impl FnOnce(Option<&K>) -> T,
@@ -101,58 +67,65 @@ impl<K: ToOwned + ?Sized> Keys<K> for KeyBy<K> {
     }
 }
 
-impl<L: Backend, F: Keys<L::Key>> Gate for (L, F) {
-    fn find(&self, request: &RequestHead<'_>, own: Option<&Policy>) -> Result<Found, Fault> {
-        self.1.with(request, |key| self.0.find(key, own))?.map_err(Fault::Policy)
-    }
+/// The one kind of [`Gate`].
+pub(super) struct TypedGate<L, F> {
+    pub(super) limiter: L,
+    pub(super) keys: F,
+}
 
-    fn store(&self) -> Option<&AnyStore<'_>> {
-        self.0.store()
-    }
-
-    fn permits(&self, target: Target) -> Option<InFlightKey<'_>> {
-        self.0.permits(target)
+impl<L: Source, F: FindKey<L::Key>> Gate for TypedGate<L, F> {
+    fn find(&self, request: &RequestHead<'_>, options: &LimitOptions) -> Result<Handle<'_>, Fault> {
+        let handle = self.keys.with_key(request, |key| self.limiter.handle(key))?;
+        let Some(own) = options.own_policy(request) else { return Ok(handle) };
+        let handle = handle.with_policy(&self.limiter.accept(&own).map_err(Fault::Policy)?);
+        handle.tell_of_own_policy();
+        Ok(handle)
     }
 
     fn decide_shortly(
         &self,
         request: &RequestHead<'_>,
         cost: Units,
-        limit: &Limit,
+        options: &LimitOptions,
         stamp: &mut Option<Stamp>,
     ) -> Short {
-        let (limiter, keys) = self;
-        let decided = keys.with(
+        if options.policy.is_some() {
+            return decide_on(self.find(request, options), request, cost, options, stamp);
+        }
+        let decided = self.keys.with_key(
             request,
             #[inline(always)]
-            |key| {
-                if limit.policy.is_none()
-                    && let Some(rate) = limiter.rate(key)
-                {
-                    return limit.decide_shortly(rate, request, cost, stamp);
-                }
-                decide_found(limiter, key, request, cost, limit, stamp)
+            |key| match self.limiter.plain_call(key) {
+                Some(rate) => short::decide(rate, request, cost, options, stamp),
+                None => decide_on(Ok(self.limiter.handle(key)), request, cost, options, stamp),
             },
         );
-        decided.unwrap_or_else(|fault| Short::Undecided(Box::new(Err(fault))))
+        decided.unwrap_or_else(|fault| short::fail(request, fault, options))
+    }
+
+    fn is_local_rate(&self) -> bool {
+        self.limiter.handle(None).as_local_rate().is_some()
+    }
+
+    fn store(&self) -> Option<&AnyStore<'_>> {
+        self.limiter.store()
     }
 }
 
-/// [`Gate::decide_shortly`], for a key that may have a policy of its own, or have no local rate.
+/// Takes the short path on a limit that was `found` as a handle, and so has no plain call of its own type.
 #[inline(never)]
-fn decide_found<L: Backend>(
-    limiter: &L,
-    key: Option<&L::Key>,
+fn decide_on(
+    found: Result<Handle<'_>, Fault>,
     request: &RequestHead<'_>,
     cost: Units,
-    limit: &Limit,
+    options: &LimitOptions,
     stamp: &mut Option<Stamp>,
 ) -> Short {
-    let found = limiter.find(key, limit.own_policy(request).as_ref());
-    match (&found, limiter.store()) {
-        (Ok(Found::Local(target)), Some(store)) if limiter.permits(*target).is_none() => {
-            limit.decide_shortly(store.limit(*target), request, cost, stamp)
+    match found {
+        Ok(handle) => {
+            let rate = handle.as_local_rate().expect("only a local rate has a short path");
+            short::decide(rate, request, cost, options, stamp)
         }
-        _ => Short::Undecided(Box::new(found.map_err(Fault::Policy))),
+        Err(fault) => short::fail(request, fault, options),
     }
 }

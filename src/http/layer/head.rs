@@ -1,4 +1,9 @@
+//! What the functions that a user gives the layer get to see.
+
 use http::{Extensions, HeaderMap, Method, Request, Uri, Version};
+
+use super::mode::Mode;
+use crate::answer::Decision;
 
 /// A request without its body, as the layer's closures see it.
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +75,7 @@ pub struct Observation<'a> {
     /// The limit's [name](super::RateLimitLayer::name).
     pub name: &'a str,
     /// In a dry run, a refusal is what would have happened.
-    pub decision: crate::Decision,
+    pub decision: Decision,
     /// The limit's mode at the time.
-    pub mode: super::Mode,
+    pub mode: Mode,
 }

@@ -24,15 +24,15 @@ pub(super) struct NoPeer {
     pub(super) source: &'static str,
 }
 
-type Found<'a, K> = Result<Option<Cow<'a, K>>, NoPeer>;
-type Find<K> = Box<dyn for<'a> Fn(&RequestHead<'a>) -> Found<'a, K> + Send + Sync>;
+type FoundKey<'a, K> = Result<Option<Cow<'a, K>>, NoPeer>;
+type KeyFinder<K> = Box<dyn for<'a> Fn(&RequestHead<'a>) -> FoundKey<'a, K> + Send + Sync>;
 
 /// How [`RateLimitLayer::keyed`](super::RateLimitLayer::keyed) finds a request's key.
 ///
 /// A key that the client can make up gives it a fresh limit each time. Put such a layer behind
 /// authentication, or behind another that limits by address.
 pub struct KeyBy<K: ToOwned + ?Sized + 'static> {
-    pub(super) find: Find<K>,
+    pub(super) find: KeyFinder<K>,
 }
 
 impl<K: ToOwned + ?Sized> KeyBy<K> {
@@ -50,7 +50,7 @@ impl KeyBy<str> {
     #[must_use]
     pub fn header(name: HeaderName) -> Self {
         let has_scheme = [AUTHORIZATION, PROXY_AUTHORIZATION].contains(&name);
-        let find: Find<str> = Box::new(move |request| {
+        let find: KeyFinder<str> = Box::new(move |request| {
             // Of two values, the application might believe the one that is not limited.
             let mut values = request.headers().get_all(&name).into_iter();
             let only = values.next().filter(|_| values.next().is_none());
@@ -62,7 +62,7 @@ impl KeyBy<str> {
     }
 }
 
-/// As they are usually spelled: `Bearer`, one space, and the rest (RFC 9110, 11.4).
+/// Spells credentials as most clients do: `Bearer`, one space, and the rest (RFC 9110, 11.4).
 fn credentials(text: &str) -> Cow<'_, str> {
     let Some((scheme, rest)) = text.split_once([' ', '\t']) else { return text.into() };
     let mut usual = scheme.to_ascii_lowercase();
@@ -97,7 +97,7 @@ impl KeyBy<IpAddr> {
         peer: impl Fn(&RequestHead<'_>) -> Option<IpAddr> + Send + Sync + 'static,
     ) -> Self {
         let peer = move |request: &RequestHead<'_>| peer(request).ok_or(NoPeer { source });
-        let find: Find<IpAddr> = match client_ip.header_name().map(HeaderName::try_from) {
+        let find: KeyFinder<IpAddr> = match client_ip.header_name().map(HeaderName::try_from) {
             None => Box::new(move |request| Ok(Some(Cow::Owned(client_ip.key(peer(request)?))))),
             Some(name) => {
                 let name = name.expect("`ClientIp` takes only tokens");

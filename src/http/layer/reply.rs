@@ -17,15 +17,14 @@ use http_body::{Body, Frame};
 
 use super::{
     RequestHead,
-    gate::Fault,
     key::NoPeer,
-    limit::Limit,
     stamp::{Stamp, number, number_in},
 };
 use crate::{
     answer::Decision,
     base::{Denied, Reason},
     http::headers::seconds_to_wait,
+    policy::PolicyError,
 };
 
 const GRPC: &str = "application/grpc";
@@ -33,19 +32,31 @@ const PLAIN_TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=ut
 const RESOURCE_EXHAUSTED: u64 = 8;
 const INTERNAL: u64 = 13;
 
-pub(super) type Hook = Arc<dyn Fn(&RequestHead<'_>, &Decision) -> Reply + Send + Sync>;
+pub(super) type RefusalHook = Arc<dyn Fn(&RequestHead<'_>, &Decision) -> OwnResponse + Send + Sync>;
 type PollData = Box<dyn FnMut(&mut Context<'_>) -> Poll<Option<Bytes>> + Send>;
 
-/// A response, and what gives the rest of its body.
-pub(super) struct Reply(Response<Bytes>, Option<PollData>);
+/// Why a request has no limit to go by.
+pub(super) enum Fault {
+    NoPeer(NoPeer),
+    Policy(PolicyError),
+}
 
-impl Reply {
+/// A response that the layer gives in place of the inner service.
+pub(super) struct OwnResponse {
+    response: Response<Bytes>,
+    /// This gives the rest of the body, if a user's hook has made one that comes in frames.
+    rest: Option<PollData>,
+}
+
+impl OwnResponse {
     /// The body is gathered first, so that the response has its length.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Response<Bytes>> {
-        while let Some(more) = ready!(self.1.as_mut().map_or(Poll::Ready(None), |rest| rest(cx))) {
-            *self.0.body_mut() = [&self.0.body()[..], &more].concat().into();
+        while let Some(rest) = &mut self.rest
+            && let Some(more) = ready!(rest(cx))
+        {
+            *self.response.body_mut() = [&self.response.body()[..], &more].concat().into();
         }
-        Poll::Ready(mem::take(&mut self.0))
+        Poll::Ready(mem::take(&mut self.response))
     }
 }
 
@@ -57,37 +68,40 @@ pub trait RefusalBody<Kind>: IntoReply<Kind> {}
 impl<Kind, B: IntoReply<Kind>> RefusalBody<Kind> for B {}
 
 pub(super) trait IntoReply<Kind>: Sized {
-    fn reply(response: Response<Self>) -> Reply;
+    fn reply(response: Response<Self>) -> OwnResponse;
 }
 
 impl<B: Into<Bytes>> IntoReply<Bytes> for B {
-    fn reply(response: Response<Self>) -> Reply {
-        Reply(response.map(Into::into), None)
+    fn reply(response: Response<Self>) -> OwnResponse {
+        OwnResponse { response: response.map(Into::into), rest: None }
     }
 }
 
 /// A `String` is both a body and bytes. It cannot be made from a `Vec`, which tells it apart.
 impl<B: Body<Data = Bytes> + From<Vec<u8>> + Send + 'static> IntoReply<Infallible> for B {
-    fn reply(response: Response<Self>) -> Reply {
+    fn reply(response: Response<Self>) -> OwnResponse {
         let (head, body) = response.into_parts();
         let mut body = Box::pin(body);
         let rest = move |cx: &mut Context<'_>| {
             Pin::as_mut(&mut body).poll_frame(cx).map(|frame| Frame::into_data(frame?.ok()?).ok())
         };
-        Reply(Response::from_parts(head, Bytes::new()), Some(Box::new(rest)))
+        OwnResponse {
+            response: Response::from_parts(head, Bytes::new()),
+            rest: Some(Box::new(rest)),
+        }
     }
 }
 
 /// The response to a refusal. `stamp` has the headers of all the request's limits.
 #[inline]
 pub(super) fn refusal(
-    limit: &Limit,
+    hook: Option<&RefusalHook>,
     request: &RequestHead<'_>,
     decision: &Decision,
     stamp: Stamp,
-) -> Reply {
+) -> OwnResponse {
     let denied = decision.verdict.expect_err("only a refusal is answered");
-    match &limit.refusal {
+    match hook {
         Some(hook) if !is_grpc(request) => completed(hook(request, decision), denied, stamp),
         Some(_) | None => standard_refusal(request, denied, stamp),
     }
@@ -99,7 +113,7 @@ pub(super) fn standard_refusal(
     request: &RequestHead<'_>,
     denied: Denied,
     mut stamp: Stamp,
-) -> Reply {
+) -> OwnResponse {
     let seconds = seconds_to_wait(denied);
     let message = match seconds {
         Some(_) => "Too many requests",
@@ -115,12 +129,12 @@ pub(super) fn standard_refusal(
         response.headers_mut().insert(RETRY_AFTER, number(seconds));
     }
     stamp.apply_to_refusal(response.headers_mut(), seconds);
-    Reply(response, None)
+    OwnResponse { response: response, rest: None }
 }
 
-/// A hook's `reply`, with the headers that every refusal has.
-fn completed(mut reply: Reply, denied: Denied, mut stamp: Stamp) -> Reply {
-    let headers = reply.0.headers_mut();
+/// Gives a hook's `reply` the headers that every refusal has.
+fn completed(mut reply: OwnResponse, denied: Denied, mut stamp: Stamp) -> OwnResponse {
+    let headers = reply.response.headers_mut();
     // Of the hook's time and ours, the longer stands. So does a date.
     let is_longer = |ours: &u64| {
         headers.get(RETRY_AFTER).is_none_or(|it| number_in(it).is_some_and(|its| its < *ours))
@@ -145,7 +159,7 @@ fn grpc_refusal(denied: Denied, message: &str) -> Response<Bytes> {
 }
 
 #[cold]
-pub(super) fn fault(request: &RequestHead<'_>, fault: Fault) -> Reply {
+pub(super) fn fault(request: &RequestHead<'_>, fault: Fault) -> OwnResponse {
     let message = match fault {
         Fault::NoPeer(NoPeer { source }) => format!(
             "The rate limit needs the peer's address, and found none in {source}. In axum, serve the \
@@ -158,7 +172,10 @@ pub(super) fn fault(request: &RequestHead<'_>, fault: Fault) -> Reply {
         }
     };
     let plain = |message: String| text(StatusCode::INTERNAL_SERVER_ERROR, message.into());
-    Reply(if is_grpc(request) { grpc(INTERNAL, &message) } else { plain(message) }, None)
+    OwnResponse {
+        response: if is_grpc(request) { grpc(INTERNAL, &message) } else { plain(message) },
+        rest: None,
+    }
 }
 
 /// A gRPC refusal is a 200, which a cache or a proxy must never take for a plain request's success.

@@ -10,15 +10,21 @@ use http::{Request, Response};
 use tower_service::Service;
 
 use super::{
-    Limits, Mode, ResponseBody, ResponseFuture, asking::Asking, gate::Fault, reply, short::Short,
+    asked::{AskedLimits, Asking, Known},
+    body::ResponseBody,
+    future::ResponseFuture,
+    head::RequestHead,
+    limit::LayerLimits,
+    reply,
+    short::Short,
 };
-use crate::{answer::Counted, any::Found, base::Units};
+use crate::answer::Counted;
 
 /// A service behind a [`RateLimitLayer`](super::RateLimitLayer).
 #[derive(Clone)]
 pub struct RateLimit<S> {
     pub(super) inner: S,
-    pub(super) limits: Arc<Limits>,
+    pub(super) limits: Arc<LayerLimits>,
 }
 
 impl<S> RateLimit<S> {
@@ -55,55 +61,61 @@ where
 
     #[inline]
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let [limit] = &*self.limits.all else { return self.ask(request, None) };
-        let terms =
-            if limit.has_met(&mut request) { None } else { limit.terms(&(&request).into()) };
+        let [limit] = &*self.limits.all else { return self.take_general_path(request, None) };
+        let terms = if limit.visits.is_first(&mut request) {
+            limit.options.terms(&RequestHead::from(&request))
+        } else {
+            None
+        };
         let mut stamp = None;
-        if let Some(terms @ (_, cost)) = terms {
+        // A request with no terms is exempt.
+        if let Some(terms) = terms {
             if !limit.has_short_path(terms) {
-                return self.ask(request, Some((terms, None)));
+                return self.take_general_path(request, Some(Known { terms, target: None }));
             }
-            match limit.gate.decide_shortly(&(&request).into(), cost, limit, &mut stamp) {
+            let head = RequestHead::from(&request);
+            match limit.gate.decide_shortly(&head, terms.cost, &limit.options, &mut stamp) {
                 Short::Passed => {}
-                Short::Refused(reply) => return ResponseFuture::answering(&mut self.inner, reply),
-                Short::Undecided(found) => return self.ask(request, Some((terms, Some(found)))),
+                Short::Answered(response) => {
+                    return ResponseFuture::answering(&mut self.inner, response);
+                }
+                Short::MustWait(target) => {
+                    return self
+                        .take_general_path(request, Some(Known { terms, target: Some(*target) }));
+                }
             }
         }
         ResponseFuture::forwarding(self.inner.call(request), stamp)
     }
 }
 
-/// What the short path has learned of a layer's only limit.
-type Known = ((Mode, Units), Option<Box<Result<Found, Fault>>>);
-
 impl<S: Clone> RateLimit<S> {
     #[inline(never)]
-    fn ask<In>(
+    fn take_general_path<In>(
         &mut self,
         mut request: Request<In>,
-        mut known: Option<Known>,
+        known: Option<Known>,
     ) -> ResponseFuture<S, In>
     where
         S: Service<Request<In>>,
     {
-        let (Self { inner, limits }, mut asked) = (self, Vec::new());
-        for (index, limit) in limits.all.iter().enumerate() {
-            let is_new = known.is_none() && !limit.has_met(&mut request);
-            let head = &(&request).into();
-            let terms = || Some((is_new.then(|| limit.terms(head))??, None));
-            let Some((terms, found)) = known.take().or_else(terms) else { continue };
-            match limit.ask(index, head, terms, found) {
-                Ok(one) => asked.extend(one),
-                Err(fault) => {
-                    limits.requests.as_ref().inspect(|counts| counts.count(Counted::Refused));
-                    return ResponseFuture::answering(inner, reply::fault(head, fault).into());
+        let Self { inner, limits } = self;
+        let asking = Asking::try_new(Arc::clone(limits), |limits| {
+            AskedLimits::find(limits, &mut request, known)
+        });
+        match asking {
+            Ok(asking) if asking.borrow_dependent().is_empty() => {
+                ResponseFuture::forwarding(inner.call(request), None)
+            }
+            Ok(asking) => ResponseFuture::asking(inner, request, asking),
+            Err(fault) => {
+                if let Some(counts) = &limits.requests {
+                    counts.count(Counted::Refused);
                 }
+                let response = reply::fault(&RequestHead::from(&request), fault);
+                ResponseFuture::answering(inner, Box::new(response))
             }
         }
-        if asked.is_empty() {
-            return ResponseFuture::forwarding(inner.call(request), None);
-        }
-        ResponseFuture::asking(inner, request, Asking { limits: Arc::clone(limits), asked })
     }
 }
 
@@ -111,7 +123,7 @@ impl<S: fmt::Debug> fmt::Debug for RateLimit<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { inner, limits } = self;
         f.debug_struct("RateLimit")
-            .field("name", &limits.all[0].name)
+            .field("name", &limits.all[0].options.name)
             .field("inner", inner)
             .finish()
     }

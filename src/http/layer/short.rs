@@ -1,112 +1,93 @@
 //! The short path of a layer that has one local rate. It asks the limiter once, and passes the request on
-//! or answers it there and then. `asking.rs` is the general path.
+//! or answers it there and then. `asked.rs` begins the general path.
 
 use super::{
-    Mode, Observation, RequestHead,
-    gate::Fault,
-    limit::Limit,
-    reply::{self, Reply},
+    head::RequestHead,
+    mode::Mode,
+    options::LimitOptions,
+    reply::{self, Fault, OwnResponse},
     stamp::Stamp,
 };
 use crate::{
     answer::{Counted, Decision},
-    any::Found,
     base::{Denied, Units},
-    http::HeaderStyle,
-    local::Local,
-    wait::Asker,
+    engine::Target,
+    http::headers::HeaderStyle,
+    request::{PlainCall, Started},
 };
 
 /// What the short path has made of a request. The parts are boxed, so that this fits in registers.
 pub(super) enum Short {
     Passed,
-    Refused(Box<Reply>),
-    /// The request may wait, or its limit is no local rate. Nothing was charged or counted.
-    Undecided(Box<Result<Found, Fault>>),
+    Answered(Box<OwnResponse>),
+    /// It has to wait for this key of the limiter. Nothing was charged or counted.
+    MustWait(Box<Target>),
 }
 
-impl Limit {
-    /// Whether a request on these terms may take the short path.
-    #[inline(always)]
-    pub(super) fn has_short_path(&self, (mode, cost): (Mode, Units)) -> bool {
-        mode == Mode::Enforce && cost > 0 && !self.exposes_charge
+/// Takes `cost` from `rate`. If the request passes, its headers go to `stamp`.
+#[inline(always)]
+pub(super) fn decide<'a>(
+    rate: impl PlainCall<'a>,
+    request: &RequestHead<'_>,
+    cost: Units,
+    options: &LimitOptions,
+    stamp: &mut Option<Stamp>,
+) -> Short {
+    let needs_status = options.stamper.style() != HeaderStyle::RetryAfterOnly
+        || options.observer.is_some()
+        || options.refusal.is_some();
+    if needs_status {
+        return decide_with_status(rate, request, cost, options, stamp);
     }
-
-    /// Takes `cost` from `rate`. If the request passes, its headers go to `stamp`.
-    #[inline(always)]
-    pub(super) fn decide_shortly<'a>(
-        &self,
-        rate: impl Local<'a>,
-        request: &RequestHead<'_>,
-        cost: Units,
-        stamp: &mut Option<Stamp>,
-    ) -> Short {
-        let needs_status = self.stamper.style() != HeaderStyle::RetryAfterOnly
-            || self.observer.is_some()
-            || self.refusal.is_some();
-        if needs_status {
-            return self.decide_with_status(rate, request, cost, stamp);
+    match rate.start(cost, options.max_wait) {
+        Started::Decided(Ok(())) => {
+            options.counts.count(Counted::Admitted);
+            Short::Passed
         }
-        let Err(refused) = rate.take(cost, Asker::of(self.max_wait)) else {
-            self.counts.count(Counted::Admitted);
-            return Short::Passed;
-        };
-        match rate.limit().may_wait(refused, cost, self.max_wait) {
-            Ok(()) => Short::Undecided(Box::new(Ok(Found::Local(rate.limit().target)))),
-            Err(denied) => self.refuse_plainly(request, denied),
-        }
+        Started::Decided(Err(denied)) => refuse_plainly(request, denied, options),
+        Started::Waiting(_) => Short::MustWait(Box::new(rate.stored().target)),
     }
+}
 
-    #[inline(never)]
-    fn decide_with_status<'a>(
-        &self,
-        rate: impl Local<'a>,
-        request: &RequestHead<'_>,
-        cost: Units,
-        stamp: &mut Option<Stamp>,
-    ) -> Short {
-        let mut decision = rate.take_and_look(cost, Asker::of(self.max_wait));
-        if let Err(refused) = decision.verdict {
-            decision.verdict = rate.limit().may_wait(refused, cost, self.max_wait);
-            if decision.is_admitted() {
-                return Short::Undecided(Box::new(Ok(Found::Local(rate.limit().target))));
-            }
-        }
-        self.conclude(request, &decision, stamp)
+#[inline(never)]
+fn decide_with_status<'a>(
+    rate: impl PlainCall<'a>,
+    request: &RequestHead<'_>,
+    cost: Units,
+    options: &LimitOptions,
+    stamp: &mut Option<Stamp>,
+) -> Short {
+    match rate.start_checking(cost, options.max_wait) {
+        Started::Decided(decision) => conclude(request, &decision, options, stamp),
+        Started::Waiting(_) => Short::MustWait(Box::new(rate.stored().target)),
     }
+}
 
-    fn conclude(
-        &self,
-        request: &RequestHead<'_>,
-        decision: &Decision,
-        stamp: &mut Option<Stamp>,
-    ) -> Short {
-        self.counts.count(Counted::of(decision.is_admitted(), false));
-        self.show(request, decision, Mode::Enforce);
-        let headers = self.stamper.stamp(decision);
-        if decision.is_admitted() {
-            *stamp = Some(headers);
-            return Short::Passed;
-        }
-        Short::Refused(Box::new(reply::refusal(self, request, decision, headers)))
+fn conclude(
+    request: &RequestHead<'_>,
+    decision: &Decision,
+    options: &LimitOptions,
+    stamp: &mut Option<Stamp>,
+) -> Short {
+    options.counts.count(Counted::of(decision.is_admitted(), false));
+    options.show(request, decision, Mode::Enforce);
+    let headers = options.stamper.stamp(decision);
+    if decision.is_admitted() {
+        *stamp = Some(headers);
+        return Short::Passed;
     }
+    Short::Answered(Box::new(reply::refusal(options.refusal.as_ref(), request, decision, headers)))
+}
 
-    #[inline(never)]
-    fn refuse_plainly(&self, request: &RequestHead<'_>, denied: Denied) -> Short {
-        self.counts.count(Counted::Refused);
-        Short::Refused(Box::new(reply::standard_refusal(request, denied, Stamp::default())))
-    }
+#[inline(never)]
+fn refuse_plainly(request: &RequestHead<'_>, denied: Denied, options: &LimitOptions) -> Short {
+    options.counts.count(Counted::Refused);
+    Short::Answered(Box::new(reply::standard_refusal(request, denied, Stamp::default())))
+}
 
-    /// Shows a decision to the observer, if there is one.
-    #[inline]
-    pub(super) fn show(&self, request: &RequestHead<'_>, decision: &Decision, mode: Mode) {
-        if let Some(observer) = &self.observer {
-            observer(&Observation {
-                request: *request,
-                name: &self.name,
-                decision: *decision,
-                mode,
-            });
-        }
-    }
+/// Answers a request for which no limit could be found.
+#[cold]
+pub(super) fn fail(request: &RequestHead<'_>, fault: Fault, options: &LimitOptions) -> Short {
+    options.counts.count(Counted::Refused);
+    Short::Answered(Box::new(reply::fault(request, fault)))
 }

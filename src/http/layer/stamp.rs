@@ -42,7 +42,7 @@ pub(super) struct Stamp {
     /// `RateLimit-Policy` and `RateLimit`.
     standard: Option<[HeaderValue; 2]>,
     legacy: Option<[u64; 3]>,
-    /// That of a limit that was joined to this one.
+    /// The stamp of the next limit that was joined to this one.
     next: Option<Box<Stamp>>,
 }
 
@@ -91,7 +91,7 @@ fn value(text: String) -> HeaderValue {
 }
 
 impl Stamp {
-    /// This stamp of one limit, before `others`.
+    /// Puts this stamp of one limit before the stamps of `others`.
     pub(super) fn before(self, others: Self) -> Self {
         Self { next: Some(Box::new(others)), ..self }
     }

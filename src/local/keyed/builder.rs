@@ -1,14 +1,47 @@
-//! The options of a keyed limiter.
+//! The ways to make a keyed limiter.
 
-use std::{fmt, hash::BuildHasher};
+use std::{
+    fmt,
+    hash::{BuildHasher, Hash},
+};
 
-use super::{KeyedLimiter, Own, names::Names};
+use super::{
+    limiter::{CopyKey, Keeping, KeyedLimiter},
+    names::Names,
+};
 use crate::{
     clock::{Clock, TscClock},
     engine::{CapacityError, WhenFull, keys_for},
     policy::Policy,
     table::KeyHasher,
 };
+
+impl<K: Hash + ?Sized> KeyedLimiter<K> {
+    /// A table on the default clock, with the default [`KeyHasher`].
+    ///
+    /// # Errors
+    /// If `max_keys` is 0 or above 2^30, or the memory cannot be had.
+    pub fn new(policy: Policy, max_keys: usize) -> Result<Self, CapacityError> {
+        Self::builder(policy, max_keys).build()
+    }
+
+    /// A table on `clock`, with the default [`KeyHasher`].
+    ///
+    /// # Errors
+    /// As [`KeyedLimiter::new`].
+    pub fn with_clock<C: Clock>(
+        policy: Policy,
+        max_keys: usize,
+        clock: C,
+    ) -> Result<KeyedLimiter<K, C>, CapacityError> {
+        KeyedBuilder::new(policy, max_keys, clock).build()
+    }
+
+    /// Starts a table with options.
+    pub fn builder(policy: Policy, max_keys: usize) -> KeyedBuilder<K> {
+        KeyedBuilder::new(policy, max_keys, TscClock::new())
+    }
+}
 
 /// The options of a [`KeyedLimiter`].
 #[must_use = "call `build`"]
@@ -19,21 +52,29 @@ pub struct KeyedBuilder<K: ?Sized, C = TscClock, S = KeyHasher> {
     clock: C,
     hasher: S,
     has_own_hasher: bool,
-    own: Option<Own<K>>,
+    /// This is set if the table is to keep its keys.
+    copy: Option<CopyKey<K>>,
 }
 
 impl<K: ?Sized, C> KeyedBuilder<K, C> {
-    pub(super) fn new(policy: Policy, max_keys: usize, clock: C) -> Self {
-        let (when_full, hasher) = (WhenFull::default(), KeyHasher::new());
-        Self { policy, max_keys, when_full, clock, hasher, has_own_hasher: false, own: None }
+    fn new(policy: Policy, max_keys: usize, clock: C) -> Self {
+        Self {
+            policy,
+            max_keys,
+            when_full: WhenFull::default(),
+            clock,
+            hasher: KeyHasher::new(),
+            has_own_hasher: false,
+            copy: None,
+        }
     }
 }
 
 impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// Uses `clock` in place of the default.
     pub fn clock<D: Clock>(self, clock: D) -> KeyedBuilder<K, D, S> {
-        let Self { policy, max_keys, when_full, hasher, has_own_hasher, own, .. } = self;
-        KeyedBuilder { policy, max_keys, when_full, clock, hasher, has_own_hasher, own }
+        let Self { policy, max_keys, when_full, hasher, has_own_hasher, copy, .. } = self;
+        KeyedBuilder { policy, max_keys, when_full, clock, hasher, has_own_hasher, copy }
     }
 
     /// Uses `hasher` in place of the default [`KeyHasher`], which is a seeded SipHash.
@@ -41,8 +82,8 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// Keys with equal hashes share a limit. If strangers choose the keys, the hasher must be one
     /// for which they cannot find collisions.
     pub fn hasher<T: BuildHasher>(self, hasher: T) -> KeyedBuilder<K, C, T> {
-        let Self { policy, max_keys, when_full, clock, own, .. } = self;
-        KeyedBuilder { policy, max_keys, when_full, clock, hasher, has_own_hasher: true, own }
+        let Self { policy, max_keys, when_full, clock, copy, .. } = self;
+        KeyedBuilder { policy, max_keys, when_full, clock, hasher, has_own_hasher: true, copy }
     }
 
     /// Chooses what a full table does with a new key.
@@ -54,12 +95,12 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// [`snapshot`](KeyedLimiter::snapshot) need that.
     ///
     /// A key of over 256 bytes, as its `Hash` counts them, is limited and saved but not listed. Such a
-    /// table hashes with a seeded SipHash of its own, in place of any [`hasher`](Self::hasher).
+    /// table hashes with a seeded SipHash of its copy, in place of any [`hasher`](Self::hasher).
     pub fn keep_keys(self) -> Self
     where
         K: ToOwned<Owned: Send + Sync + 'static>,
     {
-        Self { own: Some(|key| Box::new(key.to_owned())), ..self }
+        Self { copy: Some(|key| Box::new(key.to_owned())), ..self }
     }
 
     /// Builds a table that starts small. Its time, and every key's first window, start now.
@@ -67,10 +108,10 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     /// # Errors
     /// If `max_keys` is 0 or above 2^30, or the memory cannot be had.
     pub fn build(self) -> Result<KeyedLimiter<K, C, S>, CapacityError> {
-        let Self { policy, max_keys, when_full, clock, hasher, has_own_hasher, own } = self;
-        let store = keys_for(max_keys, policy, when_full, own.is_some(), clock)?;
-        let kept = own.map(|own| Box::new((Names::new(), own)));
-        Ok(KeyedLimiter { store, hasher, mixes: has_own_hasher, kept })
+        let Self { policy, max_keys, when_full, clock, hasher, has_own_hasher, copy } = self;
+        let store = keys_for(max_keys, policy, when_full, copy.is_some(), clock)?;
+        let keeping = copy.map(|copy| Box::new(Keeping { names: Names::new(), copy }));
+        Ok(KeyedLimiter { store, hasher, has_own_hasher, keeping })
     }
 }
 

@@ -5,13 +5,18 @@ use std::{
     hash::{BuildHasher, Hash},
 };
 
-use super::{KeyedLimiter, names::Names};
+use super::{
+    inherited::RestoreNumber,
+    limiter::KeyedLimiter,
+    names::{Names, SortedParts},
+};
 use crate::{
     algorithm::State,
     answer::Usage,
     clock::Clock,
     engine::Target,
     local::snapshot::{self, Cause, Hashed, Moment, Snapshot, SnapshotError},
+    request::LocalLimit,
     table::KeyHash,
 };
 
@@ -37,9 +42,11 @@ where
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn entries(&self) -> Result<Vec<(K::Owned, Usage)>, SnapshotError> {
-        let (store, names, state) = (self.store.any(), self.names()?, &mut State::blank());
+        let store = self.store.any();
+        let names = self.names()?;
+        let state = &mut State::blank();
         let in_debt = names.hashes().filter(|hash| store.owes_in_a_slot(*hash, state));
-        let usage = |hash| store.limit(Target::of(hash)).usage();
+        let usage = |hash| LocalLimit(store.limit(Target::of(hash))).usage();
         Ok(in_debt.filter_map(|hash| Some((Self::name(names, hash)?, usage(hash)))).collect())
     }
 
@@ -54,7 +61,7 @@ where
         Ok(Moment::hold(store, |moment| {
             // Use goes from what was inherited to a slot, and from there to the shared words. Read in
             // that order, it is found in one of them at least.
-            let mut hashed = names.inherited(moment.wall.0);
+            let mut hashed = names.inherited.rest(moment.wall.0);
             let mut in_slots = vec![];
             store.visit(&mut |hash, state| in_slots.push((hash, moment.save(state))));
             let [shared, pauses] = moment.save_shared(store);
@@ -96,14 +103,14 @@ where
         let Snapshot { named, hashed } = snapshot;
         let (shared, restore) = match names {
             Some(names) => {
-                let (shared, by_key) = names.take_over(store, hashed);
+                let SortedParts { shared, by_key } = names.take_over(store, hashed);
                 (shared, names.bequeath(store, by_key, moment))
             }
-            None => (Vec::new(), 0),
+            None => (Vec::new(), RestoreNumber::NONE),
         };
         let wall = moment.wall_for(&named, store.now()).0;
         for (key, saved) in named.keys.iter().filter(|(_, saved)| saved.end() > wall) {
-            let hash = self.hash_as(key.borrow(), |own| own(key.borrow()), Some(restore));
+            let hash = self.hash_as(key.borrow(), |copy| copy(key.borrow()), Some(restore));
             moment.restore(&named, saved, store.limit(Target::of(hash)));
         }
         // These come last, or the keys that had a slot would start from them too.
@@ -112,7 +119,7 @@ where
     }
 
     fn names(&self) -> Result<&Names, SnapshotError> {
-        Ok(&self.kept.as_ref().ok_or(Cause::KeysNotKept)?.0)
+        Ok(&self.keeping.as_ref().ok_or(Cause::KeysNotKept)?.names)
     }
 
     fn name(names: &Names, hash: KeyHash) -> Option<K::Owned> {

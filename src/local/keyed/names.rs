@@ -7,19 +7,14 @@ use std::{
     any::Any,
     collections::HashMap,
     hash::{Hash, Hasher},
-    sync::{
-        Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard,
-        atomic::{
-            AtomicBool,
-            Ordering::{Acquire, Relaxed, Release},
-        },
-    },
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
+use super::inherited::{Inherited, Rehash, RestoreNumber};
 use crate::{
     algorithm::State,
-    engine::{AnyStore, NAMED, Target},
-    local::snapshot::{HashFunction, Hashed, Moment, WallTime},
+    engine::{AnyStore, NAMED},
+    local::snapshot::{HashFunction, Hashed, Moment},
     table::{KeyHash, Values, random_seed},
 };
 
@@ -32,10 +27,8 @@ const RECENT: u64 = 16;
 /// that has room for all keys with words that it does not need.
 const MOST_PLACES_EACH: u64 = 16;
 
-/// A `K::Owned`.
-pub(super) type Name = Box<dyn Any + Send + Sync>;
-/// Hashes a key as a snapshot has, by a function and under a seed.
-pub(super) type Rehash<'a> = &'a dyn Fn(HashFunction, [u64; 2]) -> KeyHash;
+/// A key's name, which is a `K::Owned`.
+pub(super) type KeptKey = Box<dyn Any + Send + Sync>;
 
 /// Whether `key` is short enough to keep.
 pub(super) fn is_short<Q: Hash + ?Sized>(key: &Q) -> bool {
@@ -56,74 +49,39 @@ pub(super) fn is_short<Q: Hash + ?Sized>(key: &Q) -> bool {
     length.0 <= MAX_NAME_BYTES
 }
 
-/// The number of a restore that has left something to inherit, from 1 on. The others have 0.
-pub(super) type Restore = u32;
-
-struct Entry {
-    /// A key that is too long has none.
-    name: Option<Name>,
-    /// The stripe's `added` at the time.
+/// What is kept of one key.
+struct NameEntry {
+    /// A key that is too long has no name.
+    name: Option<KeptKey>,
+    /// How many names its stripe had been given when it got this one.
     number: u64,
-    /// The last that it has had its part of.
-    restore: Restore,
+    /// The last restore from which it has had its part.
+    inherited_up_to: RestoreNumber,
 }
 
-/// What snapshots knew only by hash. A key gets its part when a handle for it is next made.
+/// The names that share a lock.
 #[derive(Default)]
-struct Inherited {
-    last: Restore,
-    parts: Vec<Bequest>,
-}
-
-struct Bequest {
-    restore: Restore,
-    /// That of the restore.
-    moment: Moment,
-    /// When the last of it stops counting.
-    until: WallTime,
-    hashed: Hashed,
-    /// For each state that is one key's alone, whether that key has come for it. From then on the table has
-    /// it, and it must not return after a reset or a transfer. The lock of the key's stripe orders its own loads.
-    is_taken: Box<[AtomicBool]>,
-}
-
-impl Bequest {
-    /// Gives the key with this `hash` its part, if it has one.
-    fn hand_to(&self, store: &AnyStore<'_>, hash: KeyHash, rehash: Rehash<'_>) {
-        let Hashed { function, seed, places, part } = &self.hashed;
-        let place = rehash(*function, *seed).among_many(*places);
-        let Ok(index) = part.keys.binary_search_by_key(&place, |(place, _)| *place) else { return };
-        let (saved, limit) = (&part.keys[index].1, store.limit(Target::of(hash)));
-        if self.hashed.is_shared() {
-            self.moment.inherit(part, saved, limit);
-        } else if !self.is_taken[index].load(Relaxed) {
-            self.moment.restore(part, saved, limit);
-            // Release pairs with `rest`, so that a snapshot which leaves this out finds it in the table.
-            self.is_taken[index].store(true, Release);
-        }
-    }
-
-    /// What no key has taken, if anything.
-    fn rest(&self) -> Option<Hashed> {
-        let (mut rest, mut is_taken) = (self.hashed.clone(), self.is_taken.iter());
-        rest.part.keys.retain(|_| !is_taken.next().is_some_and(|it| it.load(Acquire)));
-        (!rest.part.keys.is_empty()).then_some(rest)
-    }
-}
-
-#[derive(Default)]
-struct Stripe {
-    names: HashMap<KeyHash, Entry>,
+struct NameStripe {
+    names: HashMap<KeyHash, NameEntry>,
+    /// How many names it has ever been given.
     added: u64,
-    /// How many were left after those of idle keys were last dropped.
+    /// How many names were left when those of idle keys were last dropped.
     kept: usize,
+}
+
+/// The parts of a snapshot that have no names, by how a table takes them in.
+pub(super) struct SortedParts {
+    /// These are shared places that the table can use as they are.
+    pub(super) shared: Vec<Hashed>,
+    /// These must be handed out key by key, as each key comes.
+    pub(super) by_key: Vec<Hashed>,
 }
 
 pub(super) struct Names {
     /// The first key chooses it at random, unless a restore has brought one before that.
     seed: OnceLock<[u64; 2]>,
-    stripes: Box<[Mutex<Stripe>]>,
-    inherited: RwLock<Inherited>,
+    stripes: Box<[Mutex<NameStripe>]>,
+    pub(super) inherited: Inherited,
 }
 
 #[inline(always)]
@@ -139,7 +97,7 @@ impl Names {
         Self {
             seed: OnceLock::new(),
             stripes: (0..STRIPES).map(|_| Mutex::default()).collect(),
-            inherited: RwLock::default(),
+            inherited: Inherited::default(),
         }
     }
 
@@ -148,25 +106,23 @@ impl Names {
         *self.seed.get_or_init(random_seed)
     }
 
-    /// Takes over the seed of a snapshot's `parts`, if no key has been hashed yet. It returns the shared
-    /// places that the table can then use as they are, and the parts that must go key by key.
-    pub(super) fn take_over(
-        &self,
-        store: &AnyStore<'_>,
-        parts: Vec<Hashed>,
-    ) -> (Vec<Hashed>, Vec<Hashed>) {
+    /// Takes over the seed of a snapshot's `parts`, if no key has been hashed yet, and sorts the parts.
+    pub(super) fn take_over(&self, store: &AnyStore<'_>, parts: Vec<Hashed>) -> SortedParts {
         let own_places = store.keys().map_or(0, |keys| keys.shared.places());
         let suits = |part: &Hashed| {
             let is_dense = part.places.saturating_mul(MOST_PLACES_EACH) >= own_places;
             part.function == Self::HASH && part.is_shared() && is_dense
         };
         // The parts of the table that took the snapshot come after those that it had inherited.
-        let Some(last) = parts.iter().rfind(|part| suits(part)) else { return (Vec::new(), parts) };
+        let Some(last) = parts.iter().rfind(|part| suits(part)) else {
+            return SortedParts { shared: Vec::new(), by_key: parts };
+        };
         let seed = *self.seed.get_or_init(|| last.seed);
-        parts.into_iter().partition(|part| suits(part) && part.seed == seed)
+        let (shared, by_key) = parts.into_iter().partition(|part| suits(part) && part.seed == seed);
+        SortedParts { shared, by_key }
     }
 
-    fn lock(&self, stripe: u64) -> MutexGuard<'_, Stripe> {
+    fn lock(&self, stripe: u64) -> MutexGuard<'_, NameStripe> {
         // A key's own code can panic under the lock, and the names are whole when it runs.
         self.stripes[stripe as usize % STRIPES].lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -177,16 +133,17 @@ impl Names {
         marks(store).get(hash) & NAMED != 0
     }
 
-    /// Keeps a key's name, if it has one. A key that is `restored` by name has no part in the rest of that.
+    /// Keeps a key's `name`, and gives the key what it has to inherit. A key that is just being `restored` by
+    /// its name inherits nothing from that restore.
     pub(super) fn enter(
         &self,
         store: &AnyStore<'_>,
         hash: KeyHash,
         rehash: Rehash<'_>,
-        name: &dyn Fn() -> Option<Name>,
-        restored: Option<Restore>,
+        name: &dyn Fn() -> Option<KeptKey>,
+        restored: Option<RestoreNumber>,
     ) {
-        // Held throughout, or another caller could decide before the key has inherited.
+        // The lock is held throughout, or another caller could decide before the key has inherited.
         let mut stripe = self.lock(hash.0);
         if restored.is_some() {
             // What is being restored is not idle.
@@ -194,27 +151,19 @@ impl Names {
         } else if stripe.names.len() >= 2 * stripe.kept.max(RECENT as usize) {
             self.drop_the_idle(store, &mut stripe);
         }
-        let Stripe { names, added, .. } = &mut *stripe;
+        let NameStripe { names, added, .. } = &mut *stripe;
         let entry = names.entry(hash).or_insert_with(|| {
             *added += 1;
-            Entry { name: name(), number: *added, restore: 0 }
+            NameEntry { name: name(), number: *added, inherited_up_to: RestoreNumber::NONE }
         });
-        let inherited = self.read_inherited();
-        for part in &inherited.parts {
-            if part.restore > entry.restore && Some(part.restore) != restored {
-                part.hand_to(store, hash, rehash);
-            }
-        }
-        entry.restore = inherited.last;
+        let since = entry.inherited_up_to;
+        entry.inherited_up_to = self.inherited.hand_out(store, hash, rehash, since, restored);
         marks(store).update(hash, |mark| mark | NAMED);
     }
 
-    fn read_inherited(&self) -> RwLockReadGuard<'_, Inherited> {
-        self.inherited.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn drop_the_idle(&self, store: &AnyStore<'_>, stripe: &mut Stripe) {
-        let (added, state) = (stripe.added, &mut State::blank());
+    fn drop_the_idle(&self, store: &AnyStore<'_>, stripe: &mut NameStripe) {
+        let added = stripe.added;
+        let state = &mut State::blank();
         let keys = store.keys().expect("a table with names has keys");
         stripe.names.retain(|hash, entry| {
             let stays = entry.number + RECENT > added
@@ -226,9 +175,7 @@ impl Names {
             stays
         });
         stripe.kept = stripe.names.len();
-        if let Ok(mut inherited) = self.inherited.try_write() {
-            inherited.parts.retain(|part| part.until > store.wall().0);
-        }
+        self.inherited.drop_lapsed(store);
     }
 
     /// Keeps `parts` for the keys that they belong to, and makes those that have a name come for them.
@@ -237,36 +184,23 @@ impl Names {
         store: &AnyStore<'_>,
         parts: Vec<Hashed>,
         moment: Moment,
-    ) -> Restore {
+    ) -> RestoreNumber {
         if parts.is_empty() {
-            return 0;
+            return RestoreNumber::NONE;
         }
-        let mut inherited = self.inherited.write().unwrap_or_else(PoisonError::into_inner);
-        inherited.last += 1;
-        let restore = inherited.last;
-        for mut hashed in parts {
-            hashed.date_back_to(moment.wall.0);
-            inherited.parts.retain(|known| known.hashed != hashed);
-            let states = hashed.part.keys.iter();
-            let until = states.clone().map(|(_, saved)| saved.end()).max().unwrap_or(0);
-            let is_taken = states.map(|_| AtomicBool::new(false)).collect();
-            inherited.parts.push(Bequest { restore, moment, until, hashed, is_taken });
-        }
-        drop(inherited);
+        let restore = self.inherited.add(parts, moment);
         for hash in self.hashes() {
             marks(store).update(hash, |mark| mark & !NAMED);
         }
         restore
     }
 
-    /// What was inherited and still counts after `wall`.
-    pub(super) fn inherited(&self, wall: WallTime) -> Vec<Hashed> {
-        let parts = &self.read_inherited().parts;
-        parts.iter().filter(|part| part.until > wall).filter_map(Bequest::rest).collect()
-    }
-
     /// Reads the name of a key, if it has one.
-    pub(super) fn with_name<T>(&self, hash: KeyHash, read: impl FnOnce(&Name) -> T) -> Option<T> {
+    pub(super) fn with_name<T>(
+        &self,
+        hash: KeyHash,
+        read: impl FnOnce(&KeptKey) -> T,
+    ) -> Option<T> {
         self.lock(hash.0).names.get(&hash)?.name.as_ref().map(read)
     }
 

@@ -151,8 +151,8 @@ impl<'de, K: DeserializeOwned> Visitor<'de> for Reader<K> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut fields: A) -> Result<Snapshot<K>, A::Error> {
         let format = next(&mut fields, 0)?;
         if format == Format::One {
-            let named: format_1::Part<K> = next(&mut fields, 1)?;
-            let hashed: Vec<format_1::Hashed> = next(&mut fields, 2)?;
+            let named: format_1::Format1Part<K> = next(&mut fields, 1)?;
+            let hashed: Vec<format_1::Format1Hashed> = next(&mut fields, 2)?;
             let hashed = hashed.into_iter().map(Into::into).collect();
             return Ok(Snapshot { named: named.into(), hashed });
         }

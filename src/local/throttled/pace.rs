@@ -1,26 +1,30 @@
-//! Paying for one direction of a [`Throttled`](super::Throttled).
+//! Paying for one direction of a `Throttled`, piece by piece.
 
-use std::sync::Arc;
+use std::{sync::Arc, thread};
 #[cfg(any(feature = "tokio", feature = "async"))]
 use std::{
-    pin::Pin,
+    sync::{Mutex, PoisonError},
     task::{Context, Poll, ready},
 };
 
 #[cfg(any(feature = "tokio", feature = "async"))]
-use crate::wait::{Sleeping, Timer, budget};
 use crate::{
-    base::{Denied, Nanos, Units},
-    engine::{StoredLimit, Target},
-    local::Local,
-    wait::{Asker, Parts, Shared, Wait},
+    base::Verdict,
+    local::limit::LimitFuture,
+    request::{IfRefused, LocalLimit, PlainCall},
+    wait::{Timer, budget},
+};
+use crate::{
+    base::{Denied, Nanos, Reason, Units},
+    engine::StoredLimit,
+    local::limit::Limit,
 };
 
 /// How much of a limit's time one piece takes when it has to wait. Less would cost more wake-ups,
 /// and more would be uneven and leave more of a window unused.
 const PIECE: Nanos = Nanos(10_000_000);
 /// What a piece may grow to out of a burst. A writer that stalls keeps the piece that it has paid for.
-const LARGE_PIECE: Units = 16 << 10;
+const LARGE_PIECE: usize = 16 << 10;
 /// How often items that are held look whether a closed limit has reopened.
 const CLOSED_FOR: Nanos = Nanos(100_000_000);
 
@@ -31,40 +35,50 @@ pub(super) enum WhenClosed {
     Hold,
 }
 
-/// `Drop` owes its table the end of its hold on the key's name.
-pub(super) struct Pace<'a> {
-    limiter: Shared<'a>,
-    target: Target,
-    /// Paid for, and not yet used. It is at most one piece.
+/// `Drop` owes a key's table the end of its hold on the key's name.
+pub(super) struct Pacer<'a> {
+    limit: Arc<dyn Limit + 'a>,
+    /// The units that are paid for and not yet used. They are at most one piece.
     pub(super) paid: usize,
+    /// The size of a piece under a user's own limit, whose numbers are unknown. It halves whenever that
+    /// limit finds it too large.
+    guessed_piece: usize,
     #[cfg(any(feature = "tokio", feature = "async"))]
-    waiting: Option<(usize, Sleeping<'a>)>,
+    waiting: Option<PieceWait<'a>>,
     #[cfg(any(feature = "tokio", feature = "async"))]
     retry: Timer,
 }
 
-impl Drop for Pace<'_> {
-    fn drop(&mut self) {
-        self.limiter.store().keys().inspect(|keys| keys.let_go(self.target.key));
-    }
+/// A task's wait for one piece.
+#[cfg(any(feature = "tokio", feature = "async"))]
+struct PieceWait<'a> {
+    piece: usize,
+    /// It is never locked. The mutex only keeps a `Throttled` `Sync`.
+    future: Mutex<LimitFuture<'a, Verdict>>,
 }
 
-impl<'a> Pace<'a> {
-    pub(super) fn new(limiter: Shared<'a>, target: Target) -> Self {
-        limiter.store().keys().inspect(|keys| keys.hold(target.key));
-        Self {
-            limiter,
-            target,
+impl<'a> Pacer<'a> {
+    pub(super) fn new(limit: Arc<dyn Limit + 'a>) -> Self {
+        let pacer = Self {
+            limit,
             paid: 0,
+            guessed_piece: LARGE_PIECE,
             #[cfg(any(feature = "tokio", feature = "async"))]
             waiting: None,
             #[cfg(any(feature = "tokio", feature = "async"))]
             retry: Timer::default(),
+        };
+        if let Some(StoredLimit { store, target }) = pacer.stored()
+            && let Some(keys) = store.keys()
+        {
+            keys.hold(target.key);
         }
+        pacer
     }
 
-    fn limit(&self) -> StoredLimit<'_> {
-        self.limiter.store().limit(self.target)
+    /// The limit as the engine has it, unless it is a user's own.
+    fn stored(&self) -> Option<StoredLimit<'_>> {
+        self.limit.own_claim().map(|claim| claim.limit)
     }
 
     /// How many of `wanted` units to pay for at once. It is 0 only if `wanted` is.
@@ -72,53 +86,60 @@ impl<'a> Pace<'a> {
         if wanted <= 1 {
             return wanted;
         }
-        let state = self.limit().look();
-        let worth = state.in_force().yield_in(PIECE);
-        let burst =
-            if state.in_force().allows_bursts() { state.available().min(LARGE_PIECE) } else { 0 };
-        usize::try_from(worth.max(burst)).unwrap_or(usize::MAX).clamp(1, wanted)
+        let Some(limit) = self.stored() else { return self.guessed_piece.min(wanted) };
+        let state = limit.look();
+        let rule = state.in_force();
+        let from_a_burst =
+            if rule.allows_bursts() { state.available().min(LARGE_PIECE as Units) } else { 0 };
+        let piece = rule.yield_in(PIECE).max(from_a_burst);
+        usize::try_from(piece).unwrap_or(usize::MAX).clamp(1, wanted)
     }
 
-    /// Pays for a piece if that needs no wait, and otherwise returns the wait.
-    fn start(&mut self, wanted: usize) -> Option<(usize, Wait<'a>)> {
-        let piece = self.piece(wanted);
-        if self.limit().take(piece as Units, Asker::Queues).is_ok() {
-            self.paid = piece;
-            return None;
+    /// How long to sleep after the refusal of a `piece`, before it asks again.
+    fn retry_in(
+        &mut self,
+        piece: usize,
+        denied: Denied,
+        when_closed: WhenClosed,
+    ) -> Result<Nanos, Denied> {
+        if denied.reason() == Reason::TooLarge && piece > 1 {
+            // The policy has changed since the piece was chosen, or the guess was wrong.
+            self.guessed_piece = piece / 2;
+            return Ok(Nanos::ZERO);
         }
-        let parts = Parts::Owned(Arc::clone(&self.limiter), self.target, piece as Units);
-        Some((piece, Wait::new(parts, Nanos::MAX_WAIT)))
-    }
-
-    /// How long to sleep after a refusal. A leaky bucket can be full, and a change can make a piece
-    /// too large.
-    fn retry_in(&self, denied: Denied, when_closed: WhenClosed) -> Result<Nanos, Denied> {
-        match (denied.wait, self.limit().look().in_force().limit(), when_closed) {
-            (_, 0, WhenClosed::Fail) => Err(denied),
-            (_, 0, WhenClosed::Hold) => Ok(CLOSED_FOR),
-            (Nanos::NEVER, ..) => Ok(Nanos::ZERO),
-            (wait, ..) => Ok(wait.min(CLOSED_FOR)),
+        match (denied.wait, when_closed) {
+            (Nanos::NEVER, WhenClosed::Fail) => Err(denied),
+            // The limit is closed, or a leaky bucket has no room in its queue.
+            (wait, _) => Ok(wait.min(CLOSED_FOR)),
         }
     }
 
     /// Blocks until some of `wanted` units are paid for.
     pub(super) fn pay(&mut self, wanted: usize, when_closed: WhenClosed) -> Result<(), Denied> {
         while self.paid == 0 && wanted > 0 {
-            let Some((piece, wait)) = self.start(wanted) else { break };
-            match wait.block().decisions[0].verdict {
+            let piece = self.piece(wanted);
+            match self.limit.acquire_n_blocking(piece as Units) {
                 Ok(()) => self.paid = piece,
                 Err(denied) => {
-                    let (span, clock) =
-                        (self.retry_in(denied, when_closed)?, self.limiter.store().clock());
-                    clock.sleep_until(Nanos(clock.now_nanos()).plus(span).0);
+                    let span = self.retry_in(piece, denied, when_closed)?;
+                    self.sleep(span);
                 }
             }
         }
         Ok(())
     }
 
-    /// As [`Pace::pay`], without blocking.
-    #[cfg(any(feature = "tokio", feature = "async"))]
+    fn sleep(&self, span: Nanos) {
+        match self.stored().map(|limit| limit.store.clock()) {
+            Some(clock) => clock.sleep_until(Nanos(clock.now_nanos()).plus(span).0),
+            None => thread::sleep(span.duration()),
+        }
+    }
+}
+
+#[cfg(any(feature = "tokio", feature = "async"))]
+impl Pacer<'_> {
+    /// As [`Pacer::pay`], without blocking.
     pub(super) fn poll_pay(
         &mut self,
         cx: &mut Context<'_>,
@@ -128,18 +149,46 @@ impl<'a> Pace<'a> {
         while self.paid == 0 && wanted > 0 {
             ready!(self.retry.poll(cx));
             self.retry = Timer::default();
-            let Some((piece, sleeping)) = &mut self.waiting else {
+            let Some(PieceWait { piece, future }) = &mut self.waiting else {
                 ready!(budget::poll_spend(cx));
-                self.waiting = self.start(wanted).map(|(piece, wait)| (piece, wait.sleep()));
+                self.start(self.piece(wanted));
                 continue;
             };
-            let (piece, joint) = (*piece, ready!(Pin::new(sleeping).poll(cx)));
+            let piece = *piece;
+            let future = future.get_mut().unwrap_or_else(PoisonError::into_inner);
+            let verdict = ready!(future.as_mut().poll(cx));
             self.waiting = None;
-            match joint.decisions[0].verdict {
+            match verdict {
                 Ok(()) => self.paid = piece,
-                Err(denied) => self.retry.set(self.retry_in(denied, when_closed)?),
+                Err(denied) => {
+                    let span = self.retry_in(piece, denied, when_closed)?;
+                    self.retry.set(span);
+                }
             }
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// Starts the wait for a `piece`. Most pieces need none, and are paid for here with no allocation.
+    fn start(&mut self, piece: usize) {
+        let cost = piece as Units;
+        if self.stored().is_some_and(|limit| LocalLimit(limit).take(cost, IfRefused::Wait).is_ok())
+        {
+            self.paid = piece;
+            return;
+        }
+        let limit = Arc::clone(&self.limit);
+        let future: LimitFuture<'_, _> = Box::pin(async move { limit.acquire_n(cost).await });
+        self.waiting = Some(PieceWait { piece, future: Mutex::new(future) });
+    }
+}
+
+impl Drop for Pacer<'_> {
+    fn drop(&mut self) {
+        if let Some(StoredLimit { store, target }) = self.stored()
+            && let Some(keys) = store.keys()
+        {
+            keys.let_go(target.key);
+        }
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     algorithm::{LATE, RETRY},
     answer::Decision,
     base::{Denied, Nanos, Reason, Ticket, Units, Verdict},
+    redis::order::Ruling,
     redis::{
         RemoteLimiter,
         entries::Entry,
@@ -22,7 +23,7 @@ use crate::{
         script::MAX_ORDERS,
     },
     table::KeyHash,
-    wait::{Outcome, line::Queued},
+    wait::line::InLine,
 };
 
 /// It asks at least this often, to hear of what other processes have changed.
@@ -299,7 +300,7 @@ impl Driver {
         let denied = reply.verdict(Nanos::ZERO).err().filter(|it| it.wait != Nanos::NEVER);
         let denied = denied.unwrap_or(Denied::after(RETRY));
         self.held_up_at = Some(now);
-        let fail = |(ticket, &Queued { cost, ref entry, .. }): (Ticket, &Queued<RemoteWaiter>)| {
+        let fail = |(ticket, &InLine { cost, ref entry, .. }): (Ticket, &InLine<RemoteWaiter>)| {
             let Role::Alone { deadline, .. } = entry.role else { return None };
             if denied.reason() == Reason::Outage || program.settles(cost).is_some() {
                 Some((ticket, denied))
@@ -329,7 +330,7 @@ impl Driver {
         reply: &Reply,
         verdict: Verdict,
     ) -> bool {
-        let Some(Queued { cost, entry: RemoteWaiter { role, since }, .. }) =
+        let Some(InLine { cost, entry: RemoteWaiter { role, since }, .. }) =
             queue.waiting.remove(ticket)
         else {
             return false;
@@ -345,10 +346,10 @@ impl Driver {
                 entry.held += cost;
                 self.limit.permit(self.key, cost, reply.is_degraded)
             });
-            let delayed = verdict.is_ok() && self.held_up_at > Some(since);
+            let was_delayed = verdict.is_ok() && self.held_up_at > Some(since);
             self.answers.push((
                 answer,
-                (Outcome { decision: Decision { verdict, ..decision }, delayed }, permit),
+                (Ruling { decision: Decision { verdict, ..decision }, was_delayed }, permit),
             ));
         }
         true

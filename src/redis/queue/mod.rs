@@ -24,7 +24,8 @@ use super::{
 use crate::{
     algorithm::LATE,
     base::{Denied, Nanos, Ticket, Units},
-    wait::{Outcome, line::Queue},
+    redis::order::Ruling,
+    wait::line::Line,
 };
 
 /// A waiter whose turn comes at its deadline hears of it a little later.
@@ -40,7 +41,7 @@ pub(super) struct RemoteWaiter {
 }
 
 /// With a permit, if the limit counts those. It goes back if the waiter has gone.
-pub(super) type Answer = (Outcome, Option<crate::Permit>);
+pub(super) type Answer = (Ruling, Option<crate::Permit>);
 
 pub(super) enum Role {
     /// The driver charges it, and answers.
@@ -53,7 +54,7 @@ pub(super) enum Role {
 pub(super) struct KeyQueue {
     /// With the policy that the key last came with.
     pub(super) address: Address,
-    pub(super) waiting: Queue<RemoteWaiter>,
+    pub(super) waiting: Line<RemoteWaiter>,
     /// The limit has changed since the driver last asked.
     has_changed: bool,
     /// Wakes the driver, and is its identity.
@@ -142,12 +143,7 @@ impl RemoteLimit {
     }
 
     /// Waits in the queue, for a newcomer that Redis has `told` to.
-    pub(super) async fn wait(
-        &self,
-        arrival: Arrival<'_>,
-        max_wait: Nanos,
-        told: &Reply,
-    ) -> Outcome {
+    pub(super) async fn wait(&self, arrival: Arrival<'_>, max_wait: Nanos, told: &Reply) -> Ruling {
         let (cost, (ticket, since)) = (arrival.cost, arrival.place.expect("it would wait"));
         let (deadline, mut arrival) = (since + max_wait.duration(), Some(arrival));
         loop {
@@ -169,7 +165,7 @@ impl RemoteLimit {
                 answered.await
             };
             let decision = match timeout_at(deadline + GRACE, answer).await {
-                Ok(Ok((outcome, _))) => outcome.decision,
+                Ok(Ok((ruling, _))) => ruling.decision,
                 // The driver's runtime has stopped.
                 Ok(Err(_)) => continue,
                 Err(_) => {
@@ -182,7 +178,7 @@ impl RemoteLimit {
                     )
                 }
             };
-            return Outcome { decision, delayed: decision.is_admitted() };
+            return Ruling { decision, was_delayed: decision.is_admitted() };
         }
     }
 

@@ -1,0 +1,150 @@
+//! The first half of the general path: which limits a request asks, and what they decide.
+
+use std::sync::Arc;
+
+use http::Request;
+use self_cell::self_cell;
+
+use super::{
+    head::RequestHead,
+    limit::{LayerLimit, LayerLimits},
+    mode::Mode,
+    options::{LimitOptions, Terms},
+    reply::Fault,
+};
+use crate::{
+    answer::Counted,
+    base::Nanos,
+    engine::Target,
+    request::{
+        AnyClaim, Handle, LocalLimit,
+        coordinator::{Admission, Patience, admit},
+    },
+};
+
+/// A limit that the request is not exempt from.
+pub(super) struct Asked<'a> {
+    pub(super) options: &'a LimitOptions,
+    pub(super) claim: AnyClaim<'a>,
+}
+
+/// The limits that one request asks, by their modes and in the layer's order.
+#[derive(Default)]
+pub(super) struct AskedLimits<'a> {
+    pub(super) enforced: Vec<Asked<'a>>,
+    pub(super) dry: Vec<Asked<'a>>,
+}
+
+self_cell!(
+    /// A request's limits, together with the layer that they borrow from. So this can go into a future.
+    pub(super) struct Asking {
+        owner: Arc<LayerLimits>,
+        #[covariant]
+        dependent: AskedLimits,
+    }
+);
+
+/// What the limits of each mode have decided. An index in one of these is into that list of [`AskedLimits`].
+pub(super) struct Admissions {
+    pub(super) enforced: Admission,
+    pub(super) dry: Admission,
+}
+
+/// What is already known of a request to a layer that has only one limit. The user's functions must not be
+/// asked about it again.
+pub(super) struct Known {
+    pub(super) terms: Terms,
+    /// The request's key, if the short path has found it.
+    pub(super) target: Option<Target>,
+}
+
+impl<'a> AskedLimits<'a> {
+    /// Finds the cost and the key that `request` has for each of `limits`.
+    pub(super) fn find<B>(
+        limits: &'a LayerLimits,
+        request: &mut Request<B>,
+        known: Option<Known>,
+    ) -> Result<Self, Fault> {
+        let mut asked = Self::default();
+        if let Some(Known { terms, target }) = known {
+            asked.add(&limits.all[0], &RequestHead::from(&*request), terms, target)?;
+            return Ok(asked);
+        }
+        for limit in &limits.all {
+            if !limit.visits.is_first(request) {
+                continue;
+            }
+            let head = RequestHead::from(&*request);
+            if let Some(terms) = limit.options.terms(&head) {
+                asked.add(limit, &head, terms, None)?;
+            }
+        }
+        Ok(asked)
+    }
+
+    fn add(
+        &mut self,
+        limit: &'a LayerLimit,
+        request: &RequestHead<'_>,
+        Terms { mode, cost }: Terms,
+        target: Option<Target>,
+    ) -> Result<(), Fault> {
+        let options = &limit.options;
+        let found = match (target, limit.gate.store()) {
+            (Some(target), Some(store)) => Ok(Handle::local_rate(LocalLimit(store.limit(target)))),
+            _ => limit.gate.find(request, options),
+        };
+        let list = if mode == Mode::DryRun { &mut self.dry } else { &mut self.enforced };
+        match found {
+            Ok(handle) => list.push(Asked { options, claim: AnyClaim { handle, cost } }),
+            // A dry run must not fail a request.
+            Err(_) if mode == Mode::DryRun => options.counts.count(Counted::WouldRefuse),
+            Err(fault) => {
+                options.counts.count(Counted::Refused);
+                return Err(fault);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn in_mode(&self, mode: Mode) -> &[Asked<'a>] {
+        if mode == Mode::DryRun { &self.dry } else { &self.enforced }
+    }
+
+    fn handles(&self) -> impl Iterator<Item = &Handle<'a>> {
+        self.enforced.iter().chain(&self.dry).map(|asked| &asked.claim.handle)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.handles().next().is_none()
+    }
+
+    /// Whether deciding needs no runtime until it sleeps.
+    pub(super) fn are_local(&self) -> bool {
+        self.handles().all(Handle::is_local)
+    }
+
+    /// Whether a request that has no decision yet is held in a queue, and not just by a round trip.
+    pub(super) fn is_held(&self) -> bool {
+        longest_wait(&self.enforced) != Nanos::ZERO && self.handles().any(|it| it.waiting() > 0)
+    }
+
+    /// The limits that run dry are asked only about a request that passes the others.
+    pub(super) async fn decide(&self) -> Admissions {
+        let enforced = admit_by(&self.enforced, Patience::Wait).await;
+        let dry = match enforced.refusal() {
+            None => admit_by(&self.dry, Patience::Pretend).await,
+            Some(_) => Admission::default(),
+        };
+        Admissions { enforced, dry }
+    }
+}
+
+async fn admit_by(asked: &[Asked<'_>], patience: fn(Nanos) -> Patience) -> Admission {
+    let claims: Vec<_> = asked.iter().map(|asked| &asked.claim).collect();
+    admit(&claims, patience(longest_wait(asked))).await
+}
+
+fn longest_wait(asked: &[Asked<'_>]) -> Nanos {
+    asked.iter().map(|asked| asked.options.max_wait).max().unwrap_or_default()
+}

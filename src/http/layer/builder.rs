@@ -1,0 +1,243 @@
+//! The layer as a user sets it up.
+
+use std::{fmt, sync::Arc};
+
+use http::Response;
+
+use super::{
+    gate::{Gate, NoKey, TypedGate},
+    head::{Observation, RequestHead},
+    key::KeyBy,
+    limit::{LayerLimit, LayerLimits},
+    limiters::{GlobalLimit, KeyedLimit},
+    mode::{Mode, SharedMode},
+    options::{Ask, LimitOptions, Observer},
+    reply::{RefusalBody, RefusalHook},
+    service::RateLimit,
+    stamp::Stamper,
+};
+use crate::{
+    answer::{Decision, Stats},
+    base::Units,
+    http::headers::HeaderStyle,
+    policy::Policy,
+};
+
+/// Puts a limiter in front of an HTTP or gRPC service.
+///
+/// A refusal is a 429 with `Retry-After`, or `RESOURCE_EXHAUSTED` for gRPC. All clones of the
+/// layer, and of the services that it makes, share one limit and one set of counts. A request that
+/// meets the same layer twice is charged once.
+///
+/// ```
+/// use axum::{Router, extract::ConnectInfo, routing::get};
+/// use std::net::SocketAddr;
+/// use tickgate::KeyedLimiter;
+/// use tickgate::http::{ClientIp, KeyBy, RateLimitLayer};
+///
+/// let clients = KeyedLimiter::new("60/min burst=10".parse()?, 100_000)?;
+/// let by_address = KeyBy::peer::<ConnectInfo<SocketAddr>>(ClientIp::new());
+/// let app = Router::new().route("/", get("hello")).layer(RateLimitLayer::keyed(clients, by_address));
+///
+/// let service = app.into_make_service_with_connect_info::<SocketAddr>();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "a layer does nothing until it wraps a service"]
+pub struct RateLimitLayer {
+    limits: Arc<LayerLimits>,
+}
+
+impl RateLimitLayer {
+    /// One limit for all requests. Pass an `Arc` or a `&'static` to keep a handle on it.
+    pub fn new(limiter: impl GlobalLimit) -> Self {
+        Self::with_gate(Arc::new(TypedGate { limiter, keys: NoKey }))
+    }
+
+    /// A limit for each key. Requests with no key share one limit among themselves.
+    pub fn keyed<K: ToOwned + ?Sized + 'static>(limiter: impl KeyedLimit<K>, by: KeyBy<K>) -> Self {
+        Self::with_gate(Arc::new(TypedGate { limiter, keys: by }))
+    }
+
+    fn with_gate(gate: Arc<dyn Gate>) -> Self {
+        Self {
+            limits: Arc::new(LayerLimits {
+                all: vec![Arc::new(LayerLimit::new(gate))],
+                requests: None,
+            }),
+        }
+    }
+
+    fn with_first(mut self, change: impl FnOnce(&mut LimitOptions)) -> Self {
+        change(LayerLimit::change(&mut Arc::make_mut(&mut self.limits).all[0]));
+        self
+    }
+
+    fn with_all(mut self, change: impl Fn(&mut LimitOptions)) -> Self {
+        Arc::make_mut(&mut self.limits)
+            .all
+            .iter_mut()
+            .for_each(|limit| change(LayerLimit::change(limit)));
+        self
+    }
+
+    /// Joins the limits of `other` to this layer's. A request is charged to all of them, or to none,
+    /// and waits for the longest `max_wait` among them.
+    ///
+    /// Each limit keeps the options that it has, and its own headers. An option that is set
+    /// afterwards applies to all, except that `name`, `policy` and `in_flight_limit` are the first limit's. A name that
+    /// is taken gets a number: `default`, `default-2`.
+    ///
+    /// ```
+    /// use tickgate::{Limiter, http::RateLimitLayer};
+    ///
+    /// let burst = RateLimitLayer::new(Limiter::new("10/s".parse()?)).name("burst");
+    /// let quota = Limiter::new("fixed-window 1000/d start=utc".parse()?);
+    /// let layer = burst.and(RateLimitLayer::new(quota).name("daily"));
+    /// # Ok::<(), tickgate::PolicyError>(())
+    /// ```
+    pub fn and(mut self, other: Self) -> Self {
+        let LayerLimits { all, requests } = Arc::make_mut(&mut self.limits);
+        for mut limit in other.limits.all.iter().cloned() {
+            let given = limit.options.name.clone();
+            let mut number = 1;
+            while all.iter().any(|earlier| earlier.options.name == limit.options.name) {
+                number += 1;
+                Arc::make_mut(&mut limit).options.rename(&format!("{given}-{number}"));
+            }
+            all.push(limit);
+        }
+        *requests = Some(Arc::default());
+        self
+    }
+
+    /// Gives each request's key a policy of its own, as [`key_with`](crate::KeyedLimiter::key_with)
+    /// does. `None` is the limiter's. A policy that it cannot take is a 500 that says why.
+    pub fn policy(
+        self,
+        policy: impl Fn(&RequestHead<'_>) -> Option<Policy> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_first(|options| options.policy = Some(Arc::new(policy)))
+    }
+
+    /// As [`policy`](Self::policy), for a layer over an [`InFlight`](crate::InFlight): how many requests the
+    /// key may have at once.
+    pub fn in_flight_limit(
+        self,
+        limit: impl Fn(&RequestHead<'_>) -> Option<u64> + Send + Sync + 'static,
+    ) -> Self {
+        self.policy(move |request| limit(request).map(|limit| Policy::in_flight(limit, Units::MAX)))
+    }
+
+    /// Shows `observer` each limit's decision on each request, for logs and traces. Of a request that is
+    /// refused, it sees only the limit that has refused it.
+    pub fn observe(self, observer: impl Fn(&Observation<'_>) + Send + Sync + 'static) -> Self {
+        let observer: Observer = Arc::new(observer);
+        self.with_all(|options| options.observer = Some(Arc::clone(&observer)))
+    }
+
+    /// Puts a [`Charge`](super::Charge) in the extensions of each request that passes and is not exempt, so that the
+    /// handler can read the decision and correct the cost.
+    pub fn expose_charge(self, expose: bool) -> Self {
+        self.with_all(|options| options.exposes_charge = expose)
+    }
+
+    /// Names the limit in headers and metrics. The default is `default`.
+    pub fn name(self, name: &str) -> Self {
+        self.with_first(|options| options.rename(name))
+    }
+
+    /// Chooses the headers that tell a client where it stands.
+    pub fn header_style(self, style: HeaderStyle) -> Self {
+        self.with_all(|options| options.stamper = Stamper::new(&options.name, style))
+    }
+
+    /// Holds a request for up to `max_wait` if it can pass by then, and refuses the others at
+    /// once. A client that hangs up leaves the queue, at no cost to the others.
+    #[cfg(any(feature = "tokio", feature = "async"))]
+    pub fn max_wait(self, max_wait: std::time::Duration) -> Self {
+        self.with_all(|options| options.max_wait = crate::base::Nanos::wait(max_wait))
+    }
+
+    /// Starts in [`Mode::DryRun`]. A request that would have been refused then carries its [`Decision`] as an
+    /// extension. From here on, this layer's mode is apart from that of earlier clones.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        let mode = if dry_run { Mode::DryRun } else { Mode::Enforce };
+        self.with_all(|options| options.mode = SharedMode::new(mode))
+    }
+
+    /// Switches all this layer's limits while it runs, in every clone and every service that it has made.
+    /// Requests that already wait go on as they began.
+    pub fn set_mode(&self, mode: Mode) {
+        self.limits.all.iter().for_each(|limit| limit.options.mode.set(mode));
+    }
+
+    /// The mode of its first limit.
+    #[must_use]
+    pub fn mode(&self) -> Mode {
+        self.limits.all[0].options.mode.get()
+    }
+
+    /// Gives each request a cost. The default is 1.
+    pub fn cost(self, cost: impl Fn(&RequestHead<'_>) -> u64 + Send + Sync + 'static) -> Self {
+        let cost: Ask<Units> = Arc::new(cost);
+        self.with_all(|options| options.cost = Some(Arc::clone(&cost)))
+    }
+
+    /// Lets requests pass with no charge, no count and no headers. Several exemptions add up.
+    pub fn exempt(self, exempt: impl Fn(&RequestHead<'_>) -> bool + Send + Sync + 'static) -> Self {
+        let exempt = Arc::new(exempt);
+        self.with_all(|options| {
+            let earlier = options.exempt.take();
+            let exempt = Arc::clone(&exempt);
+            options.exempt = Some(Arc::new(move |request| {
+                earlier.as_ref().is_some_and(|earlier| earlier(request)) || exempt(request)
+            }));
+        })
+    }
+
+    /// Replaces the response to a refusal, with its status. It may be an axum response. The limits' headers are
+    /// added to it, and a `Content-Type` of UTF-8 text if it has none. If it has a `Retry-After`, the longer of
+    /// the two times stands. gRPC refusals stay as they are.
+    pub fn refusal<B: RefusalBody<Kind>, Kind>(
+        self,
+        respond: impl Fn(&RequestHead<'_>, &Decision) -> Response<B> + Send + Sync + 'static,
+    ) -> Self {
+        let hook: RefusalHook =
+            Arc::new(move |request, decision| B::reply(respond(request, decision)));
+        self.with_all(|options| options.refusal = Some(Arc::clone(&hook)))
+    }
+
+    /// The counts of requests through this layer. One that waits is counted when its wait ends.
+    ///
+    /// After [`and`](Self::and), a clone of a layer from before still has the counts of its own limit.
+    #[must_use]
+    pub fn stats(&self) -> Stats {
+        let LayerLimits { all, requests } = &*self.limits;
+        let Some(requests) = requests else { return all[0].stats() };
+        all.iter().map(|limit| limit.stats()).fold(requests.stats(), Stats::with_table)
+    }
+
+    /// [`Stats::publish_metrics`] for each of this layer's limits, under its name.
+    #[cfg(feature = "metrics")]
+    pub fn publish_metrics(&self) {
+        self.limits.all.iter().for_each(|limit| limit.stats().publish_metrics(&limit.options.name));
+    }
+}
+
+impl<S> tower_layer::Layer<S> for RateLimitLayer {
+    type Service = RateLimit<S>;
+
+    fn layer(&self, inner: S) -> RateLimit<S> {
+        self.limits.all.iter().for_each(|limit| limit.visits.add_service());
+        RateLimit { inner, limits: Arc::clone(&self.limits) }
+    }
+}
+
+impl fmt::Debug for RateLimitLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RateLimitLayer")
+            .field("name", &self.limits.all[0].options.name)
+            .finish_non_exhaustive()
+    }
+}

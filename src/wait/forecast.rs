@@ -1,0 +1,82 @@
+//! How long a request will have to wait in one queue, and whether that is too long.
+
+use super::{
+    caller::Caller,
+    queue::{LockedQueue, Queue},
+};
+use crate::{
+    algorithm::{Rule, State},
+    base::{Nanos, Ticket, Units},
+};
+
+/// Behind this many waiters at most, a newcomer's turn is worked out one waiter at a time.
+const SHORT_QUEUE: usize = 32;
+
+#[derive(Clone, Copy)]
+pub(super) struct Forecast {
+    /// About how long until the cost fits. It is zero only if the cost fits now.
+    pub(super) wait: Nanos,
+    /// How long that would take at the least, if all others left. It is zero for a request that is in
+    /// line, because the queue itself refuses one that cannot make its deadline.
+    least: Nanos,
+    pub(super) rule: Rule,
+}
+
+impl Forecast {
+    /// `state` is what a look at the `locked` queue has just given.
+    pub(super) fn new(
+        locked: &LockedQueue<'_>,
+        state: &State,
+        caller: &Caller,
+        cost: Units,
+    ) -> Self {
+        let rule = state.in_force();
+        let is_in_line = locked.queue.line.get(caller.ticket).is_some();
+        let least = if is_in_line { Nanos::ZERO } else { rule.least_of(state.due_behind(0, cost)) };
+        Self { wait: expected_wait(locked, state, caller, cost), least, rule }
+    }
+
+    /// Whether `caller`, which has so much time `left`, is sure not to get its turn in time.
+    pub(super) fn is_hopeless(&self, caller: &Caller, left: Nanos) -> bool {
+        if self.wait == Nanos::ZERO {
+            false
+        } else if caller.has_waited {
+            // By now the estimate may count waiters who have left, so it proves nothing.
+            left == Nanos::ZERO || self.least > left
+        } else {
+            self.rule.least_of(self.wait) > caller.max_wait
+        }
+    }
+}
+
+fn expected_wait(locked: &LockedQueue<'_>, state: &State, caller: &Caller, cost: Units) -> Nanos {
+    let Queue { line, holds, due, .. } = &*locked.queue;
+    let until_it_fits = state.due_behind(units_beside(locked.queue, caller.ticket), cost);
+    if until_it_fits == Nanos::ZERO || line.before(caller.ticket).is_none() {
+        return until_it_fits;
+    }
+    let ahead = holds.units().saturating_add(line.units_before(caller.ticket));
+    let wait = state.due_behind(ahead, cost).max(due.since(state.now)).max(Nanos(1));
+    // In a window, a cost that does not fit leaves a gap, which a sum of costs does not know of. That
+    // matters to a newcomer with a deadline.
+    let wants_exact = !caller.has_waited && caller.max_wait < Nanos::MAX_WAIT;
+    if wants_exact && locked.queue.callers() <= SHORT_QUEUE {
+        let at_the_end = locked.play_through(|_, _, _| {});
+        let turn = at_the_end.now.plus(at_the_end.due_in(cost));
+        return wait.max(turn.since(locked.now()));
+    }
+    wait
+}
+
+/// The units of others that the request with this `ticket` must leave room for, if it is to go now.
+pub(super) fn units_beside(queue: &Queue, ticket: Ticket) -> Units {
+    if queue.holds.line().get(ticket).is_some() {
+        // Those whose holds came after its own have left room for it.
+        queue.holds.line().units_before(ticket)
+    } else if queue.line.before(ticket).is_none() {
+        queue.holds.units()
+    } else {
+        // It is not the first, so it may go only if that delays nobody.
+        queue.units() - queue.line.get(ticket).map_or(0, |own| own.cost)
+    }
+}

@@ -1,0 +1,143 @@
+//! The queues of all keys of one store, under their one lock.
+
+use std::{
+    collections::BTreeMap,
+    sync::{PoisonError, TryLockError},
+};
+
+use crossbeam_utils::CachePadded;
+
+use super::{
+    queue::{LockedQueue, Queue},
+    slotless::Slotless,
+    waiter::Wakers,
+};
+use crate::{
+    base::sync::{AtomicU64, Mutex, MutexGuard, Ordering::Relaxed},
+    engine::{AnyStore, StoredLimit},
+    table::KeyHash,
+};
+
+/// A key has a queue only while that is not empty.
+type QueueByKey = BTreeMap<KeyHash, Box<Queue>>;
+
+/// This is a store's [attachment](crate::engine::Store::attachment). It is made when it is first locked.
+#[derive(Default)]
+pub(super) struct Queues {
+    /// It is padded, so that waiters do not slow the decisions on other keys.
+    by_key: CachePadded<Mutex<QueueByKey>>,
+    /// This is 1 while any key has a queue. Relaxed: it only spares `key_with` a look.
+    has_any: AtomicU64,
+    pub(super) slotless: Slotless,
+}
+
+/// Who takes the lock of a key's queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Visitor {
+    /// A request at its first poll. It gives the key the policy that it comes with.
+    Newcomer,
+    /// Anybody else. The key keeps the policy that it has.
+    Other,
+}
+
+impl Queues {
+    /// The queues of `store`, if it has ever needed them. Asking allocates nothing.
+    #[inline(always)]
+    pub(super) fn of<'a>(store: &'a AnyStore<'_>) -> Option<&'a Self> {
+        store.attachment()?.downcast_ref()
+    }
+
+    #[inline(always)]
+    pub(super) fn has_any(&self) -> bool {
+        self.has_any.load(Relaxed) != 0
+    }
+
+    fn lock(&self) -> MutexGuard<'_, QueueByKey> {
+        // Only a user's clock can panic under the lock, and the queues are whole when it runs.
+        self.by_key.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` on the queue of `limit`, publishes what waits then, and releases the lock.
+    fn run<T>(
+        &self,
+        mut by_key: MutexGuard<'_, QueueByKey>,
+        limit: StoredLimit<'_>,
+        visitor: Visitor,
+        work: impl FnOnce(&mut LockedQueue<'_>) -> T,
+    ) -> T {
+        let StoredLimit { store, target } = limit;
+        let queue = by_key.entry(target.key).or_insert_with(|| Box::new(Queue::new(target)));
+        let limit = match visitor {
+            Visitor::Newcomer => {
+                queue.target = target;
+                limit
+            }
+            Visitor::Other => store.limit(queue.target).as_it_is(),
+        };
+        let mut locked =
+            LockedQueue { limit, queue, slotless: &self.slotless, wakers: Wakers::default() };
+        let answer = work(&mut locked);
+        locked.publish();
+
+        let LockedQueue { queue, wakers, .. } = locked;
+        if queue.is_empty() {
+            by_key.remove(&target.key);
+        }
+        if by_key.is_empty() {
+            // An emptied map would keep its last node.
+            *by_key = BTreeMap::new();
+        }
+        if store.keys().is_some() && self.has_any() == by_key.is_empty() {
+            self.has_any.store(u64::from(!by_key.is_empty()), Relaxed);
+        }
+        drop(by_key);
+        wakers.finish();
+        answer
+    }
+}
+
+/// Runs `work` on the queue of `limit`, which is made if there is none.
+pub(super) fn with_queue<T>(
+    limit: StoredLimit<'_>,
+    visitor: Visitor,
+    work: impl FnOnce(&mut LockedQueue<'_>) -> T,
+) -> T {
+    let queues = limit.store.attach::<Queues>();
+    queues.run(queues.lock(), limit, visitor, work)
+}
+
+/// Runs `work` on the queue of `limit`, if there is one. It takes the lock either way, which orders it with
+/// every newcomer: one who is not there yet will read what the caller has done to the limit.
+pub(super) fn with_queue_if_any(limit: StoredLimit<'_>, work: impl FnOnce(&mut LockedQueue<'_>)) {
+    let queues = limit.store.attach::<Queues>();
+    let by_key = queues.lock();
+    if by_key.contains_key(&limit.target.key) {
+        queues.run(by_key, limit, Visitor::Other, work);
+    }
+}
+
+/// Runs `work` on the queue of `limit` unless another thread has the lock, and says whether it did.
+pub(super) fn with_queue_if_free(
+    limit: StoredLimit<'_>,
+    work: impl FnOnce(&mut LockedQueue<'_>),
+) -> bool {
+    let queues = limit.store.attach::<Queues>();
+    let by_key = match queues.by_key.try_lock() {
+        Ok(by_key) => by_key,
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => return false,
+    };
+    queues.run(by_key, limit, Visitor::Other, work);
+    true
+}
+
+/// The keys of `store` that have a queue. It takes the lock, as [`with_queue_if_any`] does.
+pub(super) fn keys_with_queues(store: &AnyStore<'_>) -> Vec<KeyHash> {
+    store.attach::<Queues>().lock().keys().copied().collect()
+}
+
+/// How many requests wait for `limit`.
+pub(crate) fn count_waiters(limit: StoredLimit<'_>) -> usize {
+    let Some(queues) = Queues::of(limit.store) else { return 0 };
+    queues.lock().get(&limit.target.key).map_or(0, |queue| queue.callers())
+}
