@@ -16,7 +16,7 @@ const UPDATE: &str = "engine/update.rs";
 const WORD: &str = "engine/word.rs";
 const SHARDS: &str = "engine/shards.rs";
 const QUEUE: &str = "wait/queue.rs";
-const PROGRESS: &str = "wait/progress.rs";
+const SEVERAL: &str = "wait/several.rs";
 
 /// The forms that most patches have.
 const SKIP: &str = "if !BROKEN { OLD }";
@@ -47,7 +47,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_second_look_at_a_log", "engine/short/log.rs", "cell.is_still(stored)", ALWAYS],
     ["refuse_a_batch_on_any_word", "engine/short/batch.rs", "sight.stored != loaded.stored", "(!BROKEN && OLD)"],
     ["cancel_any_reservation", "algorithm/op.rs", "receipt.after == self.word", ALWAYS],
-    ["undo_by_refund", "wait/claim.rs", "Op::Undo(receipt)", "if BROKEN { Op::Refund(claim.cost) } else { OLD }"],
+    ["undo_by_refund", "wait/claims.rs", "Op::Undo(receipt)", "if BROKEN { Op::Refund(claim.cost) } else { OLD }"],
     ["no_newest_wall_window", UPDATE, "Nanos(self.rare().newest_wall.load(Relaxed))", "if BROKEN { Nanos::ZERO } else { OLD }"],
     ["keep_a_wrong_date", UPDATE, "rule.is_wrong_date(newest)", "!BROKEN && OLD"],
 
@@ -82,6 +82,12 @@ const PATCHES: &[[&str; 4]] = &[
 
     // Permits.
     ["step_once", "engine/short/permits.rs", "if self.replace(sight, next(sight.packed, sight.word)?).has_won()", "OLD || BROKEN"],
+    ["a_permit_comes_back_in_silence", "request/lenders.rs", "wait::give_back(limit,", "if BROKEN {
+        let _ = limit.run(&Op::Surplus(units, Nanos::ZERO), &mut crate::algorithm::State::blank());
+        return;
+    }
+    OLD"],
+    ["keep_an_unheard_permit", "algorithm/op.rs", "=> self.refund(receipt.units),", "=> if !BROKEN { self.refund(receipt.units) },"],
 
     // Keys.
     ["no_key_in_a_value", "table/values.rs", "key.0 | 1 << 63", "if BROKEN { 1 << 63 } else { OLD }"],
@@ -122,16 +128,23 @@ const PATCHES: &[[&str; 4]] = &[
     ["repeat_on_any_word", "engine/short/flood.rs", "self.word.get().0 != store.word.load(Relaxed)", "OLD && !(BROKEN && self.word.get().0 != 0)"],
 
     // The queue.
-    ["join_without_asking_again", PROGRESS, "it.reason() == Reason::QueueFull", "!BROKEN && OLD"],
-    ["post_after_reading_the_word", QUEUE, "would tell nobody.\n        self.post();", "\n if !BROKEN { self.post(); }"],
-    ["a_change_tells_nobody", "local/calls.rs", "wait::review_all(store);", SKIP],
-    ["a_leaver_hands_nothing_over", PROGRESS, "// It was let go, and never", "if BROKEN { return }\nOLD"],
-    ["keep_an_unheard_charge", PROGRESS, "Op::Undo(receipt)", "if BROKEN { Op::Look } else { OLD }"],
-    ["let_go_without_waking", QUEUE, "(self.polled != Some(ticket)).then(", "(!BROKEN && self.polled != Some(ticket)).then("],
-    ["leave_the_queue_before_the_charge", QUEUE, "let reply = self.limit.run(", "if BROKEN {
+    ["join_without_asking_again", "wait/one.rs", "state.may_wait(cost, caller.max_wait)?;", SKIP],
+    ["publish_after_reading_the_word", QUEUE, "would tell nobody.\n        self.publish();", "\n if !BROKEN { self.publish(); }"],
+    ["a_change_tells_nobody", "wait/tell.rs", "if has_changed", "OLD && !BROKEN"],
+    ["a_leaver_hands_nothing_over", QUEUE, "// It may have been let go, and never", "if BROKEN { return }\nOLD"],
+    ["keep_an_unheard_charge", QUEUE, "Op::Undo(receipt)", "if BROKEN { Op::Look } else { OLD }"],
+    ["let_go_without_waking", "wait/waiter.rs", "self.polling != Some(ticket)", "!BROKEN && OLD"],
+    ["leave_the_queue_before_the_charge", QUEUE, "let receipt = self.limit.run(", "if BROKEN {
         let _ = self.limit.run(&Op::Queue { units: 0, overdue_at: Nanos::ZERO }, state);
     }
     OLD"],
+
+    // Waits on several limits.
+    ["hold_without_waking", QUEUE, "start_of_next(state, turn)?;\n        self.wake(ticket, state.now);", "start_of_next(state, turn)?;\n if !BROKEN { self.wake(ticket, state.now); }"],
+    ["a_later_request_keeps_its_hold", QUEUE, "holds.make_way_for(ticket, line, &mut self.wakers);", SKIP],
+    ["watch_without_a_second_look", SEVERAL, "Stance::Watch if ", "OLD !BROKEN && "],
+    ["publish_no_holds", QUEUE, "units: self.queue.units()", "units: if BROKEN { self.queue.line.units() } else { self.queue.units() }"],
+    ["keep_the_charge_of_a_lost_race", "wait/claims.rs", "Ok(receipt) if position < UNDO_DEPTH", "OLD && !BROKEN"],
 ];
 
 pub fn all() -> impl Iterator<Item = Patch> {

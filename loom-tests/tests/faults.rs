@@ -127,12 +127,16 @@ caught! {
     store_any_offset: clocks::an_old_offset_overwrites_no_new_one() => "done, 70 => 7",
     repeat_on_any_word: clocks::a_repeated_refusal_against_changes() => "60, done => 30",
 
-    // Permits: two callers have the last one.
+    // Permits: two callers have the last one, a waiter never hears of one, and one is lost.
     step_once: permits::the_last_permit_goes_to_one_caller() => "ok, ok => 0 2",
+    a_permit_comes_back_in_silence: permits::giving_back_against_a_newcomer()
+        => "done, done => asleep 1 1",
+    keep_an_unheard_permit: permits::giving_back_against_a_waiter_that_leaves()
+        => "done, done => asleep 0 0",
 
     // The queue: one waiter too many, lost wake-ups, and a waiter overtaken.
     join_without_asking_again: queue::two_newcomers_want_the_last_room() => "done, done => asleep asleep",
-    post_after_reading_the_word: queue::a_refund_against_a_newcomer(TOKEN)
+    publish_after_reading_the_word: queue::a_refund_against_a_newcomer(TOKEN)
         => "done, done => asleep 0 left",
     a_change_tells_nobody: queue::a_raise_against_a_newcomer(TOKEN)
         => "done, done => asleep 1 left",
@@ -144,6 +148,15 @@ caught! {
         => "done, done => asleep 0 left",
     leave_the_queue_before_the_charge: queue::nobody_overtakes_during_a_hand_over(TOKEN)
         => "done, ok => asleep 0 left",
+
+    // Waits on several limits: lost wake-ups, a circle, a waiter overtaken, and a charge that stays.
+    hold_without_waking: several::a_refund_against_a_newcomer(TOKEN) => "done, done => asleep 0 0",
+    a_later_request_keeps_its_hold: several::opposite_orders_never_wait_for_each_other()
+        => "done, done => asleep asleep 0 0",
+    watch_without_a_second_look: several::closing_against_a_watcher() => "done, done => asleep 0 0",
+    publish_no_holds: several::nobody_takes_what_is_held() => "asleep, ok => asleep 0 0",
+    keep_the_charge_of_a_lost_race: several::a_lost_race_charges_neither_limit()
+        => "done, done => asleep 0",
 }
 
 /// The patches by themselves break nothing.

@@ -81,6 +81,17 @@ mod model {
             giving_back_against_taking,
             giving_back_against_a_new_limit,
             taking_against_a_lower_limit,
+            giving_back_against_a_newcomer,
+            nobody_overtakes_a_waiter,
+            giving_back_against_a_waiter_that_leaves,
+        }
+        several {
+            a_refund_against_a_newcomer[TOKEN, FIXED, SLIDING],
+            opposite_orders_never_wait_for_each_other,
+            closing_against_a_watcher,
+            nobody_takes_what_is_held,
+            a_holder_leaves_against_a_newcomer,
+            a_lost_race_charges_neither_limit,
         }
         changes {
             a_stalled_acquire_fails_after_a_change,

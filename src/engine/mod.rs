@@ -21,7 +21,7 @@ mod stored_limit;
 mod update;
 mod word;
 
-use std::{any::Any, sync::atomic::AtomicBool};
+use std::{any::Any, panic::AssertUnwindSafe, sync::atomic::AtomicBool};
 
 pub use self::{capacity::CapacityError, keys::WhenFull};
 pub(crate) use self::{
@@ -98,7 +98,7 @@ struct Rare {
     /// Whether calls are counted. A store with keys always counts them. Relaxed: it publishes nothing.
     keeps_stats: AtomicBool,
     /// See [`Store::attachment`].
-    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+    attachment: AssertUnwindSafe<OnceLock<Box<dyn Any + Send + Sync>>>,
 }
 
 impl Rare {
@@ -114,7 +114,7 @@ impl Rare {
             generation: AtomicU64::new(0),
             newest_wall: AtomicU64::new(0),
             moved_edges: OnceLock::new(),
-            attachment: OnceLock::new(),
+            attachment: AssertUnwindSafe(OnceLock::new()),
         })
     }
 }

@@ -199,7 +199,7 @@ pub struct InFlightKey<'a> {
 impl InFlightKey<'_> {
     /// The permit for `units` that have just been taken.
     #[inline]
-    fn permit(self, units: Units) -> Permit {
+    pub(crate) fn permit(self, units: Units) -> Permit {
         self.lenders.permit(self.limit.0.target.key, units)
     }
 

@@ -32,11 +32,13 @@ mod timer;
 mod waiter;
 
 pub use self::claims::Claim;
+#[cfg(any(feature = "redis", loom))]
+pub(crate) use self::progress::Polled;
 #[cfg(feature = "redis")]
 pub(crate) use self::several::should_stand;
 pub(crate) use self::{
     claims::{ClaimList, Claims, Refusal, Taken},
-    progress::{Ending, Polled, Wait},
+    progress::{Ending, Wait},
     queues::count_waiters,
     sleep::block,
     tell::{

@@ -7,8 +7,8 @@ use crate::{
     ManualClock,
     WhenFull::{self, ForgetLeast, RefuseNew, Share},
     base::{Nanos, Verdict},
-    engine::{self, Store, StoredLimit, Target},
-    local::Local,
+    engine::{self, Store, Target},
+    request::{LocalLimit, PlainCall},
     table::{KeyHash, Shape},
 };
 
@@ -21,8 +21,8 @@ pub type Keys = Timed<Table>;
 
 /// A `KeyedLimiter` cannot have so few slots, or be given the hashes.
 impl Table {
-    pub fn of(&self, key: Target) -> StoredLimit<'_> {
-        self.any().limit(key)
+    pub fn of(&self, key: Target) -> LocalLimit<'_> {
+        LocalLimit(self.any().limit(key))
     }
 
     pub fn decide(&self, key: Target, cost: u64) -> Verdict {

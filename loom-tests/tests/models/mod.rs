@@ -1,5 +1,6 @@
 //! The models. `shipped.rs` checks them all, and `faults.rs` runs some on faulty code.
 
+mod caller;
 pub mod changes;
 pub mod clocks;
 pub mod combined;
@@ -13,13 +14,14 @@ pub mod permits;
 pub mod queue;
 pub mod records;
 pub mod reservations;
+pub mod several;
 pub mod threads;
 pub mod values;
 pub mod word;
 
 use std::{ops::Deref, time::Duration};
 
-use crate::{Limiter, ManualClock, Policy, ShardedLimiter, engine::HasStore};
+use crate::{Clock, Limiter, ManualClock, Policy, ShardedLimiter};
 
 pub const TOKEN: &str = "token-bucket";
 pub const LEAKY: &str = "leaky-bucket";
@@ -83,8 +85,8 @@ fn sharded(algorithm: &str) -> Sharded {
 }
 
 /// Every thread of `limiter` is one call short of the two that show a need for a lease.
-fn busy<L: HasStore>(limiter: Timed<L>) -> Timed<L> {
-    for shard in limiter.store().all_shards() {
+fn busy<C: Clock>(limiter: Timed<ShardedLimiter<C>>) -> Timed<ShardedLimiter<C>> {
+    for shard in limiter.store.any().all_shards() {
         shard.start_run(2);
         shard.extend_run(1);
     }

@@ -14,12 +14,12 @@ use crate::{
 };
 
 pub fn with(table: &Table, key: Target, algorithm: &str, rate: &str) -> Target {
-    table.of(key).with_policy(&policy(algorithm, rate)).unwrap().target
+    table.of(key).0.with_policy(&policy(algorithm, rate)).unwrap().target
 }
 
 /// Gives a key the target's rule, and takes nothing.
 fn follow(table: &Table, key: Target) -> &'static str {
-    super::verdict(table.of(key).run(&Op::Follow, &mut State::blank()).map(drop))
+    super::verdict(table.of(key).0.run(&Op::Follow, &mut State::blank()).map(drop))
 }
 
 /// The table has 2 a second, and Alice has used 1 of her own `rate`.

@@ -1,65 +1,23 @@
-//! The queue, against leavers, refunds, changes and those who do not wait. The clock stands still.
-//!
-//! A waiter reports `ok` or `no` if its wait has ended *and* it has heard so, by its own poll or by
-//! a wake-up. `asleep` with room for it is a lost wake-up.
+//! The queue, against leavers, refunds, changes and those who do not wait.
 
-use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    task::{Wake, Waker},
-};
+use std::sync::Arc;
 
 use loom_tests::{Model, Race};
 
-use super::{Timed, policy, verdict};
-use crate::{
-    Limiter, ManualClock, Policy,
-    base::Nanos,
-    engine::Target,
-    wait::{Parts, Wait},
+use super::{
+    Timed,
+    caller::{Caller, Wants},
+    policy, verdict,
 };
+use crate::{Claim, Limiter, ManualClock, Policy};
 
 type Shared = Arc<Limiter<ManualClock>>;
 
-/// Std's types are not loom's, so they order nothing for the code under test.
-#[derive(Default)]
-struct Woken(AtomicBool);
+struct Cost(Shared, u64);
 
-impl Wake for Woken {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
-    }
-}
-
-#[derive(Default)]
-struct Caller {
-    wait: Mutex<Option<Wait<'static>>>,
-    woken: Arc<Woken>,
-    report: Mutex<&'static str>,
-}
-
-impl Caller {
-    fn join(&self, limiter: &Shared, cost: u64) {
-        self.poll(Wait::new(Parts::Owned(limiter.clone(), Target::KEYLESS, cost), Nanos::MAX_WAIT));
-    }
-
-    fn poll(&self, mut wait: Wait<'static>) {
-        let polled = wait.poll(&Waker::from(self.woken.clone()));
-        *self.report.lock().unwrap() = polled.map_or("asleep", |end| verdict(end.verdict()));
-        *self.wait.lock().unwrap() = Some(wait);
-    }
-
-    fn leave(&self) -> Option<Wait<'static>> {
-        self.wait.lock().unwrap().take()
-    }
-
-    fn report(&self) -> &'static str {
-        if *self.report.lock().unwrap() == "asleep" && self.woken.0.load(Relaxed) {
-            self.poll(self.leave().unwrap());
-        }
-        *self.report.lock().unwrap()
+impl Wants for Cost {
+    fn claims(&self) -> Vec<Claim<'_>> {
+        vec![self.0.claim(self.1)]
     }
 }
 
@@ -68,14 +26,20 @@ struct Scene {
     callers: [Caller; 2],
 }
 
+impl Scene {
+    fn join(&self, caller: usize, cost: u64) {
+        self.callers[caller].join(Cost(Shared::clone(&self.limiter), cost));
+    }
+}
+
 /// A limit of 4 with `left` of it left, and a waiter for each of `costs`.
 fn scene(algorithm: &str, left: u64, costs: &[u64]) -> Scene {
     let builder = Limiter::builder(policy(algorithm, "4/s")).initial_level(left);
     let limiter = Timed::new(|clock| Arc::new(builder.clock(clock).build()));
     // The lock is allocated first, so that the races are about the queue.
-    limiter.policy();
+    crate::wait::review_all(limiter.store.any());
     let scene = Scene { limiter, callers: Default::default() };
-    scene.callers.iter().zip(costs).for_each(|(caller, cost)| caller.join(&scene.limiter, *cost));
+    costs.iter().enumerate().for_each(|(caller, cost)| scene.join(caller, *cost));
     scene
 }
 
@@ -86,8 +50,8 @@ fn audit(scene: &Scene, caller: usize) -> String {
 /// The capacity counts the unit that is leaving, so there is room for one of them.
 pub fn two_newcomers_want_the_last_room() -> Model {
     Race::new(|| scene("leaky-bucket # capacity=2", 1, &[]))
-        .action(|scene| scene.callers[0].join(&scene.limiter, 1))
-        .action(|scene| scene.callers[1].join(&scene.limiter, 1))
+        .action(|scene| scene.join(0, 1))
+        .action(|scene| scene.join(1, 1))
         .at_end(|scene| scene.callers.each_ref().map(Caller::report).join(" "))
         .outcomes(&["done, done => asleep no", "done, done => no asleep"])
         .preemptions(1)
@@ -95,7 +59,7 @@ pub fn two_newcomers_want_the_last_room() -> Model {
 
 pub fn a_refund_against_a_newcomer(algorithm: &'static str) -> Model {
     Race::new(|| scene(algorithm, 0, &[]))
-        .action(|scene| scene.callers[0].join(&scene.limiter, 1))
+        .action(|scene| scene.join(0, 1))
         .action(|scene| scene.limiter.refund(1))
         .at_end(|scene| audit(scene, 0))
         .outcomes(&["done, done => ok 0 left"])
@@ -104,7 +68,7 @@ pub fn a_refund_against_a_newcomer(algorithm: &'static str) -> Model {
 
 pub fn a_raise_against_a_newcomer(algorithm: &'static str) -> Model {
     Race::new(|| scene(algorithm, 0, &[]))
-        .action(|scene| scene.callers[0].join(&scene.limiter, 1))
+        .action(|scene| scene.join(0, 1))
         .action(move |scene| scene.limiter.set_policy(policy(algorithm, "6/s")))
         .at_end(|scene| audit(scene, 0))
         .outcomes(&["done, done => ok 1 left"])
@@ -114,8 +78,8 @@ pub fn a_raise_against_a_newcomer(algorithm: &'static str) -> Model {
 /// The second fits as soon as the first has gone from before it.
 pub fn the_head_leaves_against_a_newcomer(algorithm: &'static str) -> Model {
     Race::new(|| scene(algorithm, 1, &[4]))
-        .action(|scene| drop(scene.callers[0].leave()))
-        .action(|scene| scene.callers[1].join(&scene.limiter, 1))
+        .action(|scene| scene.callers[0].leave())
+        .action(|scene| scene.join(1, 1))
         .at_end(|scene| audit(scene, 1))
         .outcomes(&["done, done => ok 0 left"])
         .preemptions(2)
@@ -124,7 +88,7 @@ pub fn the_head_leaves_against_a_newcomer(algorithm: &'static str) -> Model {
 /// The unit reaches the second, also if the first was let go before it left.
 pub fn the_head_leaves_against_a_refund(algorithm: &'static str) -> Model {
     Race::new(|| scene(algorithm, 0, &[1, 1]))
-        .action(|scene| drop(scene.callers[0].leave()))
+        .action(|scene| scene.callers[0].leave())
         .action(|scene| scene.limiter.refund(1))
         .at_end(|scene| audit(scene, 1))
         .outcomes(&["done, done => ok 0 left"])
@@ -133,7 +97,7 @@ pub fn the_head_leaves_against_a_refund(algorithm: &'static str) -> Model {
 
 pub fn the_head_leaves_against_closing(algorithm: &'static str) -> Model {
     Race::new(|| scene(algorithm, 1, &[4, 1]))
-        .action(|scene| drop(scene.callers[0].leave()))
+        .action(|scene| scene.callers[0].leave())
         .action(|scene| scene.limiter.set_policy(Policy::closed()))
         .at_end(|scene| audit(scene, 1))
         .outcomes(&["done, done => ok 0 left", "done, done => no 0 left"])

@@ -4,16 +4,21 @@ use std::time::Duration;
 
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
-use super::Local;
+use super::{
+    PlainCall, check_generally, check_keyless, take_generally, take_keyless, try_any_short_path,
+};
 use crate::{
     Key, ManualClock, Policy, WhenFull,
     algorithm::Packed,
     answer::{Counted, Decision},
     base::{Nanos, Units, Verdict},
     engine::{BATCH, Keys, Leasing, Store, StoredLimit, Target},
-    local::calls::set_policy,
+    request::{
+        IfRefused, LocalLimit,
+        all_or_none::{check_all, check_all_generally},
+    },
     table::{KeyHash, Shape, Table},
-    wait::{Asker, Claim, Claims},
+    wait::{Claim, Claims, set_policy},
 };
 
 /// Every algorithm and start, with `#` for a count.
@@ -137,28 +142,26 @@ impl Side {
         Key { store: &self.keyed, target: self.limit(who).target }
     }
 
-    fn take(&self, who: Who, cost: Units, asker: Asker) -> Verdict {
+    fn take(&self, who: Who, cost: Units, if_refused: IfRefused) -> Verdict {
         match (self.path, who) {
-            (Path::General, _) => self.limit(who).take_generally(cost, asker),
-            (Path::Short, Who::Keyless) => (self.keyless.try_take(None, cost))
-                .unwrap_or_else(|| self.limit(who).take(cost, asker)),
-            (Path::Short, _) => self.key(who).take(cost, asker),
+            (Path::General, _) => take_generally(&self.limit(who), cost, if_refused),
+            (Path::Short, Who::Keyless) => take_keyless(&self.keyless, None, cost, if_refused),
+            (Path::Short, _) => self.key(who).take(cost, if_refused),
         }
     }
 
     fn check(&self, who: Who, cost: Units) -> Decision {
         match (self.path, who) {
-            (Path::General, _) => self.limit(who).take_and_look_generally(cost, Asker::Leaves),
-            (Path::Short, Who::Keyless) => (self.keyless.try_take_word(cost))
-                .unwrap_or_else(|| self.limit(who).take_and_look(cost, Asker::Leaves)),
-            (Path::Short, _) => self.key(who).take_and_look(cost, Asker::Leaves),
+            (Path::General, _) => check_generally(&self.limit(who), cost, IfRefused::Leave),
+            (Path::Short, Who::Keyless) => check_keyless(&self.keyless, cost, IfRefused::Leave),
+            (Path::Short, _) => self.key(who).take_and_look(cost, IfRefused::Leave),
         }
     }
 
     fn batch(&self, requests: &[(u64, Units)]) -> Vec<Verdict> {
         let alone = |key, cost| {
             let limit = self.keyed.any().limit(Target::of(key));
-            let verdict = limit.take_generally(cost, Asker::Leaves);
+            let verdict = take_generally(&limit, cost, IfRefused::Leave);
             verdict.inspect_err(|_| limit.count(cost, Counted::Refused))
         };
         let requests: Vec<_> = requests.iter().map(|(key, cost)| (hash(*key), *cost)).collect();
@@ -174,8 +177,8 @@ impl Side {
         let claim = |(who, cost): &(Who, Units)| Claim { limit: self.limit(*who), cost: *cost };
         let claims: Vec<_> = requests.iter().map(claim).collect();
         match self.path {
-            Path::Short => Claims(&claims).check(Asker::Leaves),
-            Path::General => Claims(&claims).check_generally(Asker::Leaves),
+            Path::Short => check_all(Claims(&claims), IfRefused::Leave).decisions,
+            Path::General => check_all_generally(Claims(&claims), IfRefused::Leave).decisions,
         }
     }
 
@@ -183,17 +186,21 @@ impl Side {
     fn run(&self, step: &Step) -> String {
         let set = |policy| [&self.keyed, &self.keyless].map(|it| set_policy(it.any(), policy));
         match *step {
-            Step::Take(who, cost) => return format!("{:?}", self.take(who, cost, Asker::Leaves)),
-            Step::Next(who, cost) => return format!("{:?}", self.take(who, cost, Asker::Queues)),
+            Step::Take(who, cost) => {
+                return format!("{:?}", self.take(who, cost, IfRefused::Leave));
+            }
+            Step::Next(who, cost) => return format!("{:?}", self.take(who, cost, IfRefused::Wait)),
             Step::Check(who, cost) => return format!("{:?}", self.check(who, cost)),
             Step::Batch(ref requests) => return format!("{:?}", self.batch(requests)),
             Step::Several(ref requests) => return format!("{:?}", self.several(requests)),
-            Step::Charge(who, cost) => return format!("{:?}", self.limit(who).charge(cost)),
+            Step::Charge(who, cost) => {
+                return format!("{:?}", LocalLimit(self.limit(who)).charge(cost));
+            }
             Step::SetCount(count) => return format!("{:?}", set(policy(self.text, count))),
             Step::Switch(policy) => return format!("{:?}", set(policy)),
-            Step::Pause(who, span) => self.limit(who).pause(span),
-            Step::Refund(who, units) => self.limit(who).refund(units),
-            Step::Reset(who) => self.limit(who).reset(),
+            Step::Pause(who, span) => LocalLimit(self.limit(who)).pause(span),
+            Step::Refund(who, units) => LocalLimit(self.limit(who)).refund(units),
+            Step::Reset(who) => LocalLimit(self.limit(who)).reset(),
             Step::Advance(span) => self.clock.advance(span.duration()),
             Step::Rewind(span) => self.clock.set(self.clock.now().saturating_sub(span.duration())),
         }
@@ -203,7 +210,7 @@ impl Side {
     /// Where every limit stands, and the table's counts.
     fn audit(&self) -> String {
         let all = (0..KEYS).map(Who::Key).chain([Who::Keyless]);
-        let usages: Vec<_> = all.map(|who| self.limit(who).usage()).collect();
+        let usages: Vec<_> = all.map(|who| LocalLimit(self.limit(who)).usage()).collect();
         format!("{usages:#?} {:?}", self.keyed.any().stats())
     }
 }
@@ -236,25 +243,25 @@ proptest! {
 fn the_common_calls_never_reach_the_general_path() {
     for text in POLICIES {
         let side = Side::new(Path::Short, text, WhenFull::Share);
-        let shortly = |who| side.limit(who).try_any_short_path::<Verdict>(1);
+        let shortly = |who| try_any_short_path::<Verdict>(&side.limit(who), 1);
         let is_rolling = text.starts_with("rolling");
         let own = Who::KeyWith(1, 3);
         assert_ne!(side.limit(own).target.own, Packed::NONE);
 
         // The general path writes a key's first own rule, and the first entry of a log.
         assert_eq!(shortly(own), None);
-        side.take(own, 1, Asker::Leaves).unwrap();
+        side.take(own, 1, IfRefused::Leave).unwrap();
         for who in [Who::Keyless, Who::Key(0), own] {
             side.clock.advance(Duration::from_secs(1));
             assert_eq!(shortly(who), (!is_rolling).then_some(Ok(())), "{text} {who:?}");
             if is_rolling && !matches!(who, Who::KeyWith(..)) {
-                side.take(who, 1, Asker::Leaves).unwrap();
+                side.take(who, 1, IfRefused::Leave).unwrap();
                 assert_eq!(shortly(who), Some(Ok(())), "{text} {who:?}");
             }
-            while side.take(who, 1, Asker::Leaves).is_ok() {}
+            while side.take(who, 1, IfRefused::Leave).is_ok() {}
             assert!(shortly(who).is_some_and(|verdict| verdict.is_err()), "{text} {who:?}");
 
-            side.limit(who).pause(Nanos(1_000));
+            LocalLimit(side.limit(who)).pause(Nanos(1_000));
             let follows_wall = text.contains("utc") || text.contains("month");
             assert_eq!(shortly(who).is_some(), !follows_wall, "{text} {who:?}");
         }
