@@ -1,49 +1,89 @@
--- The open window `lasts` until then, and has `used` so much. What is above the limit ends with it.
+-- Makes the steps of a fixed window that the first request opens. Its state has:
+--
+-- span     The length of a window.
+-- ends_at  When the open window ends.
+-- used     The use of that window. What is above the limit ends with it.
 local function first_window()
   -- The end and the use of the window that is open at `time`, or that a request would open.
-  local function present(s, time)
-    if time < s.lasts then
-      return s.lasts, s.used
+  local function open_at(state, time)
+    if time < state.ends_at then
+      return state.ends_at, state.used
     end
-    return time + s.span, 0
+    return time + state.span, 0
   end
 
-  local function take(s, time, cost)
-    local ends, used = present(s, time)
-    s.lasts, s.used = ends, min(MAX_USE, used + cost)
+  local function start(state)
+    state.ends_at = 0
+    state.used = 0
+  end
+
+  local function read(state, bytes, length)
+    local tail
+    state.ends_at, state.used, tail = unpack('>dd', bytes)
+    if tail <= length then
+      state.paused_until = unpack('>d', bytes, tail)
+    end
+    if state.ends_at > far_ahead + state.span then
+      state.ends_at = clock + state.span
+      state.has_changed = true
+    end
+  end
+
+  -- The extension holds only the writer's limit.
+  local function write(state)
+    return pack('>dddd', state.ends_at, state.used, state.paused_until, 0), {}
+  end
+
+  local function kept_until(state)
+    return state.ends_at
+  end
+
+  local function due(state, time, ahead, cost)
+    local ends_at, used = open_at(state, time)
+    -- Use above the limit ends with its window, but a cost of 0 must wait for that end.
+    local most_counted = state.limit
+    if cost == 0 then
+      most_counted = state.limit + 1
+    end
+    local windows_later = floor((min(used, most_counted) + ahead + cost - 1) / state.limit)
+    if windows_later > 0 then
+      return ends_at + (windows_later - 1) * state.span
+    end
+    return time
+  end
+
+  local function available(state, ahead)
+    local _, used = open_at(state, clock)
+    return max(0, state.limit - used - ahead)
+  end
+
+  local function take(state, time, cost)
+    local ends_at, used = open_at(state, time)
+    state.ends_at = ends_at
+    state.used = min(MAX_USE, used + cost)
+  end
+
+  local function charge(state, cost)
+    take(state, clock, cost)
+  end
+
+  local function refund(state, units, stamp)
+    local opened_at = state.ends_at - state.span
+    if not stamp or stamp >= opened_at then
+      state.used = max(0, state.used - units)
+    end
   end
 
   return {
+    start = start,
+    read = read,
+    write = write,
+    kept_until = kept_until,
+    due = due,
+    available = available,
     take = take,
-    start = function(s)
-      s.lasts, s.used = 0, 0
-    end,
-    read = function(s, bytes, ends)
-      s.lasts, s.used = unpack('>dd', bytes)
-      s.paused = ends > 16 and unpack('>d', bytes, 17) or 0
-      if s.lasts > far_ahead + s.span then
-        s.lasts, s.has_changed = clock + s.span, true
-      end
-    end,
-    write = function(s)
-      return pack('>dddd', s.lasts, s.used, s.paused, 0), 0
-    end,
-    due = function(s, time, ahead, cost)
-      local ends, used = present(s, time)
-      local later = floor((min(used, cost > 0 and s.limit or s.limit + 1) + ahead + cost - 1) / s.limit)
-      return later > 0 and ends + (later - 1) * s.span or time
-    end,
-    available = function(s, ahead)
-      return max(0, s.limit - select(2, present(s, clock)) - ahead)
-    end,
-    charge = function(s, cost)
-      take(s, clock, cost)
-    end,
-    refund = function(s, units, stamp)
-      if not stamp or stamp >= s.lasts - s.span then
-        s.used = max(0, s.used - units)
-      end
-    end,
+    charge = charge,
+    refund = refund,
   }
 end
 

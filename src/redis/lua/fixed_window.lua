@@ -1,154 +1,199 @@
--- `window` is the last that has any use, and earlier ones admit no more. With `is_debt`, what lies beyond
--- the `present` one was charged, not reserved. Use above a lowered limit ends with its window. Once a
--- charge has gone on from there into the next window, that use is set `aside`.
+-- Makes the steps of a fixed window. Windows have numbers, and the state has:
 --
--- The edges are as in `policy/calendar.rs`: a `span` of 0 stands for months, which open `days` into the month.
+-- span          The length of a window. It is 0 for months, which count from January 1970.
+-- days, shift   The days and the microseconds by which the edges are moved, as in
+--               `policy/calendar.rs`. Only months have days.
+-- present       The window that holds now.
+-- window, used  The last window that has any use, and that use. Earlier ones admit no more. Use
+--               above a lowered limit ends with its window.
+-- is_debt       Whether what lies beyond the present window was charged, and not reserved.
+-- aside         The use above a lowered limit, once a charge has gone on from there into the next
+--               window, or nil.
 local function fixed_window(is_calendar)
-  local DAY, LAST_TIME = 86400000000, 8.9e15
+  local DAY = 86400 * 1000000
 
+  -- The days from the epoch to the start of `month`.
   local function first_day(month)
-    local year = 1969 + floor(month / 12) + (month % 12 >= 2 and 1 or 0)
-    local leap_days = floor(year / 4) - floor(year / 100) + floor(year / 400) - 477
-    local before = select(month % 12 + 1, 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
-    return 365 * floor(month / 12) + before + leap_days
+    local years = floor(month / 12)
+    local month_of_year = month % 12
+    -- This is the last year whose February is over.
+    local year = 1969 + years
+    if month_of_year >= 2 then
+      year = year + 1
+    end
+    local LEAP_DAYS_BEFORE_1970 = 477
+    local leap_days = floor(year / 4) - floor(year / 100) + floor(year / 400)
+    local day_of_year =
+      select(month_of_year + 1, 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334)
+    return 365 * years + day_of_year + leap_days - LEAP_DAYS_BEFORE_1970
   end
 
-  local function opening(s, window)
-    if s.span > 0 then
-      return window * s.span + s.shift
+  local function opens_at(state, window)
+    if state.span > 0 then
+      return window * state.span + state.shift
     end
-    return min(first_day(window) + s.days, first_day(window + 1) - 1) * DAY + s.shift
+    local last_day = first_day(window + 1) - 1
+    return min(first_day(window) + state.days, last_day) * DAY + state.shift
   end
 
-  local function holding(s, time)
-    if s.span > 0 then
-      return floor((time - s.shift) / s.span)
+  local function window_at(state, time)
+    if state.span > 0 then
+      return floor((time - state.shift) / state.span)
     end
-    local day = floor((time - s.shift) / DAY)
+    -- 400 years have 4,800 months and 146,097 days. The guess is right, or one month too late.
+    local day = floor((time - state.shift) / DAY)
     local month = floor((day + 3) * 4800 / 146097)
-    month = first_day(month) > day and month - 1 or month
-    return opening(s, month) > time and month - 1 or month
+    if first_day(month) > day then
+      month = month - 1
+    end
+    if opens_at(state, month) > time then
+      return month - 1
+    end
+    return month
   end
 
   -- The last window with any use, and that use, for a request at `time`.
-  local function last_use(s, time)
-    local window = time > clock and holding(s, time) or s.present
-    if window > s.window then
+  local function last_use(state, time)
+    local window = state.present
+    if time > clock then
+      window = window_at(state, time)
+    end
+    if window > state.window then
       return window, 0
     end
-    return s.window, s.used
+    return state.window, state.used
   end
 
-  local function owed(s)
-    return min(MAX_USE, (s.window - s.present) * s.limit + s.used)
+  -- The use of the present window and of all later ones.
+  local function owed(state)
+    return min(MAX_USE, (state.window - state.present) * state.limit + state.used)
   end
 
-  -- Spreads `used` over `window` and those after it.
-  local function spill(s, window, used)
-    local later = max(0, min(floor((used - 1) / s.limit), holding(s, LAST_TIME) - window))
-    s.window, s.used = window + later, min(s.limit, used - later * s.limit)
-    s.is_debt = s.is_debt and s.window > s.present
+  local function start(state)
+    state.present = window_at(state, clock)
+    state.window = state.present
+    state.used = 0
   end
 
-  local function take(s, time, cost)
-    local window, used = last_use(s, time)
-    s.window, s.used, s.is_debt = window, used + cost, false
+  -- The writer's clock was ahead of this one. Time stands still at its window, unless it was so far
+  -- ahead that it must have been wrong. Then the use is moved to the present.
+  local function allow_for_step_back(state, written_at)
+    local windows_ahead = window_at(state, written_at) - state.present
+    if windows_ahead > 1 and (is_calendar or written_at > far_ahead) then
+      state.window = state.window - windows_ahead
+      state.has_changed = true
+    else
+      state.present = state.present + windows_ahead
+    end
   end
 
+  local function read(state, bytes, length, extension)
+    local tail
+    state.window, state.used, tail = unpack('>dd', bytes)
+    -- The limit under which a debt was charged, or 0 if there is no debt.
+    local charged_under = 0
+    if tail <= length then
+      state.paused_until, charged_under = unpack('>dd', bytes, tail)
+    end
+    if charged_under > 0 then
+      state.limit = charged_under
+    end
+    state.days = 0
+    state.shift = 0
+    if extension then
+      state.days = extension.days or 0
+      state.shift = extension.shift
+    end
+
+    state.present = window_at(state, clock)
+    if extension then
+      local has_aside = not is_calendar and extension.aside > 0
+      if has_aside and window_at(state, extension.written_at) >= state.present then
+        state.aside = extension.aside
+      end
+      if extension.written_at > clock then
+        allow_for_step_back(state, extension.written_at)
+      end
+    end
+    if state.window < state.present then
+      state.window = state.present
+      state.used = 0
+    end
+
+    state.is_debt = charged_under > 0 and state.window > state.present
+    -- A calendar window carries no debt into the next one.
+    if state.is_debt and is_calendar then
+      state.used = owed(state)
+      state.window = state.present
+      state.is_debt = false
+      state.has_changed = true
+    end
+  end
+
+  local function write(state)
+    local charged_under = 0
+    if state.is_debt then
+      charged_under = state.limit
+    end
+    local extension = {
+      written_at = max(clock, opens_at(state, state.present)),
+      days = state.days,
+      aside = state.aside,
+      shift = state.shift,
+    }
+    return pack('>dddd', state.window, state.used, state.paused_until, charged_under), extension
+  end
+
+  local function due(state, time, ahead, cost)
+    local window, used = last_use(state, time)
+    -- Use above the limit ends with its window, but a cost of 0 must wait for that end.
+    local most_counted = state.limit
+    if cost == 0 then
+      most_counted = state.limit + 1
+    end
+    if used > most_counted then
+      used = most_counted
+    end
+    used = used + ahead + cost
+    if used > state.limit then
+      window = window + floor((used - 1) / state.limit)
+    end
+    if window > state.present then
+      return max(time, opens_at(state, window))
+    end
+    return time
+  end
+
+  local function available(state, ahead)
+    if state.window == state.present and state.used + ahead < state.limit then
+      return state.limit - state.used - ahead
+    end
+    return 0
+  end
+
+  local function take(state, time, cost)
+    local window, used = last_use(state, time)
+    state.window = window
+    state.used = used + cost
+    state.is_debt = false
+  end
+
+  local second_field = 'aside'
+  if is_calendar then
+    second_field = 'days'
+  end
   return {
+    is_calendar = is_calendar,
+    extension_fields = { 'written_at', second_field, 'shift' },
+    window_at = window_at,
+    owed = owed,
+    start = start,
+    read = read,
+    write = write,
+    due = due,
+    available = available,
     take = take,
-    start = function(s)
-      s.present = holding(s, clock)
-      s.window, s.used = s.present, 0
-    end,
-    read = function(s, bytes, ends, written_at, days, shift)
-      local window, used, paused, under = unpack('>dddd', ends > 16 and bytes or bytes .. pack('>dd', 0, 0))
-      s.paused = paused
-      s.limit, s.days, s.shift = under > 0 and under or s.limit, days or 0, shift or 0
-      local present, aside = holding(s, clock), not is_calendar and s.days > 0 and s.days
-      if aside then
-        s.days, s.aside = 0, holding(s, written_at) >= present and aside or nil
-      end
-      if written_at and written_at > clock then
-        local ahead = holding(s, written_at) - present
-        if ahead > 1 and (is_calendar or written_at > far_ahead) then
-          window, s.has_changed = window - ahead, true
-        else
-          present = present + ahead
-        end
-      end
-      s.present, s.window, s.used = present, window < present and present or window, window < present and 0 or used
-      s.is_debt = under > 0 and window > present
-      if s.is_debt and is_calendar then
-        s.window, s.used, s.is_debt, s.has_changed = present, owed(s), false, true
-      end
-    end,
-    write = function(s)
-      local bytes = pack('>dddd', s.window, s.used, s.paused, s.is_debt and s.limit or 0)
-      return bytes, max(clock, opening(s, s.present)), s.aside or s.days, s.shift
-    end,
-    convert = function(s, policy)
-      local aside = s.aside or 0
-      local used, count, is_lower = min(MAX_USE, owed(s) + aside), s.limit + aside, policy.limit < s.limit
-      local has_moved = s.days ~= policy.days or s.shift ~= policy.shift
-      s.limit, s.days, s.shift, s.aside = policy.limit, policy.days, policy.shift, nil
-      if has_moved then
-        s.present = holding(s, clock)
-        s.window, s.used, s.is_debt = s.present, used, false
-      elseif is_lower then
-        -- An overdraft keeps its windows, as reservations do.
-        s.is_debt = false
-      elseif s.is_debt then
-        s.aside = count > s.limit and count - s.limit or nil
-        spill(s, s.present, used - (s.aside or 0))
-      end
-    end,
-    due = function(s, time, ahead, cost)
-      local window, used = last_use(s, time)
-      local most = cost > 0 and s.limit or s.limit + 1
-      used = (used < most and used or most) + ahead + cost
-      window = used > s.limit and window + floor((used - 1) / s.limit) or window
-      local opens = window > s.present and opening(s, window) or time
-      return opens > time and opens or time
-    end,
-    available = function(s, ahead)
-      return s.window == s.present and s.used + ahead < s.limit and s.limit - s.used - ahead or 0
-    end,
-    charge = function(s, cost)
-      if is_calendar then
-        s.used = min(MAX_USE, s.used + cost)
-      else
-        if s.used > s.limit and s.window == s.present then
-          s.aside = s.used - s.limit
-        end
-        s.is_debt = s.is_debt or s.window == s.present
-        spill(s, s.window, min(MAX_USE, min(s.used, s.limit) + cost))
-      end
-    end,
-    refund = function(s, units, stamp)
-      if stamp and holding(s, stamp) ~= s.present then
-        return
-      elseif s.is_debt and s.aside and units >= owed(s) - s.limit then
-        s.window, s.used, s.is_debt, s.aside = s.present, max(0, owed(s) + s.aside - units), false, nil
-      elseif s.is_debt then
-        spill(s, s.present, max(0, owed(s) - units))
-      elseif s.window == s.present then
-        s.used = max(0, s.used - units)
-      end
-    end,
-    -- The marks are the window and the use before it. A debt's use is given below zero.
-    reserve = function(s, _, due, cost)
-      local window, used = s.window, s.is_debt and -s.used or s.used
-      take(s, due, cost)
-      return window, used
-    end,
-    cancel = function(s, due, cost, window, used)
-      local is_last = holding(s, due) == s.window and s.used == cost + (window == s.window and math.abs(used) or 0)
-      if is_last then
-        s.window, s.used, s.is_debt = max(window, s.present), window < s.present and 0 or math.abs(used), used < 0
-      end
-      return is_last
-    end,
+    add_rare_steps = add_fixed_window_changes,
   }
 end
 

@@ -1,76 +1,137 @@
--- The `log` has a time and units for each entry, from the oldest on, and `used` is their sum. It stays
--- text, since most orders touch only its two ends.
+-- Makes the steps of a rolling window. Its state has:
+--
+-- span  How long a unit counts.
+-- log   A time and units for each entry, from the oldest on. It stays packed, since most orders
+--       touch only its two ends.
+-- used  The sum of those units.
 local function rolling_window()
-  local ENTRY, MAX_EXACT, MAX_ENTRIES = 16, 32, 33
+  local ENTRY_SIZE = 16
 
-  local function take(s, time, cost)
-    local log, slice, newest, units = s.log, s.limit > MAX_EXACT and ceil(s.span / 32) or 1, -1, 0
-    time, cost = ceil(time / slice) * slice, min(cost, MAX_USE - s.used)
-    if log ~= '' then
-      newest, units = unpack('>dd', log, #log - ENTRY + 1)
+  local function start(state)
+    state.log = ''
+    state.used = 0
+  end
+
+  local function read(state, bytes, length)
+    local paused_until, _, used, oldest = unpack('>ddd', bytes)
+    while oldest < length do
+      local time, units = unpack('>dd', bytes, oldest)
+      if time + state.span > clock then
+        break
+      end
+      used = used - units
+      oldest = oldest + ENTRY_SIZE
     end
-    if time <= newest then
-      log, time = log:sub(1, -ENTRY - 1), newest
-    elseif #log >= MAX_ENTRIES * ENTRY then
-      -- The oldest joins the next, and so counts longer.
-      local _, oldest, next_time, next_units, others = unpack('>dddd', log)
-      log, units = pack('>dd', next_time, oldest + next_units) .. log:sub(others), 0
-    else
+    state.paused_until = paused_until
+    state.used = used
+    state.log = bytes:sub(oldest, length)
+    if used > 0 then
+      local newest_time = unpack('>d', bytes, length - ENTRY_SIZE + 1)
+      if newest_time > far_ahead + state.span then
+        state.log = pack('>dd', clock, used)
+        state.has_changed = true
+      end
+    end
+  end
+
+  local function write(state)
+    return pack('>ddd', state.paused_until, 0, state.used) .. state.log
+  end
+
+  -- Each unit goes a period after the one that is a whole limit ahead of it.
+  local function due(state, time, ahead, cost)
+    local periods = 0
+    if ahead + cost > state.limit then
+      periods = floor((ahead + cost - 1) / state.limit)
+    end
+    local must_lapse = state.used + ahead + cost - (periods + 1) * state.limit
+    local log = state.log
+    local position = 1
+    local used_at, units
+    while must_lapse > 0 do
+      used_at, units, position = unpack('>dd', log, position)
+      must_lapse = must_lapse - units
+    end
+    if used_at and used_at + state.span > time then
+      time = used_at + state.span
+    end
+    return time + periods * state.span
+  end
+
+  local function available(state, ahead)
+    return max(0, state.limit - state.used - ahead)
+  end
+
+  local function take(state, time, cost)
+    -- Under a limit above this, times are rounded up to so many slices of the period.
+    local SLICES = 32
+    local MAX_ENTRIES = SLICES + 1
+
+    if state.limit > SLICES then
+      local slice = ceil(state.span / SLICES)
+      time = ceil(time / slice) * slice
+    end
+    cost = min(cost, MAX_USE - state.used)
+    state.used = state.used + cost
+
+    local log = state.log
+    if log ~= '' then
+      local newest_time, newest_units = unpack('>dd', log, #log - ENTRY_SIZE + 1)
+      if time <= newest_time then
+        state.log = log:sub(1, -ENTRY_SIZE - 1) .. pack('>dd', newest_time, newest_units + cost)
+        return
+      end
+    end
+    if #log >= MAX_ENTRIES * ENTRY_SIZE then
+      -- The oldest entry joins the second, and so counts longer.
+      local _, oldest_units, second_time, second_units, third = unpack('>dddd', log)
+      log = pack('>dd', second_time, oldest_units + second_units) .. log:sub(third)
+    end
+    state.log = log .. pack('>dd', time, cost)
+  end
+
+  local function charge(state, cost)
+    take(state, clock, cost)
+  end
+
+  -- A refund goes from the newest entry back. With a stamp, it goes forward from the first entry
+  -- that the charge can be in.
+  local function refund(state, units, stamp)
+    local has_charge_lapsed = stamp and clock >= stamp + state.span
+    if has_charge_lapsed then
       units = 0
     end
-    s.log, s.used = log .. pack('>dd', time, units + cost), s.used + cost
+    local entries = {}
+    local entry_count = #state.log / ENTRY_SIZE
+    for step = 1, entry_count do
+      local index = step
+      if not stamp then
+        index = entry_count + 1 - step
+      end
+      local time, had = unpack('>dd', state.log, (index - 1) * ENTRY_SIZE + 1)
+      local given = 0
+      if not stamp or time >= stamp then
+        given = min(units, had)
+      end
+      entries[index] = ''
+      if given < had then
+        entries[index] = pack('>dd', time, had - given)
+      end
+      units = units - given
+      state.used = state.used - given
+    end
+    state.log = table.concat(entries)
   end
 
   return {
+    start = start,
+    read = read,
+    write = write,
+    due = due,
+    available = available,
     take = take,
-    start = function(s)
-      s.log, s.used = '', 0
-    end,
-    read = function(s, bytes, ends)
-      local paused, _, used, first = unpack('>ddd', bytes)
-      while first < ends do
-        local time, units = unpack('>dd', bytes, first)
-        if time + s.span > clock then
-          break
-        end
-        used, first = used - units, first + ENTRY
-      end
-      s.paused, s.used, s.log = paused, used, bytes:sub(first, ends)
-      if used > 0 and unpack('>d', bytes, ends - ENTRY + 1) > far_ahead + s.span then
-        s.log, s.has_changed = pack('>dd', clock, used), true
-      end
-    end,
-    write = function(s)
-      return pack('>ddd', s.paused, 0, s.used) .. s.log
-    end,
-    -- Each unit goes a period after the one that is a whole limit ahead of it.
-    due = function(s, time, ahead, cost)
-      local rounds = max(0, floor((ahead + cost - 1) / s.limit))
-      local left, position, used_at, units = s.used + ahead + cost - (rounds + 1) * s.limit, 1, -s.span, 0
-      while left > 0 do
-        used_at, units, position = unpack('>dd', s.log, position)
-        left = left - units
-      end
-      return max(time, used_at + s.span) + rounds * s.span
-    end,
-    available = function(s, ahead)
-      return max(0, s.limit - s.used - ahead)
-    end,
-    charge = function(s, cost)
-      take(s, clock, cost)
-    end,
-    -- A refund goes from the newest entry back, and a surplus from the first that its charge can be in.
-    refund = function(s, units, stamp)
-      local entries, total = {}, #s.log / ENTRY
-      units = (not stamp or clock < stamp + s.span) and units or 0
-      for step = 1, total do
-        local index = stamp and step or total + 1 - step
-        local time, had = unpack('>dd', s.log, (index - 1) * ENTRY + 1)
-        local out = time >= (stamp or 0) and min(units, had) or 0
-        entries[index], units, s.used = out < had and pack('>dd', time, had - out) or '', units - out, s.used - out
-      end
-      s.log = table.concat(entries)
-    end,
+    charge = charge,
+    refund = refund,
   }
 end
 

@@ -1,113 +1,241 @@
--- The counts of `window` and of the one before it. Time never goes before that window. A count has lost 2
--- half units when its window ends, or 1 if it is late: those are `start` and `previous_start`. With `is_cut`,
--- a count that a smaller limit has put above it weighs as the limit once its window has ended.
+-- Makes the steps of a sliding window. Its state has:
+--
+-- span               The length of a window.
+-- window             The number of the current window. Time never goes before that window.
+-- current, previous  The counts of that window and of the one before it.
+-- head_start, previous_head_start
+--                    The half units that each count has already lost when its window ends.
+-- is_capped          Whether a smaller limit has put a count above it. Such a count weighs only as
+--                    much as the limit once its window has ended.
 local function sliding_window()
   local MAX_COUNT = 1048574
+  -- A count is late if it had a charge in the last half interval of its window. An interval is the
+  -- span over the limit.
+  local USUAL_HEAD_START = 2
+  local LATE_HEAD_START = 1
 
-  -- The state at `time`. It is `s` itself, unless that is in a later window.
-  local function rolled(s, time)
-    local window = floor(time / s.span)
-    if window <= s.window then
-      return s
+  -- The state at `time`. It is `state` itself, unless that time is in a later window.
+  local function rolled(state, time)
+    local window = floor(time / state.span)
+    if window <= state.window then
+      return state
     end
-    local previous = window == s.window + 1 and s.current or 0
+    local previous = 0
+    if window == state.window + 1 then
+      previous = state.current
+    end
     return {
-      window = window, previous = previous, current = 0, previous_start = s.start, start = 2,
-      is_cut = s.is_cut and previous > s.limit, limit = s.limit, span = s.span,
+      limit = state.limit,
+      span = state.span,
+      window = window,
+      previous = previous,
+      current = 0,
+      previous_head_start = state.head_start,
+      head_start = USUAL_HEAD_START,
+      is_capped = state.is_capped and previous > state.limit,
     }
   end
 
-  local function roll(s, time)
-    local c = rolled(s, time)
-    s.window, s.previous, s.current, s.previous_start, s.start = c.window, c.previous, c.current, c.previous_start, c.start
-    s.is_cut = c.is_cut and (c.previous > s.limit or c.current > s.limit)
+  local function is_above_limit(state)
+    return state.previous > state.limit or state.current > state.limit
   end
 
-  local function weight(s, count)
-    return s.is_cut and count > s.limit and s.limit or count
+  local function roll_to_now(state)
+    local now = rolled(state, clock)
+    if now ~= state then
+      state.window = now.window
+      state.previous = now.previous
+      state.current = now.current
+      state.previous_head_start = now.previous_head_start
+      state.head_start = now.head_start
+    end
+    state.is_capped = now.is_capped and is_above_limit(state)
+  end
+
+  local function weight(state, count)
+    if state.is_capped and count > state.limit then
+      return state.limit
+    end
+    return count
   end
 
   -- When a `count` that has faded by the end of `window` weighs no more than `room`.
-  local function fades(s, window, count, start, room)
-    local early = 2 * count > 2 * room + start and scaled(2 * room + start, s.span, 2 * count) or s.span
-    return (window + 1) * s.span - early
-  end
-
-  local function is_late(s, time)
-    return ((s.window + 1) * s.span - time) * 2 * s.limit <= s.span
-  end
-
-  local function take(s, time, cost)
-    s.current, s.start = min(MAX_COUNT, s.current + cost), is_late(s, time) and 1 or s.start
-  end
-
-  local function due(s, time, ahead, cost)
-    s = rolled(s, time)
-    local limit, room = s.limit, s.limit - s.current
-    local units, previous = ahead + cost, weight(s, s.previous)
-    local function fits(units)
-      local at = fades(s, s.window, previous, s.previous_start, room - units)
-      return at > time and at > s.window * s.span and at or time
+  local function fades_at(state, window, count, head_start, room)
+    local before_end = state.span
+    if 2 * count > 2 * room + head_start then
+      before_end = scaled(2 * room + head_start, state.span, 2 * count)
     end
-    if units <= room then
-      return fits(units)
-    elseif units == 0 then
-      return fades(s, s.window + 1, weight(s, s.current), s.start, limit)
+    return (window + 1) * state.span - before_end
+  end
+
+  local function is_late(state, time)
+    local to_come = (state.window + 1) * state.span - time
+    return to_come * 2 * state.limit <= state.span
+  end
+
+  -- When `units` fit in the current window, from `time` on. Its own count has room for them.
+  local function fits_at(state, time, units)
+    local room = state.limit - state.current - units
+    local previous = weight(state, state.previous)
+    local at = fades_at(state, state.window, previous, state.previous_head_start, room)
+    if at > time and at > state.window * state.span then
+      return at
     end
-    -- A lone cost goes whole, and a queue fills this window first. If that is late, so is each that follows.
-    room = ahead > 0 and max(0, room) or 0
-    local start = room > 0 and is_late(s, fits(room)) and 1 or s.start
-    local later = floor((units - room - 1) / limit)
-    local full = later == 0 and weight(s, s.current + room) or limit
-    return fades(s, s.window + 1 + later, full, start, limit - (units - room - later * limit))
+    return time
+  end
+
+  local function due(state, time, ahead, cost)
+    state = rolled(state, time)
+    local limit = state.limit
+    local units = ahead + cost
+    if units <= limit - state.current then
+      return fits_at(state, time, units)
+    end
+    if units == 0 then
+      local count = weight(state, state.current)
+      return fades_at(state, state.window + 1, count, state.head_start, limit)
+    end
+
+    -- A lone cost goes whole, and a queue fills this window first. If that makes this window late,
+    -- so is each that follows.
+    local in_this_window = 0
+    local head_start = state.head_start
+    if ahead > 0 and state.current < limit then
+      in_this_window = limit - state.current
+      if is_late(state, fits_at(state, time, in_this_window)) then
+        head_start = LATE_HEAD_START
+      end
+    end
+    local full_windows = floor((units - in_this_window - 1) / limit)
+    local in_last_window = units - in_this_window - full_windows * limit
+    local count_before = limit
+    if full_windows == 0 then
+      count_before = weight(state, state.current + in_this_window)
+    end
+    local last_window = state.window + 1 + full_windows
+    return fades_at(state, last_window, count_before, head_start, limit - in_last_window)
+  end
+
+  local function start(state)
+    state.window = floor(clock / state.span)
+    state.previous = 0
+    state.current = 0
+    state.previous_head_start = USUAL_HEAD_START
+    state.head_start = USUAL_HEAD_START
+  end
+
+  local function read(state, bytes, length, extension)
+    local tail
+    state.window, state.previous, state.current, tail = unpack('>ddd', bytes)
+    -- The limit under which a count was charged above it, or 0.
+    local charged_under = 0
+    if tail <= length then
+      state.paused_until, charged_under = unpack('>dd', bytes, tail)
+    end
+    if charged_under > 0 then
+      state.limit = charged_under
+    end
+    state.is_capped = charged_under == 0
+    if extension then
+      -- The flags are stored as 1 or 0.
+      state.previous_head_start = USUAL_HEAD_START - extension.was_late
+      state.head_start = USUAL_HEAD_START - extension.is_late
+    else
+      state.previous_head_start = LATE_HEAD_START
+      state.head_start = LATE_HEAD_START
+    end
+    if state.window * state.span > far_ahead + state.span then
+      state.window = floor(clock / state.span)
+      state.has_changed = true
+    end
+    roll_to_now(state)
+  end
+
+  local function write(state)
+    local charged_under = 0
+    if not state.is_capped and is_above_limit(state) then
+      charged_under = state.limit
+    end
+    local bytes =
+      pack('>ddddd', state.window, state.previous, state.current, state.paused_until, charged_under)
+    local extension = {
+      was_late = USUAL_HEAD_START - state.previous_head_start,
+      is_late = USUAL_HEAD_START - state.head_start,
+    }
+    return bytes, extension
+  end
+
+  -- A count that is capped is kept for as long as it would weigh under a larger limit.
+  local function kept_until(state)
+    if not state.is_capped then
+      return nil
+    end
+    if state.current > 0 then
+      return fades_at(state, state.window + 1, state.current, state.head_start, 0)
+    end
+    return fades_at(state, state.window, state.previous, state.previous_head_start, 0)
+  end
+
+  local function available(state, ahead)
+    local previous = weight(state, state.previous)
+    local elapsed = max(0, clock - state.window * state.span)
+    local halves_lost = scaled(2 * previous, elapsed, state.span) + state.previous_head_start
+    local still_weighs = max(0, previous - floor(halves_lost / 2))
+    return max(0, state.limit - state.current - ahead - still_weighs)
+  end
+
+  local function take(state, time, cost)
+    state.current = min(MAX_COUNT, state.current + cost)
+    if is_late(state, time) then
+      state.head_start = LATE_HEAD_START
+    end
+  end
+
+  local function add_rare_steps(steps)
+    function steps.convert(state, policy)
+      local highest = state.current
+      if clock < fades_at(state, state.window, state.previous, state.previous_head_start, 0) then
+        highest = max(state.previous, state.current)
+      end
+      if highest <= state.limit then
+        state.is_capped = true
+      end
+      state.limit = policy.limit
+      roll_to_now(state)
+    end
+
+    function steps.charge(state, cost)
+      if state.current + cost > state.limit then
+        state.is_capped = false
+      end
+      take(state, clock, cost)
+    end
+
+    function steps.refund(state, units, stamp)
+      local charged_in = state.window
+      if stamp then
+        charged_in = floor(stamp / state.span)
+      end
+      if charged_in == state.window then
+        state.current = max(0, state.current - units)
+        roll_to_now(state)
+      elseif charged_in == state.window - 1 then
+        state.previous = max(0, state.previous - units)
+        roll_to_now(state)
+      end
+    end
   end
 
   return {
-    take = take, due = due,
-    start = function(s)
-      s.window, s.previous, s.current, s.previous_start, s.start = floor(clock / s.span), 0, 0, 2, 2
-    end,
-    read = function(s, bytes, ends, _, was_late, is_late)
-      local under = 0
-      s.window, s.previous, s.current = unpack('>ddd', bytes)
-      if ends > 24 then
-        s.paused, under = unpack('>dd', bytes, 25)
-      end
-      s.limit, s.is_cut = under > 0 and under or s.limit, under == 0
-      s.previous_start, s.start = 2 - (was_late or 1), 2 - (is_late or 1)
-      if s.window * s.span > far_ahead + s.span then
-        s.window, s.has_changed = floor(clock / s.span), true
-      end
-      roll(s, clock)
-    end,
-    write = function(s)
-      -- A count that was cut is kept for as long as it would weigh under a larger limit.
-      local later, count = s.current > 0 and 1 or 0, s.current > 0 and s.current or s.previous
-      s.lasts = s.is_cut and fades(s, s.window + later, count, later > 0 and s.start or s.previous_start, 0) or nil
-      local under = not s.is_cut and (s.previous > s.limit or s.current > s.limit) and s.limit or 0
-      return pack('>ddddd', s.window, s.previous, s.current, s.paused, under), 0, 2 - s.previous_start, 2 - s.start
-    end,
-    convert = function(s, policy)
-      local previous = clock < fades(s, s.window, s.previous, s.previous_start, 0) and s.previous or 0
-      s.is_cut, s.limit = s.is_cut or max(previous, s.current) <= s.limit, policy.limit
-      roll(s, clock)
-    end,
-    available = function(s, ahead)
-      local previous = weight(s, s.previous)
-      local halves = scaled(2 * previous, max(0, clock - s.window * s.span), s.span) + s.previous_start
-      return max(0, s.limit - s.current - ahead - max(0, previous - floor(halves / 2)))
-    end,
-    charge = function(s, cost)
-      s.is_cut = s.is_cut and s.current + cost <= s.limit
-      take(s, clock, cost)
-    end,
-    refund = function(s, units, stamp)
-      local count = ({ 'current', 'previous' })[stamp and s.window - floor(stamp / s.span) + 1 or 1]
-      if count then
-        s[count] = max(0, s[count] - units)
-        roll(s, clock)
-      end
-    end,
+    extension_fields = { 'unused', 'was_late', 'is_late' },
+    start = start,
+    read = read,
+    write = write,
+    kept_until = kept_until,
+    due = due,
+    available = available,
+    take = take,
+    add_rare_steps = add_rare_steps,
   }
 end
 

@@ -1,28 +1,41 @@
--- The script is the files of this folder, which `script.rs` joins. Each algorithm mirrors its file in
--- `algorithm/`, and is a function that makes its steps, so a run builds only those that it uses.
+-- The script is the files of this folder, which `script/source.rs` joins. A call enters at
+-- `plain.lua`, and at `run.lua` if that does not answer it. This file has what both need.
 --
--- Lua's numbers are doubles. All that are stored are whole and below 2^53, where sums and products are
--- exact, and so are the floor and the ceiling of a quotient. Times are microseconds since the Unix epoch.
+-- Lua's numbers are doubles. All that are stored are whole and below 2^53, where sums and products
+-- are exact, and so are the floor and the ceiling of a quotient. Times are microseconds since the
+-- Unix epoch.
+--
+-- Redis runs the script from the top on each call, which builds each function anew, and serves
+-- nobody else meanwhile. So code that few calls need lies inside a function that makes it on
+-- demand, and a constant that one function needs lies inside that function.
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 local pack, unpack = struct.pack, struct.unpack
-local MAX_USE, NEVER = 2 ^ 52, 2 ^ 64
 
-local time = redis.call('TIME')
-local clock = time[1] * 1000000 + time[2]
--- What was written after this was written by a clock that was wrong, and is moved to the present.
-local far_ahead = clock + 3600000000
+local server_time = redis.call('TIME')
+-- The time of this run. It is the same for all its orders.
+local clock = server_time[1] * 1000000 + server_time[2]
 
--- Keeps `bytes` for a `lifetime`, since an idle key equals an absent one. The grace covers rounding and a small
--- step back. Other keys may have been written, so a failure has a code after which nothing is sent again.
-local GRACE_MS, LONGEST_MS = 1000, 30 * 366 * 86400000
+-- Stores `bytes` for a `lifetime`, after which the key is idle, and so equals an absent one.
+-- Returns an error reply if that fails.
 local function save(name, bytes, lifetime)
-  local saved
+  -- The grace covers rounding, and a small step back of the clock.
+  local GRACE_MS = 1000
+  local LONGEST_MS = 30 * 366 * 86400000
+
+  local result
   if lifetime > 0 then
-    lifetime = lifetime / 1000
-    saved = redis.pcall('SET', name, bytes, 'PX', string.format('%d', (lifetime < LONGEST_MS and lifetime or LONGEST_MS) + GRACE_MS))
+    local millis = lifetime / 1000
+    if millis > LONGEST_MS then
+      millis = LONGEST_MS
+    end
+    result = redis.pcall('SET', name, bytes, 'PX', string.format('%d', millis + GRACE_MS))
   else
-    saved = redis.pcall('DEL', name)
+    result = redis.pcall('DEL', name)
   end
-  return saved ~= 0 and saved ~= 1 and saved.err and redis.error_reply('UNSAVED ' .. saved.err)
+  local is_count_of_deleted = result == 0 or result == 1
+  if not is_count_of_deleted and result.err then
+    -- Other keys may have been written, so after this code the client sends nothing again.
+    return redis.error_reply('UNSAVED ' .. result.err)
+  end
 end
 

@@ -1,68 +1,121 @@
--- A key's state and its bytes. `docs/internals/formats.md` has the format.
-local PLACE, MAX_PLACES = 40, 255
+-- A key's state and its bytes, whose format is in `docs/internals/formats.md`. Beside the fields of
+-- its algorithm, a state has:
+--
+-- steps         The steps of the algorithm.
+-- limit, count, span, days, shift
+--               The numbers of the policy that it goes by.
+-- own_policy    The text of the key's own policy, or '' if it goes by the limiter's.
+-- paused_until  The end of its pause, which may be in the past.
+-- places        The places of the processes that have waiters, or nil. See `queue.lua`.
+-- idle_at       When it is idle, if the last order has worked that out, or else false.
+-- is_new        Whether Redis has no value for it.
+-- has_changed   Whether it must be stored.
 
--- The state in `bytes`, or an idle one. What those do not say is taken from `policy`.
-local function read(bytes, policy)
-  local s = {
-    steps = policy.steps, limit = policy.limit, count = policy.count, span = policy.span, days = policy.days,
-    shift = policy.shift, own = '', paused = 0, has_changed = false, idle_at = false,
+-- Reads the extension at the end of `bytes` into `state`. Returns the length of what comes before
+-- it, and the algorithm's own numbers, by their names.
+local function read_extension(state, bytes)
+  local NUMBERS_SIZE, PLACE_SIZE, COUNTS_SIZE = 32, 40, 2
+  local place_count, policy_words = bytes:byte(-COUNTS_SIZE, -1)
+  local length = #bytes - COUNTS_SIZE - 8 * policy_words - PLACE_SIZE * place_count - NUMBERS_SIZE
+  local limit, first, second, third, position = unpack('>dddd', bytes, length + 1)
+  state.limit = limit
+  for _ = 1, place_count do
+    local place = {}
+    place.process, place.lapses_at, place.since, place.first_cost, place.queued, position =
+      unpack('>ddddd', bytes, position)
+    if clock < place.lapses_at and place.lapses_at < far_ahead then
+      state.places = state.places or {}
+      table.insert(state.places, place)
+    end
+  end
+  if policy_words > 0 then
+    state.own_policy = bytes:sub(position, -COUNTS_SIZE - 1)
+  end
+  local names = state.steps.extension_fields
+  if not names then
+    return length, nil
+  end
+  return length, { [names[1]] = first, [names[2]] = second, [names[3]] = third }
+end
+
+-- The state in `bytes`, or an idle one if there are none. What they do not say is as in `policy`.
+local function read_state(bytes, policy)
+  local state = {
+    steps = policy.steps,
+    limit = policy.limit,
+    count = policy.count,
+    span = policy.span,
+    days = policy.days,
+    shift = policy.shift,
+    own_policy = '',
+    paused_until = 0,
+    idle_at = false,
+    has_changed = false,
   }
   if not bytes then
-    s.own, s.is_new = policy.own, true
-    s.steps.start(s)
-  elseif #bytes % 8 == 2 then
-    local places, words = bytes:byte(-2, -1)
-    local ends = #bytes - 2 - 8 * words - PLACE * places - 32
-    local limit, a, b, c, next = unpack('>dddd', bytes, ends + 1)
-    for _ = 1, places do
-      local place = {}
-      place.process, place.ends, place.since, place.first, place.queued, next = unpack('>ddddd', bytes, next)
-      if clock < place.ends and place.ends < far_ahead then
-        s.places = s.places or {}
-        s.places[#s.places + 1] = place
+    state.own_policy = policy.own_policy
+    state.is_new = true
+    state.steps.start(state)
+    return state
+  end
+  local has_extension = #bytes % 8 == 2
+  if has_extension then
+    local length, extension = read_extension(state, bytes)
+    state.steps.read(state, bytes, length, extension)
+  else
+    state.steps.read(state, bytes, #bytes, nil)
+  end
+  return state
+end
+
+-- The bytes of the state's extension, and when the last place in them lapses. `extension` has the
+-- algorithm's own numbers, or is nil. A number that it lacks is stored as 0.
+local function write_extension(state, extension)
+  local MAX_PLACES = 255
+  local first, second, third
+  local names = state.steps.extension_fields
+  if extension and names then
+    first = extension[names[1]]
+    second = extension[names[2]]
+    third = extension[names[3]]
+  end
+  local places = ''
+  local place_count = 0
+  local lapses_at = 0
+  if state.places then
+    for _, place in ipairs(state.places) do
+      if place.queued > 0 and place_count < MAX_PLACES then
+        places = places ..
+          pack('>ddddd', place.process, place.lapses_at, place.since, place.first_cost, place.queued)
+        place_count = place_count + 1
+        lapses_at = max(lapses_at, place.lapses_at)
       end
     end
-    s.limit, s.own = limit, words > 0 and bytes:sub(next, -3) or ''
-    s.steps.read(s, bytes, ends, a, b, c)
-  else
-    s.steps.read(s, bytes, #bytes)
   end
-  return s
+  local bytes = pack(
+    '>ddddc0BB',
+    state.limit, first or 0, second or 0, third or 0,
+    places .. state.own_policy, place_count, #state.own_policy / 8
+  )
+  return bytes, lapses_at
 end
 
--- The bytes of `s`, and until when they say anything.
-local function write(s)
-  local bytes, a, b, c = s.steps.write(s)
-  local lasts = s.idle_at or s.steps.due(s, max(clock, s.paused), 0, s.limit)
-  lasts = s.lasts and max(s.lasts, lasts) or lasts
-  if not s.places and s.own == '' then
-    return a and bytes .. pack('>ddddxx', s.limit, a, b or 0, c or 0) or bytes, lasts
+-- The bytes of `state`, and until when they say anything.
+local function write_state(state)
+  local steps = state.steps
+  local bytes, extension = steps.write(state)
+  local expires_at = state.idle_at or steps.due(state, resumes_at(state), 0, state.limit)
+  local kept_until = steps.kept_until and steps.kept_until(state)
+  if kept_until and kept_until > expires_at then
+    expires_at = kept_until
   end
-  local places, count = '', 0
-  for _, place in ipairs(s.places or {}) do
-    if place.queued > 0 and count < MAX_PLACES then
-      places = places .. pack('>ddddd', place.process, place.ends, place.since, place.first, place.queued)
-      count, lasts = count + 1, max(lasts, place.ends)
+  if extension or state.places or state.own_policy ~= '' then
+    local extension_bytes, places_lapse_at = write_extension(state, extension)
+    bytes = bytes .. extension_bytes
+    if places_lapse_at > expires_at then
+      expires_at = places_lapse_at
     end
   end
-  return bytes .. pack('>dddd', s.limit, a or 0, b or 0, c or 0) .. places .. s.own .. string.char(count, #s.own / 8), lasts
-end
-
-local function is_idle(s)
-  return not (s.aside or s.places) and s.paused <= clock and s.steps.due(s, clock, 0, s.limit) <= clock
-end
-
--- Takes `s` to `policy`. Even a refusal stores that, or its retry time would not hold.
-local function follow(s, policy)
-  if s.limit ~= policy.limit or s.count ~= policy.count or s.span ~= policy.span
-    or s.days ~= policy.days or s.shift ~= policy.shift then
-    if s.steps.convert then
-      s.steps.convert(s, policy)
-    end
-    s.limit, s.has_changed = policy.limit, true
-  end
-  if s.own ~= policy.own then
-    s.own, s.has_changed = policy.own, true
-  end
+  return bytes, expires_at
 end
 

@@ -1,31 +1,71 @@
--- The quotient and the remainder of a * b / c, for b and c below 2^49.
-local function scaled(a, b, c)
-  local product = a * b
-  if product < 2 ^ 53 then
-    local left = product % c
-    return (product - left) / c, left
+-- What the algorithms share. Each mirrors its file in `algorithm/`, and is a function that makes a
+-- table of its steps, so a run builds only the algorithms that it uses. The steps are:
+--
+-- start(state)                    Makes the state idle.
+-- read(state, bytes, length, extension)
+--                                 Reads the first `length` bytes. The extension may be nil.
+-- write(state)                    Returns the bytes, and an extension if the state needs one.
+-- due(state, time, ahead, cost)   When `cost` could go after `ahead` units, from `time` on. For a
+--                                 cost of 0 that is when the debt is cleared, and for the limit it
+--                                 is when the state is idle.
+-- available(state, ahead)         The largest cost that could go now.
+-- take(state, time, cost)         Records a cost that fits at `time`.
+-- charge(state, cost)             Records a cost whether or not it fits.
+-- refund(state, units, stamp)     Gives units back: with a `stamp`, of the charge that was made then.
+--
+-- Only some algorithms have these:
+--
+-- extension_fields                The names of the three numbers that it keeps in the extension.
+-- kept_until(state)               Until when the state matters though it is idle, or nil.
+-- convert(state, policy)          Goes over to that policy, having used as much.
+-- room(state, time, ahead, cost)  When a leaky bucket's queue has room for `cost`.
+-- undo(state, units, stamp)       Gives back what is sure to admit nothing extra.
+-- reserve(state, time, due, cost) Takes a cost that is due later. Returns a receipt of 16 bytes.
+-- cancel(state, due, cost, receipt)
+--                                 Takes a reservation back if it can, and returns whether it did.
+-- hold(state, process, held)      Records how many permits a process has.
+-- add_rare_steps(steps)           Adds the steps that a plain request does not need.
+
+-- The most units that a state records.
+local MAX_USE = 2 ^ 52
+local NEVER = 2 ^ 64
+-- A stored time after this was written by a clock that was wrong, and is moved to the present.
+local far_ahead = clock + 3600 * 1000000
+
+-- The steps of the state's algorithm, with those that are built on demand.
+local function all_steps(state)
+  local steps = state.steps
+  if steps.add_rare_steps then
+    steps.add_rare_steps(steps)
+    steps.add_rare_steps = nil
   end
-  -- Long multiplication in base 8, dividing as it goes, so that no sum reaches 2^53.
-  local quotient, left = 0, 0
-  for place = 17, 0, -1 do
-    left = left * 8 + floor(a / 8 ^ place) % 8 * b
-    quotient, left = quotient * 8 + floor(left / c), math.fmod(left, c)
-  end
-  return quotient, left
+  return steps
 end
 
--- The steps of an algorithm, on a state `s`:
---
--- start(s)                    Makes it idle.
--- read(s, bytes, ends, a, b, c), write(s)
---                             Its bytes up to `ends`, and three numbers of the extension.
--- convert(s, policy)          Goes over to that policy, having used as much.
--- due(s, time, ahead, cost)   When `cost` could go after `ahead` units, from `time` on. For a cost of 0
---                             that is when the debt is cleared, and for the limit when it is idle.
--- available(s, ahead)         The largest cost that could go now.
--- take(s, time, cost)         Records a cost that fits at `time`.
--- charge(s, cost)             Records a cost whether or not it fits.
--- refund(s, units, stamp)     Gives units back: with a `stamp`, of the charge that was made then.
--- reserve(s, time, due, cost), cancel(s, due, cost, marks)
---                             Only where a later time can be reserved.
+-- The end of the state's pause, or now if it has none.
+local function resumes_at(state)
+  if state.paused_until > clock then
+    return state.paused_until
+  end
+  return clock
+end
+
+-- The quotient and the remainder of value * factor / divisor. The last two are below 2^49.
+local function scaled(value, factor, divisor)
+  local product = value * factor
+  if product < 2 ^ 53 then
+    local remainder = product % divisor
+    return (product - remainder) / divisor, remainder
+  end
+  -- This is long multiplication in base 8. It divides as it goes, so that no sum reaches 2^53.
+  local quotient = 0
+  local remainder = 0
+  for place = 17, 0, -1 do
+    local digit = floor(value / 8 ^ place) % 8
+    remainder = remainder * 8 + digit * factor
+    quotient = quotient * 8 + floor(remainder / divisor)
+    remainder = math.fmod(remainder, divisor)
+  end
+  return quotient, remainder
+end
 

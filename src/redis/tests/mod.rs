@@ -21,11 +21,16 @@ const GRACE_MS: u64 = 3_600_000;
 const EPOCH: Micros = 20_900 * 86_400 * SECOND;
 const SECOND: Micros = 1_000_000;
 
+/// Makes the script read the time from two keys, and keep its keys for [`GRACE_MS`].
 pub(super) fn substitute_time(source: String) -> String {
-    assert_eq!(source.matches("redis.call('TIME')").count(), 1);
-    source
-        .replace("redis.call('TIME')", "redis.call('MGET', 'seconds', 'micros')")
-        .replace("LONGEST_MS = 1000,", &format!("LONGEST_MS = {GRACE_MS},"))
+    let source =
+        replace_once(&source, "redis.call('TIME')", "redis.call('MGET', 'seconds', 'micros')");
+    replace_once(&source, "GRACE_MS = 1000\n", &format!("GRACE_MS = {GRACE_MS}\n"))
+}
+
+fn replace_once(source: &str, old: &str, new: &str) -> String {
+    assert_eq!(source.matches(old).count(), 1, "{old}");
+    source.replace(old, new)
 }
 
 struct Rig {

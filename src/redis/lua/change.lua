@@ -1,0 +1,123 @@
+-- Makes the function that carries out the orders which are no requests. `RemoteOp` in `order.rs`
+-- says what each means. That function returns the order's reply and the key's status.
+local function make_change()
+  -- When the key owes nothing beyond its limit.
+  local function debt_cleared_at(state, mode)
+    if mode == 'closed' then
+      return NEVER
+    elseif mode == 'unlimited' then
+      return resumes_at(state)
+    end
+    return state.steps.due(state, resumes_at(state), all_queued(state), 0)
+  end
+
+  -- A look works on a copy, so that it stores no change of policy. So does a charge of nothing.
+  local function look(stored, order)
+    local policy = order.policy
+    if order.most_queued and stored.places then
+      local place = queue_of(stored, policy.process).place()
+      place.queued = min(place.queued, order.most_queued)
+    end
+    local state = {}
+    for field, value in pairs(stored) do
+      state[field] = value
+    end
+
+    local reply = { taken = 0, due = clock }
+    local mode = policy.mode
+    if state.own_policy ~= '' and not policy.is_own then
+      -- A look that names no policy sees the key's own.
+      mode = 'limited'
+      reply.text = state.own_policy
+    elseif mode == 'limited' then
+      follow(state, policy)
+    end
+    if order.operation == 'charge' then
+      reply.due = debt_cleared_at(state, mode)
+    end
+    return reply, status_of(state, mode)
+  end
+
+  local function charge(state, order)
+    local mode = order.policy.mode
+    state.idle_at = false
+    if mode == 'limited' then
+      follow(state, order.policy)
+      all_steps(state).charge(state, order.cost)
+      state.has_changed = true
+    end
+    return { taken = 0, due = debt_cleared_at(state, mode) }, status_of(state, mode)
+  end
+
+  -- The mode for an order under which the key keeps the policy that it has.
+  local function kept_mode(state, policy)
+    if state.own_policy ~= '' then
+      return 'limited'
+    elseif not policy.is_own then
+      return policy.mode
+    elseif policy.is_limiter_off then
+      return 'closed'
+    end
+    return 'limited'
+  end
+
+  local function has_effect(order, mode)
+    local operation = order.operation
+    if operation == 'reset' then
+      return true
+    end
+    local needs_a_limit =
+      operation == 'refund' or operation == 'cancel' or operation == 'unlimited_excess'
+    return order.cost > 0 and (mode == 'limited' or not needs_a_limit)
+  end
+
+  -- Returns the units that a cancel has given back, and otherwise 0.
+  local function adjust(state, order)
+    local steps = all_steps(state)
+    local operation = order.operation
+    if operation == 'excess' or operation == 'unlimited_excess' then
+      steps.charge(state, order.cost)
+    elseif operation == 'refund' then
+      steps.refund(state, order.cost)
+    elseif operation == 'surplus' then
+      steps.refund(state, order.cost, order.stamp)
+    elseif operation == 'undo' then
+      local undo = steps.undo or steps.refund
+      undo(state, order.cost, order.stamp)
+    elseif operation == 'pause' then
+      state.paused_until = max(state.paused_until, clock + order.cost)
+      -- A bucket then owes what lets it resume with one unit.
+      steps.refund(state, 0)
+    elseif operation == 'reset' then
+      state.paused_until = 0
+      state.aside = nil
+      state.is_debt = false
+      steps.start(state)
+    elseif operation == 'cancel' then
+      if clock < order.due and steps.cancel(state, order.due, order.cost, order.receipt) then
+        return order.cost
+      end
+    else
+      error('unknown operation ' .. operation)
+    end
+    return 0
+  end
+
+  return function(state, order)
+    local operation = order.operation
+    if operation == 'look' or (operation == 'charge' and order.cost == 0) then
+      return look(state, order)
+    elseif operation == 'charge' then
+      return charge(state, order)
+    end
+    local mode = kept_mode(state, order.policy)
+    local reply = { taken = 0, due = clock }
+    state.idle_at = false
+    if has_effect(order, mode) then
+      reply.taken = adjust(state, order)
+      state.has_changed = true
+    end
+    return reply, status_of(state, mode)
+  end
+end
+

@@ -1,0 +1,144 @@
+-- The orders that ask for a cost. `Way` and `Request` in `order.rs` say what each means, and
+-- `wire.lua` lists the fields of an order and of a reply.
+
+-- The earliest time to which the order's charge may be dated. Only a bucket dates one back.
+local function earliest_time(state, order)
+  local late = order.terms.late
+  if late > 0 and state.steps.is_bucket then
+    return max(state.paused_until, clock - late)
+  end
+  return resumes_at(state)
+end
+
+-- When the order's cost fits behind `ahead` units, from the time `earliest` on.
+local function due_time(state, order, ahead, earliest)
+  local mode = order.policy.mode
+  if order.cost == 0 then
+    return clock
+  elseif mode == 'unlimited' then
+    return resumes_at(state)
+  elseif mode == 'closed' or order.cost > state.limit then
+    return NEVER
+  end
+  return state.steps.due(state, earliest, ahead, order.cost)
+end
+
+-- Takes a cost that fits now, and as much more as the order wants and can have. Returns the reply.
+local function admit(state, order, ahead, earliest)
+  local steps = state.steps
+  local cost = order.cost
+  local most = order.terms.most
+  if order.policy.mode ~= 'limited' then
+    return { taken = max(cost, most), due = clock }
+  end
+  if most > cost then
+    cost = min(most, steps.available(state, ahead))
+  end
+  local time = clock
+  if earliest < clock then
+    time = steps.due(state, earliest, 0, cost)
+  end
+  steps.take(state, time, cost)
+  state.has_changed = true
+  return { taken = cost, due = clock }
+end
+
+-- The reply to a request that takes nothing.
+local function not_taken(state, order, ahead, due)
+  local due_alone = due
+  if ahead > 0 and due ~= NEVER and order.policy.mode == 'limited' then
+    due_alone = state.steps.due(state, resumes_at(state), 0, order.cost)
+  end
+  return { taken = 0, due = due, due_alone = due_alone, room_at = clock }
+end
+
+-- Decides for a caller who does not wait yet: 'take', 'join', 'reserve' or 'peek'.
+local function decide_for_newcomer(state, order)
+  local operation = order.operation
+  local queued = 0
+  if state.places then
+    if order.terms.most_queued then
+      queue_of(state, order.policy.process).correct(order.terms)
+    end
+    queued = all_queued(state)
+  end
+  local ahead = queued
+  if operation == 'reserve' then
+    ahead = 0
+  end
+
+  local earliest = earliest_time(state, order)
+  local due = due_time(state, order, ahead, earliest)
+  if due <= clock and operation ~= 'peek' then
+    return admit(state, order, ahead, earliest)
+  end
+  local reply = not_taken(state, order, ahead, due)
+  if operation == 'peek' or due == NEVER or order.policy.mode ~= 'limited' then
+    return reply
+  end
+
+  -- The caller may wait, if the queue has room and the wait is short enough.
+  if state.steps.room then
+    local room_at = state.steps.room(state, resumes_at(state), queued, order.cost)
+    if room_at > resumes_at(state) then
+      reply.room_at = room_at
+      return reply
+    end
+  end
+  if due - clock > order.terms.max_wait then
+    return reply
+  end
+  if operation == 'reserve' then
+    local receipt = all_steps(state).reserve(state, resumes_at(state), due, order.cost)
+    state.has_changed = true
+    return { taken = order.cost, due = due, receipt = receipt }
+  elseif operation == 'join' then
+    queue_of(state, order.policy.process).join(order.cost)
+  end
+  return reply
+end
+
+-- Decides for a caller who waits already: 'turn', 'stand', 'pass' or 'preview'.
+local function decide_for_waiter(state, order)
+  local operation = order.operation
+  local terms = order.terms
+  local queue = queue_of(state, order.policy.process)
+  local keeps_place = operation == 'turn' or operation == 'stand'
+  local may_take = operation == 'turn' or operation == 'pass'
+
+  if keeps_place or (terms.most_queued and state.places) then
+    queue.correct(terms)
+  end
+  local ahead = terms.ahead
+  local came_at
+  if state.places then
+    came_at = queue.arrival(terms.age)
+    ahead = ahead + queue.units_before(came_at)
+  end
+
+  local earliest = earliest_time(state, order)
+  local due = due_time(state, order, ahead, earliest)
+  local is_admitted = may_take and due <= clock
+  local reply
+  if is_admitted then
+    reply = admit(state, order, ahead, earliest)
+  else
+    reply = not_taken(state, order, ahead, due)
+  end
+
+  if keeps_place then
+    queue.keep_place(due)
+    local place = queue.place()
+    place.queued = max(0, place.queued - reply.taken)
+    local is_first_of_its_process = terms.ahead == 0
+    if is_first_of_its_process then
+      place.since = came_at
+      place.first_cost = order.cost
+      if is_admitted then
+        place.first_cost = 0
+      end
+    end
+  end
+  return reply
+end
+

@@ -1,0 +1,45 @@
+-- What a reply tells of a key after the order. A status has:
+--
+-- remaining     The largest cost that could go now.
+-- more_at       When that becomes more.
+-- idle_at       When the whole limit is there again.
+-- paused_until  The end of the key's pause, which may be in the past.
+local function status_of(state, mode)
+  local from = resumes_at(state)
+  local is_paused = from > clock
+  local remaining = 0
+  local more_at = clock
+  local idle_at = from
+  if mode == 'limited' then
+    local steps = state.steps
+    local queued = 0
+    if state.places then
+      queued = all_queued(state)
+    end
+    if not is_paused then
+      remaining = steps.available(state, queued)
+    end
+    idle_at = steps.due(state, from, queued, state.limit)
+    if remaining + 1 < state.limit then
+      more_at = steps.due(state, from, queued, remaining + 1)
+    elseif remaining < state.limit then
+      more_at = idle_at
+    end
+    if queued == 0 then
+      -- This saves `write_state` the same work.
+      state.idle_at = idle_at
+    end
+  elseif mode == 'unlimited' then
+    more_at = from
+    if not is_paused then
+      remaining = NEVER
+    end
+  end
+  return {
+    remaining = remaining,
+    more_at = more_at,
+    idle_at = idle_at,
+    paused_until = state.paused_until,
+  }
+end
+

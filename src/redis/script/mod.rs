@@ -1,0 +1,53 @@
+//! The script in `lua/`, and the bytes that go to and from it.
+//!
+//! One *run* of the script carries out several calls, and a call has one or more orders. This is the
+//! layout of a run, which `lua/wire.lua` and `lua/plain.lua` follow on the other side. It is never
+//! stored, so it may change in any release.
+//!
+//! A *number* is a big-endian double, which Lua reads without parsing and without rounding. A *name*
+//! is text that ends with a zero byte. A *flag* is a byte, 1 or 0. An *index* is a byte that counts
+//! from 1, or is 0 for none. Times are microseconds.
+//!
+//! # What is sent
+//!
+//! `KEYS` has the names of the keys. `ARGV[1]` has the orders, and each further argument is a policy
+//! or the bytes that a key inherits.
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | `ARGV[1]` | A byte with the count of plain orders; those orders; all calls |
+//! | A plain order | The key's index; the cost |
+//! | A call | A byte with the count of its orders; the flag `is_joint`; the orders |
+//! | An order | The fields of `OrderHead`; its details, if it has any |
+//! | The details of a request | `most`, `max_wait`, `ahead`, `age`, `late`, `held` and the least that is queued; a flag, and if it is set, the most that is queued |
+//! | Of a look | The most that is queued |
+//! | Of a surplus or an undo | The time of the charge |
+//! | Of a cancel | When the reservation is due; the two numbers of its receipt |
+//! | A policy | The fields of `PolicyArgument` |
+//!
+//! If `plain.lua` may decide all orders of a run, they are sent twice: as plain orders, and as calls
+//! in case a key turns out not to be plain. Otherwise the count of plain orders is 0.
+//!
+//! # What comes back
+//!
+//! `plain.lua` answers with a list of integers: the time, and the debt that each order found. The
+//! general path answers with one string: the time, and a reply for each order that has run.
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | A reply | The fields of `ReplyHead`; a byte that says which `ReplyEnding` follows; that ending |
+//! | Ending 0 | Nothing |
+//! | Ending 1, if a request took nothing | `due_alone`; `room_at` |
+//! | Ending 2, for a reservation | The two numbers of its receipt |
+//! | Ending 3, for a text | Its length, as a number; its bytes |
+
+mod decode;
+mod encode;
+mod plain;
+mod source;
+
+pub(super) use self::{
+    decode::replies,
+    encode::{Input, MAX_ORDERS},
+    source::{USUAL, WHEN_FULL},
+};
