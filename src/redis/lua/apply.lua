@@ -1,14 +1,20 @@
 -- Gives an order its meaning, as `State::apply` does in Rust.
 
 local function is_from_newcomer(operation)
-  return operation == 'take' or operation == 'join' or operation == 'reserve' or operation == 'peek'
+  return operation == 'take'
+    or operation == 'join'
+    or operation == 'reserve'
+    or operation == 'peek'
 end
 
 local function is_from_waiter(operation)
-  return operation == 'turn' or operation == 'stand' or operation == 'pass' or operation == 'preview'
+  return operation == 'turn'
+    or operation == 'stand'
+    or operation == 'pass'
+    or operation == 'preview'
 end
 
--- It is made when the first order needs it.
+-- The function of `change.lua`, once an order has needed it.
 local change
 
 -- Carries out one order on `state`. Returns its reply, and the key's status after it.
@@ -34,7 +40,7 @@ local function apply(state, order)
   end
   state.idle_at = false
   if state.steps.hold then
-    state.steps.hold(state, policy.process, order.terms.held)
+    state.steps.hold(state, policy.process, order.details.held)
   end
   local reply = decide(state, order)
   return reply, status_of(state, policy.mode)

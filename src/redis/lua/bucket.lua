@@ -7,6 +7,8 @@
 --               counts again under a larger policy.
 -- aside_until   When that amount lapses.
 -- fastest       The highest rate that it was owed under, in units a microsecond.
+--
+-- Only the steps in `bucket_changes.lua` set something aside, so they exist if `aside` does.
 local function bucket(is_leaky)
   -- How long an amount stays set aside at the least.
   local ASIDE_KEPT_FOR = 600 * 1000000
@@ -59,33 +61,17 @@ local function bucket(is_leaky)
     state.at = clock
   end
 
-  local function read_aside(state, whole, since, extension)
-    local aside = { whole = whole, part = 0 }
-    local fastest = 0
-    if extension then
-      aside.part = extension.aside_part
-      fastest = extension.fastest
-    end
-    if clock < since + ASIDE_KEPT_FOR then
-      state.aside = aside
-      state.aside_until = since + ASIDE_KEPT_FOR
-      state.fastest = fastest
-    end
-  end
-
   function steps.read(state, bytes, length, extension)
     local at, debt, span, count, tail = unpack('>dddd', bytes)
+    local aside = 0
+    local aside_since = 0
     -- In format 1 the tail may be absent, or end after a limit of 0.
     if tail <= length then
       local limit, rest
       state.paused_until, limit, rest = unpack('>dd', bytes, tail)
       if limit > 0 then
-        local aside, aside_since
         debt, aside, aside_since = unpack('>ddd', bytes, rest)
         state.limit = limit
-        if aside > 0 or (extension and extension.aside_part > 0) then
-          read_aside(state, aside, aside_since, extension)
-        end
       end
     end
     state.at = at
@@ -101,11 +87,8 @@ local function bucket(is_leaky)
       state.at = resumes_at(state)
       state.has_changed = true
     end
-    if state.aside then
-      local unpaid = all_steps(state).aside_at(state, clock)
-      if unpaid.whole + unpaid.part == 0 then
-        state.aside = nil
-      end
+    if aside > 0 or (extension and extension.aside_part > 0) then
+      all_steps(state).restore_aside(state, aside, aside_since + ASIDE_KEPT_FOR, extension)
     end
   end
 
@@ -132,14 +115,6 @@ local function bucket(is_leaky)
       state.paused_until, state.limit, debt, aside, aside_since
     )
     return bytes, extension
-  end
-
-  function steps.kept_until(state)
-    local aside = state.aside
-    if aside then
-      local paid_in = ceil((aside.whole * state.span + aside.part) / state.count)
-      return min(state.aside_until, falls_to(state, state.at, 0) + paid_in)
-    end
   end
 
   function steps.due(state, time, ahead, cost)
@@ -169,7 +144,7 @@ local function bucket(is_leaky)
 
   function steps.take(state, time, cost)
     if state.aside then
-      all_steps(state).set_aside(state, steps.aside_at(state, time))
+      steps.set_aside(state, steps.aside_at(state, time))
     end
     local whole, part, at = owed(state, time)
     whole = whole + cost

@@ -1,4 +1,4 @@
--- Adds the steps of a bucket that a plain request does not need. `bucket.lua` describes the state,
+-- Adds the steps of a bucket that most requests do not need. `bucket.lua` describes the state,
 -- and `algorithm/aside.rs` gives the reasons for what is set aside.
 local function add_bucket_changes(steps)
   local owed, falls_to, take = steps.owed, steps.falls_to, steps.take
@@ -30,6 +30,33 @@ local function add_bucket_changes(steps)
     return amount.minus(state.aside, spilled)
   end
 
+  -- Sets aside what was stored as so many `whole` units, unless it has lapsed or been paid for.
+  function steps.restore_aside(state, whole, lapses_at, extension)
+    if clock >= lapses_at then
+      return
+    end
+    state.aside = { whole = whole, part = 0 }
+    state.aside_until = lapses_at
+    state.fastest = 0
+    if extension then
+      state.aside.part = extension.aside_part
+      state.fastest = extension.fastest
+    end
+    local unpaid = steps.aside_at(state, clock)
+    if unpaid.whole + unpaid.part == 0 then
+      state.aside = nil
+    end
+  end
+
+  function steps.kept_until(state)
+    local aside = state.aside
+    if not aside then
+      return nil
+    end
+    local paid_in = ceil((aside.whole * state.span + aside.part) / state.count)
+    return min(state.aside_until, falls_to(state, state.at, 0) + paid_in)
+  end
+
   -- Sets the debt as of `at`, but no lower than lets a pause end with one unit at most.
   function steps.set_debt(state, whole, part, at)
     state.whole = whole + floor(part / state.span)
@@ -49,7 +76,8 @@ local function add_bucket_changes(steps)
   end
 
   -- The units go first to what holds callers up. An overdraft is the exception: it stands for all
-  -- that is owed, so what is set aside must fall first. In a pause, neither of those two may.
+  -- that is owed, so what is set aside must fall first. Then in a pause neither may fall, since
+  -- what is set aside may be the burst that the pause has taken away.
   local function refund_beside_aside(state, units)
     local minus = amounts(state.span).minus
     local whole, part, at = owed(state, resumes_at(state))

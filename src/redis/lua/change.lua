@@ -14,9 +14,10 @@ local function make_change()
   -- A look works on a copy, so that it stores no change of policy. So does a charge of nothing.
   local function look(stored, order)
     local policy = order.policy
-    if order.most_queued and stored.places then
+    local most_queued = order.details.most_queued
+    if most_queued and stored.places then
       local place = queue_of(stored, policy.process).place()
-      place.queued = min(place.queued, order.most_queued)
+      place.queued = min(place.queued, most_queued)
     end
     local state = {}
     for field, value in pairs(stored) do
@@ -74,16 +75,17 @@ local function make_change()
   -- Returns the units that a cancel has given back, and otherwise 0.
   local function adjust(state, order)
     local steps = all_steps(state)
+    local details = order.details
     local operation = order.operation
     if operation == 'excess' or operation == 'unlimited_excess' then
       steps.charge(state, order.cost)
     elseif operation == 'refund' then
       steps.refund(state, order.cost)
     elseif operation == 'surplus' then
-      steps.refund(state, order.cost, order.stamp)
+      steps.refund(state, order.cost, details.stamp)
     elseif operation == 'undo' then
       local undo = steps.undo or steps.refund
-      undo(state, order.cost, order.stamp)
+      undo(state, order.cost, details.stamp)
     elseif operation == 'pause' then
       state.paused_until = max(state.paused_until, clock + order.cost)
       -- A bucket then owes what lets it resume with one unit.
@@ -94,7 +96,7 @@ local function make_change()
       state.is_debt = false
       steps.start(state)
     elseif operation == 'cancel' then
-      if clock < order.due and steps.cancel(state, order.due, order.cost, order.receipt) then
+      if clock < details.due and steps.cancel(state, details.due, order.cost, details.receipt) then
         return order.cost
       end
     else

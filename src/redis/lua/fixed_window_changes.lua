@@ -1,4 +1,4 @@
--- Adds the steps of a fixed window that a plain request does not need. `fixed_window.lua` describes
+-- Adds the steps of a fixed window that most requests do not need. `fixed_window.lua` describes
 -- the state.
 local function add_fixed_window_changes(steps)
   -- No use is spread beyond this time, which is still below 2^53.

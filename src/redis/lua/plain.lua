@@ -4,117 +4,117 @@
 -- even built.
 --
 -- A debt is counted in parts of a unit. A window's parts are whole units.
-
--- The debt in the `bytes` of a bucket, or nil if they hold more than that or are of another policy.
-local function plain_bucket_debt(bytes, now, limit, count, span)
-  local STATE_AND_TAIL = 9 * 8
-  if #bytes ~= STATE_AND_TAIL then
-    return nil
-  end
-  local at, debt, its_span, its_count, paused_until, its_limit, _, aside =
-    unpack('>dddddddd', bytes)
-  local is_same_policy = its_span == span and its_count == count and its_limit == limit
-  if not is_same_policy or at > now or paused_until > now or aside ~= 0 then
-    return nil
-  end
-  local earned = (now - at) * count
-  if earned >= debt then
-    return 0
-  end
-  return debt - earned
-end
-
--- The same for a fixed window, where `present` is the number of the window that holds `now`.
-local function plain_window_debt(bytes, now, limit, present, days, shift)
-  local STATE_TAIL_AND_EXTENSION = 8 * 8 + 2
-  if #bytes ~= STATE_TAIL_AND_EXTENSION then
-    return nil
-  end
-  local window, used, paused_until, charged_under, its_limit, written_at, its_days, its_shift =
-    unpack('>dddddddd', bytes)
-  local is_same_policy = its_limit == limit and its_days == days and its_shift == shift
-  local is_overdrawn = charged_under ~= 0 or used > limit or window > present
-  if not is_same_policy or is_overdrawn or written_at > now or paused_until > now then
-    return nil
-  end
-  if window < present then
-    return 0
-  end
-  return used
-end
-
--- Decides the first `order_count` orders of `input`, and stores what they take. Returns the time
--- and the debt that each order found, or an error reply, or nil if a key is not plain.
-local function run_plain(input, order_count, now)
-  local limit, count, span, days, shift = unpack('>ddddd', ARGV[2])
-  -- A window earns nothing until it ends.
-  local is_window = count == 0
-  local parts_per_unit = span
-  local present
-  if is_window then
-    parts_per_unit = 1
-    present = floor((now - shift) / span)
-  end
-  local capacity = limit * parts_per_unit
-
-  -- The tables begin with room for one order, since it is slow to grow them.
-  local answer = { now, false }
-  local debts = { false }
-  local has_taken = { false }
-
-  local key, cost
-  local position = 2
-  for index = 1, order_count do
-    key, cost, position = unpack('>Bd', input, position)
-    local debt = debts[key]
-    if not debt then
-      local bytes = redis.call('GET', KEYS[key])
-      if not bytes then
-        debt = 0
-      elseif is_window then
-        debt = plain_window_debt(bytes, now, limit, present, days, shift)
-      else
-        debt = plain_bucket_debt(bytes, now, limit, count, span)
-      end
-      if not debt then
-        return nil
-      end
-    end
-    answer[index + 1] = debt
-    local debt_after = debt + cost * parts_per_unit
-    if debt_after <= capacity then
-      debt = debt_after
-      has_taken[key] = true
-    end
-    debts[key] = debt
-  end
-
-  -- The bytes are those that `bucket.lua` and `fixed_window.lua` would write.
-  for key = 1, #debts do
-    if has_taken[key] then
-      local debt = debts[key]
-      local bytes, lifetime
-      if is_window then
-        bytes = pack('>ddddddddxx', present, debt, 0, 0, limit, now, days, shift)
-        lifetime = 0
-        if debt > 0 then
-          lifetime = (present + 1) * span + shift - now
-        end
-      else
-        bytes = pack('>ddddddddd', now, debt, span, count, 0, limit, debt, 0, 0)
-        lifetime = debt / count
-      end
-      local failure = save(KEYS[key], bytes, lifetime)
-      if failure then
-        return failure
-      end
-    end
-  end
-  return answer
-end
-
 local plain_order_count = ARGV[1]:byte()
 if plain_order_count > 0 and not IS_FULL then
+  -- The debt in a bucket's `bytes`, or nil if they hold more than that or are of another policy.
+  local function bucket_debt(bytes, now, limit, count, span)
+    local STATE_AND_TAIL = 9 * 8
+    if #bytes ~= STATE_AND_TAIL then
+      return nil
+    end
+    local at, debt, its_span, its_count, paused_until, its_limit, _, aside =
+      unpack('>dddddddd', bytes)
+    local is_same_policy = its_span == span and its_count == count and its_limit == limit
+    if not is_same_policy or at > now or paused_until > now or aside ~= 0 then
+      return nil
+    end
+    local earned = (now - at) * count
+    if earned >= debt then
+      return 0
+    end
+    return debt - earned
+  end
+
+  -- The same for a fixed window, where `present` is the number of the window that holds `now`.
+  local function window_debt(bytes, now, limit, present, days, shift)
+    local STATE_TAIL_AND_EXTENSION = 8 * 8 + 2
+    if #bytes ~= STATE_TAIL_AND_EXTENSION then
+      return nil
+    end
+    local window, used, paused_until, charged_under, its_limit, written_at, its_days, its_shift =
+      unpack('>dddddddd', bytes)
+    local is_same_policy = its_limit == limit and its_days == days and its_shift == shift
+    local is_overdrawn = charged_under ~= 0 or used > limit or window > present
+    if not is_same_policy or is_overdrawn or written_at > now or paused_until > now then
+      return nil
+    end
+    if window < present then
+      return 0
+    end
+    return used
+  end
+
+  -- Decides the plain orders in `input`, and stores what they take. Returns the time and the debt
+  -- that each order found, or an error reply, or nil if a key is not plain.
+  local function run_plain(input, order_count, now)
+    local limit, count, span, days, shift = unpack('>ddddd', ARGV[2])
+    -- A window earns nothing until it ends.
+    local is_window = count == 0
+    local parts_per_unit = span
+    local present
+    if is_window then
+      parts_per_unit = 1
+      present = floor((now - shift) / span)
+    end
+    local capacity = limit * parts_per_unit
+
+    local answer = { now, nil }
+    -- These two go by the index of a key's name in KEYS.
+    local debts = { nil }
+    local has_taken = { nil }
+
+    local key, cost
+    -- The orders come after the byte that counts them.
+    local position = 2
+    for index = 1, order_count do
+      key, cost, position = unpack('>Bd', input, position)
+      local debt = debts[key]
+      if not debt then
+        local bytes = redis.call('GET', KEYS[key])
+        if not bytes then
+          debt = 0
+        elseif is_window then
+          debt = window_debt(bytes, now, limit, present, days, shift)
+        else
+          debt = bucket_debt(bytes, now, limit, count, span)
+        end
+        if not debt then
+          return nil
+        end
+      end
+      answer[index + 1] = debt
+      local debt_after = debt + cost * parts_per_unit
+      if debt_after <= capacity then
+        debt = debt_after
+        has_taken[key] = true
+      end
+      debts[key] = debt
+    end
+
+    -- The bytes are those that `bucket.lua` and `fixed_window.lua` would write.
+    for key = 1, #debts do
+      if has_taken[key] then
+        local debt = debts[key]
+        local bytes, lifetime
+        if is_window then
+          bytes = pack('>ddddddddxx', present, debt, 0, 0, limit, now, days, shift)
+          lifetime = 0
+          if debt > 0 then
+            lifetime = (present + 1) * span + shift - now
+          end
+        else
+          bytes = pack('>ddddddddd', now, debt, span, count, 0, limit, debt, 0, 0)
+          lifetime = debt / count
+        end
+        local failure = save(KEYS[key], bytes, lifetime)
+        if failure then
+          return failure
+        end
+      end
+    end
+    return answer
+  end
+
   local answer = run_plain(ARGV[1], plain_order_count, clock)
   if answer then
     return answer

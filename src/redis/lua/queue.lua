@@ -45,9 +45,9 @@ local function queue_of(state, process)
   end
 
   -- Brings what the place holds within the bounds that the process has sent.
-  function queue.correct(terms)
+  function queue.correct(details)
     local place = queue.place()
-    place.queued = max(terms.least_queued, min(place.queued, terms.most_queued or MAX_USE))
+    place.queued = max(details.least_queued, min(place.queued, details.most_queued or MAX_USE))
     state.has_changed = true
   end
 

@@ -3,31 +3,36 @@
 
 -- The earliest time to which the order's charge may be dated. Only a bucket dates one back.
 local function earliest_time(state, order)
-  local late = order.terms.late
+  local time = clock
+  local late = order.details.late
   if late > 0 and state.steps.is_bucket then
-    return max(state.paused_until, clock - late)
+    time = clock - late
   end
-  return resumes_at(state)
+  if state.paused_until > time then
+    return state.paused_until
+  end
+  return time
 end
 
 -- When the order's cost fits behind `ahead` units, from the time `earliest` on.
 local function due_time(state, order, ahead, earliest)
   local mode = order.policy.mode
-  if order.cost == 0 then
+  local cost = order.cost
+  if cost == 0 then
     return clock
   elseif mode == 'unlimited' then
     return resumes_at(state)
-  elseif mode == 'closed' or order.cost > state.limit then
+  elseif mode == 'closed' or cost > state.limit then
     return NEVER
   end
-  return state.steps.due(state, earliest, ahead, order.cost)
+  return state.steps.due(state, earliest, ahead, cost)
 end
 
 -- Takes a cost that fits now, and as much more as the order wants and can have. Returns the reply.
 local function admit(state, order, ahead, earliest)
   local steps = state.steps
   local cost = order.cost
-  local most = order.terms.most
+  local most = order.details.most
   if order.policy.mode ~= 'limited' then
     return { taken = max(cost, most), due = clock }
   end
@@ -57,8 +62,8 @@ local function decide_for_newcomer(state, order)
   local operation = order.operation
   local queued = 0
   if state.places then
-    if order.terms.most_queued then
-      queue_of(state, order.policy.process).correct(order.terms)
+    if order.details.most_queued then
+      queue_of(state, order.policy.process).correct(order.details)
     end
     queued = all_queued(state)
   end
@@ -85,7 +90,7 @@ local function decide_for_newcomer(state, order)
       return reply
     end
   end
-  if due - clock > order.terms.max_wait then
+  if due - clock > order.details.max_wait then
     return reply
   end
   if operation == 'reserve' then
@@ -101,18 +106,18 @@ end
 -- Decides for a caller who waits already: 'turn', 'stand', 'pass' or 'preview'.
 local function decide_for_waiter(state, order)
   local operation = order.operation
-  local terms = order.terms
+  local details = order.details
   local queue = queue_of(state, order.policy.process)
   local keeps_place = operation == 'turn' or operation == 'stand'
   local may_take = operation == 'turn' or operation == 'pass'
 
-  if keeps_place or (terms.most_queued and state.places) then
-    queue.correct(terms)
+  if keeps_place or (details.most_queued and state.places) then
+    queue.correct(details)
   end
-  local ahead = terms.ahead
+  local ahead = details.ahead
   local came_at
   if state.places then
-    came_at = queue.arrival(terms.age)
+    came_at = queue.arrival(details.age)
     ahead = ahead + queue.units_before(came_at)
   end
 
@@ -130,7 +135,7 @@ local function decide_for_waiter(state, order)
     queue.keep_place(due)
     local place = queue.place()
     place.queued = max(0, place.queued - reply.taken)
-    local is_first_of_its_process = terms.ahead == 0
+    local is_first_of_its_process = details.ahead == 0
     if is_first_of_its_process then
       place.since = came_at
       place.first_cost = order.cost

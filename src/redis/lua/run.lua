@@ -1,4 +1,5 @@
--- The general path: it carries out the calls in ARGV[1], stores the states, and answers.
+-- The general path: it carries out the calls in ARGV[1], stores the states, and answers. An order
+-- is read by `wire.lua`, finds its key's state in `keys.lua`, and is decided by `apply.lua`.
 local input = ARGV[1]
 -- The pieces of the answer: the time, and then the bytes of each reply.
 local answer = { pack('>d', clock), nil }
@@ -31,29 +32,33 @@ end
 
 -- Runs orders of which all take or none does: first as a trial that takes nothing, and again if all
 -- of them fit. Returns the position after them.
-local function run_jointly(position, order_count)
-  local IN_TRIAL = { take = 'peek', join = 'peek', reserve = 'peek', turn = 'peek', pass = 'preview' }
+local function run_jointly(first_order, order_count)
+  local IN_TRIAL = {
+    take = 'peek', join = 'peek', reserve = 'peek', turn = 'peek', pass = 'preview',
+  }
   local first_reply = #answer + 1
-  local orders = {}
   local all_fit = true
-  for index = 1, order_count do
-    local order
+  local order
+  local position = first_order
+  for _ = 1, order_count do
     order, position = read_order(input, position)
-    local operation = order.operation
-    order.operation = IN_TRIAL[operation] or operation
+    order.operation = IN_TRIAL[order.operation] or order.operation
     if not run_order(order) then
       all_fit = false
     end
-    order.operation = operation
-    orders[index] = order
   end
-  if all_fit then
-    for index = #answer, first_reply, -1 do
-      answer[index] = nil
-    end
-    for _, order in ipairs(orders) do
-      run_order(order)
-    end
+  if not all_fit then
+    return position
+  end
+
+  -- The replies of the trial give way to the real ones.
+  for index = #answer, first_reply, -1 do
+    answer[index] = nil
+  end
+  position = first_order
+  for _ = 1, order_count do
+    order, position = read_order(input, position)
+    run_order(order)
   end
   return position
 end
@@ -62,7 +67,8 @@ end
 local PLAIN_ORDER_SIZE = 9
 local position = 2 + plain_order_count * PLAIN_ORDER_SIZE
 while position <= #input do
-  local order_count, is_joint, first_order = unpack('>BB', input, position)
+  local order_count, is_joint = input:byte(position, position + 1)
+  local first_order = position + 2
   if is_joint == 1 and order_count > 1 then
     position = run_jointly(first_order, order_count)
   else

@@ -1,13 +1,17 @@
 -- The script is the files of this folder, which `script/source.rs` joins. A call enters at
 -- `plain.lua`, and at `run.lua` if that does not answer it. This file has what both need.
 --
+-- The files share one scope, in which Lua allows 200 locals. Lines that begin with `--` are dropped
+-- before the script is sent, so a comment in long brackets would break it.
+--
 -- Lua's numbers are doubles. All that are stored are whole and below 2^53, where sums and products
 -- are exact, and so are the floor and the ceiling of a quotient. Times are microseconds since the
 -- Unix epoch.
 --
 -- Redis runs the script from the top on each call, which builds each function anew, and serves
 -- nobody else meanwhile. So code that few calls need lies inside a function that makes it on
--- demand, and a constant that one function needs lies inside that function.
+-- demand, and a constant that one function needs lies inside that function. It is slow to make a
+-- table or to grow one, so some are reused, and `{ nil }` makes one with room for its first entry.
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 local pack, unpack = struct.pack, struct.unpack
 

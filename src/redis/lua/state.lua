@@ -14,7 +14,9 @@
 -- Reads the extension at the end of `bytes` into `state`. Returns the length of what comes before
 -- it, and the algorithm's own numbers, by their names.
 local function read_extension(state, bytes)
-  local NUMBERS_SIZE, PLACE_SIZE, COUNTS_SIZE = 32, 40, 2
+  local NUMBERS_SIZE = 4 * 8
+  local PLACE_SIZE = 5 * 8
+  local COUNTS_SIZE = 2
   local place_count, policy_words = bytes:byte(-COUNTS_SIZE, -1)
   local length = #bytes - COUNTS_SIZE - 8 * policy_words - PLACE_SIZE * place_count - NUMBERS_SIZE
   local limit, first, second, third, position = unpack('>dddd', bytes, length + 1)
@@ -85,8 +87,10 @@ local function write_extension(state, extension)
   if state.places then
     for _, place in ipairs(state.places) do
       if place.queued > 0 and place_count < MAX_PLACES then
-        places = places ..
-          pack('>ddddd', place.process, place.lapses_at, place.since, place.first_cost, place.queued)
+        places = places .. pack(
+          '>ddddd',
+          place.process, place.lapses_at, place.since, place.first_cost, place.queued
+        )
         place_count = place_count + 1
         lapses_at = max(lapses_at, place.lapses_at)
       end

@@ -4,14 +4,21 @@
 -- more_at       When that becomes more.
 -- idle_at       When the whole limit is there again.
 -- paused_until  The end of the key's pause, which may be in the past.
+local status = { remaining = 0, more_at = 0, idle_at = 0, paused_until = 0 }
+
+-- Fills in the one table `status`, and returns it. It holds until the next order.
 local function status_of(state, mode)
-  local from = resumes_at(state)
-  local is_paused = from > clock
+  local is_paused = state.paused_until > clock
+  local from = clock
+  if is_paused then
+    from = state.paused_until
+  end
   local remaining = 0
   local more_at = clock
   local idle_at = from
   if mode == 'limited' then
     local steps = state.steps
+    local limit = state.limit
     local queued = 0
     if state.places then
       queued = all_queued(state)
@@ -19,10 +26,10 @@ local function status_of(state, mode)
     if not is_paused then
       remaining = steps.available(state, queued)
     end
-    idle_at = steps.due(state, from, queued, state.limit)
-    if remaining + 1 < state.limit then
+    idle_at = steps.due(state, from, queued, limit)
+    if remaining + 1 < limit then
       more_at = steps.due(state, from, queued, remaining + 1)
-    elseif remaining < state.limit then
+    elseif remaining < limit then
       more_at = idle_at
     end
     if queued == 0 then
@@ -35,11 +42,10 @@ local function status_of(state, mode)
       remaining = NEVER
     end
   end
-  return {
-    remaining = remaining,
-    more_at = more_at,
-    idle_at = idle_at,
-    paused_until = state.paused_until,
-  }
+  status.remaining = remaining
+  status.more_at = more_at
+  status.idle_at = idle_at
+  status.paused_until = state.paused_until
+  return status
 end
 

@@ -11,7 +11,7 @@
 -- available(state, ahead)         The largest cost that could go now.
 -- take(state, time, cost)         Records a cost that fits at `time`.
 -- charge(state, cost)             Records a cost whether or not it fits.
--- refund(state, units, stamp)     Gives units back: with a `stamp`, of the charge that was made then.
+-- refund(state, units, stamp)     Gives units back: with a `stamp`, of the charge made then.
 --
 -- Only some algorithms have these:
 --
@@ -24,7 +24,7 @@
 -- cancel(state, due, cost, receipt)
 --                                 Takes a reservation back if it can, and returns whether it did.
 -- hold(state, process, held)      Records how many permits a process has.
--- add_rare_steps(steps)           Adds the steps that a plain request does not need.
+-- add_rare_steps(steps)           Adds the steps that most requests do not need.
 
 -- The most units that a state records.
 local MAX_USE = 2 ^ 52

@@ -1,9 +1,10 @@
 -- Turns the script's arguments into tables, and replies into bytes. `script/mod.rs` has the layout.
 
 -- The policies that have been read, by their index in ARGV.
-local policies = {}
+local policies = { nil, nil }
 
--- A policy has the fields of `PolicyArgument` in `program/argument.rs`, and its algorithm's `steps`.
+-- A policy has the `steps` of its algorithm, and the fields of `PolicyArgument` and `PolicyNumbers`
+-- in `program/`. Its `mode` is 'limited', 'unlimited' or 'closed'.
 local function read_policy(index)
   local bytes = ARGV[index]
   local limit, count, span, days, shift, process, is_own, is_limiter_off, algorithm, mode, text =
@@ -38,70 +39,74 @@ local function read_policy(index)
   return policies[index]
 end
 
--- The terms of a request that has only a cost. They are the fields of `Request` in `order.rs`.
-local NO_TERMS = { most = 0, max_wait = 0, ahead = 0, age = 0, late = 0, held = 0, least_queued = 0 }
+-- The details of an order that has only a cost.
+local NO_DETAILS = {
+  most = 0, max_wait = 0, ahead = 0, age = 0, late = 0, held = 0, least_queued = 0,
+}
 
--- Reads what the order's operation has beside a cost. Returns the position after it.
-local function read_details(order, input, position)
-  local operation = order.operation
+-- Returns what an operation has beside its cost, and the position after that. It is:
+--
+-- For a request            The fields of `Request` in `order.rs`. Its `queued` is `least_queued`
+--                          and `most_queued`, which may be nil.
+-- For a look               `most_queued`: the most that the queue of this process holds.
+-- For a surplus or an undo `stamp`: the time of the charge.
+-- For a cancel             `due` and `receipt`: those of the reservation.
+local function read_details(operation, input, position)
   if operation == 'look' then
-    order.most_queued, position = unpack('>d', input, position)
+    local most_queued, after = unpack('>d', input, position)
+    return { most_queued = most_queued }, after
   elseif operation == 'surplus' or operation == 'undo' then
-    order.stamp, position = unpack('>d', input, position)
+    local stamp, after = unpack('>d', input, position)
+    return { stamp = stamp }, after
   elseif operation == 'cancel' then
-    order.due, order.receipt, position = unpack('>dc16', input, position)
-  else
-    local most, max_wait, ahead, age, late, held, least_queued, has_most_queued
-    most, max_wait, ahead, age, late, held, least_queued, has_most_queued, position =
-      unpack('>dddddddB', input, position)
-    order.terms = {
-      most = most,
-      max_wait = max_wait,
-      ahead = ahead,
-      age = age,
-      late = late,
-      held = held,
-      least_queued = least_queued,
-    }
-    if has_most_queued == 1 then
-      order.terms.most_queued, position = unpack('>d', input, position)
-    end
+    local due, receipt, after = unpack('>dc16', input, position)
+    return { due = due, receipt = receipt }, after
   end
-  return position
+  local most, max_wait, ahead, age, late, held, least_queued, has_most_queued, after =
+    unpack('>dddddddB', input, position)
+  local details = {
+    most = most,
+    max_wait = max_wait,
+    ahead = ahead,
+    age = age,
+    late = late,
+    held = held,
+    least_queued = least_queued,
+  }
+  if has_most_queued == 1 then
+    details.most_queued, after = unpack('>d', input, after)
+  end
+  return details, after
 end
 
--- Returns the order at `position`, and the position after it. An order has:
+-- The order that was read last. An order has:
 --
 -- operation  What to do, such as 'take' or 'refund'.
 -- cost       The units to do it with. For a pause, it is the microseconds.
--- key        The index of the key's name in KEYS.
+-- details    What the operation has beside its cost.
 -- policy     The policy that it comes with.
--- terms      What a request has beside its cost.
+-- key        The index of the key's name in KEYS.
+-- old_key    The index of the name that the key had in format 1.
+-- inherited  The index in ARGV of the bytes that were under that name, on another server.
 --
--- Only some orders have these:
---
--- old_name      The name that the key had in format 1.
--- inherited     The bytes that were under that name, on another server.
--- most_queued   For a look: the most that the queue of this process holds.
--- stamp         For a surplus or an undo: the time of the charge.
--- due, receipt  For a cancel: those of the reservation.
+-- KEYS and ARGV have nothing at the last two if the order has no such name, or no such bytes.
+local last_order = { operation = '', cost = 0, details = NO_DETAILS, policy = nil, key = 0 }
+
+-- Fills in the one table `last_order` from `position`. Returns it, and the position after it.
 local function read_order(input, position)
+  local order = last_order
   local operation, cost, key, policy, old_key, inherited, has_details, after =
     unpack('>sdBBBBB', input, position)
-  local order = {
-    operation = operation,
-    cost = cost,
-    key = key,
-    policy = policies[policy] or read_policy(policy),
-    terms = NO_TERMS,
-  }
-  if old_key > 0 then
-    order.old_name = KEYS[old_key]
-  elseif inherited > 0 then
-    order.inherited = ARGV[inherited]
-  end
+  order.operation = operation
+  order.cost = cost
+  order.key = key
+  order.old_key = old_key
+  order.inherited = inherited
+  order.policy = policies[policy] or read_policy(policy)
   if has_details == 1 then
-    after = read_details(order, input, after)
+    order.details, after = read_details(operation, input, after)
+  else
+    order.details = NO_DETAILS
   end
   return order, after
 end
@@ -120,7 +125,7 @@ end
 local function write_reply(reply, status)
   local NOTHING, NOT_TAKEN, RECEIPT, TEXT = 0, 1, 2, 3
   local ending = NOTHING
-  local ending_bytes = ''
+  local ending_bytes
   if reply.due_alone then
     ending = NOT_TAKEN
     ending_bytes = pack('>dd', reply.due_alone, reply.room_at)
@@ -131,11 +136,15 @@ local function write_reply(reply, status)
     ending = TEXT
     ending_bytes = pack('>d', #reply.text) .. reply.text
   end
-  return pack(
+  local head = pack(
     '>ddddddB',
     reply.taken, reply.due,
     status.remaining, status.more_at, status.idle_at, status.paused_until,
     ending
-  ) .. ending_bytes
+  )
+  if ending_bytes then
+    return head .. ending_bytes
+  end
+  return head
 end
 

@@ -51,7 +51,11 @@ enum Call {
     /// One of the latest decisions.
     Correct(usize, u64),
     Pause(u32),
-    Reserve(u64, u32, bool),
+    Reserve {
+        cost: u64,
+        max_wait: u32,
+        cancels: bool,
+    },
     Both(u64, u64),
     Reset,
     /// To one of the family, to `closed` or `unlimited`, or back to the limiter's.
@@ -70,7 +74,8 @@ fn calls() -> impl Strategy<Value = Vec<Call>> {
         2 => cost().prop_map(Call::Refund),
         3 => (0..3usize, cost()).prop_map(|(back, actual)| Call::Correct(back, actual)),
         1 => (0..30u32).prop_map(Call::Pause),
-        1 => (cost(), 0..60u32, any::<bool>()).prop_map(|(cost, wait, cancels)| Call::Reserve(cost, wait, cancels)),
+        1 => (cost(), 0..60u32, any::<bool>())
+            .prop_map(|(cost, max_wait, cancels)| Call::Reserve { cost, max_wait, cancels }),
         2 => (cost(), cost()).prop_map(|(own, other)| Call::Both(own, other)),
         1 => Just(Call::Reset),
         3 => (0..6usize).prop_map(Call::Change),
@@ -82,13 +87,16 @@ fn calls() -> impl Strategy<Value = Vec<Call>> {
 
 /// What a call shows: numbers that must be equal, and times.
 #[derive(Debug, Default)]
-struct Shown(Vec<u64>, Vec<Option<Duration>>);
+struct Shown {
+    numbers: Vec<u64>,
+    times: Vec<Option<Duration>>,
+}
 
 impl Shown {
     fn add(&mut self, decision: &Decision) {
-        self.0.extend([decision.is_admitted(), decision.is_degraded()].map(u64::from));
-        self.0.extend([decision.limit(), decision.remaining()]);
-        self.1.extend([
+        self.numbers.extend([decision.is_admitted(), decision.is_degraded()].map(u64::from));
+        self.numbers.extend([decision.limit(), decision.remaining()]);
+        self.times.extend([
             decision.retry_after(),
             Some(decision.reset_after()),
             Some(decision.window()),
@@ -101,7 +109,7 @@ impl Shown {
             Some((a, b)) => a.abs_diff(b) <= Duration::from_micros(1),
             None => a == b,
         };
-        self.0 == other.0 && self.1.iter().zip(&other.1).all(is_near)
+        self.numbers == other.numbers && self.times.iter().zip(&other.times).all(is_near)
     }
 }
 
@@ -118,24 +126,24 @@ async fn make(
             shown.add(&decision);
             decisions.push(decision);
         }
-        Call::UpTo(most) => shown.0.push(key.try_acquire_up_to(most).await),
-        Call::Charge(cost) => shown.1.push(Some(key.charge(cost).await.unwrap())),
+        Call::UpTo(most) => shown.numbers.push(key.try_acquire_up_to(most).await),
+        Call::Charge(cost) => shown.times.push(Some(key.charge(cost).await.unwrap())),
         Call::Refund(units) => key.refund(units).await.unwrap(),
         Call::Correct(back, actual) if back < decisions.len() => {
             let decision = decisions.remove(decisions.len() - 1 - back);
             key.correct(&decision, actual).await.unwrap();
         }
         Call::Pause(ticks) => key.pause(tick * ticks).await.unwrap(),
-        Call::Reserve(cost, ticks, cancels) => {
-            let reserved = key.reserve(cost, tick * ticks).await;
-            shown.0.push(reserved.is_ok().into());
-            shown.1.push(
+        Call::Reserve { cost, max_wait, cancels } => {
+            let reserved = key.reserve(cost, tick * max_wait).await;
+            shown.numbers.push(reserved.is_ok().into());
+            shown.times.push(
                 reserved
                     .as_ref()
                     .map_or_else(|it| it.retry_after(), |it| Some(AnyReservation::delay(it))),
             );
             if let (Ok(reserved), true) = (reserved, cancels) {
-                shown.0.push(reserved.cancel().await.into());
+                shown.numbers.push(reserved.cancel().await.into());
             }
         }
         Call::Both(own, other) => {
@@ -146,13 +154,13 @@ async fn make(
             decisions.clear();
             limiter.reset("k").await.unwrap();
         }
-        Call::Change(_) => shown.0.push(key.try_acquire().await.is_ok().into()),
+        Call::Change(_) => shown.numbers.push(key.try_acquire().await.is_ok().into()),
         Call::Correct(..) | Call::Wait(_) | Call::Switch(_) => {}
     }
-    shown.0.push(key.available().await.unwrap());
+    shown.numbers.push(key.available().await.unwrap());
     let usage = limiter.usage("k").await.unwrap();
-    shown.1.extend([usage.paused_for(), Some(usage.reset_after())]);
-    shown.0.extend([usage.policy().limit(), usage.remaining()]);
+    shown.times.extend([usage.paused_for(), Some(usage.reset_after())]);
+    shown.numbers.extend([usage.policy().limit(), usage.remaining()]);
     shown
 }
 
