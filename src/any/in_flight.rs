@@ -71,10 +71,12 @@ impl<K: ?Sized> RedisInFlight<K> {
     }
 
     fn remote(&self, key: Option<&K>) -> RemoteLimit {
-        let Some(key) = key else { return self.limiter.remote(KeyHash::KEYLESS, Name::keyless()) };
+        let Some(key) = key else {
+            return RemoteLimit::new(&self.limiter, KeyHash::KEYLESS, Name::keyless());
+        };
         // Keys that print alike are one in Redis, so they must have one count of permits here.
         let name = Name::of(key, self.show);
-        self.limiter.remote(KeyHash::of(&name, &self.hasher), name)
+        RemoteLimit::new(&self.limiter, KeyHash::of(&name, &self.hasher), name)
     }
 
     /// As [`InFlight::set_limit`](crate::InFlight::set_limit), for the calls of this process.
@@ -195,11 +197,13 @@ impl<K: ?Sized> RedisInFlightKey<'_, K> {
 
     /// Waits for `permits`, for about `max_wait` at most. It hears within 50 ms of one that another process gives back.
     pub async fn acquire_within(self, permits: u64, max_wait: Duration) -> Result<Permit, Denied> {
-        let (ruling, permit) = self.remote().borrow(permits, Nanos::wait(max_wait)).await;
-        ruling.decision.verdict.map(|()| permit)
+        self.remote().borrow(permits, Nanos::wait(max_wait)).await.into_permit()
     }
 
     /// How many permits could be taken now, beside those that all processes have or wait for.
+    ///
+    /// A permit that this process has dropped counts as free. To that end the call first waits until Redis has
+    /// been told of it, for the client's timeout at most.
     ///
     /// # Errors
     /// If Redis gives no answer.

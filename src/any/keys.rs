@@ -11,7 +11,7 @@ use crate::{
     base::{Nanos, Units},
     engine::AnyStore,
     policy::{Policy, PolicyError},
-    redis::{Name, RemoteLimiter, ShowParts},
+    redis::{Name, RemoteLimit, RemoteLimiter, ShowParts},
     request::Handle,
     table::KeyHash,
     wait,
@@ -118,7 +118,9 @@ impl<K: ?Sized> Source for AnyKeys<K> {
     fn handle(&self, key: Option<&K>) -> Handle<'_> {
         match self {
             Self::Local(limiter) => limiter.handle(key),
-            Self::Redis(keys) => Handle::Redis(keys.limiter.remote(keys.hash(key), keys.name(key))),
+            Self::Redis(keys) => {
+                Handle::Redis(RemoteLimit::new(&keys.limiter, keys.hash(key), keys.name(key)))
+            }
         }
     }
 

@@ -6,9 +6,8 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     RemoteLimit,
-    order::{RemoteOp, Reply, Request, Way},
-    queue::{RemoteWaiter, Role, Standing, between},
-    script::MAX_ORDERS,
+    order::{Order, RemoteOp, Reply, Request, Way},
+    queue::{RemoteWaiter, Standing, WaiterKind, between},
 };
 use crate::{
     algorithm::{LATE, Rule},
@@ -21,17 +20,25 @@ pub(crate) struct RemoteClaim<'a> {
     /// The limit as the request has named it.
     named: &'a RemoteLimit,
     /// The same limit, under the policy that it has now.
-    current: RemoteLimit,
+    pub(super) current: RemoteLimit,
     pub(crate) cost: Units,
-    reply: Reply,
-    /// Once the request waits, its place in the order of arrival and the time when it came.
-    arrival: Option<(Ticket, Instant)>,
+    pub(super) reply: Reply,
+    /// The claim has this once its request waits.
+    waiting: Option<WaitingSince>,
+    /// The claim has this while it stands in the key's queue.
     standing: Option<Standing<'a>>,
+}
+
+/// A request's place in the order of arrival, and the time when it came.
+#[derive(Clone, Copy)]
+struct WaitingSince {
+    ticket: Ticket,
+    since: Instant,
 }
 
 /// Whether an order takes a cost that fits, or only finds out that it does.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Intent {
+pub(super) enum Intent {
     Look,
     Take,
 }
@@ -41,12 +48,12 @@ impl<'a> RemoteClaim<'a> {
     pub(crate) fn new(named: &'a RemoteLimit, cost: Units) -> Self {
         let current = named.current();
         let reply = Reply::new(0, Nanos::ZERO, current.address.program.idle());
-        Self { named, current, cost, reply, arrival: None, standing: None }
+        Self { named, current, cost, reply, waiting: None, standing: None }
     }
 
     /// Whether `other` is the same key of the same server or cluster.
     pub(crate) fn is_on(&self, other: &RemoteLimit) -> bool {
-        Arc::ptr_eq(&self.named.limit.link, &other.limit.link)
+        Arc::ptr_eq(&self.named.limiter.link, &other.limiter.link)
             && self.current.address.is_same_key(&other.current().address)
     }
 
@@ -54,14 +61,14 @@ impl<'a> RemoteClaim<'a> {
         self.current.address.program.policy == other.current().address.program.policy
     }
 
-    /// About how long until the cost fits.
+    /// Says about how long it is until the cost fits.
     pub(crate) fn wait(&self) -> Nanos {
         self.reply.delay
     }
 
-    /// How long that would take if nobody else waited.
+    /// Says how long that would take if nobody else waited.
     pub(crate) fn least_wait(&self) -> Nanos {
-        self.reply.least.min(self.reply.delay)
+        self.reply.delay_alone.min(self.reply.delay)
     }
 
     pub(crate) fn rule(&self) -> &Rule {
@@ -75,7 +82,7 @@ impl<'a> RemoteClaim<'a> {
     }
 
     pub(crate) fn count(&self, decision: &Decision, was_delayed: bool) {
-        self.current.limit.count(decision, was_delayed);
+        self.current.limiter.count(decision, was_delayed);
     }
 
     /// Gives back what was taken, as far as that is sure to admit nothing extra.
@@ -84,30 +91,32 @@ impl<'a> RemoteClaim<'a> {
         if self.reply.taken == 0 || self.rule().is_switch() {
             return;
         }
-        let RemoteLimit { limit, address } = &self.current;
-        let op = RemoteOp::Undo(self.reply.taken, self.reply.status.at);
+        let RemoteLimit { limiter, address } = &self.current;
+        let op = RemoteOp::Undo { units: self.reply.taken, charged_at: self.reply.status.at };
         self.reply = if self.reply.is_degraded {
-            limit.fall_back(address, op)
+            limiter.fall_back(address, op)
         } else {
-            limit.run(address, op).await.0
+            limiter.run(address, op).await.reply
         };
     }
 
     /// From now on it asks as a waiter, which need not leave room for those who came later.
     pub(crate) fn begin_waiting(&mut self, ticket: Ticket, since: Instant) {
-        self.arrival = Some((ticket, since));
+        self.waiting = Some(WaitingSince { ticket, since });
     }
 
     /// Takes or renews its place in the key's queue, for a request that will look again after `wait`. The
     /// queue rings the `bell` if that is too late.
     pub(crate) fn stand(&mut self, wait: Nanos, bell: &Arc<Notify>) {
-        let Some((ticket, since)) = self.arrival else { return };
+        let Some(WaitingSince { ticket, since }) = self.waiting else { return };
         let now = Instant::now();
         let due = now + self.wait().duration();
-        let role = Role::Combined { due, alarm: now + wait.duration(), bell: Arc::clone(bell) };
-        self.current.end_if_untended();
-        self.current.stand(ticket, self.cost, RemoteWaiter { since, role });
-        self.standing.get_or_insert_with(|| self.named.standing(ticket));
+        let kind =
+            WaiterKind::Combined { due, alarm: now + wait.duration(), bell: Arc::clone(bell) };
+        let queueing = self.current.queueing();
+        queueing.end_if_driver_has_stopped();
+        queueing.stand(ticket, self.cost, RemoteWaiter { since, kind });
+        self.standing.get_or_insert_with(|| self.named.queueing().standing(ticket));
     }
 
     pub(crate) fn is_standing(&self) -> bool {
@@ -120,8 +129,8 @@ impl<'a> RemoteClaim<'a> {
 
     /// Goes by the policy that the key's queue has now, or else its limiter.
     pub(crate) fn follow_policy(&mut self) {
-        let RemoteLimit { limit, address } = &mut self.current;
-        let stripe = limit.entries.lock(address.hash);
+        let RemoteLimit { limiter, address } = &mut self.current;
+        let stripe = limiter.entries.lock(address.hash);
         let queue = stripe.entries.get(&address.hash).and_then(|entry| entry.queue.as_ref());
         address.program = match queue {
             Some(queue) => Arc::clone(&queue.address.program),
@@ -129,96 +138,26 @@ impl<'a> RemoteClaim<'a> {
         };
     }
 
-    fn op(&self, intent: Intent) -> RemoteOp {
+    pub(super) fn order(&self, intent: Intent) -> Order {
+        self.current.limiter.order(&self.current.address, self.op(intent))
+    }
+
+    /// The operation with which the claim asks, as a newcomer or as a waiter.
+    pub(super) fn op(&self, intent: Intent) -> RemoteOp {
         let Self { current, cost, .. } = self;
         if *cost == 0 {
-            return RemoteOp::Look(None);
+            return RemoteOp::Look { most_queued: None };
         }
-        let Some((ticket, since)) = self.arrival else {
+        let Some(WaitingSince { ticket, since }) = self.waiting else {
             let way = if intent == Intent::Take { Way::Take } else { Way::Peek };
-            return RemoteOp::Request(current.arrive(Request::new(way, *cost)).0);
+            return RemoteOp::Request(current.queueing().behind_queue(Request::new(way, *cost)));
         };
         let way = if intent == Intent::Take { Way::Pass } else { Way::Preview };
-        let ahead = current.limit.entries.with(current.address.hash, |entry| {
-            entry.queue.as_ref().map_or(0, |queue| queue.waiting.units_before(ticket))
-        });
+        let entries = &current.limiter.entries;
+        let ahead = entries
+            .with_queue(current.address.hash, |queue| queue.waiting.units_before(ticket))
+            .unwrap_or(0);
         let age = between(since, Instant::now());
-        let (ahead, late) = (ahead.unwrap_or(0), age.min(LATE));
-        RemoteOp::Request(Request { ahead, age, late, ..Request::new(way, *cost) })
-    }
-}
-
-/// The claims of a bundle have turned out to lie on several servers, so none was asked. The client knows
-/// that now, and will bundle them apart.
-pub(crate) struct MustSplit;
-
-/// Claims that one script can take together: all or none, in one round trip. There is at least one.
-pub(crate) struct Bundle<'b, 'a>(Vec<&'b mut RemoteClaim<'a>>);
-
-impl<'b, 'a> Bundle<'b, 'a> {
-    /// Puts `claims` in as few bundles as it can.
-    pub(crate) fn all_of(claims: &'b mut [RemoteClaim<'a>]) -> Vec<Self> {
-        let mut bundles = Vec::<Self>::new();
-        for claim in claims {
-            match bundles.iter_mut().find(|bundle| bundle.has_room_for(&claim.current)) {
-                Some(bundle) => bundle.0.push(claim),
-                None => bundles.push(Self(vec![claim])),
-            }
-        }
-        bundles
-    }
-
-    fn has_room_for(&self, other: &RemoteLimit) -> bool {
-        let first = &self.0[0].current;
-        let link = &first.limit.link;
-        let is_one_server = Arc::ptr_eq(link, &other.limit.link) && !link.is_sharded();
-        let both_are_stored = first.address.program.has_keys() && other.address.program.has_keys();
-        is_one_server && both_are_stored && self.0.len() < MAX_ORDERS
-    }
-
-    /// Whether all its costs have fitted when it last asked.
-    pub(crate) fn fits(&self) -> bool {
-        self.0.iter().all(|claim| claim.wait() == Nanos::ZERO)
-    }
-
-    pub(crate) async fn look(&mut self) -> Result<(), MustSplit> {
-        self.ask(Intent::Look).await
-    }
-
-    pub(crate) async fn take(&mut self) -> Result<(), MustSplit> {
-        self.ask(Intent::Take).await
-    }
-
-    async fn ask(&mut self, intent: Intent) -> Result<(), MustSplit> {
-        if let [claim] = &mut *self.0 {
-            claim.reply = claim.current.limit.run(&claim.current.address, claim.op(intent)).await.0;
-            return Ok(());
-        }
-        let order =
-            |it: &&mut RemoteClaim<'_>| it.current.limit.order(&it.current.address, it.op(intent));
-        let orders = self.0.iter().map(order).collect();
-        match self.0[0].current.limit.link.run(orders, true).await {
-            Ok(replies) => {
-                for (claim, reply) in self.0.iter_mut().zip(replies) {
-                    claim.current.limit.hear(claim.current.address.hash, &reply);
-                    claim.reply = reply;
-                }
-            }
-            Err(error) if error.is_split => return Err(MustSplit),
-            Err(_) => {
-                // In an outage, no script sees to it that all are taken or none.
-                self.ask_the_fallback(Intent::Look);
-                if intent == Intent::Take && self.fits() {
-                    self.ask_the_fallback(Intent::Take);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn ask_the_fallback(&mut self, intent: Intent) {
-        for claim in &mut self.0 {
-            claim.reply = claim.current.limit.fall_back(&claim.current.address, claim.op(intent));
-        }
+        RemoteOp::Request(Request { ahead, age, late: age.min(LATE), ..Request::new(way, *cost) })
     }
 }

@@ -1,3 +1,5 @@
+//! The error of a call to Redis, or of an option for it.
+
 use std::{error::Error, fmt, sync::Arc};
 
 /// An option that is not valid, or a call that Redis did not answer. The message names the cause.
@@ -5,7 +7,7 @@ use std::{error::Error, fmt, sync::Arc};
 pub struct RedisError {
     kind: RedisErrorKind,
     message: Arc<str>,
-    /// The call did not run, because its keys may lie on different servers.
+    /// Whether the call did not run because its keys may lie on different servers.
     pub(super) is_split: bool,
 }
 

@@ -1,225 +1,304 @@
-//! One limit in Redis, whatever the type of its keys.
+//! The operations on one key in Redis. Each is an order or two, and a count.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use super::{
-    RedisClient, RedisError, RemoteLimit, WhenDown,
-    entries::Entries,
-    fallback::Fallback,
-    lease::MAX_BATCH,
-    link::Link,
-    namespace::{DEFAULT_PREFIX, Name, namespace},
-    order::{Address, Order, Origin, RemoteOp, Reply, Way},
-    program::{Process, Program},
+    Name, RedisError, RemoteLimiter,
+    leasing::RemoteLeasing,
+    order::{Address, RemoteOp, RemoteReceipt, Replied, Reply, Request, Ruling, Way},
+    permits,
+    queue::{Arrival, Queueing, RemoteAnswer},
 };
 use crate::{
-    answer::{Counted, Decision},
+    answer::{Counted, Decision, Usage},
     base::{Nanos, Units},
-    clock::{TscClock, Uptime},
-    engine::{shards::Shards, sized_for},
-    policy::{Policy, PolicyError},
+    policy::Policy,
     table::KeyHash,
 };
 
-/// What a builder chooses.
-#[derive(Clone, Debug)]
-pub(crate) struct Options {
-    pub(crate) client: RedisClient,
-    pub(crate) name: String,
-    pub(crate) policy: Policy,
-    pub(crate) prefix: String,
-    pub(crate) when_down: WhenDown,
-    pub(crate) batch: Option<Units>,
-    pub(crate) max_keys: usize,
+/// One key's limit. It keeps its limiter alive.
+#[derive(Clone)]
+pub(crate) struct RemoteLimit {
+    pub(super) limiter: Arc<RemoteLimiter>,
+    pub(super) address: Address,
 }
 
-impl Options {
-    pub(crate) fn new(client: &RedisClient, name: &str, policy: Policy) -> Self {
-        let (client, name, prefix) = (client.clone(), name.to_owned(), DEFAULT_PREFIX.to_owned());
-        Self {
-            client,
-            name,
-            policy,
-            prefix,
-            when_down: WhenDown::default(),
-            batch: None,
-            max_keys: 10_000,
-        }
-    }
+/// What [`RemoteLimit::reserve`] has come to.
+pub(crate) struct RemoteReservation {
+    pub(crate) decision: Decision,
+    /// How long the caller must wait, if the request has passed.
+    pub(crate) delay: Nanos,
+    /// Only a reservation with a delay can be cancelled, and has a receipt.
+    pub(crate) receipt: Option<RemoteReceipt>,
 }
 
-pub(crate) struct RemoteLimiter {
-    pub(super) link: Arc<Link>,
-    namespace: String,
-    process: Process,
-    pub(super) entries: Entries,
-    pub(super) fallback: Fallback,
-    /// The most that a lease holds, if the limit leases.
-    pub(super) batch: Option<Units>,
-    uptime: Uptime<TscClock>,
-    pub(crate) counts: Shards,
+/// The reply to a caller who is in no queue yet.
+struct FirstReply<'a> {
+    reply: Reply,
+    /// There is an arrival if the caller has asked whether it may wait.
+    arrival: Option<Arrival<'a>>,
 }
 
-impl RemoteLimiter {
-    pub(crate) fn new(options: Options) -> Result<Arc<Self>, RedisError> {
-        let Options { client, name, policy, prefix, when_down, batch, max_keys } = options;
-        Program::check(&policy).map_err(RedisError::invalid)?;
-        sized_for(max_keys, |_| Some(())).map_err(RedisError::invalid)?;
-        if let Some(batch) = batch.filter(|batch| !(1..=MAX_BATCH).contains(batch)) {
-            let problem = format!("a lease of {batch} units is out of range: use 1 to {MAX_BATCH}");
-            return Err(RedisError::invalid(problem));
+impl RemoteLimit {
+    /// The limit of the key with this `hash` and `name`, under the policy of `limiter`.
+    pub(crate) fn new(limiter: &Arc<RemoteLimiter>, hash: KeyHash, name: Name) -> Self {
+        let program = Arc::clone(&limiter.entries.lock(hash).program);
+        Self { limiter: Arc::clone(limiter), address: Address { hash, name: name.into(), program } }
+    }
+
+    /// This limit under the policy that its limiter has now, unless it has its own.
+    pub(crate) fn current(&self) -> Self {
+        let program = self.limiter.entries.lock(self.address.hash).current(&self.address.program);
+        let address = Address { program, ..self.address.clone() };
+        Self { limiter: Arc::clone(&self.limiter), address }
+    }
+
+    /// The same key under a `policy` of its own, which its limiter has accepted.
+    pub(crate) fn with_policy(mut self, policy: Policy) -> Self {
+        self.address.program = self.limiter.own_program(&self.address.program, policy);
+        self
+    }
+
+    /// Gives those who wait for the key the policy of [`RemoteLimit::with_policy`], so that they need not
+    /// wait for a decision on it.
+    pub(crate) fn tell_of_own_policy(&self) {
+        let Address { hash, program, .. } = &self.address;
+        self.limiter.entries.with_queue(*hash, |queue| queue.follow(program));
+    }
+
+    /// Decides and counts a request, and waits in the queue if it must.
+    pub(crate) async fn decide(&self, cost: Units, max_wait: Nanos) -> Ruling {
+        if let Some(decision) = self.at_once(cost, max_wait) {
+            return Ruling::without_delay(decision);
         }
-        let (namespace, process) =
-            (namespace(&prefix, &name)?, RandomState::new().hash_one(()) >> 12);
-        let program = Program::new((&namespace, process), policy, None, false);
-        if program.has_keys() {
-            client.link.add_probe(&namespace);
-        }
-        Ok(Arc::new(Self {
-            link: client.link,
-            namespace,
-            process,
-            entries: Entries::new(program, max_keys),
-            fallback: Fallback::new(when_down, max_keys),
-            batch,
-            uptime: Uptime::new(TscClock::new()),
-            counts: Shards::default(),
-        }))
-    }
+        let way = if max_wait == Nanos::ZERO { Way::Take } else { Way::Join };
+        let request = Request { max_wait, ..Request::new(way, cost) };
+        let FirstReply { reply, arrival } = self.ask(request).await;
+        let decision = self.decision_on(request, &reply);
 
-    #[inline]
-    pub(super) fn now(&self) -> Nanos {
-        self.uptime.now()
-    }
-
-    pub(crate) fn policy(&self, key: KeyHash) -> Policy {
-        self.entries.lock(key).program.policy
-    }
-
-    /// Whether `key` can come with `policy`.
-    pub(crate) fn check_policy(&self, key: KeyHash, policy: &Policy) -> Result<(), PolicyError> {
-        self.policy(key).check_change(policy).and_then(|()| Program::check(policy))
-    }
-
-    /// A key changes in Redis when it is next decided on. Leases end, and queues hear of it at once.
-    pub(crate) fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        let mut stripes = self.entries.lock_all();
-        let old = Arc::clone(&stripes[0].program);
-        old.policy.check_change(&policy).and_then(|()| Program::check(&policy))?;
-        let program =
-            Arc::new(Program::new((&self.namespace, self.process), policy, Some(&old), false));
-        for stripe in stripes.iter_mut().filter(|_| policy != old.policy) {
-            stripe.program = Arc::clone(&program);
-            for entry in stripe.entries.values_mut() {
-                entry.lease.iter_mut().for_each(|lease| lease.end(self.now()));
-                let queue = entry.queue.as_mut().filter(|queue| !queue.address.program.is_own);
-                queue.into_iter().for_each(|queue| queue.follow(&program));
-            }
-        }
-        Ok(())
-    }
-
-    /// The limit of the key with this `hash` and `name`, under the limiter's policy.
-    pub(crate) fn remote(self: &Arc<Self>, hash: KeyHash, name: Name) -> RemoteLimit {
-        let program = Arc::clone(&self.entries.lock(hash).program);
-        RemoteLimit {
-            limit: Arc::clone(self),
-            address: Address { hash, name: name.into(), program },
-        }
-    }
-
-    /// The program of a key's `own` policy, beside the limiter's `usual` one.
-    pub(super) fn own_program(&self, usual: &Program, own: Policy) -> Arc<Program> {
-        Arc::new(Program::new((&self.namespace, self.process), own, Some(usual), true))
-    }
-
-    pub(crate) fn waiting(&self, key: KeyHash) -> usize {
-        let waiting = self.entries.with(key, |entry| Some(entry.queue.as_ref()?.waiting.len()));
-        waiting.flatten().unwrap_or(0)
-    }
-
-    /// The answer, counted, if it needs no round trip: from a lease, a remembered refusal, or a policy
-    /// that keeps nothing in Redis.
-    #[inline]
-    pub(crate) fn at_once(&self, key: KeyHash, cost: Units, max_wait: Nanos) -> Option<Decision> {
-        let stripe = &mut *self.entries.lock(key);
-        let decision = match stripe.program.has_keys() {
-            false => Decision::new(cost, stripe.program.settles(cost)?, stripe.program.idle()),
-            true => {
-                let lease =
-                    self.batch.and_then(|_| stripe.entries.get_mut(&key)?.lease.as_mut())?;
-                lease.answer(cost, max_wait, self.now())?
-            }
+        let must_wait = decision.is_admitted() && reply.taken == 0 && cost > 0;
+        let ruling = if must_wait {
+            let arrival = arrival.expect("only a caller who has asked to wait is told to");
+            Box::pin(self.queueing().wait(arrival, max_wait, &reply)).await
+        } else {
+            Ruling::without_delay(decision)
         };
-        self.count(&decision, false);
-        Some(decision)
+        self.limiter.count(&ruling.decision, ruling.was_delayed);
+        ruling
     }
 
-    #[inline]
-    pub(super) fn count(&self, decision: &Decision, delayed: bool) {
-        if decision.cost > 0 {
-            self.counts
-                .record(Counted::of(decision.is_admitted(), delayed), decision.is_degraded());
+    /// Decides and counts a request, if that needs no round trip.
+    fn at_once(&self, cost: Units, max_wait: Nanos) -> Option<Decision> {
+        if self.address.program.is_own {
+            return None;
+        }
+        self.limiter.at_once(self.address.hash, cost, max_wait)
+    }
+
+    /// Sends the request of a newcomer. A key that takes leases asks for a lease first.
+    async fn ask(&self, request: Request) -> FirstReply<'_> {
+        if request.cost == 0 {
+            return FirstReply { reply: self.look().await.reply, arrival: None };
+        }
+        if self.address.program.settles(request.cost).is_none()
+            && let Some(leasing) = self.leasing()
+        {
+            let reply = Box::pin(leasing.renew(request.cost)).await;
+            if reply.taken > 0 || request.way == Way::Take {
+                return FirstReply { reply, arrival: None };
+            }
+        }
+        let (request, mut arrival) = self.queueing().arrive(request);
+        let reply = self.limiter.run(&self.address, RemoteOp::Request(request)).await.reply;
+        if let Some(arrival) = &mut arrival {
+            arrival.note_reply();
+        }
+        FirstReply { reply, arrival }
+    }
+
+    /// Turns the `reply` to `request` into a decision. A key that takes leases remembers a refusal by Redis.
+    fn decision_on(&self, request: Request, reply: &Reply) -> Decision {
+        let Request { cost, max_wait, .. } = request;
+        let decision = reply.decision(&self.address.program, cost, reply.verdict(max_wait));
+        if !decision.is_admitted()
+            && !decision.is_degraded()
+            && let Some(leasing) = self.leasing()
+        {
+            leasing.with_lease(|lease, now| lease.remember(decision, max_wait, now));
+        }
+        decision
+    }
+
+    /// Takes `cost` for any time within `max_wait`, and counts the request.
+    pub(crate) async fn reserve(&self, cost: Units, max_wait: Nanos) -> RemoteReservation {
+        if let Some(decision) = self.at_once(cost, max_wait) {
+            return RemoteReservation { decision, delay: Nanos::ZERO, receipt: None };
+        }
+        let request = if self.address.program.rule.can_reserve() {
+            Request { max_wait, ..Request::new(Way::Reserve, cost) }
+        } else {
+            Request::new(Way::Take, cost)
+        };
+        let reply = self.ask(request).await.reply;
+        let decision = self.decision_on(request, &reply);
+        self.limiter.count(&decision, reply.receipt.is_some());
+        RemoteReservation { decision, delay: reply.delay, receipt: reply.receipt }
+    }
+
+    /// Takes as many units as there are now, up to `most`, and counts the request.
+    pub(crate) async fn take_up_to(&self, most: Units) -> Units {
+        let mut taken = match self.leasing() {
+            Some(leasing) => leasing.with_lease(|lease, now| lease.spend_up_to(most, now)),
+            None => 0,
+        };
+        let mut is_degraded = false;
+        if taken < most {
+            let request = Request { most: most - taken, ..Request::new(Way::Take, 1) };
+            let op = RemoteOp::Request(self.queueing().behind_queue(request));
+            let reply = self.limiter.run(&self.address, op).await.reply;
+            // `unlimited` gives all that was asked for, which the script's numbers may not hold exactly.
+            let is_unlimited = reply.taken > 0 && reply.status.rule.is_switch();
+            taken = if is_unlimited { most } else { taken + reply.taken };
+            is_degraded = reply.is_degraded;
+        }
+        if most > 0 {
+            self.limiter.counts.record(Counted::of(taken > 0, false), is_degraded);
+        }
+        taken
+    }
+
+    /// Decides and counts a request for permits, and waits for them if it must.
+    pub(crate) async fn borrow(&self, cost: Units, max_wait: Nanos) -> RemoteAnswer {
+        permits::borrow(&self.limiter, &self.address, cost, max_wait).await
+    }
+
+    /// How many permits could be taken now. Those that this process has dropped count as free.
+    pub(crate) async fn available_permits(&self) -> Result<Units, RedisError> {
+        permits::wait_until_drops_are_told(&self.limiter, self.address.hash).await;
+        Ok(self.usage().await?.remaining())
+    }
+
+    #[cfg(feature = "tower")]
+    pub(crate) fn counts_permits(&self) -> bool {
+        self.address.program.counts_permits()
+    }
+
+    /// How many callers wait for the key in this process.
+    pub(crate) fn waiting(&self) -> usize {
+        self.limiter.entries.with_queue(self.address.hash, |queue| queue.waiting.len()).unwrap_or(0)
+    }
+
+    pub(crate) async fn usage(&self) -> Result<Usage, RedisError> {
+        let reply = self.look().await.into_result()?;
+        let policy = reply.own_policy().unwrap_or(self.address.program.policy);
+        let mut usage = Usage::new(policy, reply.status, reply.paused_for);
+        usage.waiting = self.waiting();
+        Ok(usage)
+    }
+
+    /// Asks for the key's status. What its lease has left counts as available.
+    async fn look(&self) -> Replied {
+        let most_queued = self.queueing().behind_queue(Request::default()).queued.most;
+        let mut replied = self.limiter.run(&self.address, RemoteOp::Look { most_queued }).await;
+        if let Some(leasing) = self.leasing() {
+            let status = replied.reply.status;
+            replied.reply.status = leasing.with_lease(|lease, now| lease.added_to(status, now));
+        }
+        replied
+    }
+
+    /// Returns how long until the debt is cleared.
+    pub(crate) async fn charge(&self, cost: Units) -> Result<Nanos, RedisError> {
+        Ok(self.change(RemoteOp::Charge(cost)).await?.delay)
+    }
+
+    pub(crate) async fn refund(&self, units: Units) -> Result<(), RedisError> {
+        self.change(RemoteOp::Refund(units)).await.map(drop)
+    }
+
+    pub(crate) async fn pause(&self, span: Nanos) -> Result<(), RedisError> {
+        if span == Nanos::ZERO {
+            return Ok(());
+        }
+        if !self.address.program.has_keys() {
+            return Err(RedisError::invalid(format!(
+                "a limiter that has only been `{}` keeps nothing in Redis, so it has no pause",
+                self.address.program.policy
+            )));
+        }
+        self.change(RemoteOp::Pause(span)).await.map(drop)
+    }
+
+    pub(crate) async fn reset(&self) -> Result<(), RedisError> {
+        self.limiter.fallback.reset(self.address.hash);
+        self.change(RemoteOp::Reset).await.map(drop)
+    }
+
+    /// Returns whether the reservation is known to have been given back.
+    pub(crate) async fn cancel(&self, receipt: RemoteReceipt) -> bool {
+        let op = RemoteOp::Cancel(receipt);
+        match receipt {
+            RemoteReceipt::Fallback(_) => self.limiter.fall_back(&self.address, op).taken > 0,
+            RemoteReceipt::Redis { .. } => self.change(op).await.is_ok_and(|reply| reply.taken > 0),
         }
     }
 
-    /// A key that is known to owe has been moved from its old name already.
-    pub(super) fn order(&self, address: &Address, op: RemoteOp) -> Order {
-        let is_known = || self.entries.with(address.hash, |it| !it.last.is_idle(self.now()));
-        let may_move = address.name.old.is_some() && is_known() != Some(true);
-        Order {
-            address: address.clone(),
-            op,
-            origin: if may_move { Origin::OldName } else { Origin::None },
-        }
-    }
-
-    /// Notes what Redis has answered.
-    pub(super) fn hear(&self, key: KeyHash, reply: &Reply) {
-        let now = self.now();
-        self.entries.lock(key).entry(key, now).last.note(reply, now);
-    }
-
-    /// Runs each operation if the one before it had no delay. Returns the replies of Redis or else, with the
-    /// reason, those of the fallback.
-    pub(super) async fn run_in_turn(
+    /// Changes the charge of `decision` to what its request has used in fact.
+    pub(crate) async fn correct(
         &self,
-        address: &Address,
-        ops: &[RemoteOp],
-    ) -> (Vec<Reply>, Option<RedisError>) {
-        if !address.program.has_keys() {
-            let (taken, delay) = match (ops[0], address.program.settles(1)) {
-                (RemoteOp::Request(request), Some(Ok(()))) if request.way <= Way::Pass => {
-                    (request.most, Nanos::ZERO)
-                }
-                (_, verdict) => {
-                    (0, verdict.and_then(Result::err).map_or(Nanos::ZERO, |it| it.wait))
-                }
-            };
-            return (vec![Reply::new(taken, delay, address.program.idle())], None);
+        decision: &Decision,
+        actual: Units,
+    ) -> Result<(), RedisError> {
+        let Some(op) = correction(decision, actual) else { return Ok(()) };
+        if decision.is_degraded() {
+            // Redis has never heard of the charge.
+            self.limiter.fall_back(&self.address, op);
+            self.limiter.note_change(self.address.hash, op);
+            return Ok(());
         }
-        let orders = ops.iter().map(|op| self.order(address, *op)).collect();
-        let fault = match self.link.run(orders, false).await {
-            Ok(replies) => {
-                self.hear(address.hash, &replies[replies.len() - 1]);
-                return (replies, None);
-            }
-            Err(fault) => fault,
-        };
-        let mut replies = Vec::<Reply>::new();
-        for op in ops {
-            if replies.last().is_none_or(|last| last.delay == Nanos::ZERO) {
-                replies.push(self.fall_back(address, *op));
-            }
-        }
-        (replies, Some(fault))
+        self.change(op).await.map(drop)
     }
 
-    pub(super) async fn run(&self, address: &Address, op: RemoteOp) -> (Reply, Option<RedisError>) {
-        let (mut replies, fault) = self.run_in_turn(address, &[op]).await;
-        (replies.swap_remove(0), fault)
+    /// Corrects in the background. The client's `last_error` has any failure.
+    #[cfg(feature = "tower")]
+    pub(crate) fn correct_later(
+        self,
+        runtime: Option<&tokio::runtime::Handle>,
+        decision: Decision,
+        actual: Units,
+    ) {
+        let link = Arc::clone(&self.limiter.link);
+        link.finish(runtime, async move { _ = self.correct(&decision, actual).await });
+    }
+
+    async fn change(&self, op: RemoteOp) -> Result<Reply, RedisError> {
+        self.limiter.change(&self.address, op).await.into_result()
+    }
+
+    pub(super) fn queueing(&self) -> Queueing<'_> {
+        Queueing::new(&self.limiter, &self.address)
+    }
+
+    fn leasing(&self) -> Option<RemoteLeasing<'_>> {
+        RemoteLeasing::of(&self.limiter, &self.address)
+    }
+}
+
+/// The operation that changes the charge of `decision` to `actual`, if there is anything to change.
+fn correction(decision: &Decision, actual: Units) -> Option<RemoteOp> {
+    if !decision.is_admitted() {
+        return None;
+    }
+    let cost = decision.cost;
+    // Nothing was recorded under `unlimited`, so there is nothing to give back.
+    let was_unlimited = decision.status.rule.is_switch();
+    if actual > cost && was_unlimited {
+        Some(RemoteOp::UnlimitedExcess(actual - cost))
+    } else if actual > cost {
+        Some(RemoteOp::Excess(actual - cost))
+    } else if actual < cost && !was_unlimited {
+        Some(RemoteOp::Surplus { units: cost - actual, charged_at: decision.status.at })
+    } else {
+        None
     }
 }

@@ -2,33 +2,62 @@
 //!
 //! A request is answered by this process, from a lease or a remembered refusal; or else by Redis; or, in
 //! an outage, by the fallback that the user chose.
+//!
+//! # The way of one request
+//!
+//! 1. `RemoteLimit::decide` tries to answer without a round trip. Otherwise it makes a `Request`.
+//! 2. `RemoteLimiter::run` makes an `Order` of that, which also names the key and its policy.
+//! 3. `link/` sends the order, together with those of other callers. `script/encode.rs` writes the bytes.
+//! 4. On the server, `lua/run.lua` reads the order, and `lua/apply.lua` decides it.
+//! 5. `script/decode.rs` reads the `Reply`. If none comes, `RemoteLimiter::run` asks `fallback/` for one.
+//! 6. `Reply::decision` turns the reply into a `Decision`. A caller who is told to wait goes to `queue/`.
+//!
+//! # The files
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `claim.rs`, `bundle.rs` | The part in Redis of a request on several limits |
+//! | `limit.rs` | `RemoteLimit`, with all operations on one key |
+//! | `leasing.rs`, `permits.rs`, `queue/` | How a key fetches leases, lends permits and lets callers wait |
+//! | `limiter.rs`, `options.rs` | `RemoteLimiter`, which all keys of one name share |
+//! | `fallback/` | What decides in an outage |
+//! | `entries.rs`, `lease.rs` | What this process keeps for each key |
+//! | `client.rs`, `link/` | The connections |
+//! | `script/`, `lua/` | The script, and the bytes that go to and from it |
+//! | `order/` | What Redis is asked, and what it replies |
+//! | `program/`, `namespace.rs` | A policy as the script needs it, and the names of keys |
 
+mod bundle;
 mod claim;
 mod client;
 mod entries;
 mod error;
 mod fallback;
 mod lease;
+mod leasing;
 mod limit;
+mod limiter;
 mod link;
+mod mutex;
 mod namespace;
+mod options;
 mod order;
 mod permits;
 mod program;
 mod queue;
-mod remote;
 mod script;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use self::mutex::lock;
 pub(crate) use self::{
-    claim::{Bundle, MustSplit, RemoteClaim},
-    limit::{Options, RemoteLimiter},
+    bundle::{Bundle, MustSplit},
+    claim::RemoteClaim,
+    limit::{RemoteLimit, RemoteReservation},
+    limiter::RemoteLimiter,
     namespace::{Name, ShowParts},
+    options::Options,
     order::RemoteReceipt,
-    remote::RemoteLimit,
 };
 pub use self::{
     client::{RedisClient, RedisClientBuilder},
@@ -36,8 +65,3 @@ pub use self::{
     fallback::WhenDown,
     namespace::TupleKey,
 };
-
-/// No code of the user's runs under any of these locks.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

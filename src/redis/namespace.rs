@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::RedisError;
 
 pub(super) const DEFAULT_PREFIX: &str = "tickgate";
-/// Changes only when a release cannot read what an earlier one stored under the same name.
+/// The version changes only when a release cannot read what an earlier one stored under the same name.
 pub(super) const VERSION: &str = ":v1:";
 /// Everything else is percent-encoded, so a key has no `:` to reach another limiter's keys and no
 /// `{` to choose a cluster slot.
@@ -75,25 +75,51 @@ impl Name {
     }
 
     pub(crate) fn of<K: ?Sized>(key: &K, parts: ShowParts<K>) -> Self {
-        let (mut stored, mut old) = (String::with_capacity(48), None::<String>);
+        let mut stored = String::with_capacity(48);
+        // The old name is made only from the first part on that is stored differently in it.
+        let mut old: Option<String> = None;
         parts(key, &mut |part| {
             let text = part.to_string();
-            let add = |name: &mut String, is_digest| match is_digest {
-                true => _ = write!(name, ":#{}", sha1_smol::Sha1::from(&text).digest()),
-                false => name.extend([":"].into_iter().chain(utf8_percent_encode(&text, ESCAPED))),
-            };
-            let was_digest = text.len() > OLD_MAX_BYTES;
-            let is_digest = was_digest || (text.len() >= DIGEST_FROM && !is_address(&text));
-            if is_digest != was_digest || old.is_some() {
-                add(old.get_or_insert_with(|| stored.clone()), was_digest);
+            let old_form = PartForm::in_format_1(&text);
+            let form = PartForm::of(&text);
+            if form != old_form || old.is_some() {
+                old_form.append(&text, old.get_or_insert_with(|| stored.clone()));
             }
-            add(&mut stored, is_digest);
+            form.append(&text, &mut stored);
         });
         Self { stored, old }
     }
 }
 
-/// Also with a port, or as a network.
+/// How one part of a key is written in its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PartForm {
+    Escaped,
+    Digest,
+}
+
+impl PartForm {
+    fn of(text: &str) -> Self {
+        let may_be_secret = text.len() >= DIGEST_FROM && !is_address(text);
+        if may_be_secret { Self::Digest } else { Self::in_format_1(text) }
+    }
+
+    fn in_format_1(text: &str) -> Self {
+        if text.len() > OLD_MAX_BYTES { Self::Digest } else { Self::Escaped }
+    }
+
+    fn append(self, text: &str, name: &mut String) {
+        name.push(':');
+        match self {
+            Self::Escaped => name.extend(utf8_percent_encode(text, ESCAPED)),
+            Self::Digest => {
+                let _ = write!(name, "#{}", sha1_smol::Sha1::from(text).digest());
+            }
+        }
+    }
+}
+
+/// Whether `text` is an IP address, also one with a port or the length of a network.
 fn is_address(text: &str) -> bool {
     let network = text.split_once('/').filter(|(_, bits)| bits.parse::<u8>().is_ok());
     network.map_or(text, |(address, _)| address).parse::<IpAddr>().is_ok()

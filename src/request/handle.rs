@@ -14,7 +14,7 @@ use crate::{
 #[cfg(feature = "redis")]
 use crate::{
     answer::Usage,
-    redis::{RedisError, RemoteLimit, RemoteReceipt},
+    redis::{RedisError, RemoteLimit, RemoteReceipt, RemoteReservation},
 };
 
 #[derive(Clone)]
@@ -120,7 +120,8 @@ impl<'a> Handle<'a> {
             }
             #[cfg(feature = "redis")]
             Self::Redis(remote) => {
-                let (decision, delay, receipt) = remote.reserve(cost, max_wait).await;
+                let RemoteReservation { decision, delay, receipt } =
+                    remote.reserve(cost, max_wait).await;
                 Booking { decision, delay, cancellation: receipt.map(Cancellation::Redis) }
             }
         }

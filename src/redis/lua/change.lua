@@ -1,4 +1,4 @@
--- Makes the function that carries out the orders which are no requests. `RemoteOp` in `order.rs`
+-- Makes the function that carries out the orders which are no requests. `RemoteOp` in `order/op.rs`
 -- says what each means. That function returns the order's reply and the key's status.
 local function make_change()
   -- When the key owes nothing beyond its limit.

@@ -1,5 +1,5 @@
--- The orders that ask for a cost. `Way` and `Request` in `order.rs` say what each means, and
--- `wire.lua` lists the fields of an order and of a reply.
+-- The orders that ask for a cost. `Way` and `Request` in `order/request.rs` say what each means,
+-- and `wire.lua` lists the fields of an order and of a reply.
 
 -- The earliest time to which the order's charge may be dated. Only a bucket dates one back.
 local function earliest_time(state, order)

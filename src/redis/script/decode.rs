@@ -84,9 +84,9 @@ impl<'a> ReplyReader<'a> {
         let mut reply = Reply::new(head.taken, self.until(head.due), program.idle());
         reply.paused_for = self.until(head.paused_until);
         match self.ending()? {
-            ReplyEnding::Nothing => reply.least = Nanos::ZERO,
+            ReplyEnding::Nothing => reply.delay_alone = Nanos::ZERO,
             ReplyEnding::NotTaken { due_alone, room_at } => {
-                reply.least = self.until(due_alone);
+                reply.delay_alone = self.until(due_alone);
                 reply.room_in = self.until(room_at);
             }
             ReplyEnding::Receipt(marks) => {
@@ -94,7 +94,7 @@ impl<'a> ReplyReader<'a> {
                 reply.receipt = Some(RemoteReceipt::Redis { units: head.taken, due, marks });
             }
             ReplyEnding::Text(text) => {
-                reply.least = Nanos::ZERO;
+                reply.delay_alone = Nanos::ZERO;
                 reply.text = text.to_vec();
             }
         }

@@ -3,7 +3,7 @@
 use crate::{
     base::{Nanos, Units},
     redis::{
-        order::{Call, Order, Origin, RemoteOp, RemoteReceipt, Request, Way},
+        order::{Call, Order, Origin, QueueBounds, RemoteOp, RemoteReceipt, Request, Way},
         program::{NANOS_PER_MICRO, WireWriter},
     },
 };
@@ -143,8 +143,10 @@ impl OrderDetails {
         match op {
             RemoteOp::Request(request) if has_only_a_cost(request) => None,
             RemoteOp::Request(request) => Some(Self::Terms(request)),
-            RemoteOp::Look(most_queued) => most_queued.map(Self::MostQueued),
-            RemoteOp::Surplus(_, stamp) | RemoteOp::Undo(_, stamp) => Some(Self::Stamp(stamp)),
+            RemoteOp::Look { most_queued } => most_queued.map(Self::MostQueued),
+            RemoteOp::Surplus { charged_at, .. } | RemoteOp::Undo { charged_at, .. } => {
+                Some(Self::Stamp(charged_at))
+            }
             RemoteOp::Cancel(RemoteReceipt::Redis { due, marks, .. }) => {
                 Some(Self::Reservation { due, receipt: marks })
             }
@@ -162,7 +164,7 @@ impl OrderDetails {
     fn write(&self, wire: &mut WireWriter) {
         match *self {
             Self::Terms(request) => {
-                let (least_queued, most_queued) = request.queued;
+                let QueueBounds { least: least_queued, most: most_queued } = request.queued;
                 wire.number(request.most as f64);
                 wire.number(micros(request.max_wait));
                 wire.number(request.ahead as f64);
@@ -200,13 +202,13 @@ fn operation_name(op: RemoteOp) -> &'static str {
             Way::Preview => "preview",
         },
         // Redis has nothing to give back for what the fallback has reserved.
-        RemoteOp::Look(_) | RemoteOp::Cancel(RemoteReceipt::Fallback(_)) => "look",
+        RemoteOp::Look { .. } | RemoteOp::Cancel(RemoteReceipt::Fallback(_)) => "look",
         RemoteOp::Charge(_) => "charge",
         RemoteOp::Excess(_) => "excess",
         RemoteOp::UnlimitedExcess(_) => "unlimited_excess",
         RemoteOp::Refund(_) => "refund",
-        RemoteOp::Surplus(..) => "surplus",
-        RemoteOp::Undo(..) => "undo",
+        RemoteOp::Surplus { .. } => "surplus",
+        RemoteOp::Undo { .. } => "undo",
         RemoteOp::Pause(_) => "pause",
         RemoteOp::Cancel(RemoteReceipt::Redis { .. }) => "cancel",
         RemoteOp::Reset => "reset",
@@ -221,11 +223,11 @@ fn cost_of(op: RemoteOp) -> u64 {
         | RemoteOp::Excess(units)
         | RemoteOp::UnlimitedExcess(units)
         | RemoteOp::Refund(units)
-        | RemoteOp::Surplus(units, _)
-        | RemoteOp::Undo(units, _)
+        | RemoteOp::Surplus { units, .. }
+        | RemoteOp::Undo { units, .. }
         | RemoteOp::Cancel(RemoteReceipt::Redis { units, .. }) => units,
         RemoteOp::Pause(span) => span.0.div_ceil(NANOS_PER_MICRO),
-        RemoteOp::Look(_)
+        RemoteOp::Look { .. }
         | RemoteOp::Cancel(RemoteReceipt::Fallback(_))
         | RemoteOp::Reset
         | RemoteOp::Export => 0,

@@ -4,7 +4,7 @@ use crate::{
     Decision, Denied,
     algorithm::{Rule, Status},
     base::{Nanos, Word},
-    redis::lease::{LIFETIME, RemoteLease},
+    redis::lease::{Fetch, LIFETIME, RemoteLease},
 };
 
 fn idle(policy: &str) -> Status {
@@ -15,7 +15,7 @@ fn idle(policy: &str) -> Status {
 fn a_lease_gives_its_units_once_and_only_until_it_ends() {
     let (mut lease, at) = (RemoteLease::default(), Nanos(77));
     let ends = at.plus(LIFETIME);
-    lease.deposit((at, 10, idle("100/s")), 9);
+    lease.deposit(Fetch { sent_at: at, taken: 10, status: idle("100/s") }, 9);
     assert_eq!([ends.since(Nanos(1)), ends].map(|now| lease.next_batch(now)), [20, 0]);
     let calls = [(10, at), (7, at), (1, ends.since(Nanos(1))), (1, ends)];
     let paid = calls.map(|(cost, now)| lease.answer(cost, Nanos::ZERO, now).is_some());

@@ -123,8 +123,8 @@ async fn take_permit(claim: &AnyClaim<'_>, max_wait: Nanos) -> (Outcome, Option<
         }
         #[cfg(feature = "redis")]
         Handle::Redis(remote) => {
-            let (ruling, permit) = remote.borrow(claim.cost, max_wait).await;
-            (Outcome::of_one(ruling.decision, ruling.was_delayed), Some(permit))
+            let answer = remote.borrow(claim.cost, max_wait).await;
+            (Outcome::of_one(answer.ruling.decision, answer.ruling.was_delayed), answer.permit)
         }
     }
 }

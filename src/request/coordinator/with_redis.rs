@@ -38,10 +38,7 @@ pub(super) async fn take(claims: &[&AnyClaim<'_>], max_wait: Nanos) -> Outcome {
     // This stays `None` for as long as the local limits have neither refused nor been charged.
     let mut here: Option<Taken> = look_at_all(locals, IfRefused::Leave).err().map(Err);
     let may_take = here.is_none() && sorted.contradiction.is_none();
-    try_take(&mut sorted.remotes, may_take, || {
-        here.insert(take_locals(locals, IfRefused::of(max_wait))).is_ok()
-    })
-    .await;
+    try_take(&mut sorted.remotes, may_take, || here.insert(take_locals(locals)).is_ok()).await;
 
     let wait_here = match &here {
         Some(Err(refusal)) => refusal.denied.wait,
@@ -97,11 +94,12 @@ async fn undo(remotes: &mut [RemoteClaim<'_>]) {
     join_all(remotes.iter_mut().map(RemoteClaim::undo)).await;
 }
 
-fn take_locals(locals: Claims<'_>, if_refused: IfRefused) -> Taken {
+fn take_locals(locals: Claims<'_>) -> Taken {
     // A round trip has passed since they were last looked at.
     look_at_all(locals, IfRefused::Leave)?;
     let mut statuses = Vec::new();
-    locals.take_all(|claim| take_one(claim, if_refused, &mut statuses))?;
+    // Even a request that may not wait has waited for Redis, so it is charged as one that has woken late.
+    locals.take_all(|claim| take_one(claim, IfRefused::Wait, &mut statuses))?;
     Ok(statuses)
 }
 
@@ -334,7 +332,12 @@ impl<'a> Sorted<'a> {
                 count(locals, Some(Refusal { index, ..refusal }), false);
             }
             Some((refusal, Position::Redis(at))) => {
-                self.remotes[at].count(&outcome.decisions[refusal.index], false);
+                // The claim that the refusal names may cost nothing, beside another on the same limit.
+                let remote = &self.remotes[at];
+                remote.count(
+                    &Decision { cost: remote.cost, ..outcome.decisions[refusal.index] },
+                    false,
+                );
             }
         }
         outcome
