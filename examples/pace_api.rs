@@ -4,11 +4,11 @@
 
 use std::{error::Error, sync::Arc, time::Duration};
 
-use tickgate::{Combined, CombinedDenied, Limiter};
+use tickgate::{Combined, Denied, Limiter};
 use tokio::{task::JoinSet, time::Instant};
 
-/// The longest answer that a call asks for.
-const MAX_ANSWER_TOKENS: u64 = 400;
+/// About how long an answer is. Some are shorter, and some longer.
+const EXPECTED_ANSWER_TOKENS: u64 = 400;
 
 struct Api {
     requests: Limiter,
@@ -17,21 +17,24 @@ struct Api {
 
 impl Api {
     /// Returns the tokens that the call used.
-    async fn complete(&self, prompt_tokens: u64) -> Result<u64, CombinedDenied> {
-        // The cost is known only afterwards, so pay for the worst case and take the rest back.
-        let paid = prompt_tokens + MAX_ANSWER_TOKENS;
-        let both = Combined::new([self.requests.claim(1), self.tokens.claim(paid)]);
-        both.acquire_within(Duration::from_secs(30)).await?;
+    async fn complete(&self, prompt_tokens: u64) -> Result<u64, Denied> {
+        // The cost is known only afterwards, so the call pays for an estimate first.
+        let estimate = prompt_tokens + EXPECTED_ANSWER_TOKENS;
+        let both = Combined::new([self.requests.claim(1), self.tokens.claim(estimate)]);
+        let decisions = both.check_within(Duration::from_secs(30)).await;
+        let paid = decisions[1];
+        paid.verdict()?;
 
+        // A correction charges an excess, and gives a surplus back only where the estimate still counts.
         let used = pretend_to_call(prompt_tokens).await;
-        self.tokens.refund(paid - used);
+        self.tokens.correct(&paid, used);
         Ok(used)
     }
 }
 
 async fn pretend_to_call(prompt_tokens: u64) -> u64 {
     tokio::time::sleep(Duration::from_millis(20)).await;
-    prompt_tokens + (prompt_tokens / 4).min(MAX_ANSWER_TOKENS)
+    prompt_tokens + prompt_tokens / 4
 }
 
 #[tokio::main]

@@ -73,6 +73,7 @@ impl std::ops::Deref for Settling<'_> {
     }
 }
 
+mod any_limit;
 mod calendars;
 mod changes;
 mod combined;

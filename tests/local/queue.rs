@@ -456,14 +456,6 @@ async fn closing_a_limit_fails_a_combined_wait_for_another() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_limiter_on_the_default_clock_follows_paused_time_while_it_sleeps() {
-    let (limiter, start) = (leak(Limiter::new(policy("1/d"))), Instant::now());
-    let ends = spawn(start, (0..3).map(|_| limiter.acquire())).await;
-    let hours = ends.into_iter().map(|end| (end.unwrap() + 1_800_000) / 3_600_000);
-    assert!(hours.eq([0, 24, 48]));
-}
-
-#[tokio::test(start_paused = true)]
 async fn each_key_has_its_own_queue() {
     let keyed = KeyedLimiter::<u32>::with_clock(policy("1/s"), 3_000, TokioClock::new()).unwrap();
     let keyed = leak(keyed);
