@@ -23,9 +23,11 @@ mod word;
 
 use std::{any::Any, panic::AssertUnwindSafe, sync::atomic::AtomicBool};
 
+#[cfg(feature = "redis")]
+pub(crate) use self::capacity::sized_for;
 pub use self::{capacity::CapacityError, keys::WhenFull};
 pub(crate) use self::{
-    capacity::{keys_for, sized_for},
+    capacity::keys_for,
     change::Policies,
     keys::{Keys, NAMED},
     leases::Leasing,

@@ -152,7 +152,7 @@ pub trait Limit: Send + Sync {
     #[cfg(any(feature = "tokio", feature = "async"))]
     fn acquire_within(&self, cost: u64, max_wait: Duration) -> LimitFuture<'_, Result<(), Denied>> {
         Box::pin(async move {
-            poll_fn(budget::poll_spend).await;
+            budget::spend().await;
             let mut left = Nanos::wait(max_wait);
             let mut timer = Timer::default();
             while let Err(denied) = self.try_acquire_n(cost) {

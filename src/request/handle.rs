@@ -22,10 +22,6 @@ pub(crate) enum Handle<'a> {
     Local {
         limit: LocalLimit<'a>,
         /// A cap on calls in flight has these, and a rate has none.
-        #[cfg_attr(
-            not(feature = "tower"),
-            expect(dead_code, reason = "only the layer mixes the two")
-        )]
         lenders: Option<&'a Lenders>,
     },
     #[cfg(feature = "redis")]

@@ -10,6 +10,7 @@ use crate::{
 pub(crate) struct Outcome {
     /// There is one for each claim. Of a refused request, only the claim that the refusal names says so.
     pub(crate) decisions: Vec<Decision>,
+    #[cfg_attr(not(feature = "tower"), expect(dead_code, reason = "only the layer counts by it"))]
     pub(crate) was_delayed: bool,
 }
 

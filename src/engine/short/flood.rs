@@ -150,14 +150,14 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::{Limiter, ManualClock, engine::HasStore};
+    use crate::{Limiter, ManualClock};
 
     /// A limiter that has just been spent, and a flood that has run into it within tick 0.
     fn flooded(text: &str) -> (Box<Limiter<ManualClock>>, ManualClock, Flood) {
         let (clock, flood) = (ManualClock::new(), Flood::new());
         let limiter = Box::new(Limiter::with_clock(text.parse().unwrap(), clock.clone()));
         while limiter.try_acquire().is_ok() {}
-        flood.begin_run(limiter.store(), 1, Some(Tick(0)));
+        flood.begin_run(limiter.store.any(), 1, Some(Tick(0)));
         (limiter, clock, flood)
     }
 
@@ -167,7 +167,7 @@ mod tests {
             let (limiter, clock, flood) = flooded(text);
             let denied = limiter.try_acquire().unwrap_err();
             clock.advance(Duration::from_millis(3));
-            let repeated = std::iter::from_fn(|| flood.repeat(limiter.store(), 1, || Tick(0)));
+            let repeated = std::iter::from_fn(|| flood.repeat(limiter.store.any(), 1, || Tick(0)));
             assert_eq!(repeated.collect::<Vec<_>>(), [denied; RUN as usize - 1], "{text}");
             assert!(flood.ends_run());
         }
@@ -177,20 +177,20 @@ mod tests {
     fn it_is_not_repeated_to_another_question_or_in_another_tick() {
         let (limiter, _, flood) = flooded("60/min");
         let (twin, ..) = flooded("60/min");
-        assert_eq!(flood.repeat(limiter.store(), 2, || Tick(0)), None);
-        assert_eq!(flood.repeat(twin.store(), 1, || Tick(0)), None);
-        assert!(flood.repeat(limiter.store(), 1, || Tick(0)).is_some());
-        assert_eq!(flood.repeat(limiter.store(), 1, || Tick(1)), None);
+        assert_eq!(flood.repeat(limiter.store.any(), 2, || Tick(0)), None);
+        assert_eq!(flood.repeat(twin.store.any(), 1, || Tick(0)), None);
+        assert!(flood.repeat(limiter.store.any(), 1, || Tick(0)).is_some());
+        assert_eq!(flood.repeat(limiter.store.any(), 1, || Tick(1)), None);
     }
 
     #[test]
     fn a_short_wait_and_a_slow_caller_get_no_repeated_answer() {
         let (limiter, _, flood) = flooded("1/30ms");
-        assert_eq!(flood.repeat(limiter.store(), 1, || Tick(0)), None);
+        assert_eq!(flood.repeat(limiter.store.any(), 1, || Tick(0)), None);
 
         let (limiter, _, flood) = flooded("1/31ms");
-        assert!(flood.repeat(limiter.store(), 1, || Tick(0)).is_some());
-        flood.begin_run(limiter.store(), 1, Some(Tick(1)));
-        assert_eq!(flood.repeat(limiter.store(), 1, || Tick(1)), None);
+        assert!(flood.repeat(limiter.store.any(), 1, || Tick(0)).is_some());
+        flood.begin_run(limiter.store.any(), 1, Some(Tick(1)));
+        assert_eq!(flood.repeat(limiter.store.any(), 1, || Tick(1)), None);
     }
 }

@@ -129,7 +129,7 @@ pub(super) fn standard_refusal(
         response.headers_mut().insert(RETRY_AFTER, number(seconds));
     }
     stamp.apply_to_refusal(response.headers_mut(), seconds);
-    OwnResponse { response: response, rest: None }
+    OwnResponse { response, rest: None }
 }
 
 /// Gives a hook's `reply` the headers that every refusal has.
