@@ -92,3 +92,59 @@ async fn combined_waiters_take_a_few_round_trips_each() {
     assert!(start.elapsed() >= ms(195) && server.calls("evalsha") < 4 * 40);
     assert_eq!(wide.key("k").available().await, Ok(960));
 }
+
+#[tokio::test]
+async fn a_refusal_counts_on_the_limit_that_it_names_and_a_pass_on_each() {
+    let server = Server::start();
+    let client = server.client();
+    let local = || AnyLimiter::from(KeyedLimiter::new("10/300d".parse().unwrap(), 10).unwrap());
+    let remote = |name| AnyLimiter::from(named(&client, name, "10/300d"));
+    let limiters: [AnyLimiter<str>; 4] = [local(), remote("first"), local(), remote("second")];
+    let refuser = async |costs: [u64; 4]| {
+        let claims = limiters.iter().zip(costs).map(|(it, cost)| it.key("k").claim(cost));
+        AnyCombined::new(claims).try_acquire().await.err().map(|denied| denied.index())
+    };
+    let admitted = || limiters.each_ref().map(|it| it.stats().admitted());
+    let refused = || limiters.each_ref().map(|it| it.stats().refused());
+
+    assert_eq!(refuser([5; 4]).await, None);
+    assert_eq!((admitted(), refused()), ([1; 4], [0; 4]));
+
+    // No limit has room for 6 more, and the one that is asked for 9 has the longest wait.
+    let mut expected = [0; 4];
+    for named in 0..4 {
+        for others in [1, 6] {
+            let mut costs = [others; 4];
+            costs[named] = 9;
+            assert_eq!(refuser(costs).await, Some(named));
+            expected[named] += 1;
+            assert_eq!((admitted(), refused()), ([1; 4], expected), "{costs:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_has_waited_counts_once_on_each_limit() {
+    let server = Server::start();
+    let remote = named(&server.client(), "remote", "1/h burst=1");
+    let local: AnyLimiter<str> = KeyedLimiter::new("9/300d".parse().unwrap(), 10).unwrap().into();
+    let call = AnyCombined::new([local.key("k").claim(1), remote.key("k").claim(1)]);
+    call.try_acquire().await.unwrap();
+    let (waited, ()) = tokio::join!(call.acquire(), async {
+        until(async || remote.key("k").waiting() == 1).await;
+        remote.key("k").refund(1).await.unwrap();
+    });
+    assert!(waited.is_ok());
+    for stats in [local.stats(), remote.stats()] {
+        assert_eq!((stats.admitted(), stats.delayed(), stats.refused()), (2, 1, 0));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_counts_also_if_the_claim_that_it_names_costs_nothing() {
+    let server = Server::start();
+    let remote = named(&server.client(), "remote", "5/300d");
+    let call = AnyCombined::new([remote.key("k").claim(0), remote.key("k").claim(3)]);
+    assert!(call.try_acquire().await.is_ok() && call.try_acquire().await.is_err());
+    assert_eq!((remote.stats().admitted(), remote.stats().refused()), (1, 1));
+}

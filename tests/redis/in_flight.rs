@@ -144,3 +144,74 @@ async fn one_refusal_does_not_answer_for_a_smaller_cost() {
     let (large, small) = tokio::join!(biased; key.try_acquire_n(5), key.try_acquire());
     assert_eq!((large.is_ok(), small.is_ok()), (false, true));
 }
+
+#[tokio::test]
+async fn available_counts_the_permits_of_every_process() {
+    let server = Server::start();
+    let [here, there] = [(); 2].map(|()| calls(&server.client(), 5));
+    let (here, there) = (here.key("k"), there.key("k"));
+    assert_eq!(here.available().await, Ok(5));
+
+    let two = here.try_acquire_n(2).await.unwrap();
+    assert_eq!([here.available().await, there.available().await], [Ok(3), Ok(3)]);
+    let _three = there.try_acquire_n(3).await.unwrap();
+    assert_eq!([here.available().await, there.available().await], [Ok(0), Ok(0)]);
+
+    // Once this process has seen its own drop, Redis knows of it, and so the other process sees it too.
+    drop(two);
+    assert_eq!([here.available().await, there.available().await], [Ok(2), Ok(2)]);
+}
+
+#[tokio::test]
+async fn available_sees_a_drop_or_a_refusal_of_this_process_at_once() {
+    let server = Server::start();
+    let calls = calls(&server.client(), 5);
+    let key = calls.key("k");
+    // With no other permit held, the driver ends after each drop. With one, it goes on.
+    for kept in [0, 1] {
+        let _kept = key.try_acquire_n(kept).await.unwrap();
+        for round in 0..200 {
+            let permit = key.try_acquire_n(2).await.unwrap();
+            if round % 2 == 0 {
+                assert!(key.try_acquire_n(4).await.is_err());
+                assert_eq!(key.available().await, Ok(3 - kept), "round {round}");
+            }
+            drop(permit);
+            assert_eq!(key.available().await, Ok(5 - kept), "round {round}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn available_goes_by_the_limit_that_a_key_comes_with() {
+    let server = Server::start();
+    let calls = calls(&server.client(), 2);
+    let own = calls.key_with("k", 7);
+    assert_eq!(own.available().await, Ok(7));
+    let permit = own.try_acquire_n(3).await.unwrap();
+    assert_eq!(own.available().await, Ok(4));
+    assert_eq!(calls.key_with("k", 0).available().await, Ok(0));
+    drop(permit);
+    assert_eq!([own.available().await, calls.key("k").available().await], [Ok(7), Ok(2)]);
+}
+
+#[tokio::test]
+async fn nothing_is_available_under_a_limit_of_0() {
+    let server = Server::start();
+    let calls = calls(&server.client(), 0);
+    assert_eq!(calls.key("k").available().await, Ok(0));
+    calls.set_limit(3);
+    assert_eq!(calls.key("k").available().await, Ok(3));
+}
+
+#[tokio::test]
+async fn available_is_an_error_in_an_outage() {
+    let mut server = Server::start();
+    let calls = calls(&server.client(), 2);
+    let key = calls.key("k");
+    let permit = key.try_acquire().await.unwrap();
+    server.kill();
+    assert_eq!(key.available().await.unwrap_err().kind(), RedisErrorKind::Connection);
+    drop(permit);
+    assert_eq!(key.available().await.unwrap_err().kind(), RedisErrorKind::Connection);
+}

@@ -12,6 +12,7 @@ mod cluster;
 mod combined;
 mod deployed;
 mod in_flight;
+mod keyless;
 mod leases;
 mod outages;
 mod processes;

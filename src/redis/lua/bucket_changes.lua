@@ -137,7 +137,9 @@ local function add_bucket_changes(steps)
     local idle_at, rate = unpack('>dd', receipt)
     local is_last = rate == state.count / state.span and idle_at == falls_to(state, clock, 0)
     if is_last then
-      steps.refund(state, cost)
+      -- Unlike a refund, this goes to the debt alone, since the reservation has set nothing aside.
+      local whole, part, at = owed(state, clock)
+      steps.set_debt(state, whole - cost, part, at)
     else
       steps.refund(state, 0)
     end

@@ -25,6 +25,10 @@ local function is_idle(state)
   if state.aside or state.places or state.paused_until > clock then
     return false
   end
+  -- A sliding window's capped count may have faded under this limit, and yet weigh under another.
+  if state.is_capped and state.steps.kept_until(state) > clock then
+    return false
+  end
   return state.steps.due(state, clock, 0, state.limit) <= clock
 end
 

@@ -73,3 +73,32 @@ fn an_overdraft_lasts_as_it_would_under_the_faster_rate() {
         assert_eq!(answers.last(), Some(&Err(Some(Duration::from_micros(micros)))), "{rates:?}");
     }
 }
+
+#[test]
+fn a_key_keeps_its_own_policy_until_a_count_above_it_has_faded_in_full() {
+    let rig = Rig::new();
+    let limiter = rig.limiter("sliding-window 20/2s");
+    rig.take(&limiter, 7).unwrap();
+    let own = limiter.key_with("k", "sliding-window 6/2s".parse().unwrap()).unwrap();
+    assert!(rig.run(own.try_acquire()).is_err());
+    // A count of 6 would have faded after 3.67 s. The count of 7 takes 3.72 s.
+    for (millis, limit) in [(3_700, 6), (3_800, 20)] {
+        rig.set_time(EPOCH + millis * 1_000);
+        let usage = rig.run(limiter.usage("k")).unwrap();
+        assert_eq!((usage.policy().limit(), usage.remaining()), (limit, limit), "{millis} ms");
+    }
+}
+
+#[test]
+fn a_cancel_lowers_the_debt_and_leaves_what_is_set_aside() {
+    let rig = Rig::new();
+    let limiter = rig.limiter("10/s burst=20");
+    rig.take(&limiter, 6).unwrap();
+    // Under this policy 5 of those units count, and 1 is set aside.
+    let own = limiter.key_with("k", "2/s burst=5".parse().unwrap()).unwrap();
+    let reservation = rig.run(own.reserve(1, Duration::from_secs(1))).unwrap();
+    assert!(rig.run(reservation.cancel()));
+    assert_eq!(rig.run(own.usage()).unwrap().reset_after(), Duration::from_millis(2_500));
+    rig.take(&limiter, 14).unwrap();
+    assert!(rig.take(&limiter, 1).is_err());
+}
