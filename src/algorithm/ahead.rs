@@ -1,9 +1,9 @@
-//! Taking units while others may wait, or a pause last.
+//! Takes units while others may be waiting, or a pause may be under way.
 //!
 //! Those who wait are not in the word. A newcomer passes only if its cost fits beside all of
 //! theirs, and is otherwise told the time that it would take to serve them first.
 
-use super::{Extras, Kind, Meter, State};
+use super::{Extras, Kind, Meter, Override, State, count::RETRY};
 use crate::base::{Denied, Nanos, Reason, Units, Word};
 
 /// How far back a waiter's charge may be dated. A timer of 1 ms is late by up to two ticks, and
@@ -16,13 +16,14 @@ pub(crate) struct Turn {
     pub(crate) cost: Units,
     /// The units that must still fit afterwards. The rest of the queue comes later.
     pub(crate) beside: Units,
-    /// No earlier than this, nor than [`LATE`] before now.
+    /// The charge is dated no earlier than this time, nor than [`LATE`] before now.
     pub(crate) since: Nanos,
-    /// The units that leave the queue if it goes.
+    /// The units that leave the queue if the waiter goes.
     pub(crate) leaving: Units,
 }
 
 impl State {
+    /// Whether a newcomer has waiters or a pause ahead of it.
     #[inline]
     pub(super) fn has_ahead(&self) -> bool {
         self.extras.queued > 0 || self.extras.paused_until > self.now
@@ -48,7 +49,7 @@ impl State {
         self.recorded().refuses_until(paused_until)
     }
 
-    /// Whether whoever finds it so should move the queue on.
+    /// Whether the queue should have moved by now. Whoever finds that it has not should move it on.
     #[inline]
     pub(crate) fn is_overdue(&self) -> bool {
         self.extras.queued > 0 && self.extras.overdue_at <= self.now
@@ -56,8 +57,9 @@ impl State {
 
     /// Reads the use as it would be at the end of any pause, if all who wait were charged then.
     pub(super) fn once_served<T>(&self, read: impl FnOnce(Meter<'_>) -> T) -> T {
-        let (queued, now) = (self.extras.queued, self.now.plus(self.paused_for()));
-        if queued == 0 || self.switch.is_some() {
+        let queued = self.extras.queued;
+        let now = self.now.plus(self.paused_for());
+        if queued == 0 || self.is_overridden() {
             return self.decided(|meter| read(meter.at(now)));
         }
         let mut then = Self { now, ..self.clone() };
@@ -70,15 +72,12 @@ impl State {
 
     /// The largest cost that would pass now.
     pub(crate) fn available(&self) -> Units {
-        match self.switch {
-            _ if self.paused_for() > Nanos::ZERO => 0,
-            Some(opens_in) => {
-                if opens_in == Nanos::ZERO {
-                    Units::MAX
-                } else {
-                    0
-                }
-            }
+        if self.paused_for() > Nanos::ZERO {
+            return 0;
+        }
+        match self.overridden_by {
+            Some(Override::Unlimited) => Units::MAX,
+            Some(Override::Closed | Override::TableFull { .. }) => 0,
             None => self.once_served(|meter| meter.available()).saturating_sub(self.extras.held),
         }
     }
@@ -86,8 +85,10 @@ impl State {
     /// How long until what is owed, with all who wait, is within what the policy allows.
     pub(crate) fn clears_in(&self) -> Nanos {
         let own = self.paused_for().plus(self.once_served(|meter| meter.clears_in()));
-        let shared = self.held_up_by().map(|it| it.falls_to(self.rule.limit(), self.now));
-        shared.map_or(own, |clears_at| own.max(clears_at.since(self.now)))
+        match self.held_up_by() {
+            Some(shared) => own.max(shared.falls_to(self.rule.limit(), self.now).since(self.now)),
+            None => own,
+        }
     }
 
     /// How long until `cost` could go, after all who wait.
@@ -109,7 +110,7 @@ impl State {
         if cost == 0 {
             return since;
         }
-        let held = if self.switch.is_some() { 0 } else { self.extras.held };
+        let held = if self.is_overridden() { 0 } else { self.extras.held };
         let since = since.max(self.extras.paused_until);
         let due = since.plus(self.decided(|meter| meter.at(since).due_in(ahead, cost, held)));
         match self.held_up_by() {
@@ -127,42 +128,49 @@ impl State {
         self.allows(cost, self.due_in(cost), max_wait)
     }
 
-    /// If it does not allow `delay`, a retry passes once it does.
+    /// Whether a caller who would wait for `max_wait` may have a `cost` that is due after `delay`.
+    /// If not, the refusal's wait is how long until it may.
     fn allows(&self, cost: Units, delay: Nanos, max_wait: Nanos) -> Result<(), Denied> {
         if delay == Nanos::NEVER {
             return Err(self.explain(Denied::NEVER));
         }
-        if self.in_force().counts_permits() && delay.min(max_wait) != Nanos::ZERO {
-            let has_room = self.extras.queued.saturating_add(cost) <= self.rule.max_waiting();
-            return if has_room {
-                Ok(())
-            } else {
-                Err(Denied::after(delay).because(Reason::QueueFull))
-            };
+        let is_willing_to_wait = max_wait != Nanos::ZERO;
+        if self.in_force().counts_permits() && is_willing_to_wait && delay != Nanos::ZERO {
+            if self.extras.queued.saturating_add(cost) > self.rule.max_waiting() {
+                return Err(Denied::after(delay).because(Reason::QueueFull));
+            }
+            return Ok(());
         }
         let room_in = self.room_in(cost);
-        match Denied::after(room_in.max(delay.since(max_wait))) {
-            Denied { wait: Nanos::ZERO, .. } => Ok(()),
-            full if room_in.min(max_wait) > Nanos::ZERO => {
-                Err(self.explain(full.because(Reason::QueueFull)))
-            }
-            denied => Err(self.explain(denied)),
+        let wait = room_in.max(delay.since(max_wait));
+        if wait == Nanos::ZERO {
+            return Ok(());
         }
+        let mut denied = Denied::after(wait);
+        if is_willing_to_wait && room_in != Nanos::ZERO {
+            denied = denied.because(Reason::QueueFull);
+        }
+        Err(self.explain(denied))
     }
 
     /// Gives a refusal its reason, if this state has one beyond its use.
-    pub(crate) fn explain(&self, denied: Denied) -> Denied {
-        let has_no_room = self.finds_no_room() && denied.wait != Nanos::NEVER;
-        let denied = if has_no_room { denied.because(Reason::TableFull) } else { denied };
-        // Nobody knows when a permit comes back, however long this one has waited.
-        let is_guess = self.rule.kind() == Kind::Count && denied.wait != Nanos::NEVER;
-        let denied = if is_guess { denied.with_wait(super::count::RETRY) } else { denied };
-        denied.explained(self.switch == Some(Nanos::NEVER), self.paused_for())
+    pub(crate) fn explain(&self, mut denied: Denied) -> Denied {
+        if denied.wait != Nanos::NEVER {
+            if self.finds_no_room() {
+                denied = denied.because(Reason::TableFull);
+            }
+            // Nobody knows when a permit comes back, however long this caller has waited.
+            if self.rule.counts_permits() {
+                denied = denied.with_wait(RETRY);
+            }
+        }
+        let is_closed = self.overridden_by == Some(Override::Closed);
+        denied.explained(is_closed, self.paused_for())
     }
 
     /// How long until a leaky bucket has room to queue `cost`, which is within its capacity.
     pub(crate) fn room_in(&self, cost: Units) -> Nanos {
-        if cost == 0 || self.rule.kind() != Kind::Leaky || self.switch.is_some() {
+        if cost == 0 || self.rule.kind() != Kind::Leaky || self.is_overridden() {
             return Nanos::ZERO;
         }
         match self.once_served(|it| it.rule.bucket().room_in(it.word, it.now, cost)) {
@@ -174,42 +182,46 @@ impl State {
     /// Takes all of `cost` now, or nothing.
     #[inline]
     pub(super) fn take(&mut self, cost: Units) -> Result<(), Denied> {
-        if self.has_ahead() || self.switch.is_some() || self.shared.is_some() {
+        if self.has_ahead() || self.is_overridden() || self.shared.is_some() {
             self.may_wait(cost, Nanos::ZERO)?;
         }
         self.take_at(self.now, cost)
     }
 
-    /// Takes `cost` as of `time`, with no regard for what is ahead. A switch records nothing.
+    /// Takes `cost` as of `time`, with no regard for what is ahead. An override records nothing.
     #[inline]
     fn take_at(&mut self, time: Nanos, cost: Units) -> Result<(), Denied> {
-        if cost == 0 || self.switch.is_some() {
+        if cost == 0 || self.is_overridden() {
             return Ok(());
         }
         let word = self.recorded().at(time).take(cost, self.extras.held)?;
+        // The charge is made with the state's clock turned to `time`.
         let now = std::mem::replace(&mut self.now, time);
         if self.rule.kind() == Kind::Rolling {
-            self.charge(cost)
+            self.charge(cost);
         } else {
-            self.set_word(word)
+            self.set_word(word);
         }
         self.now = now;
         Ok(())
     }
 
-    /// Takes `cost` for the first time at which it fits, and returns that. It comes before those
-    /// who wait, since the word cannot keep a gap for them.
+    /// Takes `cost` for the first time at which it fits, and returns that time. A reservation comes
+    /// before those who wait, since the word cannot keep a gap for them.
     pub(super) fn reserve(&mut self, cost: Units, max_wait: Nanos) -> Result<Nanos, Denied> {
         let can_reserve = self.in_force().can_reserve();
         let delay = if can_reserve { self.due_behind(0, cost) } else { Nanos::ZERO };
-        if delay == Nanos::ZERO && !(can_reserve && self.extras.queued > 0) {
-            return self.take(cost).map(|()| self.now);
+        let passes_waiters = can_reserve && self.extras.queued > 0;
+        if delay == Nanos::ZERO && !passes_waiters {
+            self.take(cost)?;
+            return Ok(self.now);
         }
         self.allows(cost, delay, max_wait)?;
         let due = self.now.plus(delay);
         if cost + self.extras.held > self.rule.limit() {
             return Err(Denied::after(delay));
-        } else if !self.rule.is_bucket() {
+        }
+        if !self.rule.is_bucket() {
             self.take_at(due, cost)?;
             self.reserve_until(due);
         } else if cost > 0 {
@@ -223,17 +235,18 @@ impl State {
         Ok(due)
     }
 
-    /// Says that the word has a reservation, if that would look like a wrong date.
+    /// Notes that the word has a reservation for `due`, if that would otherwise look like a wrong
+    /// date.
     pub(super) fn reserve_until(&mut self, due: Nanos) {
-        if self.rule.follows_wall()
-            && self.rule.fixed().brought_back(self.word, self.now) != self.word
-        {
+        let looks_misdated = self.rule.follows_wall()
+            && self.rule.fixed().brought_back(self.word, self.now) != self.word;
+        if looks_misdated {
             self.extras.reserved_until = self.extras.reserved_until.max(due);
         }
     }
 
-    /// As [`State::take`], for a caller that would wait. If that is a waiter who was woken late, it
-    /// would have come earlier, so it is charged as of then.
+    /// Does what [`State::take`] does, for a caller that would wait. If that caller is a waiter who
+    /// was woken late, it would have come earlier, so it is charged as of then.
     pub(super) fn take_next(&mut self, cost: Units) -> Result<(), Denied> {
         if self.extras.behind_until <= self.now || self.has_ahead() {
             return self.take(cost);
@@ -256,11 +269,13 @@ impl State {
         }
     }
 
+    /// Charges a waiter whose turn has come, and returns the time as of which it was charged.
     pub(super) fn take_turn(&mut self, turn: Turn) -> Result<Nanos, Denied> {
         let due = self.turn_due(turn)?;
         self.take_at(due, turn.cost)?;
         self.extras.queued = self.extras.queued.saturating_sub(turn.leaving);
-        if self.rule.is_bucket() && due < self.now && !self.has_ahead() && self.available() > 0 {
+        let was_woken_late = self.rule.is_bucket() && due < self.now;
+        if was_woken_late && !self.has_ahead() && self.available() > 0 {
             self.extras.behind_until = self.now.plus(LATE);
         }
         Ok(due)

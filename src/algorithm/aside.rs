@@ -1,4 +1,4 @@
-//! Use that is remembered, and holds no caller up.
+//! Use that is *set aside*: it is remembered, and holds no caller up.
 //!
 //! | Algorithm | What is set aside | Until |
 //! |---|---|---|
@@ -12,32 +12,13 @@
 //! lowered to `10/h`: 10 units count, and 90 are set aside. Two idle hours later the bucket has been full
 //! for one, so 80 are left, and a return to `100/h` finds 20 available.
 
-use super::{Kind, State};
+use super::{Kind, Pace, State};
 use crate::base::{Nanos, Owed, Units, Word};
 
-/// How long a bucket remembers at the least. Within that time, a controller that changes the rate back
-/// and forth gets the rates that it has asked for, and not the highest of them.
+/// The shortest time for which a bucket remembers what it has set aside. Within that time, a
+/// controller that changes the rate back and forth gets the rates that it has asked for, and not
+/// the highest of them.
 const KEPT_FOR: Nanos = Nanos(600 * 1_000_000_000);
-
-/// A rate, in units for each 2^60 nanoseconds, rounded down. No policy earns over 10 units in one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Pace(pub(crate) u64);
-
-impl Pace {
-    const BITS: u32 = 60;
-
-    pub(super) fn of(units: Units, span: Nanos) -> Self {
-        let pace = (u128::from(units) << Self::BITS).checked_div(span.0.into());
-        Self(pace.map_or(0, |pace| pace.min(u64::MAX.into()) as u64))
-    }
-
-    /// How long it takes to earn `units`, or `Nanos::MAX_UPTIME` if that is less.
-    pub(super) fn time_for(self, units: Owed) -> Nanos {
-        let a_nanosecond = u128::from(self.0) << (64 - Self::BITS);
-        let nanos = if a_nanosecond == 0 { u128::MAX } else { units.0.div_ceil(a_nanosecond) };
-        Nanos(nanos.min(Nanos::MAX_UPTIME.0.into()) as u64)
-    }
-}
 
 impl State {
     /// What is set aside now.
@@ -75,7 +56,8 @@ impl State {
     /// does not count.
     pub(super) fn set_aside_the_rest_of(&mut self, used: Owed) {
         let fixed = self.rule.fixed();
-        let (last, next) = (fixed.last_use(self.word).0, fixed.windows.index(self.now) + 1);
+        let last = fixed.last_use(self.word).index;
+        let next = fixed.windows.index(self.now) + 1;
         if last >= next {
             let lapses_with = if fixed.is_overdrawn(self.word) { next } else { last };
             self.set_aside(used.minus(self.recorded().owed()), fixed.windows.start(lapses_with));
@@ -90,7 +72,7 @@ impl State {
         next.max(self.rule.bucket().owing(self.now, Owed::NOTHING))
     }
 
-    /// Makes a bucket owe `counted` at the end of any pause, and have `aside` set aside.
+    /// Makes a bucket owe `counted` at the end of any pause, and sets `aside` aside.
     pub(super) fn set_debt(&mut self, counted: Owed, aside: Owed) {
         if counted != Owed::NOTHING || aside != Owed::NOTHING || self.word != Word::IDLE {
             self.word = self.rule.bucket().owing(self.resumes_at(), counted);
@@ -102,8 +84,9 @@ impl State {
     /// Lets what a bucket has set aside lapse once the `fastest` policy would have earned it back, beside
     /// all that this one admits meanwhile. If none was faster than this one, only idle time pays for it.
     pub(super) fn keep_aside_for_a_while(&mut self, fastest: Pace) {
-        let (aside, own) = (self.aside(), self.rule.pace());
+        let aside = self.aside();
         if aside != Owed::NOTHING {
+            let own = self.rule.pace();
             let fastest = fastest.max(own).max(self.extras.aside_fastest);
             let gain = Pace(fastest.0.saturating_sub(own.0.saturating_add(1)));
             self.extras.aside_fastest = fastest;
@@ -113,9 +96,12 @@ impl State {
 
     /// How long until nothing is set aside, if nobody calls.
     pub(super) fn aside_ends_in(&self) -> Nanos {
-        let (aside, lapses_in) = (self.aside(), self.extras.aside_until.since(self.now));
+        let aside = self.aside();
+        if aside == Owed::NOTHING {
+            return Nanos::ZERO;
+        }
+        let lapses_in = self.extras.aside_until.since(self.now);
         match self.rule.kind() {
-            _ if aside == Owed::NOTHING => Nanos::ZERO,
             Kind::Token | Kind::Leaky => {
                 lapses_in.min(self.recorded().idle_in().plus(self.rule.pace().time_for(aside)))
             }
@@ -128,7 +114,9 @@ impl State {
     /// does. In a pause neither may, since what is set aside may be the burst that the pause has taken away.
     pub(super) fn refund_beside_aside(&mut self, units: Units) {
         let then = self.recorded().at(self.resumes_at());
-        let (counted, aside, units) = (then.owed(), self.aside(), Owed::whole(units));
+        let counted = then.owed();
+        let aside = self.aside();
+        let units = Owed::whole(units);
         if then.clears_in() == Nanos::ZERO {
             self.set_debt(counted.minus(units), aside.minus(units.minus(counted)));
         } else if self.paused_for() == Nanos::ZERO {

@@ -5,7 +5,7 @@
 //! is the position at which nothing is owed any more. Keeping one position, and not a level with
 //! a timestamp, is what makes a stale time harmless: it only makes the debt look larger.
 
-use super::{Demand, Pace};
+use super::{Pace, demand::Demand};
 use crate::{
     base::{Denied, Nanos, Owed, Units, Word},
     policy::{INVERSE_BITS, SLOPE_BITS},
@@ -17,13 +17,16 @@ type Steps = u64;
 #[derive(Clone, Copy)]
 pub(super) struct Bucket {
     pub(super) is_leaky: bool,
-    /// The burst or the capacity.
+    /// The burst of a token bucket, or the capacity of a leaky one.
     pub(super) limit: Units,
-    /// Chosen so that a nanosecond is more than 2 steps and at most 10.
+    /// One unit is `2^shift` steps. The shift is chosen so that a nanosecond is more than 2 steps
+    /// and at most 10.
     pub(super) shift: u32,
-    /// Steps a nanosecond, rounded up so that a caller who is exactly on time passes.
+    /// The steps in one nanosecond, with [`SLOPE_BITS`] fractional bits. It is rounded up, so that
+    /// a caller who is exactly on time passes.
     pub(super) slope: u64,
-    /// Nanoseconds a step, rounded down. It spares refusals a division.
+    /// The nanoseconds in one step, with [`INVERSE_BITS`] fractional bits, rounded down. It spares
+    /// refusals a division.
     pub(super) inverse: u64,
 }
 
@@ -31,7 +34,8 @@ impl Bucket {
     /// The word after a request that goes now.
     #[inline(always)]
     pub(super) fn take(&self, word: Word, now: Nanos, demand: Demand) -> Result<Word, Denied> {
-        let (position, headroom) = (self.position(now), self.headroom(demand.total()));
+        let position = self.position(now);
+        let headroom = self.headroom(demand.total());
         if word.0 > position + headroom {
             return Err(Denied::after(self.time_to(word.0 - headroom, now)));
         }
@@ -44,13 +48,16 @@ impl Bucket {
         if self.is_leaky { 0 } else { self.steps(self.limit - units) }
     }
 
-    /// `now` is below 2^60, so it can be shifted first, which leaves the answer in one register.
+    /// Where `now` lies on the scale.
+    ///
+    /// A time is below 2^60, so it can be shifted before it is multiplied. That leaves the answer
+    /// in one register.
     #[inline]
     fn position(&self, now: Nanos) -> Steps {
         ((u128::from(now.0 << (64 - SLOPE_BITS)) * u128::from(self.slope)) >> 64) as Steps
     }
 
-    /// The length of `units`, which is at most the limit.
+    /// The length of `units` on the scale. They must be within the limit.
     #[inline]
     fn steps(&self, units: Units) -> Steps {
         units << self.shift
@@ -67,6 +74,7 @@ impl Bucket {
         Nanos(estimate + u64::from(reached < target)).since(now)
     }
 
+    /// How far `word` lies ahead of `now`.
     #[inline]
     fn debt(&self, word: Word, now: Nanos) -> Steps {
         word.0.saturating_sub(self.position(now))
@@ -74,12 +82,14 @@ impl Bucket {
 
     #[inline]
     pub(super) fn available(&self, word: Word, now: Nanos) -> Units {
-        match self.debt(word, now) {
-            1.. if self.is_leaky => 0,
-            debt => self.steps(self.limit).saturating_sub(debt) >> self.shift,
+        let debt = self.debt(word, now);
+        if self.is_leaky && debt > 0 {
+            return 0;
         }
+        self.steps(self.limit).saturating_sub(debt) >> self.shift
     }
 
+    /// How long until what is owed is within the burst or, in a leaky bucket, has drained.
     pub(super) fn clears_in(&self, word: Word, now: Nanos) -> Nanos {
         self.time_to(word.0.saturating_sub(self.headroom(0)), now)
     }
@@ -89,6 +99,7 @@ impl Bucket {
         self.time_to(word.0.saturating_sub(self.steps(self.limit - cost)), now)
     }
 
+    /// The rate, as so many units in so many nanoseconds.
     #[cfg(feature = "http")]
     pub(super) fn rate(&self) -> (u128, u128) {
         (self.slope.into(), 1 << (self.shift + SLOPE_BITS))
@@ -104,12 +115,14 @@ impl Bucket {
         Word::saturating_from(u128::from(self.position(now)) + steps)
     }
 
+    /// The word once `cost` is recorded, whether or not it fits.
     #[inline]
     pub(super) fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
         let tail = word.0.max(self.position(now));
         Word::saturating_from(u128::from(tail) + (u128::from(cost) << self.shift))
     }
 
+    /// The word once up to `units` of the debt are given back.
     pub(super) fn refund(&self, word: Word, now: Nanos, units: Units) -> Word {
         let credit = (u128::from(units) << self.shift).min(self.debt(word, now).into());
         Word(word.0 - credit as Steps)

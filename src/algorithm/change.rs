@@ -7,12 +7,13 @@
 //!
 //! `redis/lua/bucket.lua` and `redis/lua/fixed_window.lua` do the same.
 
-use super::{Kind, Rule, State, aside::Pace};
-use crate::base::{Nanos, Owed, Units, Word};
+use super::{Kind, Pace, Rule, State};
+use crate::base::{Nanos, Owed, Word};
 
-/// Use on its way into a bucket.
+/// Use that is carried over into a bucket from another rule.
 #[derive(Clone, Copy)]
-struct Debt {
+struct CarriedUse {
+    /// All that is owed, with what is set aside.
     all: Owed,
     /// The part of it that holds callers up.
     counted: Owed,
@@ -21,7 +22,7 @@ struct Debt {
 }
 
 impl State {
-    /// Goes over to `next`, having used as much.
+    /// Replaces the rule with `next`, and keeps the use.
     pub(crate) fn convert(&mut self, next: Rule) {
         let Self { rule, word, now, .. } = *self;
         if rule.decides_as(&next) {
@@ -47,18 +48,22 @@ impl State {
         }
     }
 
+    /// Replaces the rule, and forgets the use.
     pub(super) fn start_afresh(&mut self, rule: Rule) {
         self.drop_aside();
-        (self.rule, self.word, self.log) = (rule, Word::IDLE, None);
+        self.rule = rule;
+        self.word = Word::IDLE;
+        self.log = None;
     }
 
-    /// Adds use from under another algorithm. It blocks no longer than all of this limit would.
+    /// Adds use that was made under another algorithm. It holds callers up no longer than the whole
+    /// of this limit would.
     pub(crate) fn adopt(&mut self, used: Owed) {
         let Self { rule, word, now, .. } = *self;
         match rule.kind() {
             Kind::Token | Kind::Leaky => {
                 let counted = used.min(Owed::whole(rule.limit()));
-                self.owe(Debt { all: used, counted, fastest: rule.pace() }, now);
+                self.owe(CarriedUse { all: used, counted, fastest: rule.pace() }, now);
             }
             Kind::Fixed | Kind::Wall => self.set_word(rule.fixed().adopt(word, now, used)),
             Kind::Sliding => self.set_word(rule.sliding().adopt(word, now, used)),
@@ -73,21 +78,23 @@ impl State {
         self.owe(other.debt_under(&self.rule), self.now.plus(other.paused_for()));
     }
 
-    /// What this state comes to in the bucket `next`, at the end of any pause.
-    fn debt_under(&self, next: &Rule) -> Debt {
-        let (all, room) = (self.used(), Owed::whole(next.limit()));
+    /// What this state's use comes to in the bucket `next`, at the end of any pause.
+    fn debt_under(&self, next: &Rule) -> CarriedUse {
+        let all = self.used();
+        let room = Owed::whole(next.limit());
         let fastest = self.rule.pace().max(self.extras.aside_fastest);
         if self.rule.kind() != next.kind() {
-            return Debt { all, counted: all.min(room), fastest };
+            return CarriedUse { all, counted: all.min(room), fastest };
         }
         let old = self.recorded().at(self.resumes_at());
-        let (counted, old_room) = (old.owed(), Owed::whole(self.rule.limit()));
+        let counted = old.owed();
+        let old_room = Owed::whole(self.rule.limit());
         // A leaky bucket lets nothing pass while anything is owed, so all of its debt is an overdraft.
         let is_leaky = next.kind() == Kind::Leaky;
         let within = if is_leaky { Owed::NOTHING } else { counted.min(old_room) };
         let overdraft = next.bucket().earned_in(old.clears_in()).min(all.minus(within));
         if is_leaky {
-            return Debt { all, counted: overdraft.max(counted.min(room)), fastest };
+            return CarriedUse { all, counted: overdraft.max(counted.min(room)), fastest };
         }
         // What was set aside fills the room that a larger burst adds, and takes none that was free.
         let mut within = within.plus(room.minus(old_room)).min(room);
@@ -95,12 +102,12 @@ impl State {
         if has_a_unit && self.resumes_at() > self.now {
             within = within.min(room.minus(Owed::whole(1)));
         }
-        Debt { all, counted: within.plus(overdraft).min(all), fastest }
+        CarriedUse { all, counted: within.plus(overdraft).min(all), fastest }
     }
 
     /// Adds `debt` to this bucket, which earns nothing `before` a time. The sum is an overdraft only as
     /// far as its two parts were.
-    fn owe(&mut self, debt: Debt, before: Nanos) {
+    fn owe(&mut self, debt: CarriedUse, before: Nanos) {
         let room = Owed::whole(self.rule.limit());
         let own = self.recorded().at(self.resumes_at()).owed();
         let most = room.plus(own.minus(room)).plus(debt.counted.minus(room));
@@ -116,7 +123,8 @@ impl State {
     /// Gives a fixed window the limit of `next`.
     fn resize_window(&mut self, next: Rule) {
         let Self { rule, word, now, .. } = *self;
-        let (excess, until): (Units, _) = (self.aside().rounded_up(), self.extras.aside_until);
+        let excess = self.aside().rounded_up();
+        let until = self.extras.aside_until;
         let used = self.used();
         self.drop_aside();
         self.rule = next;

@@ -1,9 +1,9 @@
 //! The rule of an `InFlight`. The word is how many permits are out, and time gives none back.
 
-use super::Demand;
+use super::demand::Demand;
 use crate::base::{Denied, Nanos, Owed, Units, Word};
 
-/// What a refusal suggests. Nobody knows when a permit will come back.
+/// The wait that a refusal suggests. Nobody knows when a permit will come back.
 pub(crate) const RETRY: Nanos = Nanos(1_000_000_000);
 
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ impl Count {
     }
 
     pub(super) fn clears_in(&self, word: Word, _: Nanos) -> Nanos {
-        RETRY.times((word.0 > self.limit).into())
+        if word.0 > self.limit { RETRY } else { Nanos::ZERO }
     }
 
     pub(super) fn charge(&self, word: Word, _: Nanos, cost: Units) -> Word {
@@ -41,6 +41,6 @@ impl Count {
     }
 
     pub(super) fn idle_in(&self, word: Word, _: Nanos) -> Nanos {
-        RETRY.times((word.0 > 0).into())
+        if word.0 > 0 { RETRY } else { Nanos::ZERO }
     }
 }

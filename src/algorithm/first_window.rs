@@ -1,11 +1,20 @@
-//! The fixed window with `start=first`. From the top, the word holds when its window opened, and
-//! that window's count.
+//! The fixed window with `start=first`, which opens with the first request after the last one has
+//! closed.
 //!
-//! The opening is kept a period late, so that a restored window can have opened before time began. It is
-//! in half *grains*: twice the grain that it lies in, plus one unless it is on that grain's edge. The
-//! window ends on the next edge, and a charge from before the opening's grain belongs to an earlier window.
+//! ```text
+//!  62     shift + 2 shift + 1     0
+//! [    opening     |     count     ]
+//! ```
+//!
+//! The opening is rounded to a *grain*, which is about 1/1,000 of the period, and `shift` is that
+//! of the grain's scale. The opening is kept a period late, so that a restored window can have
+//! opened before time began.
+//!
+//! It is counted in half grains: twice the grain that it lies in, plus one unless it is on that
+//! grain's edge. The window ends on the next edge, and a charge from before the opening's grain
+//! belongs to an earlier window.
 
-use super::{Demand, windows::Windows};
+use super::{demand::Demand, windows::Windows};
 use crate::base::{Denied, Nanos, Owed, Units, Word};
 
 #[derive(Clone, Copy)]
@@ -16,14 +25,16 @@ pub(super) struct FirstWindow {
 }
 
 #[derive(Clone, Copy)]
-struct Open {
-    /// In half grains, plus one, so that no open window is `Word::IDLE`.
+struct OpenWindow {
+    /// When the window opened, in half grains. One is added, so that no open window is
+    /// `Word::IDLE`.
     opening: u64,
     count: Units,
 }
 
 impl FirstWindow {
-    /// Times are below 2^60, and a grain is above `2^shift`.
+    /// How many bits the opening leaves for the count. Times are below 2^60, and a grain is above
+    /// `2^shift`.
     #[inline]
     fn count_bits(&self) -> u32 {
         self.grains.shift + 2
@@ -35,38 +46,40 @@ impl FirstWindow {
     }
 
     #[inline]
-    fn end(&self, open: Open) -> Nanos {
+    fn end(&self, open: OpenWindow) -> Nanos {
         self.grains.start(open.opening / 2)
     }
 
     /// The window that is open at `now`.
     #[inline]
-    fn open(&self, word: Word, now: Nanos) -> Option<Open> {
-        let open = Open { opening: word.0 >> self.count_bits(), count: word.0 & self.max_count() };
+    fn open(&self, word: Word, now: Nanos) -> Option<OpenWindow> {
+        let open =
+            OpenWindow { opening: word.0 >> self.count_bits(), count: word.0 & self.max_count() };
         (open.opening != 0 && now < self.end(open)).then_some(open)
     }
 
-    /// That, or the one that a request would open.
+    /// The window that is open at `now`, or else the one that a request would open.
     #[inline]
-    fn present(&self, word: Word, now: Nanos) -> Open {
+    fn present(&self, word: Word, now: Nanos) -> OpenWindow {
         self.open(word, now).unwrap_or_else(|| self.open_for(self.period, now))
     }
 
     /// An empty window that has `span` left, which is a period at most.
     #[inline]
-    fn open_for(&self, span: Nanos, now: Nanos) -> Open {
+    fn open_for(&self, span: Nanos, now: Nanos) -> OpenWindow {
         let end = now.min(Nanos::MAX_UPTIME.plus(Nanos::MAX_WAIT)).plus(span);
         let grain = self.grains.index(end);
-        Open { opening: 2 * grain + u64::from(self.grains.start(grain) < end) + 1, count: 0 }
+        let is_past_the_edge = self.grains.start(grain) < end;
+        OpenWindow { opening: 2 * grain + u64::from(is_past_the_edge) + 1, count: 0 }
     }
 
-    /// The word of a window that has `count`, and `span` or else a period left.
+    /// The word of a window that has `count`, and has `span` left, or a period if that is less.
     pub(super) fn ending_in(&self, span: Nanos, now: Nanos, count: Units) -> Word {
         self.word_of(self.open_for(span.min(self.period), now), count)
     }
 
     #[inline]
-    fn word_of(&self, open: Open, count: Units) -> Word {
+    fn word_of(&self, open: OpenWindow, count: Units) -> Word {
         Word((open.opening << self.count_bits()) + count.min(self.max_count()))
     }
 
@@ -102,7 +115,7 @@ impl FirstWindow {
         if self.count(word, now) > self.limit { self.idle_in(word, now) } else { Nanos::ZERO }
     }
 
-    /// What is above the limit ends with the window.
+    /// Records `cost` whether or not it fits. What is above the limit ends with the window.
     pub(super) fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
         let open = self.present(word, now);
         self.word_of(open, open.count.saturating_add(cost))
@@ -129,7 +142,9 @@ impl FirstWindow {
 
     #[inline]
     pub(super) fn idle_in(&self, word: Word, now: Nanos) -> Nanos {
-        let in_use = self.open(word, now).filter(|open| open.count > 0);
-        in_use.map_or(Nanos::ZERO, |open| self.end(open).since(now))
+        match self.open(word, now) {
+            Some(open) if open.count > 0 => self.end(open).since(now),
+            Some(_) | None => Nanos::ZERO,
+        }
     }
 }

@@ -2,30 +2,56 @@
 //! has any use.
 //!
 //! A position only says where the use ends. Once a reservation has moved on to a later window, the
-//! earlier ones admit no more. Use above the limit needs a [`Use`] to say what it is.
+//! earlier ones admit no more. Use above the limit needs a [`Meaning`] to say what it is.
 
 use super::{
-    Demand,
+    demand::Demand,
     windows::{Index, Windows},
 };
 use crate::base::{Denied, Nanos, Owed, Units, Word};
 
-/// Words from here up have a tag in their two top bits. Policies of over 2 * 10^9 units a second
-/// need those bits for positions, so they have no tags, and treat all as `Use::Position`.
+/// Words from here up have a tag in their two top bits:
+///
+/// | Bits 62 and 61 | The other bits hold | [`Meaning`] |
+/// |---|---|---|
+/// | `00` | A position | `Position` |
+/// | `01` | A position | `Overdraft` |
+/// | `10` | `window * stride + count`: see [`FixedWindow::stride`] | `AboveLimit` |
+///
+/// Policies of over 2 * 10^9 units a second need those bits for positions. So they have no tags, and
+/// treat every word as a `Position`.
 const TAGGED: u64 = 1 << 61;
-const DEBT: u64 = TAGGED;
-const CUT: u64 = 2 * TAGGED;
+const OVERDRAFT_TAG: u64 = TAGGED;
+const ABOVE_LIMIT_TAG: u64 = 2 * TAGGED;
 
 /// What a word means. Decisions take a tagged word for a position far ahead, and look closer only
 /// when that refuses them.
 #[derive(Clone, Copy)]
-enum Use {
-    /// What lies beyond the present window may be reservations.
+enum Meaning {
+    /// The use ends at this position. What lies beyond the present window may be reservations.
     Position(Units),
-    /// A position, and all that lies beyond the present window was charged, not reserved.
-    Debt(Units),
-    /// A window, and a count above the limit that ends with it: after a cut, or on a calendar.
-    Cut(Index, Units),
+    /// The use ends at this position. All that lies beyond the present window was charged, not
+    /// reserved.
+    Overdraft(Units),
+    /// This window has this count, which is above the limit and ends with the window. That happens
+    /// after the limit is lowered, and on a calendar.
+    AboveLimit(Index, Units),
+}
+
+/// Why use runs on beyond the present window.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Beyond {
+    /// Some of it may be reserved for a later window.
+    MayBeReserved,
+    /// All of it was charged.
+    Overdrawn,
+}
+
+/// The last window that has any use.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LastWindow {
+    pub(super) index: Index,
+    pub(super) count: Units,
 }
 
 #[derive(Clone, Copy)]
@@ -47,23 +73,28 @@ impl FixedWindow {
         (count - 1) / self.limit
     }
 
-    /// How many counts each window has in a `Use::Cut`, if this policy has room for tags.
+    /// How many counts each window has room for in a `Meaning::AboveLimit`, if this policy can have
+    /// tags.
     fn stride(&self) -> Option<Units> {
         let windows = self.windows.last() + 2;
-        Some(TAGGED / windows).filter(|stride| *stride > self.limit)
+        let stride = TAGGED / windows;
+        (stride > self.limit).then_some(stride)
     }
 
     #[inline]
-    fn read(&self, word: Word) -> Use {
-        if word.0 < TAGGED { Use::Position(word.0) } else { self.read_tag(word) }
+    fn read(&self, word: Word) -> Meaning {
+        if word.0 < TAGGED { Meaning::Position(word.0) } else { self.read_tag(word) }
     }
 
     #[cold]
-    fn read_tag(self, Word(word): Word) -> Use {
+    fn read_tag(self, Word(word): Word) -> Meaning {
         match self.stride() {
-            None => Use::Position(word),
-            Some(_) if word < CUT => Use::Debt(word - DEBT),
-            Some(stride) => Use::Cut((word - CUT) / stride, (word - CUT) % stride),
+            None => Meaning::Position(word),
+            Some(_) if word < ABOVE_LIMIT_TAG => Meaning::Overdraft(word - OVERDRAFT_TAG),
+            Some(stride) => Meaning::AboveLimit(
+                (word - ABOVE_LIMIT_TAG) / stride,
+                (word - ABOVE_LIMIT_TAG) % stride,
+            ),
         }
     }
 
@@ -71,18 +102,19 @@ impl FixedWindow {
     #[inline]
     fn position(&self, word: Word) -> Units {
         match self.read(word) {
-            Use::Position(position) | Use::Debt(position) => position,
-            Use::Cut(index, _) => (index + 1) * self.limit,
+            Meaning::Position(position) | Meaning::Overdraft(position) => position,
+            Meaning::AboveLimit(index, _) => (index + 1) * self.limit,
         }
     }
 
-    /// The word for `position`, saturating. `is_debt` says that no reservation lies ahead.
+    /// The word whose use ends at `position`, or as late as a word can say.
     #[inline]
-    fn ending_at(&self, position: u128, now: Nanos, is_debt: bool) -> Word {
+    fn ending_at(&self, position: u128, now: Nanos, beyond: Beyond) -> Word {
         if position <= u128::from(self.base(now) + self.limit) || self.stride().is_none() {
             return Word::saturating_from(position);
         }
-        Word(position.min((TAGGED - 1).into()) as u64 + if is_debt { DEBT } else { 0 })
+        let tag = if beyond == Beyond::Overdrawn { OVERDRAFT_TAG } else { 0 };
+        Word(position.min((TAGGED - 1).into()) as u64 + tag)
     }
 
     /// The word of a window that has `count`, whether or not that is within the limit.
@@ -90,7 +122,7 @@ impl FixedWindow {
         let position = u128::from(index) * u128::from(self.limit);
         match self.stride() {
             Some(stride) if count > self.limit && index < TAGGED / stride => {
-                Word(CUT + index * stride + count.min(stride - 1))
+                Word(ABOVE_LIMIT_TAG + index * stride + count.min(stride - 1))
             }
             Some(_) => Word((position + u128::from(count)).min((TAGGED - 1).into()) as u64),
             None => Word::saturating_from(position + u128::from(count.min(self.limit))),
@@ -100,21 +132,21 @@ impl FixedWindow {
     /// The least time that has passed since the last use in `word`.
     #[inline]
     pub(super) fn unused_for(&self, word: Word, now: Nanos) -> Nanos {
-        self.windows.closed_for(self.last_use(word).0, now)
+        self.windows.closed_for(self.last_use(word).index, now)
     }
 
     /// The last window that has any use, and its count.
-    pub(super) fn last_use(&self, word: Word) -> (Index, Units) {
+    pub(super) fn last_use(&self, word: Word) -> LastWindow {
         match self.read(word) {
-            Use::Cut(index, count) => (index, count),
-            Use::Position(end) | Use::Debt(end) => {
+            Meaning::AboveLimit(index, count) => LastWindow { index, count },
+            Meaning::Position(end) | Meaning::Overdraft(end) => {
                 let last = self.window_of(end.max(1));
-                (last, end - last * self.limit)
+                LastWindow { index: last, count: end - last * self.limit }
             }
         }
     }
 
-    /// It is `false` only for a word whose use ends with the next window, or earlier.
+    /// A quick test for use beyond the next window. It is `false` only for a word that has none.
     #[inline(always)]
     pub(super) fn may_be_far_ahead(&self, word: Word, now: Nanos) -> bool {
         word.0 > self.base(now) + 2 * self.limit
@@ -122,8 +154,9 @@ impl FixedWindow {
 
     /// `word`, with a count from beyond the next window moved to the present one.
     pub(super) fn brought_back(&self, word: Word, now: Nanos) -> Word {
-        let ((last, count), present) = (self.last_use(word), self.windows.index(now));
-        if last > present + 1 { self.counting(present, count) } else { word }
+        let last = self.last_use(word);
+        let present = self.windows.index(now);
+        if last.index > present + 1 { self.counting(present, last.count) } else { word }
     }
 
     /// `word`, under the limit of `next`. Use above a lowered limit ends with its window. A higher limit
@@ -132,28 +165,31 @@ impl FixedWindow {
         let base = self.base(now);
         match self.read(word) {
             _ if self.position(word) <= base => Word(next.base(now)),
-            Use::Debt(position) if next.limit > self.limit => {
+            Meaning::Overdraft(position) if next.limit > self.limit => {
                 next.charge(Word::IDLE, now, position - base)
             }
-            Use::Debt(_) | Use::Position(_) | Use::Cut(..) => {
-                let (last, count) = self.last_use(word);
-                next.counting(last, count)
+            Meaning::Overdraft(_) | Meaning::Position(_) | Meaning::AboveLimit(..) => {
+                let last = self.last_use(word);
+                next.counting(last.index, last.count)
             }
         }
     }
 
-    /// Adds `more` that was used under another limit. What is above this one ends with the window.
+    /// Adds `more`, which was used under another limit. What is above this limit ends with the
+    /// window.
     pub(super) fn adopt(&self, word: Word, now: Nanos, more: Owed) -> Word {
-        let (present, used) = (self.windows.index(now), self.owed(word, now).rounded_up());
-        match self.position(word).saturating_sub(self.base(now)) {
-            ahead if ahead > self.limit => word,
-            _ => self.counting(present, used.saturating_add(more.rounded_up())),
+        let ahead = self.position(word).saturating_sub(self.base(now));
+        if ahead > self.limit {
+            return word;
         }
+        let used = self.owed(word, now).rounded_up();
+        self.counting(self.windows.index(now), used.saturating_add(more.rounded_up()))
     }
 
     #[inline(always)]
     pub(super) fn take(&self, word: Word, now: Nanos, demand: Demand) -> Result<Word, Denied> {
-        let (index, base) = (self.windows.index(now), self.base(now));
+        let index = self.windows.index(now);
+        let base = self.base(now);
         let tail = word.0.max(base);
         let needed = tail - base + demand.total();
         if needed <= self.limit {
@@ -182,43 +218,48 @@ impl FixedWindow {
     }
 
     pub(super) fn clears_in(&self, word: Word, now: Nanos) -> Nanos {
-        let (last, count) = self.last_use(word);
-        self.windows.start(last + u64::from(count > self.limit)).since(now)
+        let last = self.last_use(word);
+        self.windows.start(last.index + u64::from(last.count > self.limit)).since(now)
     }
 
     #[inline]
     pub(super) fn charge(&self, word: Word, now: Nanos, cost: Units) -> Word {
         let base = self.base(now);
-        let is_debt = match self.read(word) {
+        let has_no_reservation = match self.read(word) {
             // A calendar's quota is new with each window, whatever was overdrawn before.
             _ if self.windows.wall.is_some() => {
-                let (last, count) = self.last_use(word).max((self.windows.index(now), 0));
-                return self.counting(last, count.saturating_add(cost));
+                let unused = LastWindow { index: self.windows.index(now), count: 0 };
+                let last = self.last_use(word).max(unused);
+                return self.counting(last.index, last.count.saturating_add(cost));
             }
-            Use::Cut(index, _) => index <= self.windows.index(now),
-            Use::Position(position) => position <= base + self.limit,
-            Use::Debt(_) => true,
+            Meaning::AboveLimit(index, _) => index <= self.windows.index(now),
+            Meaning::Position(position) => position <= base + self.limit,
+            Meaning::Overdraft(_) => true,
         };
-        self.ending_at(u128::from(self.position(word).max(base)) + u128::from(cost), now, is_debt)
+        let beyond = if has_no_reservation { Beyond::Overdrawn } else { Beyond::MayBeReserved };
+        let tail = self.position(word).max(base);
+        self.ending_at(u128::from(tail) + u128::from(cost), now, beyond)
     }
 
     /// The word once `units` more have gone, each as soon as it fits.
     pub(super) fn serve(&self, word: Word, now: Nanos, units: Units) -> Word {
         let tail = self.position(word).max(self.base(now));
-        self.ending_at(u128::from(tail) + u128::from(units), now, false)
+        self.ending_at(u128::from(tail) + u128::from(units), now, Beyond::MayBeReserved)
     }
 
     pub(super) fn refund(&self, word: Word, now: Nanos, units: Units) -> Word {
         let base = self.base(now);
         match self.read(word) {
             _ if self.position(word) <= base => word,
-            Use::Cut(index, count) if index == self.windows.index(now) => {
+            Meaning::AboveLimit(index, count) if index == self.windows.index(now) => {
                 self.counting(index, count.saturating_sub(units))
             }
-            Use::Debt(end) => self.ending_at((end - units.min(end - base)).into(), now, true),
-            Use::Position(end) if end <= base + self.limit => Word(end - units.min(end - base)),
+            Meaning::Overdraft(end) => {
+                self.ending_at((end - units.min(end - base)).into(), now, Beyond::Overdrawn)
+            }
+            Meaning::Position(end) if end <= base + self.limit => Word(end - units.min(end - base)),
             // Lowering the word now would give away a later window's reserved time.
-            Use::Position(_) | Use::Cut(..) => word,
+            Meaning::Position(_) | Meaning::AboveLimit(..) => word,
         }
     }
 
@@ -229,23 +270,24 @@ impl FixedWindow {
 
     /// Whether the use in `word` ends in the present window.
     pub(super) fn ends_in_the_present(&self, word: Word, now: Nanos) -> bool {
-        self.last_use(word).0 == self.windows.index(now)
+        self.last_use(word).index == self.windows.index(now)
     }
 
-    /// The present window's count above a lowered limit, if it has that, and when the window closes.
+    /// If a lowered limit has left the present window's count above it, this gives by how much, and
+    /// when the window closes.
     #[inline]
     pub(super) fn excess(&self, word: Word, now: Nanos) -> Option<(Units, Nanos)> {
         match self.read(word) {
-            Use::Cut(index, count) if index == self.windows.index(now) => {
+            Meaning::AboveLimit(index, count) if index == self.windows.index(now) => {
                 Some((count.saturating_sub(self.limit), self.windows.start(index + 1)))
             }
-            Use::Cut(..) | Use::Position(_) | Use::Debt(_) => None,
+            Meaning::AboveLimit(..) | Meaning::Position(_) | Meaning::Overdraft(_) => None,
         }
     }
 
     /// Whether `word` was charged beyond its window, and has no reservation.
     pub(super) fn is_overdrawn(&self, word: Word) -> bool {
-        matches!(self.read(word), Use::Debt(_))
+        matches!(self.read(word), Meaning::Overdraft(_))
     }
 
     /// Whether the use in `word` belongs to its last window: a reservation, or a count above a lowered limit.
@@ -262,7 +304,7 @@ impl FixedWindow {
         count: Units,
         units: Units,
     ) -> Option<Word> {
-        let Use::Debt(end) = self.read(word) else { return None };
+        let Meaning::Overdraft(end) = self.read(word) else { return None };
         let rest = units.checked_sub(end.saturating_sub(self.base(now) + self.limit))?;
         Some(self.counting(self.windows.index(now), count.saturating_sub(rest)))
     }
@@ -271,8 +313,8 @@ impl FixedWindow {
     pub(super) fn owed(&self, word: Word, now: Nanos) -> Owed {
         let ahead = self.position(word).saturating_sub(self.base(now));
         Owed::whole(match self.read(word) {
-            Use::Cut(_, count) if ahead > 0 => ahead - self.limit + count,
-            Use::Position(_) | Use::Debt(_) | Use::Cut(..) => ahead,
+            Meaning::AboveLimit(_, count) if ahead > 0 => ahead - self.limit + count,
+            Meaning::Position(_) | Meaning::Overdraft(_) | Meaning::AboveLimit(..) => ahead,
         })
     }
 

@@ -3,26 +3,31 @@
 use super::windows::Windows;
 use crate::base::{Nanos, Units};
 
-/// The most entries: a period has parts of 33 slices.
+/// The most entries that a log can have. One period overlaps 33 slices.
 pub(crate) const FULL: usize = 33;
-/// The entries of a limit up to this, which is kept in less memory.
+/// A limit up to this needs no more entries than this, and its log is kept in less memory.
 const SHORT: usize = 5;
 
 const MICRO: Nanos = Nanos(1_000);
-/// An exact entry's age, in microseconds, takes the other 46 bits.
+/// The bits for the units of an exact entry. Its age, in microseconds, takes the other 46.
 const EXACT_BITS: u32 = 18;
-/// The sum of all entries then fits too.
+/// The bits for the units of a sliced entry. With so many, the sum of all entries fits in 64 bits
+/// too.
 const SLICED_BITS: u32 = 57;
 /// An exact log holds less than this in all, so any of its entries can be merged.
 pub(super) const EXACT_ROOM: Units = 1 << EXACT_BITS;
 
-/// A restored use may be from before time began. To be added to a log, it is dated so much later at first.
+/// The length of 64 slices. A restored use may be from before time began, so it is dated this much
+/// later while it is added to a log.
 pub(super) fn two_periods(slices: &Windows) -> Nanos {
     slices.period.times(64)
 }
 
-/// Entries from the oldest on. Each is an age in ticks above a number of units. A tick is a
-/// microsecond, or in a *sliced* log 1/32 of the period. A use is dated at the end of its tick.
+/// A list of entries, from the oldest on. Each entry has an age in ticks in its high bits, and a
+/// number of units in its low bits.
+///
+/// A tick is a microsecond, or in a *sliced* log 1/32 of the period. A use is dated at the end of
+/// its tick.
 #[derive(Clone, Copy)]
 pub(crate) struct Log {
     /// The tick that ages count from. It never goes back, though the clock may.
@@ -30,7 +35,7 @@ pub(crate) struct Log {
     pub(super) is_sliced: bool,
     len: usize,
     entries: [u64; FULL],
-    /// Whether it differs from the one that is stored.
+    /// Whether this log differs from the one that is stored.
     pub(crate) is_edited: bool,
 }
 
@@ -45,6 +50,11 @@ impl Log {
     }
 
     /// All but the entries, as one number.
+    ///
+    /// ```text
+    ///  63      7      6      5     0
+    /// [ newest  | is_sliced |  len  ]
+    /// ```
     #[inline]
     pub(crate) fn head(&self) -> u64 {
         (self.newest << 7) + (u64::from(self.is_sliced) << 6) + self.len as u64
@@ -58,7 +68,9 @@ impl Log {
     /// Takes in a [`Log::head`], which may be torn, and gives the entries that are to be filled.
     #[inline]
     pub(crate) fn restore(&mut self, head: u64) -> &mut [u64] {
-        (self.newest, self.is_sliced, self.is_edited) = (head >> 7, head & 64 != 0, false);
+        self.newest = head >> 7;
+        self.is_sliced = head & (1 << 6) != 0;
+        self.is_edited = false;
         self.len = (head as usize % 64).min(FULL);
         &mut self.entries[..self.len]
     }
@@ -94,10 +106,12 @@ impl Log {
         if self.is_sliced { slices.period } else { MICRO }
     }
 
-    /// The time that is `span` after an entry's. A restored entry may be from before time began.
+    /// The time that is `span` after that of entry `index`. A restored entry may be from before
+    /// time began.
     #[inline]
     pub(super) fn after(&self, span: Nanos, index: usize, slices: &Windows) -> Nanos {
-        let (tick, age) = (self.tick(slices).0, self.entries[index] >> self.unit_bits());
+        let tick = self.tick(slices).0;
+        let age = self.entries[index] >> self.unit_bits();
         // Only slices have edges, which a restore can move.
         let head_start = if self.is_sliced { slices.head_start } else { 0 };
         let after_the_newest = (self.newest * tick + span.0).saturating_add_signed(-head_start);
@@ -141,14 +155,17 @@ impl Log {
             true => slices.index(Nanos(time.0 + slices.period.0 - 1)),
             false => time.0.div_ceil(MICRO.0),
         };
-        let (bits, most) = (self.unit_bits(), self.max_units());
+        let most = self.max_units();
         self.age_to(tick);
-        if self.entries().last().is_none_or(|last| last >> bits != 0) {
+        let has_entry_for_tick =
+            self.entries().last().is_some_and(|last| last >> self.unit_bits() == 0);
+        if !has_entry_for_tick {
             if self.len >= room {
                 self.entries[1] += self.units(0).min(most - self.units(1));
                 self.drop_oldest(1);
             }
-            (self.entries[self.len], self.len) = (0, self.len + 1);
+            self.entries[self.len] = 0;
+            self.len += 1;
         }
         let last = &mut self.entries[self.len - 1];
         *last += units.min(most - *last);
@@ -159,13 +176,19 @@ impl Log {
     pub(super) fn take_out(&mut self, mut units: Units, indexes: impl Iterator<Item = usize>) {
         for index in indexes {
             let taken = units.min(self.units(index));
-            (self.entries[index], units) = (self.entries[index] - taken, units - taken);
+            self.entries[index] -= taken;
+            units -= taken;
             self.is_edited |= taken > 0;
         }
-        let (old, most) = (*self, self.max_units());
+        self.drop_empty_entries();
+    }
+
+    fn drop_empty_entries(&mut self) {
+        let old = *self;
         self.len = 0;
-        for entry in old.entries().iter().filter(|entry| *entry & most != 0) {
-            (self.entries[self.len], self.len) = (*entry, self.len + 1);
+        for index in (0..old.len).filter(|index| old.units(*index) != 0) {
+            self.entries[self.len] = old.entries[index];
+            self.len += 1;
         }
     }
 

@@ -1,7 +1,7 @@
 //! Recorded use, read by the algorithm that the rule names.
 
-use super::{Demand, Kind, Log, Rule};
-use crate::base::{Denied, Nanos, Owed, Units, Word};
+use super::{Kind, Log, Rule, demand::Demand};
+use crate::base::{Denied, Nanos, Owed, Units, Verdict, Word};
 
 /// A cost that fits only without the shards' leases meets this wait at least. Those belong to
 /// threads that are between two steps, so the wait is about one turn of the scheduler.
@@ -13,7 +13,7 @@ pub(crate) struct Meter<'a> {
     pub(super) rule: &'a Rule,
     pub(super) word: Word,
     pub(super) now: Nanos,
-    /// Only a rolling window's has entries.
+    /// The log, which is empty unless the rule is a rolling window's.
     pub(super) log: &'a Log,
 }
 
@@ -33,13 +33,13 @@ macro_rules! by_kind {
 }
 
 impl<'a> Meter<'a> {
-    /// For use that is all in a word.
+    /// A meter for use that is all in a word.
     #[inline(always)]
     pub(crate) fn new(rule: &'a Rule, word: Word, now: Nanos) -> Self {
         Self { rule, word, now, log: &Log::EMPTY }
     }
 
-    /// For a rolling window's use.
+    /// A meter for a rolling window's use.
     #[inline(always)]
     pub(super) fn of_log(rule: &'a Rule, log: &'a Log, now: Nanos) -> Self {
         Self { rule, word: Word::IDLE, now, log }
@@ -55,6 +55,7 @@ impl<'a> Meter<'a> {
     pub(crate) fn take(self, cost: Units, held: Units) -> Result<Word, Denied> {
         let spare = self.rule.limit().checked_sub(cost).ok_or(Denied::NEVER)?;
         if held > spare {
+            // The braces make a copy, so that only this rare branch needs the meter in memory.
             return Err({ self }.held_up(cost));
         }
         let after =
@@ -68,8 +69,12 @@ impl<'a> Meter<'a> {
     #[inline(always)]
     pub(super) fn refuses_until(self, paused_until: Nanos) -> Option<Nanos> {
         let since = self.now.max(paused_until);
-        let wait = self.at(since).take(1, 0).map_or_else(|denied| denied.wait, |_| Nanos::ZERO);
-        Some(since.plus(wait)).filter(|due| *due > self.now)
+        let wait = match self.at(since).take(1, 0) {
+            Ok(_) => Nanos::ZERO,
+            Err(denied) => denied.wait,
+        };
+        let due = since.plus(wait);
+        (due > self.now).then_some(due)
     }
 
     /// The refusal of a cost that cannot fit until some leases have ended.
@@ -129,7 +134,7 @@ impl<'a> Meter<'a> {
     #[inline(always)]
     pub(crate) fn is_idle(self) -> bool {
         match self.rule.kind() {
-            // Its exact debt takes a long division.
+            // A sliding window's exact debt takes a long division.
             Kind::Sliding => self.rule.sliding().is_idle(self.word, self.now),
             _ => self.owed() == Owed::NOTHING,
         }
@@ -155,7 +160,7 @@ impl<'a> Meter<'a> {
             Kind::Switch => if self.rule.limit() == 0 { Nanos::ZERO } else { self.rule.opens_in() })
     }
 
-    // The rest give the next word. `State` edits a log.
+    // The methods below give the next word. They leave a log alone, which `State` edits itself.
 
     /// Records `cost` whether or not it fits, saturating.
     #[inline]
@@ -173,5 +178,21 @@ impl<'a> Meter<'a> {
 
     pub(super) fn refund(self, units: Units) -> Word {
         by_kind!(self.refund(units); Kind::Rolling | Kind::Switch => self.word)
+    }
+}
+
+impl Log {
+    /// Adds a `cost` of at least 1, if it fits under the rolling window's `rule`.
+    #[inline(always)]
+    pub(crate) fn take(&mut self, rule: &Rule, now: Nanos, cost: Units) -> Verdict {
+        Meter::of_log(rule, self, now).take(cost, 0)?;
+        rule.rolling().charge(self, now, cost);
+        Ok(())
+    }
+
+    /// When one more unit will pass, if that is not now.
+    #[inline(always)]
+    pub(crate) fn refuses_until(&self, rule: &Rule, now: Nanos) -> Option<Nanos> {
+        Meter::of_log(rule, self, now).refuses_until(Nanos::ZERO)
     }
 }

@@ -1,15 +1,16 @@
 //! The rolling window. Its state is a [`Log`], which no word has room for.
 
 use super::{
-    Meter, Rule, Use,
+    Use,
     log::{EXACT_ROOM, FULL, Log, two_periods},
     windows::Windows,
 };
-use crate::base::{Nanos, Units, Verdict};
+use crate::base::{Nanos, Units};
 
 /// Up to this limit, each unit can have an entry of its own.
 const MAX_EXACT: Units = 32;
-/// No policy tells larger charges apart, and the sums of a log of these cannot overflow.
+/// The largest charge that is recorded. No policy tells larger ones apart, and the sums of a log of
+/// these cannot overflow.
 const MOST_AT_ONCE: Units = 1 << 54;
 
 #[derive(Clone, Copy)]
@@ -19,29 +20,14 @@ pub(super) struct RollingWindow {
     pub(super) slices: Windows,
 }
 
-impl Log {
-    /// Adds a `cost` of at least 1, if it fits under the rolling window's `rule`.
-    #[inline(always)]
-    pub(crate) fn take(&mut self, rule: &Rule, now: Nanos, cost: Units) -> Verdict {
-        Meter::of_log(rule, self, now).take(cost, 0)?;
-        rule.rolling().charge(self, now, cost);
-        Ok(())
-    }
-
-    /// When one more unit will pass, if that is not now.
-    #[inline(always)]
-    pub(crate) fn refuses_until(&self, rule: &Rule, now: Nanos) -> Option<Nanos> {
-        Meter::of_log(rule, self, now).refuses_until(Nanos::ZERO)
-    }
-}
-
 impl RollingWindow {
+    /// When entry `index` stops counting.
     #[inline]
     fn end(&self, log: &Log, index: usize) -> Nanos {
         log.after(self.period, index, &self.slices)
     }
 
-    /// The oldest entry that still counts.
+    /// The index of the oldest entry that still counts.
     #[inline]
     fn first(&self, log: &Log, now: Nanos) -> usize {
         (0..log.len()).take_while(|index| self.end(log, *index) <= now).count()
@@ -56,9 +42,12 @@ impl RollingWindow {
     #[inline]
     pub(super) fn falls_in(&self, log: &Log, now: Nanos, most: Units) -> Nanos {
         let mut next = self.first(log, now);
-        let (mut used, mut wait) = (log.units_from(next), Nanos::ZERO);
+        let mut used = log.units_from(next);
+        let mut wait = Nanos::ZERO;
         while used > most {
-            (used, wait, next) = (used - log.units(next), self.end(log, next).since(now), next + 1);
+            used -= log.units(next);
+            wait = self.end(log, next).since(now);
+            next += 1;
         }
         wait
     }
@@ -71,12 +60,14 @@ impl RollingWindow {
         self.falls_in(log, now, self.limit - rest).plus(self.period.times(rounds))
     }
 
-    /// What is above the limit counts for one period, as all use does.
+    /// Records `units` whether or not they fit. What is above the limit counts for one period, as
+    /// all use does.
     #[inline]
     pub(super) fn charge(&self, log: &mut Log, now: Nanos, units: Units) {
         let units = units.min(MOST_AT_ONCE);
         log.drop_oldest(self.first(log, now));
-        if log.is_sliced != (self.limit > MAX_EXACT || log.units_from(0) + units >= EXACT_ROOM) {
+        let needs_slices = self.limit > MAX_EXACT || log.units_from(0) + units >= EXACT_ROOM;
+        if log.is_sliced != needs_slices {
             *log = log.reticked(&self.slices);
         }
         log.push(now, units, &self.slices, log.room(self.limit));
@@ -90,7 +81,8 @@ impl RollingWindow {
 
     /// A log of `uses`, with their exact times if it has room for those. The next charge slices it if need be.
     pub(super) fn recall(&self, uses: &[Use], now: Nanos) -> Log {
-        let (late, mut log) = (two_periods(&self.slices), Log::EMPTY);
+        let late = two_periods(&self.slices);
+        let mut log = Log::EMPTY;
         let units = |it: &Use| it.units.min(MOST_AT_ONCE);
         log.is_sliced = uses.iter().map(units).sum::<Units>() >= EXACT_ROOM;
         for it in uses {
@@ -103,7 +95,7 @@ impl RollingWindow {
         log
     }
 
-    /// From the newest entry back.
+    /// Gives back up to `units`, from the newest entry back.
     pub(super) fn refund(&self, log: &mut Log, now: Nanos, units: Units) {
         log.take_out(units, (self.first(log, now)..log.len()).rev());
     }
@@ -112,7 +104,9 @@ impl RollingWindow {
     /// that it can be in never frees a unit for longer than it was charged for.
     pub(super) fn correct(&self, log: &mut Log, now: Nanos, units: Units, at: Nanos) {
         let first = (0..log.len()).find(|index| self.end(log, *index) >= at.plus(self.period));
-        if let Some(first) = first.filter(|_| now < at.plus(self.period)) {
+        if let Some(first) = first
+            && now < at.plus(self.period)
+        {
             log.take_out(units, first..log.len());
         }
     }

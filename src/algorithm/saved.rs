@@ -1,32 +1,13 @@
-//! Use in a form that outlives a limiter, and how one state takes in another.
+//! How a state's use is saved and recalled, and how one state takes in another's.
 
-use super::{Kind, Log, Pace, State};
+use super::{Detail, Kind, Log, State, Use};
 use crate::base::{Nanos, Owed, Units};
-
-/// So many units, and when the last of them stops counting. What they do until then depends on the
-/// algorithm: a bucket earns them back evenly, a fixed window in whole limits, and a sliding one lets
-/// them fade in their last period.
-#[derive(Clone, Copy)]
-pub(crate) struct Use {
-    pub(crate) units: Units,
-    pub(crate) ends_in: Nanos,
-}
-
-/// What a state's uses do not say. Few states have any of it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Detail {
-    /// More is [set aside](super::aside).
-    SetAside { units: Owed, lapses_in: Nanos, fastest: Pace },
-    /// A window's count is no overdraft: it lies in that window alone, also where it is above the limit.
-    Dated,
-    /// A key with `start=first` [goes by a log](super::Rule::logged).
-    Logged,
-}
 
 impl State {
     /// All use that still counts, from the oldest on.
     pub(crate) fn uses(&self) -> Vec<Use> {
-        let (Self { rule, word, now, .. }, meter) = (self, self.recorded());
+        let Self { rule, word, now, .. } = self;
+        let meter = self.recorded();
         let all = Use { units: meter.owed().rounded_up(), ends_in: meter.idle_in() };
         let mut uses = match rule.kind() {
             Kind::Sliding => rule.sliding().uses(*word, *now).into(),
@@ -35,7 +16,7 @@ impl State {
             Kind::Fixed | Kind::Wall if rule.follows_wall() || self.is_dated() => {
                 let earlier =
                     Use { units: self.aside().rounded_up(), ends_in: self.aside_ends_in() };
-                vec![earlier, Use { units: rule.fixed().last_use(*word).1, ..all }]
+                vec![earlier, Use { units: rule.fixed().last_use(*word).count, ..all }]
             }
             _ => vec![all],
         };
@@ -43,11 +24,12 @@ impl State {
         uses
     }
 
+    /// Whether the state has [`Detail::Dated`].
     fn is_dated(&self) -> bool {
         let Self { rule, word, now, .. } = *self;
         match rule.kind() {
             Kind::Fixed => rule.fixed().is_dated(word, now),
-            Kind::Sliding => rule.sliding().is_cut(word, now),
+            Kind::Sliding => rule.sliding().is_capped(word, now),
             _ => false,
         }
     }
@@ -101,7 +83,8 @@ impl State {
             }
             Kind::Wall => self.count_in_window_ending(ends_in, units),
             Kind::Fixed => {
-                let (limit, later) = (rule.limit(), (ends_in.0 - 1) / rule.window().0);
+                let limit = rule.limit();
+                let later = (ends_in.0 - 1) / rule.window().0;
                 if is_dated {
                     let present = rule.fixed().windows.index(now);
                     self.word = rule.fixed().counting(present + later, units);
@@ -134,7 +117,8 @@ impl State {
     /// know them.
     pub(super) fn take_in(&mut self, other: &Self) {
         self.keep_a_log_if(other);
-        let (old, new) = (other.rule.window(), self.rule.window());
+        let old_window = other.rule.window();
+        let new_window = self.rule.window();
         let mut other = other.clone();
         other.inherit_again_under(&self.rule);
         let mut is_dated = false;
@@ -152,23 +136,26 @@ impl State {
             }
             _ => return self.adopt(Owed::whole(other.used().rounded_up())),
         }
-        let moved = |it: Use| Use { ends_in: it.ends_in.plus(new).since(old), ..it };
+        let moved = |it: Use| Use { ends_in: it.ends_in.plus(new_window).since(old_window), ..it };
         let mut uses = self.uses();
         uses.extend(other.uses().into_iter().map(moved).filter(|it| it.ends_in > Nanos::ZERO));
         uses.sort_by_key(|it| it.ends_in);
         self.recall_uses(&uses, is_dated);
     }
 
-    /// The same between fixed windows with one limit. Use beyond the present window stays as far ahead.
+    /// [`State::take_in`], between fixed windows with one limit. Use beyond the present window
+    /// stays as far ahead.
     fn take_in_window(&mut self, other: &Self) {
-        let (fixed, limit) = (self.rule.fixed(), Owed::whole(self.rule.limit()));
+        let fixed = self.rule.fixed();
+        let limit = Owed::whole(self.rule.limit());
         let ahead = |it: &Self| it.recorded().idle_in().0.saturating_sub(1) / it.rule.window().0;
         let beyond_the_present = |it: &Self| {
             if ahead(it) > 0 { it.recorded().owed().minus(limit) } else { Owed::NOTHING }
         };
         let used = self.used().plus(other.used());
         if other.is_dated() && ahead(other) > 0 {
-            let (own, count) = (beyond_the_present(self), fixed.last_use(other.word).1);
+            let own = beyond_the_present(self);
+            let count = fixed.last_use(other.word).count;
             self.drop_aside();
             self.set_word(fixed.counting(fixed.windows.index(self.now) + ahead(other), count));
             self.charge(own.rounded_up());
@@ -185,9 +172,13 @@ impl State {
         let mut other = Self { now: self.now, ..other.clone() };
         other.convert(self.rule);
         let Self { rule, word, now, .. } = *self;
-        let [own, theirs] = [&*self, &other].map(|it| (it.recorded().idle_in(), it.owed()));
+        let own = self.owed();
+        let theirs = other.owed();
+        // Use that ends later is the greater, and of two that end together, the larger.
+        let theirs_is_greater =
+            (other.recorded().idle_in(), theirs) > (self.recorded().idle_in(), own);
         match rule.kind() {
-            _ if theirs.1 == Owed::NOTHING => {}
+            _ if theirs == Owed::NOTHING => {}
             Kind::Token | Kind::Leaky => {
                 self.set_word(word.max(other.word));
                 if other.aside() > self.aside() {
@@ -195,18 +186,18 @@ impl State {
                     self.copy_aside(&other);
                 }
             }
-            Kind::Fixed | Kind::Wall if theirs > own => {
+            Kind::Fixed | Kind::Wall if theirs_is_greater => {
                 self.set_word(other.word);
                 self.copy_aside(&other);
                 self.reserve_until(other.extras.reserved_until);
             }
             Kind::Fixed | Kind::Wall => {}
-            _ if own.1 == Owed::NOTHING => {
+            _ if own == Owed::NOTHING => {
                 self.set_word(other.word);
                 self.log = other.log.map(Log::edited);
             }
             Kind::Sliding => self.set_word(rule.sliding().greater(word, other.word, now)),
-            _ => self.charge(theirs.1.rounded_up().saturating_sub(own.1.rounded_up())),
+            _ => self.charge(theirs.rounded_up().saturating_sub(own.rounded_up())),
         }
         self.extras.paused_until = self.extras.paused_until.max(other.extras.paused_until);
         self.lower_to(self.word);

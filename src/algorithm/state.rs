@@ -1,59 +1,76 @@
 //! All that is known of one limit at one instant, and the ways in which its use changes.
 
-use super::{Kind, Log, Meter, Pace, Packed, Rule, SharedUse, op::Done};
+use super::{Kind, Log, Meter, Override, OverrideBits, Pace, Packed, Rule, SharedUse};
 use crate::{
     base::{Nanos, Owed, Units, Word},
-    policy::Period,
+    policy::{Period, Policy},
 };
 
-/// What a limit may have beside its use. Most have none, and then every field is zero.
+/// What a limit may have beside its use. Most limits have none of it, and then every field is zero.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Extras {
-    /// The costs of all who are in the queue.
+    /// The sum of the costs of all who are in the queue.
     pub(crate) queued: Units,
-    /// After this the queue should have moved. Perhaps nobody in it is polled any more.
+    /// The time by which the queue should have moved. If it has not, perhaps nobody in it is polled
+    /// any more.
     pub(crate) overdue_at: Nanos,
-    /// Nothing passes before this.
+    /// The end of a pause. Nothing passes before this time.
     pub(crate) paused_until: Nanos,
-    /// The units that shards may spend without asking, and how many shards have them.
+    /// The units that shards may spend without asking.
     pub(crate) held: Units,
+    /// How many shards have a part of those units.
     pub(crate) leases: u64,
-    /// A key's own rule, which is a limit's.
+    /// A key's own rule. It is never `unlimited` or `closed`.
     pub(crate) own: Packed,
+    /// The period with which the key's own policy was written.
     pub(crate) own_period: Period,
-    /// The [`Packed::switch_bits`] that a key was last given. They are kept for its waiters alone.
-    pub(crate) own_switch: u64,
-    /// The use that is [set aside](super::aside): whole units, and 2^64ths of one more.
+    /// The `unlimited` or `closed` that a key was last given. It is kept only for the key's
+    /// waiters.
+    pub(crate) own_override: OverrideBits,
+    /// The whole units of the use that is [set aside](super::aside).
     pub(crate) aside: Units,
+    /// The rest of that use, in 2^64ths of a unit.
     pub(crate) aside_fraction: u64,
+    /// When that use lapses.
     pub(crate) aside_until: Nanos,
     /// In a bucket, the highest rate of the policies that it has had since that use was made.
     pub(crate) aside_fastest: Pace,
-    /// Until then, use in a calendar's later windows was reserved, and is no sign of a wrong date.
+    /// Until this time, use in a calendar's later windows was reserved, and is no sign of a wrong
+    /// date.
     pub(crate) reserved_until: Nanos,
-    /// A waiter has been let go late. Until then, its next calls may make up for that.
+    /// A waiter has been let go late. Until this time, its next calls may make up for that.
     pub(crate) behind_until: Nanos,
 }
 
+/// The parts of a [`Receipt`](super::Receipt) that a state does not otherwise have.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Done {
+    pub(super) units: Units,
+    pub(super) due: Nanos,
+    pub(super) before: Word,
+}
+
+/// One thread's copy of a limit. The engine reads it, applies an operation to it, and stores it.
 #[derive(Clone)]
 pub(crate) struct State {
-    /// It records the use, also under a switch.
+    /// The rule that records the use, also under an override.
     pub(crate) rule: Rule,
-    /// If this is set, it decides in place of the rule, and says how long until anything passes:
-    /// zero for `unlimited`, `NEVER` for `closed`, and in between for a key that finds no room.
-    pub(crate) switch: Option<Nanos>,
+    /// What decides in place of the rule, if anything does.
+    pub(crate) overridden_by: Option<Override>,
     pub(crate) word: Word,
     pub(crate) now: Nanos,
     pub(crate) extras: Extras,
-    /// A rolling window's. `None` stands for an empty one.
+    /// The log of a rolling window. `None` stands for an empty one.
     pub(crate) log: Option<Log>,
     /// For a key that has no slot, the tallies that it has inherited its use from. Its next call will
     /// inherit them again, so they say how long it must wait.
     pub(crate) shared: Option<SharedUse>,
     /// Whether a key has just been given another policy, which its waiters must hear of.
     pub(crate) has_new_rule: bool,
-    /// Whether the word differs from the stored one for [that reason](State::set_date_right).
+    /// Whether the word differs from the stored one because [its date was set
+    /// right](State::set_date_right).
     pub(crate) was_misdated: bool,
+    /// What the last operation has done, for [`State::reply`].
     pub(super) done: Done,
 }
 
@@ -61,13 +78,12 @@ impl State {
     /// A place to read a state into. Returning one would copy the room for a log each time.
     #[inline(always)]
     pub(crate) fn blank() -> Self {
-        let (word, now, extras) = (Word::IDLE, Nanos::ZERO, Extras::default());
         Self {
             rule: Rule::CLOSED,
-            switch: None,
-            word,
-            now,
-            extras,
+            overridden_by: None,
+            word: Word::IDLE,
+            now: Nanos::ZERO,
+            extras: Extras::default(),
             log: None,
             shared: None,
             has_new_rule: false,
@@ -79,26 +95,47 @@ impl State {
     /// Whether something other than the rule decides.
     #[cfg(feature = "redis")]
     pub(crate) fn is_switched(&self) -> bool {
-        self.switch.is_some()
+        self.is_overridden()
     }
 
+    /// Whether an [`Override`] decides in place of the rule.
+    #[inline(always)]
+    pub(crate) fn is_overridden(&self) -> bool {
+        self.overridden_by.is_some()
+    }
+
+    /// Whether this is the state of a key for which its table has no slot.
+    pub(crate) fn finds_no_room(&self) -> bool {
+        matches!(self.overridden_by, Some(Override::TableFull { .. }))
+    }
+
+    /// The rule that decides.
     #[inline]
     pub(crate) fn in_force(&self) -> Rule {
-        self.switch.map_or(self.rule, |opens_in| self.rule.switched(opens_in))
+        match self.overridden_by {
+            Some(it) => it.in_place_of(&self.rule),
+            None => self.rule,
+        }
     }
 
-    /// The use, by the rule that recorded it.
+    /// The key's own policy, if it has one.
+    pub(crate) fn own_policy(&self) -> Option<Policy> {
+        let Extras { own, own_period, .. } = self.extras;
+        if own.is_none() { None } else { Some(own.policy_per(own_period, &self.rule)) }
+    }
+
+    /// The use, as read by the rule that recorded it.
     #[inline(always)]
     pub(super) fn recorded(&self) -> Meter<'_> {
         let Self { ref rule, word, now, .. } = *self;
         Meter { rule, word, now, log: self.log.as_ref().unwrap_or(&Log::EMPTY) }
     }
 
-    /// Reads the use by what decides.
+    /// Reads the use by the rule [in force](State::in_force).
     #[inline(always)]
     pub(super) fn decided<T>(&self, read: impl FnOnce(Meter<'_>) -> T) -> T {
-        let switch = self.switch.map(|opens_in| self.rule.switched(opens_in));
-        read(Meter { rule: switch.as_ref().unwrap_or(&self.rule), ..self.recorded() })
+        let overriding = self.overridden_by.map(|it| it.in_place_of(&self.rule));
+        read(Meter { rule: overriding.as_ref().unwrap_or(&self.rule), ..self.recorded() })
     }
 
     /// What was used and is not yet earned back, with what is set aside.
@@ -106,13 +143,14 @@ impl State {
         self.recorded().owed().plus(self.aside())
     }
 
-    /// The same, without the time that a bucket is paused for. That is no use.
+    /// [`State::owed`], without the time that a bucket is paused for. The word has that time as
+    /// debt, but nobody has used it.
     pub(crate) fn used(&self) -> Owed {
         match self.rule.kind() {
             Kind::Token | Kind::Leaky => {
                 self.recorded().at(self.resumes_at()).owed().plus(self.aside())
             }
-            // What it has set aside is in its count too.
+            // What a sliding window has set aside is in its count too.
             Kind::Sliding => self.recorded().owed(),
             _ => self.owed(),
         }
@@ -126,20 +164,20 @@ impl State {
     /// The tallies that hold this key up, if it has no slot and its rule is in force.
     #[inline]
     pub(super) fn held_up_by(&self) -> Option<&SharedUse> {
-        self.shared.as_ref().filter(|_| self.switch.is_none())
+        if self.is_overridden() { None } else { self.shared.as_ref() }
     }
 
-    /// Whether it is as if nobody had called.
+    /// Whether the limit is as if nobody had called.
     pub(crate) fn is_idle(&self) -> bool {
         !self.has_ahead() && self.owed() == Owed::NOTHING
     }
 
-    /// Whether it is idle, and nothing has been taken for about `span`.
+    /// Whether the limit is idle, and nothing has been taken for about `span`.
     pub(crate) fn has_rested_for(&self, span: Nanos) -> bool {
         self.is_idle() && self.recorded().has_rested_for(span)
     }
 
-    /// How long until it is as if nobody had called. It leaves out the queue.
+    /// How long until the limit is as if nobody had called. The queue is left out.
     pub(crate) fn idle_in(&self) -> Nanos {
         let owes_for = match self.rule.kind() {
             Kind::Sliding => self.rule.sliding().owes_for(self.word, self.now),
@@ -154,10 +192,13 @@ impl State {
         let extras = &mut self.extras;
         let Extras { paused_until, reserved_until, behind_until, .. } = extras;
         for until in [paused_until, reserved_until, behind_until] {
-            *until = if *until <= self.now { Nanos::ZERO } else { *until };
+            if *until <= self.now {
+                *until = Nanos::ZERO;
+            }
         }
         if extras.queued == 0 {
-            (extras.overdue_at, extras.own_switch) = (Nanos::ZERO, 0);
+            extras.overdue_at = Nanos::ZERO;
+            extras.own_override = OverrideBits::NONE;
         }
         if extras.aside_until != Nanos::ZERO && self.aside() == Owed::NOTHING {
             self.drop_aside();
@@ -167,10 +208,11 @@ impl State {
     /// Lets a key with `start=first` go by its log, if it has one, until that is empty: see [`Rule::logged`].
     #[cold]
     pub(crate) fn follow_log(&mut self) {
-        let (first, logged) = (self.rule, self.rule.logged());
-        self.rule = logged;
+        let first = self.rule;
+        self.rule = first.logged();
         if self.recorded().is_idle() {
-            (self.rule, self.log) = (first, None);
+            self.rule = first;
+            self.log = None;
         }
     }
 
@@ -180,10 +222,12 @@ impl State {
         self.was_misdated = false;
         if self.rule.doubts(self.word, self.now) && self.extras.reserved_until <= self.now {
             let word = self.rule.fixed().brought_back(self.word, self.now);
-            (self.word, self.was_misdated) = (word, word != self.word);
+            self.was_misdated = word != self.word;
+            self.word = word;
         }
     }
 
+    /// Replaces the word, and keeps what is set aside and the rule's latest time in step with it.
     #[inline]
     pub(super) fn set_word(&mut self, mut word: Word) {
         if word != self.word {
@@ -197,8 +241,10 @@ impl State {
 
     /// Records `cost` whether or not it fits.
     pub(crate) fn charge(&mut self, cost: Units) {
+        if cost == 0 {
+            return;
+        }
         match self.rule.kind() {
-            _ if cost == 0 => {}
             Kind::Rolling => {
                 self.rule.rolling().charge(self.log.get_or_insert(Log::EMPTY), self.now, cost);
             }
@@ -214,7 +260,7 @@ impl State {
         }
     }
 
-    /// Gives back up to `units` of the present window's.
+    /// Gives back up to `units` of the present window's use.
     pub(super) fn refund(&mut self, mut units: Units) {
         let Self { rule, word, now, .. } = *self;
         let aside = self.aside();
@@ -243,7 +289,7 @@ impl State {
     pub(super) fn correct(&mut self, units: Units, stamp: Nanos) {
         let Self { rule, word, now, .. } = *self;
         match rule.kind() {
-            // These do not mind when the charge was made.
+            // These kinds do not mind when the charge was made.
             Kind::Token | Kind::Leaky | Kind::Count => self.refund(units),
             Kind::Fixed | Kind::Wall if rule.fixed().is_present(stamp, now) => self.refund(units),
             Kind::Sliding => self.set_word(rule.sliding().correct(word, now, units, stamp)),
@@ -257,9 +303,11 @@ impl State {
         }
     }
 
-    /// Sets the word, but no lower than lets a bucket end its pause with one unit at most.
+    /// Sets the word. In a pause, a bucket's word stays high enough that the pause ends with one
+    /// unit available at most.
     pub(super) fn lower_to(&mut self, word: Word) {
-        let (rule, until) = (self.rule, self.extras.paused_until);
+        let rule = self.rule;
+        let until = self.extras.paused_until;
         let spare = match rule.kind() {
             Kind::Token if until > self.now => rule.limit() - 1,
             Kind::Leaky if until > self.now => 0,

@@ -9,13 +9,16 @@ use crate::{
 /// The numbers that change from one decision to the next.
 #[derive(Clone, Copy)]
 pub(crate) struct Level {
+    /// The largest cost that would pass.
     pub(crate) remaining: Units,
-    /// Until more than that is available. It is zero if that is the whole limit.
+    /// How long until more than `remaining` is available. It is zero if that is the whole limit.
     pub(crate) more_in: Nanos,
+    /// How long until the whole limit is available.
     pub(crate) reset_after: Nanos,
 }
 
-/// Most callers read one number or none, so each is worked out when it is read, if it can be.
+/// Where a status gets its numbers. Most callers read one number or none, so each is worked out
+/// from the word when it is read, if it can be.
 #[derive(Clone, Copy)]
 enum Source {
     Word(Word),
@@ -25,13 +28,13 @@ enum Source {
 #[derive(Clone, Copy)]
 pub(crate) struct Status {
     pub(crate) rule: Rule,
-    /// No later than the charge, in the limiter's time.
+    /// The time of the decision, on the limiter's clock. It is no later than the charge.
     pub(crate) at: Nanos,
     source: Source,
 }
 
 impl Status {
-    /// That of a limit whose whole state is `word`.
+    /// The status of a limit whose whole state is `word`.
     #[inline]
     pub(crate) fn of(rule: Rule, word: Word, at: Nanos) -> Self {
         Self { rule, at, source: Source::Word(word) }
@@ -102,7 +105,8 @@ impl Status {
     #[cfg(feature = "redis")]
     pub(crate) fn aged(self, span: Nanos) -> Self {
         let level = self.level();
-        let (more_in, reset_after) = (level.more_in.since(span), level.reset_after.since(span));
+        let more_in = level.more_in.since(span);
+        let reset_after = level.reset_after.since(span);
         self.with_level(Level { more_in, reset_after, ..level })
     }
 }
@@ -118,7 +122,7 @@ impl State {
         status
     }
 
-    /// The level, with something ahead or held, or from a log or tallies.
+    /// The level of a limit that has more than a word: waiters, a pause, leases, a log or tallies.
     fn level(&self) -> Level {
         let remaining = self.available();
         let has_all = remaining >= self.in_force().limit();

@@ -13,6 +13,7 @@ pub(super) type Index = u64;
 pub(super) struct WallReading {
     /// The wall time less the limiter's, in nanoseconds.
     pub(super) offset: i64,
+    /// The number of the present window.
     pub(super) index: Index,
     /// When the present window closes, in the limiter's time. It is zero until the clock is read.
     pub(super) closes_at: Nanos,
@@ -63,9 +64,9 @@ impl Wall {
 /// How a restore has moved the edges of windows that count from a limiter's creation.
 #[derive(Clone, Copy)]
 pub(crate) struct MovedEdges {
-    /// They are those of a limiter that is so much older.
+    /// The edges are those of a limiter that is so much older.
     pub(crate) older_by: Nanos,
-    /// When they were moved.
+    /// When the edges were moved.
     pub(crate) at: Nanos,
 }
 
@@ -75,16 +76,16 @@ pub(super) type HeadStart = i64;
 #[derive(Clone, Copy)]
 pub(super) struct Windows {
     pub(super) period: Nanos,
-    /// Multiplying by it and shifting divides by the period.
+    /// Multiplying by this number and then shifting divides by the period.
     pub(super) reciprocal: u64,
     pub(super) shift: u32,
     pub(super) head_start: HeadStart,
-    /// With it, the calendar has the edges. The methods take the limiter's time either way.
+    /// The calendar, if one sets the edges. The methods take the limiter's time either way.
     pub(super) wall: Option<Wall>,
 }
 
 impl Windows {
-    /// How long after the opening of window 0 a `time` of the limiter's is.
+    /// How long after the opening of window 0 the limiter's clock reads `time`.
     #[inline(always)]
     pub(super) fn age_at(&self, time: Nanos) -> Nanos {
         // Few limiters have a negative head start, and saturating for all would take a tenth of a decision.
@@ -112,7 +113,8 @@ impl Windows {
         ((u128::from(span.0) * u128::from(self.reciprocal)) >> 64) as Index >> self.shift
     }
 
-    /// The window of a time on the wall clock, if that has the edges, and otherwise of the limiter's.
+    /// The window that holds `time`. For a calendar that is a time on the wall clock, and otherwise
+    /// one on the limiter's.
     #[inline(always)]
     pub(super) fn holding(&self, time: Nanos) -> Index {
         match self.wall {
@@ -121,6 +123,7 @@ impl Windows {
         }
     }
 
+    /// The window that holds `time`, which is on the limiter's clock.
     #[inline(always)]
     pub(super) fn index(&self, time: Nanos) -> Index {
         match self.wall {

@@ -2,15 +2,16 @@
 
 use super::{
     AnyStore, Keys, Target, WhenFull,
-    room::{Debt, Judge, Need, Room},
+    need::{Loss, Need},
+    room::{Judge, Room},
     update::Seen,
     word::{Cell, Stored, Swap},
 };
 use crate::{
-    algorithm::{Extras, Op, SharedUse, State, Tally},
+    algorithm::{Extras, Op, Override, SharedUse, State, Tally},
     answer::Counted,
     base::{Denied, Nanos, Owed, Verdict, Word, sync},
-    table::{Bits, Inserting, KeyHash, Occupant, Place, Resident},
+    table::{Bits, Candidate, Inserting, KeyHash, Occupant, Resident},
 };
 
 /// When a key that was shut out for lack of memory should try again. Nobody knows the true time.
@@ -86,7 +87,7 @@ impl Absent<'_> {
         let Self { store, keys, target, .. } = *self;
         let (current, shared) = (store.current(), keys.shared.use_of(target.key));
         (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
-        if !target.own.is_none() && target.own.switch_bits() == 0 {
+        if !target.own.is_none() && !target.own.has_override() {
             (state.extras.own, state.extras.own_period) = (target.own, target.period);
         }
         store.set_rule(state, current.packed, keys.earliest_for(target.key, store.now()));
@@ -111,7 +112,7 @@ impl Absent<'_> {
         // A table that refuses new keys must not promise room that it does not have.
         let is_forecast = keys.when_full == WhenFull::RefuseNew
             && matches!(op, Op::Look | Op::Peek(1..))
-            && state.switch.is_none();
+            && !state.is_overridden();
         if is_forecast && keys.table.next_split(target.key).is_none() {
             let around = keys.table.neighbourhood(target.key);
             match self.judge(trial, state.now).find_room(keys, &around, None, Need::Pressing) {
@@ -139,7 +140,7 @@ impl Absent<'_> {
     /// How much a key needs a slot, which has come to `state` by this operation.
     fn need(&self, trial: &Trial, state: &State) -> Need {
         let has_given_back = state.used() < trial.inherited && !matches!(self.op, Op::Reset);
-        let is_pressing = Debt::of(state, self.keys.when_full).needs_slot
+        let is_pressing = Loss::of(state, self.keys.when_full).needs_slot
             || has_given_back
             || self.has_reserved_ahead(trial, state);
         if is_pressing { Need::Pressing } else { Need::of(state.used().rounded_up()) }
@@ -197,7 +198,7 @@ impl Absent<'_> {
     fn fill(
         &self,
         inserting: &Inserting<'_>,
-        place: &Place<'_>,
+        place: &Candidate<'_>,
         trial: &Trial,
         state: &State,
     ) -> bool {
@@ -233,7 +234,7 @@ impl Absent<'_> {
         }
         let added = match *op {
             // An overdrawn window does not count all that it has inherited, so the difference could be less.
-            Op::Charge(units) if state.switch.is_none() => units,
+            Op::Charge(units) if !state.is_overridden() => units,
             Op::Excess(units) => units,
             _ => state.used().minus(trial.inherited).rounded_up(),
         };
@@ -246,10 +247,12 @@ impl Absent<'_> {
             }
             keys.shared.add(target.key, Tally { units: added, until }, &state.rule, state.now);
         }
-        // The status must be of no later time than the charge, and a switch that the key came with stays.
-        let (now, switch) = (state.now, state.switch);
+        // The status must be of no later time than the charge, and an override that the key came
+        // with stays.
+        let State { now, overridden_by, .. } = *state;
         state.shared = Some(self.read(state).1);
-        (state.now, state.switch) = (now, switch);
+        state.now = now;
+        state.overridden_by = overridden_by;
         trial.verdict
     }
 
@@ -259,7 +262,7 @@ impl Absent<'_> {
             self.store.count(Counted::KeyRefused);
         }
         self.read(state);
-        state.switch = Some(wait.min(Nanos::MAX_UPTIME));
+        state.overridden_by = Some(Override::TableFull { room_in: wait.min(Nanos::MAX_UPTIME) });
         state.apply(self.op)
     }
 }
@@ -289,16 +292,16 @@ impl AnyStore<'_> {
         }
     }
 
-    /// Takes its slot from an `occupant` that has `debt`, unless its word has changed since.
+    /// Takes its slot from an `occupant` that has `loss`, unless its word has changed since.
     fn displace(
         &self,
         keys: &Keys,
         inserting: &Inserting<'_>,
         occupant: Occupant<'_>,
-        debt: Debt,
+        loss: Loss,
     ) -> bool {
-        let is_forgotten = !debt.is_nothing() && keys.when_full == WhenFull::ForgetLeast;
-        let keeps_its_state = if is_forgotten { debt.is_paused() } else { !debt.is_nothing() };
+        let is_forgotten = !loss.is_nothing() && keys.when_full == WhenFull::ForgetLeast;
+        let keeps_its_state = if is_forgotten { loss.is_paused() } else { !loss.is_nothing() };
         if keeps_its_state {
             // What it keeps goes to the shared words first, so that it is in one place or the other at all times.
             let (key, lost) = (occupant.resident.owner, &mut State::blank());
@@ -308,7 +311,7 @@ impl AnyStore<'_> {
             }
             keys.cover(key, lost);
         }
-        let is_evicted = self.evict(keys, inserting, occupant, debt.at);
+        let is_evicted = self.evict(keys, inserting, occupant, loss.at);
         if is_evicted && is_forgotten {
             self.count(Counted::KeyForgotten);
         }

@@ -7,7 +7,7 @@
 use std::sync::PoisonError;
 
 use super::{
-    AnyStore,
+    AnyStore, Policies,
     update::Seen,
     word::{Cell, Mask, Side, Stored},
 };
@@ -20,13 +20,6 @@ use crate::{
     },
     policy::{Policy, PolicyError},
 };
-
-#[derive(Clone, Copy)]
-pub(crate) struct Policies {
-    pub(crate) in_force: Policy,
-    /// What use is recorded by: the last limit, if there has been one.
-    pub(crate) recording: Policy,
-}
 
 impl AnyStore<'_> {
     /// No change is under way while this is held.

@@ -2,11 +2,10 @@
 
 use std::{collections::HashMap, sync::PoisonError};
 
-use super::{AnyStore, Target, absent::Absent, shared::Shared, word::Cell};
+use super::shared::SharedWords;
 use crate::{
-    algorithm::{Op, State},
     base::{
-        Nanos, Verdict,
+        Nanos,
         sync::{AtomicU64, Ordering::Relaxed},
     },
     table::{KeyHash, Table, Values},
@@ -37,7 +36,7 @@ pub(crate) const NAMED: u64 = 1;
 
 pub(crate) struct Keys {
     pub(crate) table: Table,
-    pub(crate) shared: Shared,
+    pub(crate) shared: SharedWords,
     pub(super) when_full: WhenFull,
     pub(super) max_keys: usize,
     /// If the keys are kept: for each that has a name, its refusals above the bit [`NAMED`].
@@ -58,7 +57,7 @@ impl Keys {
     pub(crate) fn new(table: Table, max_keys: usize, when_full: WhenFull) -> Self {
         Self {
             table,
-            shared: Shared::new(max_keys),
+            shared: SharedWords::new(max_keys),
             when_full,
             max_keys,
             marks: None,
@@ -146,52 +145,5 @@ impl Keys {
 
     pub(super) fn set_seems_full_until(&self, end: Nanos) {
         self.seems_full_until.store(end.0, Relaxed);
-    }
-}
-
-impl AnyStore<'_> {
-    #[inline]
-    pub(super) fn run_keyed(
-        &self,
-        keys: &Keys,
-        target: &Target,
-        op: &Op,
-        state: &mut State,
-    ) -> Verdict {
-        self.update(Some(keys.table.guess(target.key)), target, op, state)
-            .unwrap_or_else(|| self.run_further(keys, target, op, state))
-    }
-
-    /// For a key that is not in its home row. Each retry means that the key has got a slot, lost one
-    /// or moved, or that the table has grown.
-    fn run_further(&self, keys: &Keys, target: &Target, op: &Op, state: &mut State) -> Verdict {
-        let mut absent = Absent { store: self, keys, target, op, is_out_of_memory: false };
-        loop {
-            let verdict = match keys.table.find(target.key) {
-                Some(resident) => self.update(Some(resident), target, op, state),
-                None => absent.run(state),
-            };
-            if let Some(verdict) = verdict {
-                return verdict;
-            }
-        }
-    }
-
-    /// Reads the state of `key` if it has a slot, and says whether it has and is not idle.
-    pub(crate) fn owes_in_a_slot(&self, key: KeyHash, state: &mut State) -> bool {
-        while let Some(resident) = self.keys().and_then(|keys| keys.table.find(key)) {
-            if self.read(Cell::of(resident), state).is_some() {
-                return !state.is_idle();
-            }
-        }
-        false
-    }
-
-    /// How many keys with a slot are not idle, judging by about `sample` slots.
-    pub(crate) fn keys_in_debt(&self, sample: usize) -> usize {
-        let Some(keys) = self.keys() else { return 0 };
-        let state = &mut State::blank();
-        keys.table
-            .estimate(sample, |it| self.read(Cell::of(it), state).is_some() && !state.is_idle())
     }
 }

@@ -56,7 +56,7 @@ fn rare_fields(extras: &mut Extras) -> [&mut u64; RARE_FIELDS] {
         &mut extras.aside,
         &mut extras.aside_fraction,
         &mut extras.aside_fastest.0,
-        &mut extras.own_switch,
+        &mut extras.own_override.0,
         &mut extras.reserved_until.0,
         &mut extras.behind_until.0,
     ]
@@ -106,7 +106,7 @@ pub(super) fn width_of_only(log: &Log, limit: Units) -> usize {
 /// `buffer` has the [`width_of`] `state` at least.
 #[inline(always)]
 pub(super) fn write(buffer: &[AtomicU64], state: &State, side: Side) {
-    let mut writer = Writer::new(buffer, side);
+    let mut writer = RecordWriter::new(buffer, side);
     writer.refusal(state.refuses_until());
     each_part(state, |bit, numbers| writer.part(bit, numbers));
     if let Some(log) = &state.log {
@@ -116,13 +116,13 @@ pub(super) fn write(buffer: &[AtomicU64], state: &State, side: Side) {
 }
 
 /// Writes a record's parts in order.
-struct Writer<'a> {
+struct RecordWriter<'a> {
     buffer: &'a [AtomicU64],
     header: u64,
     rest: slice::Iter<'a, AtomicU64>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> RecordWriter<'a> {
     #[inline(always)]
     fn new(buffer: &'a [AtomicU64], side: Side) -> Self {
         let header = if side == Side::Spare { SPARE_SIDE } else { 0 };
@@ -151,12 +151,12 @@ impl<'a> Writer<'a> {
 }
 
 /// Reads a record's parts in order.
-struct Reader<'a> {
+struct RecordReader<'a> {
     header: u64,
     rest: slice::Iter<'a, AtomicU64>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> RecordReader<'a> {
     #[inline(always)]
     fn new(buffer: &'a [AtomicU64]) -> Self {
         Self { header: buffer[0].load(Relaxed), rest: buffer[1..].iter() }
@@ -180,7 +180,7 @@ impl<'a> Reader<'a> {
 /// Copies a record into `state`, and returns its side.
 #[inline(always)]
 pub(super) fn read(buffer: &[AtomicU64], state: &mut State) -> Side {
-    let mut reader = Reader::new(buffer);
+    let mut reader = RecordReader::new(buffer);
     let extras = &mut state.extras;
     reader.next_of(REFUSAL);
     extras.paused_until = Nanos(reader.next_of(PAUSE));
@@ -203,7 +203,7 @@ pub(super) fn read(buffer: &[AtomicU64], state: &mut State) -> Side {
 /// Copies the log of a record that has nothing else, and says whether it is such a record.
 #[inline(always)]
 pub(super) fn read_only_log(buffer: &[AtomicU64], log: &mut Log) -> bool {
-    let mut reader = Reader::new(buffer);
+    let mut reader = RecordReader::new(buffer);
     if reader.header & !REFUSAL != LOG {
         return false;
     }
@@ -215,7 +215,7 @@ pub(super) fn read_only_log(buffer: &[AtomicU64], log: &mut Log) -> bool {
 /// [`write`], for a record on the main side that has only a `log`.
 #[inline(always)]
 pub(super) fn write_only_log(buffer: &[AtomicU64], log: &Log, refuses_until: Option<Nanos>) {
-    let mut writer = Writer::new(buffer, Side::Main);
+    let mut writer = RecordWriter::new(buffer, Side::Main);
     writer.refusal(refuses_until);
     writer.part(LOG, &[log.head()]);
     writer.part(LOG, log.entries());
@@ -228,7 +228,7 @@ pub(super) struct Front<'a>(&'a [AtomicU64; FRONT]);
 
 /// What a record says of a request for one unit.
 #[derive(Clone, Copy)]
-pub(super) struct Refusal {
+pub(super) struct ReadyRefusal {
     /// The request is refused before this time, and passes then.
     pub(super) until: Nanos,
     pub(super) paused_until: Option<Nanos>,
@@ -275,7 +275,7 @@ impl<'a> Front<'a> {
 
     /// The refusal that the record has ready, if it has no rare field and its own rule is `own`.
     #[inline(always)]
-    pub(super) fn refusal_under(self, own: Packed) -> Option<Refusal> {
+    pub(super) fn refusal_under(self, own: Packed) -> Option<ReadyRefusal> {
         let header = self.get(0);
         let expected = if own.is_none() { REFUSAL } else { REFUSAL | OWN_RULE };
         if header & !(PAUSE | WORD | LOG) != expected {
@@ -283,7 +283,7 @@ impl<'a> Front<'a> {
         }
         let (paused_until, rule_at) =
             if header & PAUSE == 0 { (None, 2) } else { (Some(Nanos(self.get(2))), 3) };
-        let refusal = Refusal { until: Nanos(self.get(1)), paused_until };
+        let refusal = ReadyRefusal { until: Nanos(self.get(1)), paused_until };
         (own.is_none() || self.has_rule_at(rule_at, own)).then_some(refusal)
     }
 }

@@ -5,106 +5,26 @@
 
 use std::ptr;
 
-use super::{AnyStore, Target};
+use super::{
+    AnyStore, Leasing, Target,
+    heat::{HOT_PACE, HOT_SPAN, Heat},
+};
 use crate::{
     algorithm::{LONG_RUN, Lease, Op, Rule, Run, Slack, State, Wish},
-    base::{
-        Nanos, Units, Verdict,
-        sync::{self, AtomicU64, Ordering::Relaxed},
-        threads,
-    },
+    base::{Nanos, Units, Verdict, sync, threads},
     engine::shards::{Shard, Shards},
 };
 
-/// A limiter is hot after this many admissions within [`HOT_SPAN`]. It is a power of two.
-const HOT: u64 = 64;
-const HOT_SPAN: Nanos = Nanos(100_000);
 /// A thread of a `ShardedLimiter` is busy if it takes no longer than this for each call. A `Limiter`'s must
 /// be hot by itself.
 const BUSY_PACE: Nanos = Nanos(100_000);
 
-/// Admissions in the low 7 bits, and above them the time from which they count. Relaxed, and no
-/// read-modify-write: it only says when a thread should get a shard, so a lost count does no harm.
-pub(super) struct Heat(AtomicU64);
-
-impl Heat {
-    /// The policy in force has no room for leases, or is being changed.
-    const OFF: u64 = 1 << 63;
-    /// No policy of this store will.
-    const NEVER: u64 = u64::MAX;
-
-    pub(super) fn never() -> Self {
-        Self(AtomicU64::new(Self::NEVER))
-    }
-
-    /// Counts an admission, and says whether it has counted [`HOT`] of them.
-    #[inline(always)]
-    fn rise(&self) -> bool {
-        let heat = self.0.load(Relaxed);
-        if heat & (Self::OFF | HOT) == 0 {
-            self.0.store(heat + 1, Relaxed);
-        }
-        heat & (Self::OFF | HOT) == HOT
-    }
-
-    #[inline(always)]
-    fn is_on(&self) -> bool {
-        self.0.load(Relaxed) & Self::OFF == 0
-    }
-
-    /// Sets it, unless it is `NEVER`.
-    fn set(&self, heat: u64) {
-        if self.0.load(Relaxed) != Self::NEVER {
-            self.0.store(heat, Relaxed);
-        }
-    }
-}
-
-/// How a store leases.
-pub(crate) struct Leasing {
-    slack: Slack,
-    /// A `ShardedLimiter` has these, and has shards at once. A `Limiter` waits until it is hot.
-    privates: Option<Shards>,
-}
-
-impl Leasing {
-    pub(crate) const AUTO: Self = Self::when_hot(Slack::Brief);
-    pub(crate) const NEVER: Self = Self::when_hot(Slack::Units(0));
-
-    pub(crate) const fn when_hot(slack: Slack) -> Self {
-        Self { slack, privates: None }
-    }
-
-    /// For so many busy `threads`.
-    pub(crate) fn at_once(slack: Slack, threads: usize) -> Self {
-        Self { slack, privates: Some(Shards::exactly(threads)) }
-    }
-
-    /// Whether the heat alone can say this.
-    pub(super) fn needs_no_memory(&self) -> bool {
-        self.privates.is_none() && [Slack::Brief, Slack::Units(0)].contains(&self.slack)
-    }
-
-    pub(super) fn is_at_once(&self) -> bool {
-        self.privates.is_some() && self.slack != Slack::Units(0)
-    }
-
-    fn privates(&self) -> impl Iterator<Item = &Shard> + Clone {
-        self.privates.iter().flat_map(Shards::iter)
-    }
-
-    /// The heat with which `rule` starts.
-    fn first_heat(&self, rule: &Rule) -> u64 {
-        if self.slack.budget(rule) == 0 { Heat::OFF } else { 0 }
-    }
-}
-
 impl AnyStore<'_> {
     pub(super) fn start_leasing(&self, leasing: &Leasing, rule: &Rule) {
-        if leasing.slack != Slack::Units(0) {
+        if leasing.slack != Slack::EXACT {
             // The first call reads files, which is no work for a decision.
             threads::cores();
-            self.heat.0.store(leasing.first_heat(rule), Relaxed);
+            self.heat.start(leasing.first_heat(rule));
         }
         if leasing.privates.is_some() {
             let busy = leasing.privates().count().max(threads::cores());
@@ -115,8 +35,8 @@ impl AnyStore<'_> {
     /// How far from exact its user lets answers be, in exchange for speed.
     #[inline]
     pub(super) fn slack(&self) -> Slack {
-        if self.heat.0.load(Relaxed) == Heat::NEVER {
-            return Slack::Units(0);
+        if self.heat.is_never_on() {
+            return Slack::EXACT;
         }
         self.rare.get().map_or(Leasing::AUTO.slack, |rare| rare.leasing.slack)
     }
@@ -145,8 +65,9 @@ impl AnyStore<'_> {
     #[cold]
     #[inline(never)]
     fn get_a_shard_if_hot(&self) {
-        let (since, now) = (Nanos(self.heat.0.load(Relaxed)), self.now());
-        self.heat.set(now.0 & !(2 * HOT - 1));
+        let since = self.heat.counting_since();
+        let now = self.now();
+        self.heat.count_from(now);
         if now.since(since) <= HOT_SPAN {
             threads::take_number();
             self.shards.get_or_init(Shards::default);
@@ -174,7 +95,7 @@ impl AnyStore<'_> {
     fn wish(&self, shard: &Shard, cost: Units, run: Option<Run>) -> Option<Wish> {
         let Leasing { slack, privates } = &self.rare().leasing;
         let is_private = !self.own_shard().is_some_and(|own| ptr::eq(own, shard));
-        let pace = if privates.is_some() { BUSY_PACE } else { Nanos(HOT_SPAN.0 / HOT) };
+        let pace = if privates.is_some() { BUSY_PACE } else { HOT_PACE };
         let privates = privates.as_ref().filter(|_| is_private).map(|it| it.iter().len() as u64);
         self.heat.is_on().then_some(Wish { slack: *slack, privates, cost, run, pace })
     }
@@ -268,7 +189,7 @@ impl AnyStore<'_> {
             if self.settle_idle() {
                 verdict = self.run_on_word(op, state);
             }
-            let revoke = |state: &State| match state.leases_block(op) {
+            let revoke = |state: &State| match state.leases_block(op.needs(), op.max_wait()) {
                 true => self.revoke(Nanos::NEVER),
                 false => state.extras.held > 0 && self.revoke_expired(state),
             };

@@ -2,13 +2,14 @@
 
 use super::{
     AnyStore, Keys, WhenFull,
+    need::{Loss, Need},
     update::Seen,
     word::{Cell, Mask, Side, Stored},
 };
 use crate::{
-    algorithm::{Extras, Meter, Packed, Rule, State},
-    base::{Nanos, Owed, Units, Word, sync::Ordering::Relaxed},
-    table::{Bits, Inserting, KeyHash, Neighbourhood, Occupant, Place, Reach, Resident, Split},
+    algorithm::{Meter, Packed, Rule, State},
+    base::{Nanos, Owed, Word, sync::Ordering::Relaxed},
+    table::{Bits, Candidate, Inserting, KeyHash, Neighbourhood, Occupant, Reach, Resident, Split},
 };
 
 /// How long an idle key keeps its slot while the table can still grow. A client within its limit is
@@ -21,80 +22,11 @@ const KEPT_AT_THE_CEILING: Nanos = Nanos(50_000_000);
 const QUEUES_MOVE_IN: Nanos = Nanos(1_000_000);
 /// After a search has found no room, keys that can share make only short ones for this long.
 const SEEMS_FULL_FOR: Nanos = Nanos(10_000_000);
-/// A key that shares is busy once it counts so many units. Keys that call once hardly ever meet so many
-/// others. With less, the keys of a large flood would seem busy, and push out the clients that have slots.
-const BUSY: Units = 8;
-
-/// How much a key needs a slot, in a table where it could share.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
-    /// It takes a free one.
-    Slight,
-    /// It counts so many units, and takes the slot of a key that owes half as much at most.
-    Busy(Units),
-    /// Shared words cannot hold what it has. It takes the slot of any key for which they can.
-    Pressing,
-}
-
-impl Need {
-    /// That of a key which has nothing but so many `units`.
-    #[inline(always)]
-    pub(super) fn of(units: Units) -> Self {
-        if units >= BUSY { Self::Busy(units) } else { Self::Slight }
-    }
-
-    #[inline(always)]
-    fn outweighs(self, debt: &Debt) -> bool {
-        match self {
-            _ if debt.needs_slot => false,
-            Self::Slight => false,
-            Self::Busy(units) => debt.owed <= Owed::whole(units / 2),
-            Self::Pressing => true,
-        }
-    }
-}
-
-/// What a key would lose with its slot. The least goes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Debt {
-    /// It has waiters or, in a table that shares, a pause. Shared, that would hold up strangers too.
-    pub(super) needs_slot: bool,
-    paused_until: Nanos,
-    owed: Owed,
-    /// The reading on which it was judged.
-    pub(super) at: Nanos,
-}
-
-impl Debt {
-    pub(super) fn of(state: &State, when_full: WhenFull) -> Self {
-        let Extras { queued, paused_until, .. } = state.extras;
-        let is_paused = paused_until > state.now;
-        Self {
-            needs_slot: queued > 0 || (when_full == WhenFull::Share && is_paused),
-            paused_until: if is_paused { paused_until } else { Nanos::ZERO },
-            owed: state.owed(),
-            at: state.now,
-        }
-    }
-
-    /// The debt of a key that has nothing but its use.
-    fn plain(owed: Owed, at: Nanos) -> Self {
-        Self { needs_slot: false, paused_until: Nanos::ZERO, owed, at }
-    }
-
-    pub(super) fn is_paused(&self) -> bool {
-        self.paused_until != Nanos::ZERO
-    }
-
-    pub(super) fn is_nothing(&self) -> bool {
-        !self.needs_slot && !self.is_paused() && self.owed == Owed::NOTHING
-    }
-}
 
 /// What a search for a slot has come to.
 pub(super) enum Room<'a> {
     /// The key may have this place. Its occupant, if it has one, loses that debt.
-    At(Place<'a>, Debt),
+    At(Candidate<'a>, Loss),
     /// There is none until the table has grown.
     After(Split),
     /// There is none for this long.
@@ -143,13 +75,13 @@ impl<'a> Judge<'a> {
     }
 
     #[inline(always)]
-    fn debt(&mut self, resident: Resident<'_>, when_full: WhenFull) -> Option<(Bits, Debt)> {
+    fn loss(&mut self, resident: Resident<'_>, when_full: WhenFull) -> Option<(Bits, Loss)> {
         let stored = Cell::of(resident).load()?;
         let Some(word) = self.open(resident, stored) else {
-            return self.store.debt_now(resident, when_full, &mut State::blank());
+            return self.store.loss_now(resident, when_full, &mut State::blank());
         };
         let owed = Meter::new(&self.rule, word, self.now).owed();
-        Some((Bits(stored.0), Debt::plain(owed, self.now)))
+        Some((Bits(stored.0), Loss::plain(owed, self.now)))
     }
 
     /// A slot that is unused or idle, and best one that has been idle for a while. The block can still
@@ -160,7 +92,7 @@ impl<'a> Judge<'a> {
         around: &Neighbourhood<'t>,
         split: Option<Split>,
         seems_full: bool,
-    ) -> Option<Place<'t>> {
+    ) -> Option<Candidate<'t>> {
         let searches: &[_] = match split {
             Some(_) => &[(Reach::WholeBlock, KEPT_WHILE_GROWING), (Reach::WholeBlock, Nanos::ZERO)],
             None if seems_full => &[(Reach::Near, Nanos::ZERO)],
@@ -176,7 +108,7 @@ impl<'a> Judge<'a> {
 
     /// Call it with no lock held, after `key` has been given `place`.
     #[inline(always)]
-    pub(super) fn grow_if_crowded(&mut self, keys: &Keys, key: KeyHash, place: &Place<'_>) {
+    pub(super) fn grow_if_crowded(&mut self, keys: &Keys, key: KeyHash, place: &Candidate<'_>) {
         if !place.is_at_home() {
             let (store, packed) = (self.store, self.packed);
             keys.table.grow_if_crowded(
@@ -192,7 +124,7 @@ impl<'a> Judge<'a> {
     pub(super) fn has_lighter_neighbour(&mut self, around: &Neighbourhood<'_>, need: Need) -> bool {
         need != Need::Slight
             && around.nearest().any(|other| {
-                self.debt(other, WhenFull::Share).is_some_and(|(_, debt)| need.outweighs(&debt))
+                self.loss(other, WhenFull::Share).is_some_and(|(_, loss)| need.outweighs(&loss))
             })
     }
 
@@ -207,7 +139,7 @@ impl<'a> Judge<'a> {
         let may_share = keys.when_full == WhenFull::Share && need != Need::Pressing;
         let seems_full = may_share && keys.seems_full(self.now);
         if let Some(place) = self.free_place(around, split, seems_full) {
-            return Room::At(place, Debt::plain(Owed::NOTHING, self.now));
+            return Room::At(place, Loss::plain(Owed::NOTHING, self.now));
         }
         if let Some(split) = split {
             return Room::After(split);
@@ -217,24 +149,24 @@ impl<'a> Judge<'a> {
         }
         // In a flood, many keys come this far, and each has a lighter one near it.
         let reach = if seems_full { Reach::Near } else { Reach::WholeBlock };
-        let Some(place) = around.least(reach, |other| self.debt(other, keys.when_full)) else {
+        let Some(place) = around.least(reach, |other| self.loss(other, keys.when_full)) else {
             return Room::Unknown;
         };
         // An old reading is good to take an idle slot on. Whether this one is in debt must be judged
         // on a reading that comes after its word.
         let Occupant { resident, bits } = place.occupant.expect("the least is a resident");
         let state = &mut State::blank();
-        let again = self.store.debt_now(resident, keys.when_full, state);
-        let Some((_, debt)) = again.filter(|(again, _)| *again == bits) else {
+        let again = self.store.loss_now(resident, keys.when_full, state);
+        let Some((_, loss)) = again.filter(|(again, _)| *again == bits) else {
             return Room::Unknown;
         };
         let may_displace = match keys.when_full {
-            WhenFull::Share => need.outweighs(&debt),
-            WhenFull::ForgetLeast => !debt.needs_slot,
+            WhenFull::Share => need.outweighs(&loss),
+            WhenFull::ForgetLeast => !loss.needs_slot,
             WhenFull::RefuseNew => false,
         };
-        if debt.is_nothing() || may_displace {
-            return Room::At(place, debt);
+        if loss.is_nothing() || may_displace {
+            return Room::At(place, loss);
         }
         if may_share {
             keys.set_seems_full_until(self.now.plus(SEEMS_FULL_FOR));
@@ -272,14 +204,14 @@ impl AnyStore<'_> {
     }
 
     /// Reads `resident` into `state`, and gives its bits and its debt on a new reading of the clock.
-    fn debt_now(
+    fn loss_now(
         &self,
         resident: Resident<'_>,
         when_full: WhenFull,
         state: &mut State,
-    ) -> Option<(Bits, Debt)> {
+    ) -> Option<(Bits, Loss)> {
         let seen = self.read(Cell::of(resident), state)?;
-        Some((Bits(seen.stored.0), Debt::of(state, when_full)))
+        Some((Bits(seen.stored.0), Loss::of(state, when_full)))
     }
 
     /// Takes its slot from a key that was judged at `now`, unless its word has changed since.

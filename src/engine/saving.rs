@@ -41,9 +41,9 @@ impl AnyStore<'_> {
     fn is_in_its_first(&self, period: Nanos) -> bool {
         let packed = self.current().packed;
         let rule = packed.rule();
-        // Under a switch, keys may have any policy.
+        // Under an override, keys may have any policy.
         let counts_by_windows =
-            packed.switch_bits() == 0 && matches!(rule.kind(), Kind::Fixed | Kind::Sliding);
+            !packed.has_override() && matches!(rule.kind(), Kind::Fixed | Kind::Sliding);
         counts_by_windows && rule.window() == period && self.now() < period
     }
 

@@ -11,12 +11,12 @@
 //! A key is charged here, and gets a slot, only under the lock of its block. Keys of other blocks may
 //! change the same words meanwhile, but only by making them larger.
 
-use std::{array, ops::RangeInclusive};
+use super::shared_word::{PLACES_A_PAIR, SharedPlace, SharedWord, overlapping, places_in};
 
 use crate::{
     algorithm::{Kind, Rule, SharedUse, Tally},
     base::{
-        Nanos, Units,
+        Nanos,
         sync::{
             self, AtomicU64, OnceLock,
             Ordering::{AcqRel, Acquire, Relaxed},
@@ -27,74 +27,6 @@ use crate::{
 
 /// For each of `max_keys`, there are so many words for use, and as many for pauses.
 const WORDS_A_KEY: usize = 4;
-const PLACES_A_PAIR: usize = 4;
-
-/// A tally, and the places that it is for. Zero is a word that was never written.
-///
-/// | Bits | Hold |
-/// |---|---|
-/// | 63 to 24 | When it ends, in milliseconds, rounded up |
-/// | 23 to 20 | One for each place of its pair |
-/// | 19 to 15 | How far the next field is shifted |
-/// | 14 to 0 | The units: exact below 32,768, and above that rounded up in the 15th bit |
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct SharedWord(u64);
-
-impl SharedWord {
-    const TICK: u64 = Tally::TICK.0;
-    const DIGITS: u32 = 15;
-    const MOST_UNITS: Units = 1 << 45;
-
-    #[inline(always)]
-    fn new(Tally { units, until }: Tally, places: u64) -> Self {
-        let ticks = until.0.div_ceil(Self::TICK).min((1 << 40) - 1);
-        let units = units.min(Self::MOST_UNITS);
-        let mut shift = (units | 1).ilog2().saturating_sub(Self::DIGITS - 1);
-        let mut digits = (units + (1 << shift) - 1) >> shift;
-        if digits == 1 << Self::DIGITS {
-            (shift, digits) = (shift + 1, digits / 2);
-        }
-        Self(ticks << 24 | places << 20 | u64::from(shift) << Self::DIGITS | digits)
-    }
-
-    #[inline(always)]
-    fn tally(self) -> Tally {
-        let (shift, digits) = ((self.0 >> Self::DIGITS) % 32, self.0 % (1 << Self::DIGITS));
-        Tally { units: digits << shift, until: Nanos((self.0 >> 24) * Self::TICK) }
-    }
-
-    #[inline(always)]
-    fn places(self) -> u64 {
-        (self.0 >> 20) % 16
-    }
-
-    #[inline(always)]
-    fn is_for(self, place: Place<'_>) -> bool {
-        self.places() & place.bit != 0
-    }
-
-    #[inline(always)]
-    fn has_ended(self, now: Nanos) -> bool {
-        self.tally().until <= now
-    }
-
-    /// This word, once it also covers `tally` for `place`.
-    #[inline(always)]
-    fn covering(self, tally: Tally, place: Place<'_>, now: Nanos) -> Self {
-        if self.has_ended(now) {
-            return Self::new(tally, place.bit);
-        }
-        let own = self.tally();
-        let both = Tally { units: own.units.max(tally.units), until: own.until.max(tally.until) };
-        Self::new(both, self.places() | place.bit)
-    }
-
-    /// How much later or sooner than `tally` it ends.
-    #[inline(always)]
-    fn distance_to(self, tally: Tally) -> u64 {
-        self.tally().until.0.abs_diff(tally.until.0)
-    }
-}
 
 /// What a word is to a new charge. The best comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,50 +38,8 @@ enum Choice {
     SpentByOthers,
 }
 
-/// One place: its pair of words, and its bit in them.
-#[derive(Clone, Copy)]
-struct Place<'a> {
-    pair: &'a [AtomicU64],
-    bit: u64,
-}
-
-impl<'a> Place<'a> {
-    #[inline(always)]
-    fn numbered(words: &'a [AtomicU64], number: usize) -> Self {
-        Self { pair: &words[number / PLACES_A_PAIR * 2..][..2], bit: 1 << (number % PLACES_A_PAIR) }
-    }
-
-    #[inline(always)]
-    fn of(words: &'a [AtomicU64], key: KeyHash) -> Self {
-        Self::numbered(words, key.among(places_in(words)))
-    }
-
-    /// Acquire pairs with the swap in [`Shared::update`].
-    #[inline(always)]
-    fn load(self) -> [SharedWord; 2] {
-        array::from_fn(|index| SharedWord(self.pair[index].load(Acquire)))
-    }
-
-    #[inline(always)]
-    fn read(self) -> SharedUse {
-        SharedUse(self.load().map(|it| if it.is_for(self) { it.tally() } else { Tally::default() }))
-    }
-}
-
-#[inline(always)]
-fn places_in(words: &[AtomicU64]) -> usize {
-    words.len() / 2 * PLACES_A_PAIR
-}
-
-/// Which of `len` places have the keys of place `number`, of so many `places`.
-fn overlapping(number: u64, places: u64, len: usize) -> RangeInclusive<usize> {
-    let first_hash = |number: u64| (u128::from(number) << 64).div_ceil(places.into());
-    let place = |hash: u128| KeyHash(hash as u64).among(len);
-    place(first_hash(number))..=place(first_hash(number + 1) - 1)
-}
-
 /// Nothing is allocated until the first key needs it.
-pub(crate) struct Shared {
+pub(crate) struct SharedWords {
     /// How many words each of the two lists should have. It is even.
     pub(crate) wanted: usize,
     tallies: OnceLock<Box<[AtomicU64]>>,
@@ -160,7 +50,7 @@ pub(crate) struct Shared {
     latest: AtomicU64,
 }
 
-impl Shared {
+impl SharedWords {
     pub(super) fn new(max_keys: usize) -> Self {
         Self {
             wanted: max_keys.saturating_mul(WORDS_A_KEY),
@@ -192,14 +82,16 @@ impl Shared {
     #[inline(always)]
     pub(super) fn prefetch(&self, key: KeyHash) {
         if let Some(words) = self.tallies.get() {
-            std::hint::black_box(Place::of(words, key).pair[0].load(Relaxed));
+            std::hint::black_box(SharedPlace::of(words, key).pair[0].load(Relaxed));
         }
     }
 
-    /// What `key` may have used. Read the clock afterwards, and go by no earlier time than [`Shared::latest`].
+    /// What `key` may have used. Read the clock afterwards, and go by no earlier time than [`SharedWords::latest`].
     #[inline(always)]
     pub(super) fn use_of(&self, key: KeyHash) -> SharedUse {
-        self.tallies.get().map_or_else(SharedUse::default, |words| Place::of(words, key).read())
+        self.tallies
+            .get()
+            .map_or_else(SharedUse::default, |words| SharedPlace::of(words, key).read())
     }
 
     #[inline(always)]
@@ -220,7 +112,7 @@ impl Shared {
     /// Adds a `charge` to the use of `key`, which goes by `rule`.
     #[inline(always)]
     pub(super) fn add(&self, key: KeyHash, charge: Tally, rule: &Rule, now: Nanos) {
-        let place = Place::of(self.allocated(&self.tallies), key);
+        let place = SharedPlace::of(self.allocated(&self.tallies), key);
         // Such use lasts into the next window. Spread over both words, it would leave none for that.
         let outlasts_its_window = matches!(rule.kind(), Kind::Sliding | Kind::Wall);
         let harm = |word: SharedWord| {
@@ -251,12 +143,12 @@ impl Shared {
     /// Makes the use of `key` no less than `all`, which includes whatever it has added here.
     pub(super) fn cover(&self, key: KeyHash, all: SharedUse, now: Nanos) {
         if all.units_at(now) > 0 {
-            self.cover_place(Place::of(self.allocated(&self.tallies), key), all, now);
+            self.cover_place(SharedPlace::of(self.allocated(&self.tallies), key), all, now);
         }
     }
 
     /// Each of the two tallies goes to a word of its own, so that they still add up.
-    fn cover_place(&self, place: Place<'_>, SharedUse(mut tallies): SharedUse, now: Nanos) {
+    fn cover_place(&self, place: SharedPlace<'_>, SharedUse(mut tallies): SharedUse, now: Nanos) {
         let counts = |tally: &Tally| tally.units > 0 && tally.until > now;
         // Best is a word that has the tally already, and next one that would otherwise count it twice.
         let harm = |word: SharedWord, tally: Tally| -> (u32, u64) {
@@ -295,7 +187,7 @@ impl Shared {
     pub(crate) fn visit_use(&self, now: Nanos, mut visit: impl FnMut(u64, SharedUse)) {
         let Some(words) = self.tallies.get() else { return };
         for number in 0..places_in(words) {
-            let shared = Place::numbered(words, number).read();
+            let shared = SharedPlace::numbered(words, number).read();
             if shared.units_at(now) > 0 {
                 visit(number as u64, shared);
             }
@@ -325,7 +217,7 @@ impl Shared {
         if shared.units_at(now) > 0 {
             let words = self.allocated(&self.tallies);
             for own in overlapping(number, places, places_in(words)) {
-                self.cover_place(Place::numbered(words, own), shared, now);
+                self.cover_place(SharedPlace::numbered(words, own), shared, now);
             }
         }
         if paused_until > now {
@@ -334,34 +226,5 @@ impl Shared {
                 pauses[own].fetch_max(paused_until.0, Relaxed);
             }
         }
-    }
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_word_rounds_up_by_under_a_millisecond_and_one_part_in_16_384() {
-        let near = |power: u32| (1u64 << power) - 1..(1 << power) + 2;
-        for units in (0..45).flat_map(near).chain([32_767, 65_535, 1_000_000_000_000]) {
-            let until = Nanos(units * 977 + 1);
-            let word = SharedWord::new(Tally { units, until }, 0b1001);
-            let kept = word.tally();
-            assert!((units..=units + (units >> 14)).contains(&kept.units), "{units}: {kept:?}");
-            assert!(units >= 32_768 || kept.units == units);
-            assert!((until.0..until.0 + 1_000_000).contains(&kept.until.0) && word.places() == 9);
-        }
-        let most = SharedWord::new(Tally { units: Units::MAX, until: Nanos::NEVER }, 1).tally();
-        assert!(most.units == 1 << 45 && most.until > Nanos::MAX_UPTIME.plus(Nanos::MAX_WAIT));
-    }
-
-    #[test]
-    fn a_place_of_another_table_overlaps_those_that_have_its_keys() {
-        assert!((0..400).all(|number| overlapping(number as u64, 400, 400) == (number..=number)));
-        assert_eq!(
-            [overlapping(1, 4, 12), overlapping(1, 4, 6), overlapping(3, 4, 2)],
-            [3..=5, 1..=2, 1..=1]
-        );
     }
 }

@@ -2,34 +2,14 @@
 
 use std::ptr;
 
-use super::AnyStore;
+use super::{AnyStore, Target};
 use crate::{
-    algorithm::{Applied, Kind, Op, Packed, State, Status},
+    algorithm::{Applied, Kind, Op, Override, Packed, State, Status},
     answer::Counted,
-    base::{Nanos, Units},
+    base::Units,
     policy::{Period, Policy, PolicyError},
     table::KeyHash,
 };
-
-/// Which limit of a store an operation is for.
-#[derive(Clone, Copy)]
-pub(crate) struct Target {
-    pub(crate) key: KeyHash,
-    /// The key's own policy. With `Packed::NONE` it goes by the store's.
-    pub(crate) own: Packed,
-    pub(crate) period: Period,
-    /// Whether a key that has another policy is taken to this one.
-    pub(super) gives_rule: bool,
-}
-
-impl Target {
-    pub(crate) const KEYLESS: Self = Self::of(KeyHash::KEYLESS);
-
-    #[inline(always)]
-    pub(crate) const fn of(key: KeyHash) -> Self {
-        Self { key, own: Packed::NONE, period: Period(0), gives_rule: true }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct StoredLimit<'a> {
@@ -61,25 +41,29 @@ impl StoredLimit<'_> {
     pub(crate) fn status_for(&self, cost: Units) -> Status {
         let mut state = self.look();
         if cost > 0 {
-            state.switch = Packed::switch(self.packed().switch_bits()).or(state.switch);
+            state.overridden_by = self.packed().override_bits().unpack().or(state.overridden_by);
         }
         state.status()
     }
 
     /// The policy that this limit goes by, given the `state` that a look has found.
     pub(crate) fn policy_in(&self, state: &State) -> Policy {
-        match state.switch {
-            Some(Nanos::ZERO) => Policy::unlimited(),
-            Some(Nanos::NEVER) => Policy::closed(),
-            _ => state.own_policy().unwrap_or_else(|| self.store.policy()),
+        match state.overridden_by {
+            Some(Override::Unlimited) => Policy::unlimited(),
+            Some(Override::Closed) => Policy::closed(),
+            Some(Override::TableFull { .. }) | None => {
+                state.own_policy().unwrap_or_else(|| self.store.policy())
+            }
         }
     }
 
     /// This key under a `policy` of its own.
     #[inline(always)]
     pub(crate) fn with_policy(self, policy: &Policy) -> Result<Self, PolicyError> {
-        let (table, own) = (self.store.current().packed, Packed::of(policy));
-        if table.switch_bits() | own.switch_bits() == 0 && !table.rule().can_become(&own.rule()) {
+        let table = self.store.current().packed;
+        let own = Packed::of(policy);
+        let are_both_limits = !table.has_override() && !own.has_override();
+        if are_both_limits && !table.rule().can_become(&own.rule()) {
             self.store.policy().check_change(policy)?;
         }
         Ok(self.with_any_policy(policy))

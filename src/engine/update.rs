@@ -5,7 +5,7 @@ use super::{
     word::{Cell, Mask, Side, Stored, Swap},
 };
 use crate::{
-    algorithm::{Extras, Kind, Op, Packed, Rule, State},
+    algorithm::{Extras, Kind, Op, OverrideBits, Packed, Rule, State},
     base::{
         Nanos, Owed, Verdict,
         sync::{self, Ordering::Relaxed},
@@ -77,10 +77,12 @@ impl AnyStore<'_> {
     /// Gives `state` its time and the rule that it goes by, in a store whose policy is `packed`.
     #[inline(always)]
     pub(super) fn set_rule(&self, state: &mut State, packed: Packed, now: Nanos) {
-        let Extras { own, own_switch, .. } = state.extras;
+        let Extras { own, own_override, .. } = state.extras;
         let packed = if own.is_none() { packed } else { own };
-        state.switch = Packed::switch(own_switch).or(Packed::switch(packed.switch_bits()));
-        (state.now, state.rule, state.has_new_rule) = (now, packed.rule(), false);
+        state.overridden_by = own_override.unpack().or(packed.override_bits().unpack());
+        state.now = now;
+        state.rule = packed.rule();
+        state.has_new_rule = false;
         state.shared = None;
         self.complete(&mut state.rule, now);
         if state.rule.kind() == Kind::First && state.log.is_some() {
@@ -133,7 +135,7 @@ impl AnyStore<'_> {
         state: &mut State,
     ) -> (Verdict, bool) {
         let (word, extras, had_log) = (state.word, state.extras, state.log.is_some());
-        if target.own != extras.own || extras.own_switch != 0 {
+        if target.own != extras.own || extras.own_override != OverrideBits::NONE {
             if state.is_idle() {
                 self.forget_rule(target, packed, state);
             }
@@ -155,25 +157,30 @@ impl AnyStore<'_> {
     /// An idle key equals an absent one, which has the policy that it comes with, or else its `table`'s.
     fn forget_rule(&self, target: &Target, table: Packed, state: &mut State) {
         let Target { own, period, .. } =
-            if target.own.switch_bits() == 0 { *target } else { Target::KEYLESS };
+            if target.own.has_override() { Target::KEYLESS } else { *target };
         let next = self.prepare_for(if own.is_none() { table } else { own }, state);
         state.convert(next);
-        (state.extras.own, state.extras.own_period, state.extras.own_switch) = (own, period, 0);
-        state.switch = Packed::switch(table.switch_bits()).filter(|_| own.is_none());
+        state.extras.own = own;
+        state.extras.own_period = period;
+        state.extras.own_override = OverrideBits::NONE;
+        state.overridden_by = if own.is_none() { table.override_bits().unpack() } else { None };
     }
 
     /// Takes a key to its own policy or, with none, to its table's. Even a refusal stores that, or
     /// its retry time would not hold.
     fn give_rule(&self, &Target { own, period, .. }: &Target, table: Packed, state: &mut State) {
         let given = if own.is_none() { table } else { own };
-        let (switch, follows) = (given.switch_bits(), own.is_none() && state.extras.own.is_none());
-        let own_switch = if follows { 0 } else { switch };
-        state.has_new_rule = own_switch != state.extras.own_switch;
-        (state.switch, state.extras.own_switch) = (Packed::switch(switch), own_switch);
-        if switch == 0 && own != state.extras.own {
+        let follows_table = own.is_none() && state.extras.own.is_none();
+        let own_override = if follows_table { OverrideBits::NONE } else { given.override_bits() };
+        state.has_new_rule = own_override != state.extras.own_override;
+        state.extras.own_override = own_override;
+        state.overridden_by = given.override_bits().unpack();
+        if !given.has_override() && own != state.extras.own {
             let next = self.prepare_for(given, state);
             state.convert(next);
-            (state.extras.own, state.extras.own_period, state.has_new_rule) = (own, period, true);
+            state.extras.own = own;
+            state.extras.own_period = period;
+            state.has_new_rule = true;
         }
     }
 

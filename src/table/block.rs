@@ -68,7 +68,7 @@ pub(crate) struct Occupant<'a> {
 
 /// A slot that a new key could have.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct Candidate<'a> {
     slot: Slot<'a>,
     /// How far it is from the new key's home row.
     rows_on: usize,
@@ -76,7 +76,7 @@ pub(crate) struct Place<'a> {
     pub(crate) occupant: Option<Occupant<'a>>,
 }
 
-impl Place<'_> {
+impl Candidate<'_> {
     #[inline(always)]
     pub(crate) fn is_at_home(&self) -> bool {
         self.rows_on == 0
@@ -142,16 +142,16 @@ impl<'a> Neighbourhood<'a> {
         &self,
         reach: Reach,
         mut can_go: impl FnMut(Resident<'a>) -> Option<Bits>,
-    ) -> Option<Place<'a>> {
+    ) -> Option<Candidate<'a>> {
         for rows_on in 0..self.rows_within(reach) {
             let row = self.row(rows_on);
             if let Some(slot) = row.clone().find(|slot| slot.owner() == KeyHash::NONE) {
-                return Some(Place { slot, rows_on, occupant: None });
+                return Some(Candidate { slot, rows_on, occupant: None });
             }
             for resident in row.filter_map(Slot::resident) {
                 if let Some(bits) = can_go(resident) {
                     let occupant = Some(Occupant { resident, bits });
-                    return Some(Place { slot: resident.slot, rows_on, occupant });
+                    return Some(Candidate { slot: resident.slot, rows_on, occupant });
                 }
             }
         }
@@ -164,14 +164,14 @@ impl<'a> Neighbourhood<'a> {
         &self,
         reach: Reach,
         mut judge: impl FnMut(Resident<'a>) -> Option<(Bits, W)>,
-    ) -> Option<Place<'a>> {
-        let mut least: Option<(Place<'a>, W)> = None;
+    ) -> Option<Candidate<'a>> {
+        let mut least: Option<(Candidate<'a>, W)> = None;
         for rows_on in 0..self.rows_within(reach) {
             for resident in self.row(rows_on).filter_map(Slot::resident) {
                 let Some((bits, worth)) = judge(resident) else { continue };
                 if least.as_ref().is_none_or(|(_, less)| worth < *less) {
                     let occupant = Some(Occupant { resident, bits });
-                    least = Some((Place { slot: resident.slot, rows_on, occupant }, worth));
+                    least = Some((Candidate { slot: resident.slot, rows_on, occupant }, worth));
                 }
             }
         }
@@ -180,7 +180,7 @@ impl<'a> Neighbourhood<'a> {
 
     /// Moves the key into a `place` that is unused by now. The caller holds the block's lock.
     #[inline(always)]
-    pub(super) fn fill(&self, place: &Place<'_>, bits: Bits) {
+    pub(super) fn fill(&self, place: &Candidate<'_>, bits: Bits) {
         // The spill comes first, so that every search finds the key from the moment that it has bits.
         if !place.is_at_home() {
             let spill = self.present_spill().with(self.key, place.rows_on);

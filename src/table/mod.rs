@@ -21,7 +21,7 @@ use std::{hint::select_unpredictable, ops::Deref, sync::PoisonError};
 pub use self::hash::KeyHasher;
 use self::{block::Lookup, memory::Memory, shape::Blocks, slot::Slot};
 pub(crate) use self::{
-    block::{Neighbourhood, Occupant, Place, Reach},
+    block::{Candidate, Neighbourhood, Occupant, Reach},
     growth::Split,
     hash::{KeyHash, random_seed},
     hint::{prefetch, use_huge_pages},
@@ -215,7 +215,7 @@ impl Inserting<'_> {
 
     /// Moves the key into `place`, whose occupant has been evicted.
     #[inline(always)]
-    pub(crate) fn fill(&self, place: &Place<'_>, bits: Bits) {
+    pub(crate) fn fill(&self, place: &Candidate<'_>, bits: Bits) {
         self.neighbourhood.fill(place, bits);
     }
 }

@@ -129,7 +129,7 @@ impl AnyStore<'_> {
     #[cold]
     #[inline(never)]
     fn end_run(&self, cost: Units) {
-        let may_be_inexact = self.slack() != Slack::Units(0);
+        let may_be_inexact = self.slack() != Slack::EXACT;
         let tick = (may_be_inexact && Tick::is_short()).then(Tick::now);
         FLOOD.with(|flood| flood.begin_run(self, cost, tick));
     }

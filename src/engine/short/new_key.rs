@@ -5,11 +5,7 @@ use crate::{
     algorithm::{Kind, Meter, Packed, Rule, SharedUse, Tally},
     answer::Counted,
     base::{Denied, Nanos, Units, Word},
-    engine::{
-        AnyStore, Keys,
-        room::{Judge, Need},
-        word::Side,
-    },
+    engine::{AnyStore, Keys, need::Need, room::Judge, word::Side},
     table::{Bits, KeyHash},
 };
 
@@ -127,5 +123,5 @@ impl AnyStore<'_> {
 /// The rule that is `packed`, if it is in force and `cost` can ever fit under it.
 #[inline(always)]
 fn rule_for(packed: Packed, cost: Units) -> Option<Rule> {
-    Some(packed.rule()).filter(|rule| packed.switch_bits() == 0 && cost <= rule.limit())
+    Some(packed.rule()).filter(|rule| !packed.has_override() && cost <= rule.limit())
 }

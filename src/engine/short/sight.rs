@@ -6,7 +6,7 @@ use crate::{
     clock::Clock,
     engine::{
         AnyStore, Store,
-        layout::{Front, Refusal},
+        layout::{Front, ReadyRefusal},
         word::{Cell, Mask, Stored},
     },
     policy::Period,
@@ -85,10 +85,10 @@ impl AnyStore<'_> {
     #[inline(always)]
     pub(super) fn ready_refusal(&self, cell: Cell<'_>, own: Packed, cost: Units) -> Option<Denied> {
         let stored = cell.load().filter(|_| cost == 1)?;
-        let Refusal { until, paused_until } = self.front(stored)?.refusal_under(own)?;
+        let ReadyRefusal { until, paused_until } = self.front(stored)?.refusal_under(own)?;
         // The record knows nothing of `unlimited` and `closed`, which lie over the store's rule.
-        let is_switched = own.is_none() && self.rule.read().0.switch_bits() != 0;
-        if is_switched || !cell.is_still(stored) {
+        let is_overridden = own.is_none() && self.rule.read().0.has_override();
+        if is_overridden || !cell.is_still(stored) {
             return None;
         }
         let now = self.now();

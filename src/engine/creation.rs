@@ -1,0 +1,79 @@
+//! Builds a store, with or without keys.
+
+use super::{
+    AnyStore, Keys, Leasing, Store,
+    heat::Heat,
+    rare::Rare,
+    shards::Shards,
+    word::{Mask, RuleCell},
+};
+use crate::{
+    algorithm::{Kind, Op, Packed, State},
+    base::{
+        Nanos, Units, Word,
+        sync::{AtomicU64, OnceLock},
+    },
+    clock::{Clock, Uptime},
+    policy::Policy,
+};
+
+impl<C: Clock> Store<C> {
+    /// It starts with `available` units, or with its whole limit.
+    pub(crate) fn keyless(policy: &Policy, clock: C, available: Units, leasing: Leasing) -> Self {
+        let store = Self::new(policy, clock);
+        store.any().start_keyless(policy, available, leasing);
+        store
+    }
+
+    /// `None` means that there is no memory.
+    pub(crate) fn keyed(policy: &Policy, clock: C, mut keys: Keys) -> Option<Self> {
+        if !clock.is_monotonic() {
+            keys.prepare_for_steps_back();
+        }
+        let store = Self::new(policy, clock);
+        store.any().start_keyed(policy, keys).then_some(store)
+    }
+
+    fn new(policy: &Policy, clock: C) -> Self {
+        let mask = Mask::of(0);
+        Self {
+            word: AtomicU64::new(mask.store(Word::IDLE).0),
+            heat: Heat::never(),
+            latest: AtomicU64::new(0),
+            rate: policy.rate().map(Into::into).unwrap_or_default(),
+            rare: OnceLock::new(),
+            rule: RuleCell::new(Packed::of(policy), mask),
+            shards: OnceLock::new(),
+            uptime: Uptime::new(clock),
+        }
+    }
+}
+
+impl AnyStore<'_> {
+    fn start_keyless(&self, policy: &Policy, available: Units, leasing: Leasing) {
+        let rule = Packed::of(policy).rule();
+        self.start_leasing(&leasing, &rule);
+        if !leasing.needs_no_memory() || matches!(rule.kind(), Kind::Rolling | Kind::Wall) {
+            // If there is no memory now, the first decision asks again.
+            let rare = self.rare.get_or_init(|| Rare::new(*policy, None, leasing));
+            rare.records.prepare(&rule, 1);
+            if rare.leasing.is_at_once() || rule.follows_wall() {
+                rare.records.prepare_for_leases();
+            }
+        }
+        if available < rule.limit() {
+            let state = &mut State::blank();
+            let seen = self.read(self.cell(None), state).expect("a keyless word stays");
+            self.set_rule(state, seen.packed, Nanos::ZERO);
+            let _ = state.apply(&Op::Charge(rule.limit() - available));
+            self.write(self.cell(None), &seen, state);
+        }
+    }
+
+    fn start_keyed(&self, policy: &Policy, keys: Keys) -> bool {
+        let slots = keys.table.slots();
+        self.shards.get_or_init(Shards::default);
+        let rare = self.rare.get_or_init(|| Rare::new(*policy, Some(keys), Leasing::NEVER));
+        rare.records.prepare(&Packed::of(policy).rule(), slots)
+    }
+}

@@ -1,0 +1,127 @@
+//! The store, which is what every local limiter is made of.
+
+use std::any::Any;
+
+use super::{
+    Keys, Leasing,
+    heat::Heat,
+    rare::Rare,
+    shards::{Shard, Shards},
+    word::{Cell, RuleCell, Side},
+};
+use crate::{
+    algorithm::MovedEdges,
+    base::{
+        Nanos,
+        sync::{AtomicU64, OnceLock},
+    },
+    clock::{Clock, Uptime},
+    policy::ShortRate,
+    table::Resident,
+};
+
+/// All that a limiter is. With the default clock it is two cache lines.
+///
+/// Admissions write the first. The second is hardly ever written, so it stays in every core's cache. It
+/// has all that a spend from a lease reads, and all that a decision needs to work out the time.
+#[repr(C, align(64))]
+pub(crate) struct Store<C: ?Sized> {
+    /// The limit, unless there are keys.
+    pub(super) word: AtomicU64,
+    pub(super) heat: Heat,
+    /// About the latest time at which a word was written: see `Store::note`. It is raised before the
+    /// word is stored and loaded after the word is, so the word's ordering carries it. Relaxed.
+    pub(super) latest: AtomicU64,
+    pub(super) rare: OnceLock<Box<Rare>>,
+    /// The first policy's, which with `rule` spells that policy.
+    pub(super) rate: ShortRate,
+    /// The rule of the words on the main side, which outside a change is all of them. Only its span,
+    /// which no bucket needs to admit, lies in the first cache line.
+    pub(super) rule: RuleCell,
+    /// A `Limiter` has none until it gets hot.
+    pub(super) shards: OnceLock<Shards>,
+    pub(super) uptime: Uptime<C>,
+}
+
+/// A store with any clock. Code that takes one is compiled once, in this crate.
+pub(crate) type AnyStore<'a> = Store<dyn Clock + 'a>;
+
+impl<C: Clock> Store<C> {
+    #[inline(always)]
+    pub(crate) fn any(&self) -> &AnyStore<'_> {
+        self
+    }
+}
+
+impl<C: Clock + ?Sized> Store<C> {
+    #[inline(always)]
+    pub(crate) fn now(&self) -> Nanos {
+        self.uptime.now()
+    }
+
+    pub(crate) fn clock(&self) -> &C {
+        &self.uptime.clock
+    }
+
+    /// This thread's shard, if the store has shards and the thread has one of them.
+    #[inline(always)]
+    pub(crate) fn own_shard(&self) -> Option<&Shard> {
+        self.shards.get()?.own()
+    }
+
+    /// Functions that are not inlined take the key's slot and call this, since that fits in registers.
+    #[inline(always)]
+    pub(super) fn cell<'a>(&'a self, key: Option<Resident<'a>>) -> Cell<'a> {
+        key.map_or(Cell::keyless(&self.word), Cell::of)
+    }
+
+    #[inline(always)]
+    pub(crate) fn moved_edges(&self) -> Option<MovedEdges> {
+        self.rare.get()?.moved_edges.get().copied()
+    }
+
+    #[inline(always)]
+    pub(crate) fn keys(&self) -> Option<&Keys> {
+        self.rare.get()?.keys.as_ref()
+    }
+}
+
+impl AnyStore<'_> {
+    #[inline(always)]
+    pub(super) fn rare(&self) -> &Rare {
+        match self.rare.get() {
+            Some(rare) => rare,
+            None => self.allocate_rare(),
+        }
+    }
+
+    #[cold]
+    fn allocate_rare(&self) -> &Rare {
+        // A change needs this, so until it is there the rule is the first.
+        let first = || self.rule.read().0.policy(self.rate);
+        self.rare.get_or_init(|| Rare::new(first(), None, Leasing::AUTO))
+    }
+
+    #[inline]
+    pub(super) fn rule_cell(&self, side: Side) -> &RuleCell {
+        if side == Side::Main { &self.rule } else { &self.rare().spare }
+    }
+
+    /// The one value that a higher layer keeps with this store, if it has made one. The engine never
+    /// looks into it: of the queues that `wait` keeps there, it knows only the sum in a word's record.
+    #[inline(always)]
+    pub(crate) fn attachment(&self) -> Option<&(dyn Any + Send + Sync)> {
+        self.rare.get()?.attachment.get().map(Box::as_ref)
+    }
+
+    /// The [attachment](Store::attachment), which starts as the default `T`.
+    pub(crate) fn attach<T: Any + Default + Send + Sync>(&self) -> &T {
+        let attachment = self.rare().attachment.get_or_init(|| Box::new(T::default()));
+        attachment.downcast_ref().expect("a store has attachments of one type")
+    }
+
+    /// The time since the Unix epoch.
+    pub(crate) fn wall(&self) -> Nanos {
+        Nanos(self.clock().unix_nanos()).min(Nanos::MAX_WALL)
+    }
+}
