@@ -4,7 +4,7 @@ use super::{
     AnyStore, Keys, Target, WhenFull,
     need::{Loss, Need},
     room::{Judge, Room},
-    update::Seen,
+    update::{Effect, Seen},
     word::{Cell, Stored, Swap},
 };
 use crate::{
@@ -33,8 +33,9 @@ struct Trial {
     current: Seen,
     verdict: Verdict,
     has_changed: bool,
-    /// What the key has inherited its use from, and how much that was.
+    /// The tallies that the key has inherited its use from.
     shared: SharedUse,
+    /// How much use it has inherited.
     inherited: Owed,
     /// The caller names no policy, and the use may be that of a slower one than the table's. A slot would
     /// let the table's policy earn it back.
@@ -74,7 +75,7 @@ impl Absent<'_> {
         if is_shared && !matches!(op, Op::Reserve { .. }) {
             state.shared = Some(shared);
         }
-        let (verdict, mut has_changed) = store.apply(target, current.packed, op, state);
+        let Effect { verdict, mut has_changed } = store.apply(target, current.packed, op, state);
         // The key may have inherited as much as it is given, from tallies that end sooner.
         if let Op::Restore(saved) = op {
             has_changed |= is_shared && !shared.covers(saved.tally());
@@ -85,10 +86,14 @@ impl Absent<'_> {
     /// Reads the state that the key starts from, how it would be stored, and what it has inherited.
     fn read(&self, state: &mut State) -> (Seen, SharedUse) {
         let Self { store, keys, target, .. } = *self;
-        let (current, shared) = (store.current(), keys.shared.use_of(target.key));
-        (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
+        let current = store.current();
+        let shared = keys.shared.use_of(target.key);
+        state.word = Word::IDLE;
+        state.extras = Extras::default();
+        state.log = None;
         if !target.own.is_none() && !target.own.has_override() {
-            (state.extras.own, state.extras.own_period) = (target.own, target.period);
+            state.extras.own = target.own;
+            state.extras.own_period = target.period;
         }
         store.set_rule(state, current.packed, keys.earliest_for(target.key, store.now()));
         let shared = shared.still_counted_by(&state.rule, state.now);
@@ -162,14 +167,19 @@ impl Absent<'_> {
         if trial.must_share {
             return Some(self.share(trial, state));
         }
-        let split = keys.table.next_split(target.key).filter(|_| !self.is_out_of_memory);
+        let mut split = keys.table.next_split(target.key);
+        if self.is_out_of_memory {
+            split = None;
+        }
         let mut judge = self.judge(trial, state.now);
         if !state.extras.own.is_none() {
             judge.release_records(keys, &inserting, split.is_some());
         }
         match judge.find_room(keys, &inserting, split, self.need(trial, state)) {
             Room::At(place, lost) => {
-                if place.occupant.is_some_and(|it| !store.displace(keys, &inserting, it, lost)) {
+                if let Some(occupant) = place.occupant
+                    && !store.displace(keys, &inserting, occupant, lost)
+                {
                     return None;
                 }
                 if !self.fill(&inserting, &place, trial, state) {
@@ -194,7 +204,8 @@ impl Absent<'_> {
         }
     }
 
-    /// It fails if the key needs a record, and there is no memory for one.
+    /// Stores `state` in the slot at `place`, and says whether it has. It fails if the key needs a
+    /// record, and there is no memory for one.
     fn fill(
         &self,
         inserting: &Inserting<'_>,
@@ -280,19 +291,17 @@ impl Keys {
 impl AnyStore<'_> {
     /// Moves a key from its slot to the shared words, unless its word changes meanwhile.
     pub(super) fn move_out(&self, keys: &Keys, resident: Resident<'_>) {
-        let (inserting, state) = (keys.table.lock(resident.owner), &mut State::blank());
+        let inserting = keys.table.lock(resident.owner);
+        let state = &mut State::blank();
         if let Some(seen) = self.read(Cell::of(resident), state) {
             keys.cover(resident.owner, state);
-            self.evict(
-                keys,
-                &inserting,
-                Occupant { resident, bits: Bits(seen.stored.0) },
-                state.now,
-            );
+            let occupant = Occupant { resident, bits: Bits(seen.stored.0) };
+            self.evict(keys, &inserting, occupant, state.now);
         }
     }
 
-    /// Takes its slot from an `occupant` that has `loss`, unless its word has changed since.
+    /// Takes its slot from an `occupant` that stands to suffer this `loss`, unless its word has
+    /// changed since it was judged.
     fn displace(
         &self,
         keys: &Keys,
@@ -304,7 +313,8 @@ impl AnyStore<'_> {
         let keeps_its_state = if is_forgotten { loss.is_paused() } else { !loss.is_nothing() };
         if keeps_its_state {
             // What it keeps goes to the shared words first, so that it is in one place or the other at all times.
-            let (key, lost) = (occupant.resident.owner, &mut State::blank());
+            let key = occupant.resident.owner;
+            let lost = &mut State::blank();
             let seen = self.read(Cell::of(occupant.resident), lost);
             if seen.is_none_or(|seen| seen.stored != Stored(occupant.bits.0)) {
                 return false;

@@ -9,7 +9,7 @@ use crate::{
     table::{Shape, Table, Values},
 };
 
-/// Such a table can grow to 31 GiB.
+/// The most keys that a user may ask for. A table for so many can grow to 31 GiB.
 const MAX_KEYS: usize = 1 << 30;
 
 /// Allocates with `allocate`, which is given the shape of the table that `max_keys` needs.
@@ -17,9 +17,10 @@ pub(crate) fn sized_for<T>(
     max_keys: usize,
     allocate: impl FnOnce(Shape) -> Option<T>,
 ) -> Result<T, CapacityError> {
-    let is_in_range = (1..=MAX_KEYS).contains(&max_keys);
-    let allocated = is_in_range.then(|| allocate(Shape::for_keys(max_keys)));
-    allocated.flatten().ok_or(CapacityError { max_keys })
+    if !(1..=MAX_KEYS).contains(&max_keys) {
+        return Err(CapacityError { max_keys });
+    }
+    allocate(Shape::for_keys(max_keys)).ok_or(CapacityError { max_keys })
 }
 
 /// A store whose table can grow to `max_keys`.

@@ -22,14 +22,14 @@ use crate::{
 };
 
 impl AnyStore<'_> {
-    /// No change is under way while this is held.
+    /// Takes the lock for changes. No change is under way while it is held.
     pub(crate) fn hold_changes(&self) -> MutexGuard<'_, ()> {
         // Only a user's code can panic under the lock: a key's, which changes nothing here, or a
         // clock's, which `Clock` forbids.
         self.rare().changing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Hold it only for a copy.
+    /// Takes the lock of the policies. Hold it only to copy them.
     pub(crate) fn policies(&self) -> MutexGuard<'_, Policies> {
         self.rare().policies.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -43,7 +43,7 @@ impl AnyStore<'_> {
     pub(super) fn current(&self) -> Seen {
         let generation = &self.rare().generation;
         loop {
-            // Acquire pairs with the store in `set_policy`, and the fence is as in `Cell::is_still`.
+            // Acquire pairs with the store in `move_all_words`. The fence is as in `Cell::is_still`.
             let loaded = generation.load(Acquire);
             let side = Side::of(loaded);
             let (packed, mask) = self.rule_cell(side).read();
@@ -54,9 +54,12 @@ impl AnyStore<'_> {
         }
     }
 
-    /// Returns whether anything is decided differently now. Those who wait are not told.
+    /// Changes the policy, and returns whether anything is decided differently now. Those who wait
+    /// are not told.
     pub(crate) fn set_policy(&self, policy: Policy) -> Result<bool, PolicyError> {
-        let (rare, _changing, mut policies) = (self.rare(), self.hold_changes(), self.policies());
+        let rare = self.rare();
+        let _changing = self.hold_changes();
+        let mut policies = self.policies();
         policies.in_force.check_change(&policy)?;
         let recording = if policy.rate().is_some() { policy } else { policies.recording };
         *policies = Policies { in_force: policy, recording };
@@ -69,35 +72,37 @@ impl AnyStore<'_> {
         // If there is no memory now, the first decision asks again.
         rare.records.prepare(&next.rule(), self.keys().map_or(1, |keys| keys.table.slots()));
         self.settle_idle();
-        for side in [Side::Spare, Side::Main] {
-            // Relaxed: only the holder of the lock writes it.
-            let generation = rare.generation.load(Relaxed) + 1;
-            let mask = Mask::of(generation);
-            self.rule_cell(side).write(next, mask);
-            rare.generation.store(generation, Release);
-            let state = &mut State::blank();
-            match self.keys() {
-                None => self.move_word(self.cell(None), side, (next, mask), state),
-                Some(keys) => {
-                    // An insertion on the old side could land behind a walk. After this, none is left.
-                    keys.table.wait_for_insertions();
-                    keys.table.walk(|it| self.move_word(Cell::of(it), side, (next, mask), state));
-                }
-            }
-        }
+        self.move_all_words(Side::Spare, next);
+        self.move_all_words(Side::Main, next);
         self.resume_leasing(&next.rule());
         Ok(true)
     }
 
+    /// Puts the rule `next` on a `side` that no word is on, and takes every word there. The caller
+    /// holds the lock for changes.
+    fn move_all_words(&self, side: Side, next: Packed) {
+        let rare = self.rare();
+        // Relaxed: only the holder of the lock writes it.
+        let generation = rare.generation.load(Relaxed) + 1;
+        let mask = Mask::of(generation);
+        self.rule_cell(side).write(next, mask);
+        rare.generation.store(generation, Release);
+        let state = &mut State::blank();
+        match self.keys() {
+            None => self.move_word(self.cell(None), side, next, mask, state),
+            Some(keys) => {
+                // An insertion on the old side could land behind a walk. After this, none is left.
+                keys.table.wait_for_insertions();
+                keys.table.walk(|it| self.move_word(Cell::of(it), side, next, mask, state));
+            }
+        }
+    }
+
+    /// Takes one word to `side`, whose rule is `next`.
+    ///
     /// The change takes effect for a word at the swap that takes it to the spare side. A key with
     /// its own rule moves too, because it may go back to the table's at any time.
-    fn move_word(
-        &self,
-        cell: Cell<'_>,
-        side: Side,
-        (next, mask): (Packed, Mask),
-        state: &mut State,
-    ) {
+    fn move_word(&self, cell: Cell<'_>, side: Side, next: Packed, mask: Mask, state: &mut State) {
         while let Some(seen) = self.read(cell, state).filter(|seen| seen.side != side) {
             if side == Side::Spare && state.extras.own.is_none() {
                 let rule = self.prepare_for(next, state);

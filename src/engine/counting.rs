@@ -1,7 +1,7 @@
 //! Counts a store's calls, for its [`Stats`].
 
 use super::{
-    AnyStore, Keys, Store,
+    AnyStore, Store,
     shards::{self, Shards},
 };
 use crate::{
@@ -59,8 +59,10 @@ impl AnyStore<'_> {
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let fill =
-            |keys: &Keys| self.keys_in_debt(SAMPLE) as u64 * Stats::FULL / keys.max_keys as u64;
-        Stats { fill: self.keys().map_or(0, fill), ..shards::merge(self.all_shards()) }
+        let fill = match self.keys() {
+            Some(keys) => self.keys_in_debt(SAMPLE) as u64 * Stats::FULL / keys.max_keys as u64,
+            None => 0,
+        };
+        Stats { fill, ..shards::merge(self.all_shards()) }
     }
 }

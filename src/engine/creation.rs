@@ -18,14 +18,15 @@ use crate::{
 };
 
 impl<C: Clock> Store<C> {
-    /// It starts with `available` units, or with its whole limit.
+    /// A store with one limit. It starts with `available` units, or with its whole limit if that is
+    /// less.
     pub(crate) fn keyless(policy: &Policy, clock: C, available: Units, leasing: Leasing) -> Self {
         let store = Self::new(policy, clock);
         store.any().start_keyless(policy, available, leasing);
         store
     }
 
-    /// `None` means that there is no memory.
+    /// A store with a limit for each key. `None` means that there is no memory.
     pub(crate) fn keyed(policy: &Policy, clock: C, mut keys: Keys) -> Option<Self> {
         if !clock.is_monotonic() {
             keys.prepare_for_steps_back();
@@ -70,6 +71,7 @@ impl AnyStore<'_> {
         }
     }
 
+    /// Gives a new store its `keys`, and returns whether there was memory for their records.
     fn start_keyed(&self, policy: &Policy, keys: Keys) -> bool {
         let slots = keys.table.slots();
         self.shards.get_or_init(Shards::default);

@@ -8,6 +8,7 @@ use crate::{
 };
 
 impl AnyStore<'_> {
+    /// Applies `op` to the target's key, and leaves the state after it.
     #[inline]
     pub(super) fn run_keyed(
         &self,
@@ -20,8 +21,8 @@ impl AnyStore<'_> {
             .unwrap_or_else(|| self.run_further(keys, target, op, state))
     }
 
-    /// For a key that is not in its home row. Each retry means that the key has got a slot, lost one
-    /// or moved, or that the table has grown.
+    /// [`Self::run_keyed`], for a key that is not in its home row. Each retry means that the key
+    /// has got a slot, lost one or moved, or that the table has grown.
     fn run_further(&self, keys: &Keys, target: &Target, op: &Op, state: &mut State) -> Verdict {
         let mut absent = Absent { store: self, keys, target, op, is_out_of_memory: false };
         loop {
@@ -35,7 +36,8 @@ impl AnyStore<'_> {
         }
     }
 
-    /// Reads the state of `key` if it has a slot, and says whether it has and is not idle.
+    /// Says whether `key` has a slot and is not idle. If it has a slot, its state is read into
+    /// `state`.
     pub(crate) fn owes_in_a_slot(&self, key: KeyHash, state: &mut State) -> bool {
         while let Some(resident) = self.keys().and_then(|keys| keys.table.find(key)) {
             if self.read(Cell::of(resident), state).is_some() {

@@ -1,4 +1,6 @@
-//! A word for each key, in a table. An idle key equals an absent one, so it may lose its slot.
+//! What a store with keys has: a table with a word for each key, and what goes with that table.
+//!
+//! An idle key equals an absent one, so it may lose its slot.
 
 use std::{collections::HashMap, sync::PoisonError};
 
@@ -31,17 +33,21 @@ pub enum WhenFull {
     RefuseNew,
 }
 
-/// The key has its name, and all that it had to inherit.
+/// The bit of a key's mark which says that the key has its name, and all that it had to inherit.
 pub(crate) const NAMED: u64 = 1;
+/// One refusal, in a key's mark.
+const REFUSAL: u64 = 2 * NAMED;
 
 pub(crate) struct Keys {
     pub(crate) table: Table,
     pub(crate) shared: SharedWords,
     pub(super) when_full: WhenFull,
     pub(super) max_keys: usize,
-    /// If the keys are kept: for each that has a name, its refusals above the bit [`NAMED`].
+    /// If the limiter keeps its keys, each key that has a name has a *mark* here: its count of
+    /// refusals, above the bit [`NAMED`].
     pub(crate) marks: Option<Values>,
-    /// If the keys are kept: how many long-lived handles each has. Such a key keeps its name while it is idle.
+    /// If the limiter keeps its keys, this counts the long-lived handles of each. A key that has
+    /// one keeps its name while it is idle.
     held: std::sync::Mutex<HashMap<KeyHash, usize>>,
     /// For each of some groups of keys, the latest time at which one of them lost its slot. A key that
     /// comes back starts no earlier, or a backward step would let it earn the same time twice. There
@@ -49,7 +55,7 @@ pub(crate) struct Keys {
     ///
     /// Relaxed: it is raised before the slot changes hands, and loaded after that was seen.
     forgotten_at: Box<[AtomicU64]>,
-    /// Until then the table is taken to be full. Relaxed: it only shortens a search.
+    /// Until this time the table is taken to be full. Relaxed: it only shortens a search.
     seems_full_until: AtomicU64,
 }
 
@@ -71,12 +77,13 @@ impl Keys {
         self.forgotten_at = (0..self.table.locks()).map(|_| AtomicU64::new(0)).collect();
     }
 
-    /// It takes no lock, unless the key's mark is being moved.
+    /// Counts a refusal for a key that has a mark. It takes no lock, unless that mark is being
+    /// moved.
     #[inline]
     pub(super) fn count_refusal(&self, key: KeyHash) {
         #[inline(never)]
         fn count(marks: &Values, key: KeyHash) {
-            marks.update(key, |mark| if mark > 0 { mark + 2 * NAMED } else { 0 });
+            marks.update(key, |mark| if mark > 0 { mark + REFUSAL } else { 0 });
         }
         if let Some(marks) = &self.marks {
             count(marks, key);
@@ -110,7 +117,7 @@ impl Keys {
     }
 
     pub(crate) fn refusals(&self, key: KeyHash) -> u64 {
-        self.marks.as_ref().map_or(0, |marks| marks.get(key) / (2 * NAMED))
+        self.marks.as_ref().map_or(0, |marks| marks.get(key) / REFUSAL)
     }
 
     #[inline(always)]
@@ -118,7 +125,7 @@ impl Keys {
         self.forgotten_at.get(key.among(self.forgotten_at.len()))
     }
 
-    /// Call it before `key` loses its slot, on the reading `now`.
+    /// Notes that `key` is about to lose its slot, having been judged at `now`.
     #[inline(always)]
     pub(super) fn forget_at(&self, key: KeyHash, now: Nanos) {
         if let Some(forgotten_at) = self.forgetting_of(key) {

@@ -97,13 +97,14 @@ pub(super) fn width_of(state: &State) -> usize {
     width + usize::from(may_refuse) + entries
 }
 
-/// The same, for a record that has only a log: a header, a refusal, the log's head and its entries.
+/// [`width_of`], for a record that has only a log. That is a header, a refusal, the log's head and
+/// its entries.
 #[inline(always)]
 pub(super) fn width_of_only(log: &Log, limit: Units) -> usize {
     3 + log.room(limit)
 }
 
-/// `buffer` has the [`width_of`] `state` at least.
+/// Writes `state` into `buffer`, which has at least the [`width_of`] it.
 #[inline(always)]
 pub(super) fn write(buffer: &[AtomicU64], state: &State, side: Side) {
     let mut writer = RecordWriter::new(buffer, side);
@@ -281,8 +282,10 @@ impl<'a> Front<'a> {
         if header & !(PAUSE | WORD | LOG) != expected {
             return None;
         }
-        let (paused_until, rule_at) =
-            if header & PAUSE == 0 { (None, 2) } else { (Some(Nanos(self.get(2))), 3) };
+        // The header and the refusal come first. A pause, if there is one, lies before the rule.
+        let is_paused = header & PAUSE != 0;
+        let paused_until = if is_paused { Some(Nanos(self.get(2))) } else { None };
+        let rule_at = if is_paused { 3 } else { 2 };
         let refusal = ReadyRefusal { until: Nanos(self.get(1)), paused_until };
         (own.is_none() || self.has_rule_at(rule_at, own)).then_some(refusal)
     }
@@ -300,7 +303,8 @@ pub(super) fn state_with(mix: u64) -> State {
     state.word = Word(number(WORD, 1));
     state.extras.paused_until = Nanos(number(PAUSE, 2));
     let [head, factor, span, period] = [3, 4, 5, 6].map(|nth| number(OWN_RULE, nth));
-    (state.extras.own, state.extras.own_period) = (Packed { head, factor, span }, Period(period));
+    state.extras.own = Packed { head, factor, span };
+    state.extras.own_period = Period(period);
     for (nth, field) in (0..).zip(rare_fields(&mut state.extras)) {
         *field = number(FIRST_RARE << nth, 8 + nth);
     }

@@ -15,8 +15,8 @@ use crate::{
     engine::shards::{Shard, Shards},
 };
 
-/// A thread of a `ShardedLimiter` is busy if it takes no longer than this for each call. A `Limiter`'s must
-/// be hot by itself.
+/// A thread of a `ShardedLimiter` is busy if it takes no longer than this for each call. A thread
+/// of a `Limiter` must keep the [`HOT_PACE`] by itself.
 const BUSY_PACE: Nanos = Nanos(100_000);
 
 impl AnyStore<'_> {
@@ -51,7 +51,8 @@ impl AnyStore<'_> {
         self.rare().leasing.privates().find(|shard| shard.take())
     }
 
-    /// Call it after an admission that was paid from the word.
+    /// Counts an admission that was paid from the word. Enough of those get the caller a shard, and
+    /// then a lease.
     #[inline(always)]
     pub(super) fn heat_up(&self, shard: Option<&Shard>, cost: Units) {
         match shard {
@@ -74,11 +75,12 @@ impl AnyStore<'_> {
         }
     }
 
-    /// Call it when a run of the caller's `shard` is over. It gets a lease if that run shows a need.
+    /// Gets the caller's `shard` a lease, if the run that has just ended shows a need for one.
     #[cold]
     #[inline(never)]
     fn ask_for_a_lease(&self, shard: &Shard, cost: Units) {
-        let (run, state) = (shard.run(), &mut State::blank());
+        let run = shard.run();
+        let state = &mut State::blank();
         if shard.has_lease() || self.renew(shard, self.wish(shard, cost, Some(run)), state) {
             return shard.start_run(0);
         }
@@ -91,22 +93,28 @@ impl AnyStore<'_> {
         }
     }
 
+    /// The request for the next lease of `shard`, unless leasing is off.
     #[inline(always)]
     fn wish(&self, shard: &Shard, cost: Units, run: Option<Run>) -> Option<Wish> {
         let Leasing { slack, privates } = &self.rare().leasing;
         let is_private = !self.own_shard().is_some_and(|own| ptr::eq(own, shard));
         let pace = if privates.is_some() { BUSY_PACE } else { HOT_PACE };
-        let privates = privates.as_ref().filter(|_| is_private).map(|it| it.iter().len() as u64);
+        let privates = match privates {
+            Some(shards) if is_private => Some(shards.iter().len() as u64),
+            Some(_) | None => None,
+        };
         self.heat.is_on().then_some(Wish { slack: *slack, privates, cost, run, pace })
     }
 
     /// Pays `cost` from the caller's `shard`, and renews its lease for that if it must.
     #[inline]
     pub(crate) fn take_leased(&self, shard: Option<&Shard>, cost: Units) -> bool {
-        let renew = |shard| self.renew(shard, self.wish(shard, cost, None), &mut State::blank());
-        shard
-            .filter(|shard| cost > 0 && shard.has_lease())
-            .is_some_and(|shard| shard.spend(cost) || (renew(shard) && shard.spend(cost)))
+        let Some(shard) = shard else { return false };
+        if cost == 0 || !shard.has_lease() {
+            return false;
+        }
+        let renew = || self.renew(shard, self.wish(shard, cost, None), &mut State::blank());
+        shard.spend(cost) || (renew() && shard.spend(cost))
     }
 
     /// Settles the lease of a shard that is the caller's, and returns whether it has a new one.
@@ -127,6 +135,8 @@ impl AnyStore<'_> {
         self.renew(shard, None, &mut State::blank());
     }
 
+    /// Settles the lease that has `ended`, and returns the size of the next, or 0 if none is
+    /// granted.
     #[inline(always)]
     fn lease(&self, ended: Lease, wish: Option<Wish>, state: &mut State) -> Units {
         let verdict = self.run_on_word(&Op::Lease(ended, wish), state);
@@ -142,21 +152,26 @@ impl AnyStore<'_> {
     /// ended. Returns whether there were any.
     pub(super) fn settle_idle(&self) -> bool {
         let shards = self.shards.get().into_iter().flat_map(Shards::iter).enumerate();
-        // Reading the shard of a live thread would take its cache line away.
-        let is_known = |number| number == threads::number() || threads::numbers().is_free(number);
-        shards.filter(|(number, shard)| is_known(*number) && shard.has_lease()).fold(
-            false,
-            |any, (number, shard)| {
-                let is_own = number == threads::number();
-                if is_own {
-                    self.settle(shard);
-                }
-                is_own || threads::numbers().borrow(number, || self.settle(shard)) || any
-            },
-        )
+        let mut any = false;
+        for (number, shard) in shards {
+            let is_own = number == threads::number();
+            // Reading the shard of a live thread would take its cache line away.
+            let is_known = is_own || threads::numbers().is_free(number);
+            if !is_known || !shard.has_lease() {
+                continue;
+            }
+            if is_own {
+                self.settle(shard);
+                any = true;
+            } else if threads::numbers().borrow(number, || self.settle(shard)) {
+                any = true;
+            }
+        }
+        any
     }
 
-    /// Charges the leases that were granted by `time` whole. Returns whether there were any.
+    /// Takes away the leases that were granted by `time`, and charges each in full. Returns whether
+    /// there were any.
     fn revoke(&self, time: Nanos) -> bool {
         let old = self.all_shards().filter(|shard| shard.has_lease() && shard.granted_at() <= time);
         let mut any = false;
@@ -170,6 +185,15 @@ impl AnyStore<'_> {
     fn revoke_expired(&self, state: &State) -> bool {
         let expiry = self.rare().leasing.slack.expiry(&state.rule);
         state.now >= expiry && self.revoke(state.now.since(expiry))
+    }
+
+    /// Revokes the leases that have expired, or all of them if they alone keep `op` from passing.
+    /// Returns whether it has revoked any.
+    fn revoke_for(&self, op: &Op, state: &State) -> bool {
+        if state.leases_block(op.needs(), op.max_wait()) {
+            return self.revoke(Nanos::NEVER);
+        }
+        state.extras.held > 0 && self.revoke_expired(state)
     }
 
     /// Applies `op` to a store without keys, and does what that calls for to its leases.
@@ -189,23 +213,20 @@ impl AnyStore<'_> {
             if self.settle_idle() {
                 verdict = self.run_on_word(op, state);
             }
-            let revoke = |state: &State| match state.leases_block(op.needs(), op.max_wait()) {
-                true => self.revoke(Nanos::NEVER),
-                false => state.extras.held > 0 && self.revoke_expired(state),
-            };
-            if verdict.is_err() && revoke(state) {
+            if verdict.is_err() && self.revoke_for(op, state) {
                 verdict = self.run_on_word(op, state);
             }
         } else if matches!(op, Op::Restore(_) | Op::Pause(_) | Op::Charge(_) | Op::Excess(_))
             && state.available() == 0
         {
-            // It has taken the room that the leases were counting on.
+            // The operation has taken the room that the leases were counting on.
             self.all_shards().for_each(Shard::stop);
         }
         verdict
     }
 
-    /// Takes what leases have spent for used, and the rest for free.
+    /// Changes `state` so that what the leases have spent counts as used, and the rest of them as
+    /// free.
     pub(crate) fn count_leases(&self, state: &mut State) {
         if state.extras.held > 0 {
             state.count_leases(self.all_shards().map(Shard::unspent).sum());
@@ -226,7 +247,8 @@ impl AnyStore<'_> {
         suit
     }
 
-    /// Call it after a change. No lease that was granted under the old policy can be spent then.
+    /// Lets leasing go on under `rule`, after a change. No lease that was granted under the old
+    /// policy can be spent from then on.
     pub(super) fn resume_leasing(&self, rule: &Rule) {
         self.all_shards().for_each(Shard::stop);
         self.heat.set(self.rare().leasing.first_heat(rule));

@@ -9,7 +9,8 @@ use crate::algorithm::{Rule, Slack};
 /// How a store leases.
 pub(crate) struct Leasing {
     pub(super) slack: Slack,
-    /// A `ShardedLimiter` has these, and has shards at once. A `Limiter` waits until it is hot.
+    /// The shards that belong to no thread. A `ShardedLimiter` has these, and has its threads'
+    /// shards at once. A `Limiter` waits for those until it is hot.
     pub(super) privates: Option<Shards>,
 }
 
@@ -21,14 +22,15 @@ impl Leasing {
         Self { slack, privates: None }
     }
 
-    /// For so many busy `threads`.
+    /// The leasing of a `ShardedLimiter` for so many busy `threads`.
     pub(crate) fn at_once(slack: Slack, threads: usize) -> Self {
         Self { slack, privates: Some(Shards::exactly(threads)) }
     }
 
-    /// Whether the heat alone can say this.
+    /// Whether the store can do without its rare part. The [`Heat`] alone tells these two settings
+    /// apart.
     pub(super) fn needs_no_memory(&self) -> bool {
-        self.privates.is_none() && [Slack::Brief, Slack::EXACT].contains(&self.slack)
+        self.privates.is_none() && matches!(self.slack, Slack::Brief | Slack::EXACT)
     }
 
     pub(super) fn is_at_once(&self) -> bool {

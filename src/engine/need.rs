@@ -13,16 +13,17 @@ const BUSY: Units = 8;
 /// How much a key needs a slot, in a table where it could share.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Need {
-    /// It takes a free one.
+    /// The key takes a slot only if one is free.
     Slight,
-    /// It counts so many units, and takes the slot of a key that owes half as much at most.
+    /// The key counts so many units, and takes the slot of one that owes half as much at most.
     Busy(Units),
-    /// Shared words cannot hold what it has. It takes the slot of any key for which they can.
+    /// Shared words cannot hold the key's state. It takes the slot of any key whose state they can
+    /// hold.
     Pressing,
 }
 
 impl Need {
-    /// That of a key which has nothing but so many `units`.
+    /// The need of a key that has nothing but so many `units`.
     #[inline(always)]
     pub(super) fn of(units: Units) -> Self {
         if units >= BUSY { Self::Busy(units) } else { Self::Slight }
@@ -39,14 +40,16 @@ impl Need {
     }
 }
 
-/// What a key would lose with its slot. The least goes first.
+/// What a key would lose with its slot. The key with the least loss goes first, and the fields are
+/// compared in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Loss {
-    /// It has waiters or, in a table that shares, a pause. Shared, that would hold up strangers too.
+    /// Whether the key has waiters or, in a table that shares, a pause. Among the shared words,
+    /// that pause would hold up strangers too.
     pub(super) needs_slot: bool,
     paused_until: Nanos,
     owed: Owed,
-    /// The reading on which it was judged.
+    /// The reading of the clock on which the key was judged.
     pub(super) at: Nanos,
 }
 

@@ -6,8 +6,15 @@ use crate::base::sync::{
     Ordering::{Acquire, Relaxed, Release},
 };
 
-/// From its lowest bit, a handle has the pool's class, the buffer's number, and a count of that
-/// buffer's uses in all that is left: 40 bits for one word, 32 for a million keys, and never under 26.
+/// The lowest bits of a handle name its pool:
+///
+/// ```text
+///  55                                  3 2     0
+/// [ uses of the buffer | buffer's number | class ]
+/// ```
+///
+/// The count of uses takes all that the number leaves: 40 bits in a store with one word, 32 with a
+/// million keys, and never under 26.
 const CLASS_BITS: u32 = 3;
 /// The first chunk has this many buffers. Numbers start at four times that.
 const FIRST_CHUNK: usize = 8;
@@ -28,7 +35,7 @@ pub(super) struct Numbering {
 }
 
 impl Numbering {
-    /// For a store with so many `words`.
+    /// The numbering for a store with so many `words`.
     pub(super) fn new(words: usize) -> Self {
         let end = (FIRST_NUMBER + IN_FLIGHT).saturating_add(words).min(MOST_NUMBERS);
         Self { end, mask: ((end as u64).next_power_of_two() << CLASS_BITS) - 1 }
@@ -49,11 +56,13 @@ pub(super) struct Pool {
     class: usize,
     width: usize,
     numbering: Numbering,
-    /// Each four are twice the size of the four before, so a quarter at most is never needed.
+    /// The buffers, in chunks that are allocated when they are first needed. Each four chunks are
+    /// twice the size of the four before, so at most a quarter of the memory is never used.
     chunks: Box<[OnceLock<Box<[AtomicU64]>>]>,
     /// The next number that has never been used. Relaxed: nothing is published through it.
     unused: AtomicU64,
-    /// The last handle of the top of a stack of free buffers, or zero. Each begins with the next one's.
+    /// The top of a stack of free buffers, as its last handle, or zero if the stack is empty. The
+    /// first number of each free buffer is the last handle of the one below it.
     free: AtomicU64,
 }
 
@@ -135,6 +144,7 @@ impl Pool {
         Some((handle, self.buffer_of(handle)))
     }
 
+    /// The last handle of a free buffer. If none is free, it gives one that has never been used.
     fn pop(&self) -> Option<u64> {
         // Acquire pairs with `free`. If the top has been taken meanwhile its link is nonsense, but
         // it comes back only as another handle, so the swap fails.
@@ -149,7 +159,7 @@ impl Pool {
 
     pub(super) fn free(&self, handle: Handle) {
         // The first Release publishes the link, and the swap that freed the buffer. The second is
-        // to a reader of the record what the fence in `Records::write` is.
+        // to a reader of the record what the fence in `Records::take` is.
         let link = &self.buffer_of(handle)[0];
         let _ = self.free.fetch_update(Release, Relaxed, |top| {
             link.store(top, Release);

@@ -9,32 +9,35 @@ use crate::{
     policy::Policy,
 };
 
+/// A store's policies, as its user wrote them.
 #[derive(Clone, Copy)]
 pub(crate) struct Policies {
     pub(crate) in_force: Policy,
-    /// What use is recorded by: the last limit, if there has been one.
+    /// The policy that use is recorded by. It is the last that was neither `unlimited` nor
+    /// `closed`, if there has been one.
     pub(crate) recording: Policy,
 }
 
-/// What a `Limiter` that only decides has no use for.
+/// The fields of a store that a `Limiter` has no use for as long as it only decides.
 pub(super) struct Rare {
     pub(super) keys: Option<Keys>,
     pub(super) records: Records,
     pub(super) leasing: Leasing,
-    /// Whoever changes the policy holds this throughout. No decision takes it.
+    /// Whoever changes the policy holds this lock throughout. No decision takes it.
     pub(super) changing: Mutex<()>,
     pub(super) policies: Mutex<Policies>,
-    /// The rule of the words that a change has moved aside.
+    /// The rule of the words that a change has moved to the spare side.
     pub(super) spare: RuleCell,
-    /// Rises twice with each change, and says which side new keys go to.
+    /// A count that rises twice with each change, and says which side new keys go to.
     pub(super) generation: AtomicU64,
-    /// The opening of the latest window on the wall clock that was written. It is as `latest`.
+    /// The opening of the latest window on the wall clock that was written. Relaxed, for the same
+    /// reason as `Store::latest`.
     pub(super) newest_wall: AtomicU64,
-    /// A restore sets it, once.
+    /// How a restore has moved the edges of the windows. That happens once at most.
     pub(super) moved_edges: OnceLock<MovedEdges>,
     /// Whether calls are counted. A store with keys always counts them. Relaxed: it publishes nothing.
     pub(super) keeps_stats: AtomicBool,
-    /// See [`Store::attachment`].
+    /// See [`Store::attachment`](super::Store::attachment).
     pub(super) attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 

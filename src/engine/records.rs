@@ -1,4 +1,4 @@
-//! A state that has more than a word has room for, as numbers in a buffer.
+//! Stores a state that needs more than a word as a *record*: some numbers in a buffer.
 //!
 //! A record is never changed in place. A writer fills a buffer that nobody else has, swaps the
 //! handle, and frees the old buffer. A reader may be copying that while it is filled again, so it
@@ -25,23 +25,31 @@ use crate::{
     policy::Period,
 };
 
-/// The sizes of buffers: for a key's own rule, a pause, a queue or leases; for a short log; for that
-/// with an own rule; for any mix of those; for a full log; and for everything.
-const WIDTHS: [usize; 6] = [FRONT, 8, 12, MOST_FIELDS + 5, 3 + FULL, MOST_FIELDS + FULL];
+/// How many numbers the buffers of each *class* hold. Each class has a pool of its own.
+const WIDTHS: [usize; 6] = [
+    FRONT,              // A key's own rule, a pause, a queue or leases
+    8,                  // A short log
+    12,                 // A short log and a key's own rule
+    MOST_FIELDS + 5,    // Any mix of those
+    3 + FULL,           // A full log
+    MOST_FIELDS + FULL, // Everything
+];
 
+/// The smallest class whose buffers hold `width` numbers.
 #[inline(always)]
 fn class_for(width: usize) -> usize {
     WIDTHS.iter().position(|room| *room >= width).expect("the last is wide enough for all")
 }
 
 pub(super) struct Records {
-    /// Each pool has it too. With this copy, a buffer's place is worked out while its pool is fetched.
+    /// How the buffers are numbered. Each pool has this too, but with a copy here, a buffer's place
+    /// is worked out while its pool is fetched.
     numbering: Numbering,
     pools: [OnceLock<Box<Pool>>; WIDTHS.len()],
 }
 
 impl Records {
-    /// For a store with so many `words`.
+    /// The records of a store with so many `words`.
     pub(super) fn new(words: usize) -> Self {
         Self { numbering: Numbering::new(words), pools: Default::default() }
     }
@@ -74,14 +82,15 @@ impl Records {
         layout::read(self.buffer(handle), state)
     }
 
-    /// What is read from it is whole only if the handle is still there afterwards.
+    /// The first numbers of a record. What is read from them is whole only if the handle is still
+    /// there afterwards.
     #[inline(always)]
     pub(super) fn front(&self, handle: Handle) -> Front<'_> {
         Front::of(self.buffer(handle))
     }
 
-    /// Fills a buffer. The caller owes its handle to [`Records::swap`]. `shard` is the caller's.
-    /// `None` means that there is no memory for one.
+    /// Fills a buffer with `state`. The caller passes its own `shard`, and owes the handle to
+    /// [`Records::swap`]. `None` means that there is no memory for a buffer.
     pub(super) fn write(&self, state: &State, side: Side, shard: Option<&Shard>) -> Option<Handle> {
         let (handle, buffer) = self.take(class_for(layout::width_of(state)), shard)?;
         layout::write(buffer, state, side);
@@ -130,7 +139,7 @@ impl Records {
         let mut spare = None;
         if let Some(shard) = shard {
             let kept = Handle(shard.spare.load(Relaxed));
-            if kept.0 != 0 && Pool::class_of(kept) == class {
+            if !kept.is_none() && Pool::class_of(kept) == class {
                 shard.spare.store(0, Relaxed);
                 spare = Some(kept);
             }
@@ -163,11 +172,13 @@ impl Records {
     #[inline(always)]
     pub(super) fn free(&self, handle: Handle, shard: Option<&Shard>) {
         let mut surplus = handle;
-        if let Some(shard) = shard.filter(|_| handle.0 != 0) {
+        if let Some(shard) = shard
+            && !handle.is_none()
+        {
             surplus = Handle(shard.spare.load(Relaxed));
             shard.spare.store(handle.0, Relaxed);
         }
-        if surplus.0 != 0 {
+        if !surplus.is_none() {
             self.pool(Pool::class_of(surplus)).free(surplus);
         }
     }

@@ -1,4 +1,4 @@
-//! Which slot a new key gets.
+//! Chooses the slot that a new key gets.
 
 use super::{
     AnyStore, Keys, WhenFull,
@@ -15,8 +15,8 @@ use crate::{
 /// How long an idle key keeps its slot while the table can still grow. A client within its limit is
 /// idle between its calls. If it lost its slot at once, each of its calls would be an insertion.
 const KEPT_WHILE_GROWING: Nanos = Nanos(1_000_000_000);
-/// The same at the ceiling, if a slot nearby has been idle for longer. It only has to keep busy
-/// clients from pushing each other out.
+/// How long an idle key keeps its slot once the table can grow no more, if a slot nearby has been
+/// idle for longer. It only has to keep busy clients from pushing each other out.
 const KEPT_AT_THE_CEILING: Nanos = Nanos(50_000_000);
 /// How soon a key that finds no room may ask again, at the soonest, if its neighbours have waiters.
 const QUEUES_MOVE_IN: Nanos = Nanos(1_000_000);
@@ -25,11 +25,11 @@ const SEEMS_FULL_FOR: Nanos = Nanos(10_000_000);
 
 /// What a search for a slot has come to.
 pub(super) enum Room<'a> {
-    /// The key may have this place. Its occupant, if it has one, loses that debt.
+    /// The key may have this slot. Its occupant, if it has one, suffers that loss.
     At(Candidate<'a>, Loss),
-    /// There is none until the table has grown.
+    /// There is no room until the table has grown.
     After(Split),
-    /// There is none for this long.
+    /// There is no room for this long.
     NoneFor(Nanos),
     /// The slots have changed under the search.
     Unknown,
@@ -49,7 +49,8 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    /// `rule` is that of `current`, made ready for `now`.
+    /// A judge for a `store` whose policy is `current`. The `rule` is that policy's, completed for
+    /// `now`.
     #[inline(always)]
     pub(super) fn new(store: &'a AnyStore<'a>, current: &Seen, rule: Rule, now: Nanos) -> Self {
         let mask = (current.side == Side::Main).then_some(current.mask);
@@ -59,7 +60,10 @@ impl<'a> Judge<'a> {
     /// The word that `resident` has `stored`, if that is a plain one.
     #[inline(always)]
     fn open(&mut self, resident: Resident<'_>, stored: Stored) -> Option<Word> {
-        let mask = self.mask.filter(|_| stored.is_usual())?;
+        let mask = self.mask?;
+        if !stored.is_usual() {
+            return None;
+        }
         self.rule.written_at(Nanos(self.store.latest.load(Relaxed)));
         Some(mask.salted(resident.owner.0).open(stored))
     }
@@ -74,6 +78,7 @@ impl<'a> Judge<'a> {
         Meter::new(&self.rule, word, self.now).has_rested_for(span).then_some(Bits(stored.0))
     }
 
+    /// The bits of `resident`, and what it would lose with its slot.
     #[inline(always)]
     fn loss(&mut self, resident: Resident<'_>, when_full: WhenFull) -> Option<(Bits, Loss)> {
         let stored = Cell::of(resident).load()?;
@@ -87,7 +92,7 @@ impl<'a> Judge<'a> {
     /// A slot that is unused or idle, and best one that has been idle for a while. The block can still
     /// be `split`, or not. In a table that `seems_full`, the search stays near the key's home.
     #[inline(always)]
-    pub(super) fn free_place<'t>(
+    pub(super) fn free_slot<'t>(
         &mut self,
         around: &Neighbourhood<'t>,
         split: Option<Split>,
@@ -106,11 +111,12 @@ impl<'a> Judge<'a> {
         None
     }
 
-    /// Call it with no lock held, after `key` has been given `place`.
+    /// Lets the table grow if `key` has had to take a `place` outside its home row. Call it with no
+    /// lock held.
     #[inline(always)]
     pub(super) fn grow_if_crowded(&mut self, keys: &Keys, key: KeyHash, place: &Candidate<'_>) {
         if !place.is_at_home() {
-            let (store, packed) = (self.store, self.packed);
+            let Self { store, packed, .. } = *self;
             keys.table.grow_if_crowded(
                 key,
                 |other| self.idle_for(other, KEPT_WHILE_GROWING).is_none(),
@@ -138,7 +144,7 @@ impl<'a> Judge<'a> {
     ) -> Room<'t> {
         let may_share = keys.when_full == WhenFull::Share && need != Need::Pressing;
         let seems_full = may_share && keys.seems_full(self.now);
-        if let Some(place) = self.free_place(around, split, seems_full) {
+        if let Some(place) = self.free_slot(around, split, seems_full) {
             return Room::At(place, Loss::plain(Owed::NOTHING, self.now));
         }
         if let Some(split) = split {
@@ -203,7 +209,7 @@ impl AnyStore<'_> {
         state.has_rested_for(span).then_some(Bits(seen.stored.0))
     }
 
-    /// Reads `resident` into `state`, and gives its bits and its debt on a new reading of the clock.
+    /// Reads `resident` into `state`, and gives its bits and its loss on a new reading of the clock.
     fn loss_now(
         &self,
         resident: Resident<'_>,

@@ -28,8 +28,8 @@ impl AnyStore<'_> {
         state
     }
 
-    /// Gives all windows the edges of a limiter that is `older_by` less than `period`, if that can give
-    /// nothing away. It does so only once. Hold the lock for changes.
+    /// Gives all windows the edges of a limiter that is `older_by` less than `period`, if that can
+    /// give nothing away. It does so only once. The caller holds the lock for changes.
     pub(crate) fn move_edges(&self, older_by: Nanos, period: Nanos) {
         if self.moved_edges().is_none() && (self.is_in_its_first(period) || self.has_no_use()) {
             self.rare().moved_edges.get_or_init(|| MovedEdges { older_by, at: self.now() });
@@ -70,7 +70,8 @@ impl StoredLimit<'_> {
     pub(crate) fn inherit(&self, shared: SharedUse, mut paused: State) {
         let shared = shared.still_counted_by(&paused.rule, paused.now);
         paused.inherit(shared);
-        let (Some(keys), key) = (self.store.keys(), self.target.key) else { return };
+        let Some(keys) = self.store.keys() else { return };
+        let key = self.target.key;
         // The use may be that of a slower policy or, in a bucket or a sliding window, the overdraft of a
         // smaller one. A slot under the table's policy would forgive some of that, so the key goes on sharing.
         let may_hide_an_overdraft = paused.rule.is_bucket() || paused.rule.kind() == Kind::Sliding;

@@ -19,13 +19,16 @@ use crate::{
     },
 };
 
-/// The sign bit, so that one signed comparison tells whether a cost can be spent.
+/// The flag of a lease that may spend no more. It is the sign bit, so that one signed comparison
+/// tells whether a cost can be spent.
 const STOPPED: u64 = 1 << 63;
 /// The owner is between two leases. Stopping clears the lower bit, so that the next does not begin.
 const RENEWING: u64 = STOPPED | 1 << 62;
-/// One call, in [`Shard::spent`].
+/// One call, in [`Shard::spent`]. The units lie in the 32 bits below it, as does the size of a
+/// lease.
 const CALL: u64 = 1 << 32;
-/// One call, in [`Shard::run`].
+/// One call, in [`Shard::run`]. A *run* is a number of calls in a row that the word pays for, after
+/// which a thread asks for a lease.
 const CALL_OF_A_RUN: u64 = 1 << 56;
 
 #[derive(Default)]
@@ -60,9 +63,9 @@ impl Shard {
     /// wait for the last one's store.
     #[inline(always)]
     pub(crate) fn spend_from(&self, spent: &mut u64, cost: Units) -> bool {
+        let after = spent.wrapping_add(cost).wrapping_add(CALL);
         // Relaxed: the owner filled it itself, and a stop that has returned is seen by coherence.
-        let (after, lease) =
-            (spent.wrapping_add(cost).wrapping_add(CALL), self.lease.load(Relaxed));
+        let lease = self.lease.load(Relaxed);
         let is_covered = (1..=MAX_LEASE).contains(&cost) && i64::from(after as u32) <= lease as i64;
         if is_covered {
             *spent = after;
@@ -90,8 +93,8 @@ impl Shard {
         Nanos(self.granted_at.load(Relaxed))
     }
 
-    /// Counts a call that the word has paid for, and says whether the run is over. Before the first
-    /// [`Shard::start_run`] it is.
+    /// Counts a call that the word has paid for, and says whether the run is over. A run that was
+    /// never [started](Shard::start_run) is over.
     #[inline(always)]
     pub(crate) fn extend_run(&self, cost: Units) -> bool {
         let run = self.run.load(Relaxed);
@@ -113,7 +116,8 @@ impl Shard {
 
     /// Ends the lease, for its owner, who then owes its settlement and a [`Shard::begin`].
     pub(crate) fn end(&self) -> Lease {
-        let (size, spent) = (self.lease.swap(RENEWING, AcqRel) % CALL, self.spent());
+        let size = self.lease.swap(RENEWING, AcqRel) % CALL;
+        let spent = self.spent();
         let admitted = &self.counts[Counted::Admitted as usize];
         self.spent.store(0, Relaxed);
         // Release pairs with `calls`, which would otherwise find these calls in both places.
@@ -176,7 +180,7 @@ impl Default for Shards {
 }
 
 impl Shards {
-    /// Most programs have some more threads than they keep busy.
+    /// Shards for so many `busy` threads, and for the others that most programs have beside those.
     pub(crate) fn for_threads(busy: usize) -> Self {
         Self::exactly(busy.saturating_mul(4).saturating_add(8).min(NUMBERS))
     }
@@ -185,7 +189,7 @@ impl Shards {
         Self((0..len).map(|_| CachePadded::default()).collect())
     }
 
-    /// This thread's. It has none before its first count or lease.
+    /// This thread's shard. A thread has none before its first count or lease.
     #[inline(always)]
     pub(crate) fn own(&self) -> Option<&Shard> {
         self.0.get(threads::number()).map(|shard| &**shard)

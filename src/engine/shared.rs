@@ -28,17 +28,30 @@ use crate::{
 /// For each of `max_keys`, there are so many words for use, and as many for pauses.
 const WORDS_A_KEY: usize = 4;
 
-/// What a word is to a new charge. The best comes first.
+/// How well a word suits a new charge. The best comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Choice {
+    /// The word has use from the same window as the charge.
     SameWindow,
+    /// The word's tally has ended, so it can start anew.
     Ended,
+    /// The word has other use, to which the charge would be added.
     InUse,
-    /// It would hold the key up for what the keys of other places have used.
+    /// The word would hold the key up for what the keys of other places have used.
     SpentByOthers,
 }
 
-/// Nothing is allocated until the first key needs it.
+/// What it would cost to add a charge to one word. The fields are compared in order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Harm {
+    choice: Choice,
+    /// How much later or sooner than the charge the word ends.
+    distance: u64,
+    is_new_to_the_place: bool,
+}
+
+/// The words that hold the use and the pauses of keys without a slot. Nothing is allocated until
+/// the first key needs it.
 pub(crate) struct SharedWords {
     /// How many words each of the two lists should have. It is even.
     pub(crate) wanted: usize,
@@ -60,7 +73,8 @@ impl SharedWords {
         }
     }
 
-    /// If memory is short, more keys share each word.
+    /// The words of `list`, which are allocated now if they are not there yet. If memory is short,
+    /// there are fewer, and more keys share each.
     #[inline(always)]
     fn allocated<'a>(&self, list: &'a OnceLock<Box<[AtomicU64]>>) -> &'a [AtomicU64] {
         list.get_or_init(|| {
@@ -126,17 +140,14 @@ impl SharedWords {
             } else {
                 Choice::InUse
             };
-            (choice, distance, !word.is_for(place))
+            Harm { choice, distance, is_new_to_the_place: !word.is_for(place) }
         };
         let [first, second] = place.load().map(harm);
         self.update(&place.pair[usize::from(second < first)], now, |word| {
             let has_earlier_use = word.is_for(place) && !word.has_ended(now);
             let earlier = if has_earlier_use { word.tally().units } else { 0 };
-            word.covering(
-                Tally { units: earlier.saturating_add(charge.units), ..charge },
-                place,
-                now,
-            )
+            let units = earlier.saturating_add(charge.units);
+            word.covering(Tally { units, ..charge }, place, now)
         });
     }
 
@@ -147,10 +158,12 @@ impl SharedWords {
         }
     }
 
-    /// Each of the two tallies goes to a word of its own, so that they still add up.
+    /// Makes the use of `place` no less than the two tallies. Each goes to a word of its own, so
+    /// that they still add up.
     fn cover_place(&self, place: SharedPlace<'_>, SharedUse(mut tallies): SharedUse, now: Nanos) {
         let counts = |tally: &Tally| tally.units > 0 && tally.until > now;
-        // Best is a word that has the tally already, and next one that would otherwise count it twice.
+        // Each word gets a rank for a tally, and a distance that breaks ties. The best is a word that
+        // has the tally already, and the next is one that would otherwise count it twice.
         let harm = |word: SharedWord, tally: Tally| -> (u32, u64) {
             let is_same = SharedWord::new(tally, word.places()) == word;
             match word.covering(tally, place, now) {
@@ -162,8 +175,9 @@ impl SharedWords {
         };
         let [first, second] = place.load();
         let in_all = |one, other| {
-            let (one, other) = (harm(first, one), harm(second, other));
-            (one.0 + other.0, one.1.saturating_add(other.1))
+            let (first_rank, first_distance) = harm(first, one);
+            let (second_rank, second_distance) = harm(second, other);
+            (first_rank + second_rank, first_distance.saturating_add(second_distance))
         };
         if in_all(tallies[1], tallies[0]) < in_all(tallies[0], tallies[1]) {
             tallies.reverse();

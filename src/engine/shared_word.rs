@@ -36,14 +36,17 @@ impl SharedWord {
         let mut shift = (units | 1).ilog2().saturating_sub(Self::DIGITS - 1);
         let mut digits = (units + (1 << shift) - 1) >> shift;
         if digits == 1 << Self::DIGITS {
-            (shift, digits) = (shift + 1, digits / 2);
+            // Rounding up has carried into another digit.
+            shift += 1;
+            digits /= 2;
         }
         Self(ticks << 24 | places << 20 | u64::from(shift) << Self::DIGITS | digits)
     }
 
     #[inline(always)]
     pub(super) fn tally(self) -> Tally {
-        let (shift, digits) = ((self.0 >> Self::DIGITS) % 32, self.0 % (1 << Self::DIGITS));
+        let shift = (self.0 >> Self::DIGITS) % 32;
+        let digits = self.0 % (1 << Self::DIGITS);
         Tally { units: digits << shift, until: Nanos((self.0 >> 24) * Self::TICK) }
     }
 
@@ -80,7 +83,8 @@ impl SharedWord {
     }
 }
 
-/// One place: its pair of words, and its bit in them.
+/// The *place* that a key's hash chooses: a pair of words, and the bit by which they say that they
+/// count for it.
 #[derive(Clone, Copy)]
 pub(super) struct SharedPlace<'a> {
     pub(super) pair: &'a [AtomicU64],

@@ -20,25 +20,27 @@ use crate::{
     table::Resident,
 };
 
-/// All that a limiter is. With the default clock it is two cache lines.
+/// A rule, a clock, and one word or a table of them. With the default clock it is two cache lines.
 ///
-/// Admissions write the first. The second is hardly ever written, so it stays in every core's cache. It
-/// has all that a spend from a lease reads, and all that a decision needs to work out the time.
+/// Admissions write the first line. The second is hardly ever written, so it stays in every core's
+/// cache. It has all that a spend from a lease reads, and all that a decision needs to work out the
+/// time.
 #[repr(C, align(64))]
 pub(crate) struct Store<C: ?Sized> {
-    /// The limit, unless there are keys.
+    /// The state of the one limit. A store with keys does not use it.
     pub(super) word: AtomicU64,
     pub(super) heat: Heat,
-    /// About the latest time at which a word was written: see `Store::note`. It is raised before the
-    /// word is stored and loaded after the word is, so the word's ordering carries it. Relaxed.
+    /// About the latest time at which a word was written: see [`Store::note`]. Relaxed: it is
+    /// raised before the word is stored and loaded after the word is, so the word's ordering
+    /// carries it.
     pub(super) latest: AtomicU64,
     pub(super) rare: OnceLock<Box<Rare>>,
-    /// The first policy's, which with `rule` spells that policy.
+    /// The rate as the first policy spelled it. Together with `rule`, it gives that policy back.
     pub(super) rate: ShortRate,
     /// The rule of the words on the main side, which outside a change is all of them. Only its span,
     /// which no bucket needs to admit, lies in the first cache line.
     pub(super) rule: RuleCell,
-    /// A `Limiter` has none until it gets hot.
+    /// The threads' shards. A `Limiter` has none until it gets hot.
     pub(super) shards: OnceLock<Shards>,
     pub(super) uptime: Uptime<C>,
 }
@@ -47,6 +49,7 @@ pub(crate) struct Store<C: ?Sized> {
 pub(crate) type AnyStore<'a> = Store<dyn Clock + 'a>;
 
 impl<C: Clock> Store<C> {
+    /// This store, with the type of its clock erased.
     #[inline(always)]
     pub(crate) fn any(&self) -> &AnyStore<'_> {
         self
@@ -69,7 +72,8 @@ impl<C: Clock + ?Sized> Store<C> {
         self.shards.get()?.own()
     }
 
-    /// Functions that are not inlined take the key's slot and call this, since that fits in registers.
+    /// The cell of the key in that slot or, with no key, of the store's own word. Functions that
+    /// are not inlined take the slot and call this, since a slot fits in registers.
     #[inline(always)]
     pub(super) fn cell<'a>(&'a self, key: Option<Resident<'a>>) -> Cell<'a> {
         key.map_or(Cell::keyless(&self.word), Cell::of)
@@ -87,6 +91,7 @@ impl<C: Clock + ?Sized> Store<C> {
 }
 
 impl AnyStore<'_> {
+    /// The rare part, which is allocated now if it is not there yet.
     #[inline(always)]
     pub(super) fn rare(&self) -> &Rare {
         match self.rare.get() {
@@ -97,7 +102,7 @@ impl AnyStore<'_> {
 
     #[cold]
     fn allocate_rare(&self) -> &Rare {
-        // A change needs this, so until it is there the rule is the first.
+        // A change needs the rare part, so until that is there the rule is still the first one.
         let first = || self.rule.read().0.policy(self.rate);
         self.rare.get_or_init(|| Rare::new(first(), None, Leasing::AUTO))
     }

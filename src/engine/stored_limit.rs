@@ -11,6 +11,7 @@ use crate::{
     table::KeyHash,
 };
 
+/// A store, and the limit in it that operations are for.
 #[derive(Clone, Copy)]
 pub(crate) struct StoredLimit<'a> {
     pub(crate) store: &'a AnyStore<'a>,
@@ -28,7 +29,7 @@ impl StoredLimit<'_> {
         state.reply(verdict)
     }
 
-    /// The state now. What leases have spent is an estimate.
+    /// Reads the present state. What leases have spent is an estimate.
     pub(crate) fn look(&self) -> State {
         let mut state = State::blank();
         let _ = self.run(&Op::Look, &mut state);
@@ -69,29 +70,32 @@ impl StoredLimit<'_> {
         Ok(self.with_any_policy(policy))
     }
 
-    /// Also a policy that equals the table's is the key's own, and stays when the table's changes.
+    /// This key under a `policy` of its own, which is not checked against the table's. Even a
+    /// policy that equals the table's is the key's own, and stays when the table's changes.
     #[inline(always)]
     pub(crate) fn with_any_policy(self, policy: &Policy) -> Self {
-        let (own, period) = (Packed::of(policy), policy.rate().map(Period::of).unwrap_or_default());
+        let own = Packed::of(policy);
+        let period = policy.rate().map(Period::of).unwrap_or_default();
         Self { target: Target { own, period, ..self.target }, ..self }
     }
 
-    /// The policy that it comes with.
+    /// The policy that this limit comes with: its own, or else its table's. A limit without keys
+    /// gives `Packed::NONE`.
     pub(crate) fn packed(&self) -> Packed {
         match self.store.keys() {
             Some(_) if self.target.own.is_none() => self.store.current().packed,
-            // Without keys there is none to tell apart.
+            // A store without keys has one policy, so there are none to tell apart.
             Some(_) | None => self.target.own,
         }
     }
 
-    /// The kind of that policy, unless it is just being changed.
+    /// The kind of the policy that this limit comes with, unless that is just being changed.
     pub(crate) fn likely_kind(&self) -> Kind {
         let own = self.target.own;
         if own.is_none() { self.store.rule.likely_kind() } else { own.kind_in_force() }
     }
 
-    /// Counts a call. One that costs nothing is a look.
+    /// Counts a call, unless it costs nothing. Such a call only reads.
     #[inline(always)]
     pub(crate) fn count(&self, cost: Units, counted: Counted) {
         if cost > 0 {
@@ -104,7 +108,7 @@ impl StoredLimit<'_> {
         Self { target: Target { gives_rule: false, ..self.target }, ..self }
     }
 
-    /// Equal for two that are the same limit.
+    /// A value that is equal for two handles of the same limit.
     #[inline(always)]
     pub(crate) fn identity(&self) -> (usize, KeyHash) {
         (ptr::from_ref(self.store).addr(), self.target.key)

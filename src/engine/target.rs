@@ -6,8 +6,9 @@ use crate::{algorithm::Packed, policy::Period, table::KeyHash};
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
     pub(crate) key: KeyHash,
-    /// The key's own policy. With `Packed::NONE` it goes by the store's.
+    /// The key's own policy. With `Packed::NONE`, the key goes by the store's.
     pub(crate) own: Packed,
+    /// The period with which that policy was written.
     pub(crate) period: Period,
     /// Whether a key that has another policy is taken to this one.
     pub(super) gives_rule: bool,

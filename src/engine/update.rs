@@ -14,17 +14,25 @@ use crate::{
     table::Resident,
 };
 
-/// The latest time is noted this often, so that it costs busy deciders one load.
+/// The latest time is noted only this often, so that noting it costs busy deciders one load.
 const LATEST_GRAIN: Nanos = Nanos(1_000_000);
 
-/// How a state was stored.
+/// How a state was stored when it was read. Writing the next state needs this.
 #[derive(Clone, Copy)]
 pub(super) struct Seen {
     pub(super) stored: Stored,
     pub(super) side: Side,
-    /// The store's policy on that side, and its mask for this key.
+    /// The store's policy on that side.
     pub(super) packed: Packed,
+    /// That policy's mask, salted for this key.
     pub(super) mask: Mask,
+}
+
+/// What has come of applying an operation to a state, before anything is stored.
+pub(super) struct Effect {
+    pub(super) verdict: Verdict,
+    /// Whether the state has to be stored.
+    pub(super) has_changed: bool,
 }
 
 impl AnyStore<'_> {
@@ -41,13 +49,15 @@ impl AnyStore<'_> {
         let cell = self.cell(key);
         loop {
             let seen = self.read(cell, state)?;
-            let (verdict, has_changed) = self.apply(target, seen.packed, op, state);
+            let Effect { verdict, has_changed } = self.apply(target, seen.packed, op, state);
             if !has_changed || self.write(cell, &seen, state) {
                 return Some(verdict);
             }
         }
     }
 
+    /// Copies the limit in `cell` into `state`. `None` means that the key has gone.
+    ///
     /// The clock is read after the word. An earlier reading would take what others have since
     /// earned for debt, and charge a lease's spends to a time before they happened.
     #[inline(always)]
@@ -57,7 +67,8 @@ impl AnyStore<'_> {
             let side = match stored.handle() {
                 Some(handle) => self.rare().records.read(handle, state),
                 None => {
-                    (state.extras, state.log) = (Extras::default(), None);
+                    state.extras = Extras::default();
+                    state.log = None;
                     if stored.is_usual() { Side::Main } else { Side::Spare }
                 }
             };
@@ -90,8 +101,10 @@ impl AnyStore<'_> {
         }
     }
 
-    /// Makes `rule` ready for a word that has just been loaded. This and the rest work in place: a
-    /// copy of what has just been written stalls the processor for as long as a decision takes.
+    /// Fills in the parts of `rule` that depend on the time, for a word that has just been loaded.
+    ///
+    /// Like the other functions here, it works in place. A copy of what has just been written
+    /// stalls the processor for as long as a decision takes.
     #[inline(always)]
     pub(super) fn complete(&self, rule: &mut Rule, now: Nanos) {
         if rule.follows_wall() {
@@ -108,8 +121,12 @@ impl AnyStore<'_> {
         }
     }
 
-    /// Makes `state` ready to go over to `next`, and completes that. If the clock has stepped back,
-    /// the time in between would count as debt under the old rate and be earned under the new one.
+    /// Makes `state` ready to be converted to `next`, and returns that rule,
+    /// [completed](Self::complete).
+    ///
+    /// The state's time is first moved up to the latest that was noted. If the clock has stepped
+    /// back, the time in between would otherwise count as debt under the old rate and be earned
+    /// under the new one.
     pub(super) fn prepare_for(&self, next: Packed, state: &mut State) -> Rule {
         let latest = Nanos(self.latest.load(Relaxed));
         if state.now < latest {
@@ -125,7 +142,8 @@ impl AnyStore<'_> {
         if stays_logged { next.logged() } else { next }
     }
 
-    /// Returns the verdict, and whether there is anything to store.
+    /// Gives a key the policy that `target` asks for, and applies `op` to its `state`. The store's
+    /// policy is `packed`.
     #[inline(always)]
     pub(super) fn apply(
         &self,
@@ -133,14 +151,16 @@ impl AnyStore<'_> {
         packed: Packed,
         op: &Op,
         state: &mut State,
-    ) -> (Verdict, bool) {
-        let (word, extras, had_log) = (state.word, state.extras, state.log.is_some());
+    ) -> Effect {
+        let State { word, extras, .. } = *state;
+        let had_log = state.log.is_some();
         if target.own != extras.own || extras.own_override != OverrideBits::NONE {
             if state.is_idle() {
                 self.forget_rule(target, packed, state);
             }
             // A look that names no policy sees the key's own.
-            if target.gives_rule && !(op.is_look() && target.own.is_none()) {
+            let sees_the_keys_own = op.is_look() && target.own.is_none();
+            if target.gives_rule && !sees_the_keys_own {
                 self.give_rule(target, packed, state);
             }
             state.has_new_rule &= !op.is_look();
@@ -151,10 +171,11 @@ impl AnyStore<'_> {
             || state.was_misdated
             || state.extras != extras
             || state.log.as_ref().map_or(had_log, |log| log.is_edited);
-        (verdict, has_changed && !op.is_look())
+        Effect { verdict, has_changed: has_changed && !op.is_look() }
     }
 
-    /// An idle key equals an absent one, which has the policy that it comes with, or else its `table`'s.
+    /// Takes an idle key's own policy away. An idle key equals an absent one, which has the policy
+    /// that it comes with, or else its `table`'s.
     fn forget_rule(&self, target: &Target, table: Packed, state: &mut State) {
         let Target { own, period, .. } =
             if target.own.has_override() { Target::KEYLESS } else { *target };
@@ -166,8 +187,8 @@ impl AnyStore<'_> {
         state.overridden_by = if own.is_none() { table.override_bits().unpack() } else { None };
     }
 
-    /// Takes a key to its own policy or, with none, to its table's. Even a refusal stores that, or
-    /// its retry time would not hold.
+    /// Takes a key to the target's own policy or, with none, to its `table`'s. Even a refusal
+    /// stores that change, or its retry time would not hold.
     fn give_rule(&self, &Target { own, period, .. }: &Target, table: Packed, state: &mut State) {
         let given = if own.is_none() { table } else { own };
         let follows_table = own.is_none() && state.extras.own.is_none();
@@ -184,18 +205,22 @@ impl AnyStore<'_> {
         }
     }
 
-    /// Replaces what was `seen` with `state`, unless another thread has changed it or there is no memory.
+    /// Replaces what was `seen` with `state`, and says whether it has. It fails if another thread
+    /// has changed the word, or if there is no memory.
     #[inline(always)]
     pub(super) fn write(&self, cell: Cell<'_>, seen: &Seen, state: &State) -> bool {
-        let swapped = self.write_by(seen, state, |new| cell.swap(seen.stored, new));
-        if swapped.is_none() {
-            self.do_without_a_record(cell, state.rule.kind());
+        match self.write_by(seen, state, |new| cell.swap(seen.stored, new)) {
+            Some(swapped) => swapped.has_won(),
+            None => {
+                self.do_without_a_record(cell, state.rule.kind());
+                false
+            }
         }
-        swapped.is_some_and(Swap::has_won)
     }
 
-    /// A key gives up its slot, and goes on among the shared words. They cannot hold permits, and a limiter
-    /// without keys has none, so those wait for a buffer.
+    /// Deals with a lack of memory for a record. A key gives up its slot, and goes on among the
+    /// shared words. Those cannot hold permits, and a limiter without keys has none, so in these
+    /// two cases the caller waits for a buffer.
     #[cold]
     fn do_without_a_record(&self, cell: Cell<'_>, kind: Kind) {
         match self.keys().zip(cell.resident()) {
@@ -204,7 +229,8 @@ impl AnyStore<'_> {
         }
     }
 
-    /// As [`Store::write`](super::Store), through another way to `swap`. `None` means that there is no memory.
+    /// Stores `state` as a plain word or as a record, by calling `swap` with what the atomic is to
+    /// hold. `None` means that there is no memory.
     #[inline(always)]
     pub(super) fn write_by(
         &self,
@@ -219,28 +245,31 @@ impl AnyStore<'_> {
         if !needs_record && seen.stored.handle().is_none() {
             return Some(swap(plain));
         }
-        let (records, shard) = (&self.rare().records, self.own_shard());
+        let records = &self.rare().records;
+        let shard = self.own_shard();
         let new = if needs_record { records.write(state, seen.side, shard)?.into() } else { plain };
         Some(records.swap(seen.stored, new, shard, swap))
     }
 }
 
 impl<C: Clock + ?Sized> Store<C> {
-    /// Must precede the store of a word. A change goes by the latest time when the clock is behind,
-    /// and two kinds of window need to know the latest that was written: the sliding one since its
-    /// index wraps, and one on the wall clock since that steps back.
+    /// Notes the latest time. Call it before a word is stored.
+    ///
+    /// A change goes by the latest time when the clock is behind. Two kinds of window need it too:
+    /// the sliding one since its index wraps, and one on the wall clock since that clock steps
+    /// back.
     #[inline(always)]
     pub(super) fn note(&self, rule: &Rule, now: Nanos) {
         let latest = || Nanos(self.latest.load(Relaxed));
-        if (rule.kind() == Kind::Sliding && rule.window_start(now) > latest())
-            || (now.0 >= latest().0 + LATEST_GRAIN.0)
-        {
+        let begins_a_window = rule.kind() == Kind::Sliding && rule.window_start(now) > latest();
+        if begins_a_window || now.0 >= latest().0 + LATEST_GRAIN.0 {
             self.latest.fetch_max(now.0, Relaxed);
         }
         if rule.follows_wall()
             && let Some(newest_wall) = self.rare.get().map(|it| &it.newest_wall)
         {
-            let (newest, opening) = (Nanos(newest_wall.load(Relaxed)), rule.wall_opening());
+            let newest = Nanos(newest_wall.load(Relaxed));
+            let opening = rule.wall_opening();
             if opening > newest {
                 newest_wall.fetch_max(opening.0, Relaxed);
             } else if rule.is_wrong_date(newest) {

@@ -29,12 +29,18 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Stored(pub(super) u64);
 
-/// Names one use of one buffer.
+/// What the atomic holds in place of a record. It names one use of one buffer.
 #[derive(Clone, Copy)]
 pub(super) struct Handle(pub(super) u64);
 
 impl Handle {
     pub(super) const BITS: u32 = 56;
+
+    /// Whether this is the zero that stands for no record, in an atomic or in a shard's spare.
+    #[inline(always)]
+    pub(super) fn is_none(self) -> bool {
+        self.0 == 0
+    }
 }
 
 impl From<Handle> for Stored {
@@ -44,7 +50,8 @@ impl From<Handle> for Stored {
     }
 }
 
-/// Which of a store's two rules a word goes by.
+/// Which of a store's two rules a word goes by. Every word is on the main side, except during a
+/// change of policy: see `change.rs`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
     Main,
@@ -58,6 +65,7 @@ impl Side {
 }
 
 impl Stored {
+    /// What an atomic holds that belongs to no limit, such as a slot that is unused.
     pub(super) const NOBODYS: Self = Self(0);
 
     /// Whether it is a plain word on the main side.
@@ -72,11 +80,12 @@ impl Stored {
     }
 }
 
-/// A generation's side in the top bit, and scrambled bits below it.
+/// The bits that a word is XORed with in its atomic. Each generation of the policy has its own
+/// mask, with its side in the top bit and scrambled bits below that.
 ///
-/// Equal words are common: a full window is the same word under many policies. Without the scrambled
-/// bits, a thread that stalled across a change would win its swap with a result from the wrong rule.
-/// With them, that needs a coincidence of one in 2^63, or in 2^56 during the change.
+/// Equal words are common: a full window is the same word under many policies. Without the
+/// scrambled bits, a thread that stalled across a change would win its swap with a result from the
+/// wrong rule. With them, that needs a coincidence of one in 2^63, or in 2^56 during the change.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Mask(u64);
 
@@ -92,7 +101,8 @@ impl Mask {
         })
     }
 
-    /// This mask for one key's word. It guards the reuse of a slot in the same way.
+    /// This mask for one key's word. A thread that stalled while the slot changed hands then loses
+    /// its swap too.
     #[inline(always)]
     pub(super) fn salted(self, salt: u64) -> Self {
         Self(self.0 ^ (salt >> 8))
@@ -125,7 +135,8 @@ impl RuleCell {
         Self { span, factor, head, mask }
     }
 
-    /// It is whole only if what named this side is unchanged afterwards.
+    /// Copies the rule and its mask. The copy is whole only if the word or the generation that
+    /// named this side is unchanged afterwards.
     #[inline(always)]
     pub(super) fn read(&self) -> (Packed, Mask) {
         let packed = Packed {
@@ -147,7 +158,7 @@ impl RuleCell {
         Packed { head: self.head.load(Relaxed), ..Packed::NONE }.kind_in_force()
     }
 
-    /// No word may be on this side.
+    /// Overwrites the rule. Call it only while no word is on this side.
     pub(super) fn write(&self, packed: Packed, mask: Mask) {
         // Pairs with the fence in `is_still`: who reads any of this sees that its word has left.
         fence(Release);

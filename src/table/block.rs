@@ -37,9 +37,13 @@ impl<'a> Block<'a> {
 
     /// Makes the system supply the pages of a block that has never been used.
     pub(super) fn touch(self) {
-        let ends = [self.slots.first(), self.slots.last()].into_iter().flatten();
         // Relaxed: the block is in nobody's reach yet, and the words are zero already.
-        ends.map(|slot| &slot[0]).chain(self.spills.0.first()).for_each(|it| it.store(0, Relaxed));
+        for slot in [self.slots.first(), self.slots.last()].into_iter().flatten() {
+            slot[0].store(0, Relaxed);
+        }
+        if let Some(spill) = self.spills.0.first() {
+            spill.store(0, Relaxed);
+        }
     }
 }
 
@@ -59,7 +63,7 @@ pub(super) enum Lookup<'a> {
     Absent,
 }
 
-/// A resident, and the bits by which it was judged.
+/// The key that lives in a slot, and the bits by which it was judged.
 #[derive(Clone, Copy)]
 pub(crate) struct Occupant<'a> {
     pub(crate) resident: Resident<'a>,
@@ -70,9 +74,9 @@ pub(crate) struct Occupant<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Candidate<'a> {
     slot: Slot<'a>,
-    /// How far it is from the new key's home row.
+    /// How many rows the slot is from the new key's home row.
     rows_on: usize,
-    /// Who must be evicted first, unless the slot is unused.
+    /// The key that must be evicted first, unless the slot is unused.
     pub(crate) occupant: Option<Occupant<'a>>,
 }
 
@@ -94,15 +98,19 @@ pub(crate) struct Neighbourhood<'a> {
 impl<'a> Neighbourhood<'a> {
     #[inline(always)]
     fn row(&self, rows_on: usize) -> impl Iterator<Item = Slot<'a>> + Clone + use<'a> {
-        let (row, rows) = (self.home + rows_on, self.block.rows());
-        let from_the_row_on = &self.block.slots[ROW * if row < rows { row } else { row - rows }..];
+        let row = self.home + rows_on;
+        let rows = self.block.rows();
+        let wrapped = if row < rows { row } else { row - rows };
+        let from_the_row_on = &self.block.slots[ROW * wrapped..];
         from_the_row_on.iter().take(ROW).map(Slot)
     }
 
     /// Starts to fetch what a search reads if the key is not in its home row.
     #[inline(always)]
     pub(super) fn prefetch_further(&self) {
-        self.row(1).take(1).for_each(|slot| hint::prefetch(slot.0));
+        if let Some(slot) = self.row(1).next() {
+            hint::prefetch(slot.0);
+        }
         hint::prefetch(self.block.spills.0);
     }
 

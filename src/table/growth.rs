@@ -77,16 +77,17 @@ impl Table {
         true
     }
 
-    /// No key is between two blocks while this is held.
+    /// Takes the lock for growing. No key is between two blocks while it is held.
     pub(super) fn hold_growth(&self) -> MutexGuard<'_, ()> {
         // No code of a user's runs under the lock, so the table is whole whatever has panicked.
         self.growing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns whether there was memory.
+    /// Splits the block whose turn it is, and returns whether there was memory for that.
     fn add_block(&self, _growing: &MutexGuard<'_, ()>, provide: Provide<'_>) -> bool {
         let before = self.blocks();
-        let (old, new) = (before.next_to_split(), before.count());
+        let old = before.next_to_split();
+        let new = before.count();
         let begins_a_doubling = old == 0;
         if begins_a_doubling && !provide(self.memory.slots_with(new)) {
             return false;
@@ -107,8 +108,9 @@ impl Table {
     /// goes to the old one and finds each key there, if only as `MOVING`. A search that finds the
     /// key gone from there is sure to see the new count.
     fn split(&self, old: usize, new: usize) {
-        let (from, to, after) =
-            (self.memory.block(old), self.memory.block(new), Blocks::new(new + 1));
+        let from = self.memory.block(old);
+        let to = self.memory.block(new);
+        let after = Blocks::new(new + 1);
         for Resident { slot, owner } in from.residents() {
             if after.number_of(owner) == new {
                 let neighbourhood = to.around(owner);

@@ -11,6 +11,7 @@ use siphasher::sip::SipHasher13;
 /// the product, and since it is odd, no two numbers get the same product.
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
+/// The 64 bits by which a table knows a key. Two keys with the same hash are one key to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct KeyHash(pub(crate) u64);
 
@@ -21,20 +22,22 @@ impl KeyHash {
     /// `NONE` would do.
     pub(crate) const KEYLESS: Self = Self(0x6b65_796c_6573_7321);
 
-    /// For a hasher whose every bit is good, such as SipHash.
+    /// Hashes `key` with a hasher whose every bit is good, such as SipHash.
     #[inline(always)]
     pub(crate) fn of(key: impl Hash, hasher: &impl BuildHasher) -> Self {
         Self::from_bits(hasher.hash_one(key))
     }
 
-    /// For the `hash` of a user's hasher, which may leave some bits empty. The table uses all of them.
+    /// Spreads the `hash` of a user's hasher, which may leave some bits empty. The table uses all
+    /// of them.
     #[inline(always)]
     pub(crate) fn mixed(hash: u64) -> Self {
         // Each step can be undone, so no two hashes are merged.
-        let product = (hash ^ hash >> 32).wrapping_mul(SPREAD);
-        Self::from_bits(product ^ product >> 32)
+        let product = (hash ^ (hash >> 32)).wrapping_mul(SPREAD);
+        Self::from_bits(product ^ (product >> 32))
     }
 
+    /// The hash with these bits, or another in place of the one that marks an unused slot.
     #[inline(always)]
     pub(crate) fn from_bits(bits: u64) -> Self {
         // A branch keeps this test out of the chain that leads to the key's row.
@@ -46,12 +49,13 @@ impl KeyHash {
         if Self(bits) == Self::NONE { in_place_of_none() } else { Self(bits) }
     }
 
-    /// One of `len` places, chosen by the top bits.
+    /// A number below `len`, chosen by the top bits of the hash.
     #[inline(always)]
     pub(crate) fn among(self, len: usize) -> usize {
         self.among_many(len as u64) as usize
     }
 
+    /// [`KeyHash::among`], for a `len` that may not fit in a `usize`.
     #[inline(always)]
     pub(crate) fn among_many(self, len: u64) -> u64 {
         ((u128::from(self.0) * u128::from(len)) >> 64) as u64

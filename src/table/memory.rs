@@ -18,7 +18,7 @@ use crate::base::sync::{
 /// A slot is two words.
 const WORDS_A_ROW: usize = 2 * ROW;
 const CACHE_LINE_BYTES: usize = 64;
-/// As many as [`doubling_of`] can give.
+/// How many different numbers [`doubling_of`] can give.
 const DOUBLINGS: usize = u32::BITS as usize;
 /// One allocation serves so many doublings. The system supplies its pages only as blocks are put in use,
 /// and it can give huge pages only to the inside of a large allocation.
@@ -50,13 +50,13 @@ pub(super) struct Memory {
     /// For each doubling, where the table's first row would be if all rows before its segment lay right
     /// in front of that. Relaxed, and not loom's: `blocks` publishes them, with the segments.
     origins: [AtomicPtr<Row>; DOUBLINGS],
-    /// The largest comes first.
+    /// The allocations, of which the largest comes first.
     segments: Box<[OnceLock<Segment>]>,
     last_doubling: usize,
 }
 
 impl Memory {
-    /// `None` means that there is no memory for the first blocks.
+    /// Allocates the first blocks. `None` means that there is no memory for them.
     pub(super) fn new(shape: Shape) -> Option<Self> {
         // With any other shape, a segment would not have all the blocks that `home_row` takes it to have.
         assert!(shape.slots_a_block > 0 && shape.most_blocks.is_power_of_two());

@@ -31,19 +31,19 @@ pub(crate) use self::{
 };
 use crate::base::sync::{Mutex, MutexGuard};
 
-/// In a larger table, several blocks have the same lock.
+/// The most locks that a table has. In a larger table, several blocks have the same lock.
 const MAX_LOCKS: usize = 1_024;
 
 pub(crate) struct Table {
     memory: Memory,
-    /// Each guards the owners and the spills of some blocks. The length is a power of two.
+    /// Each lock guards the owners and the spills of some blocks. The length is a power of two.
     locks: Box<[Mutex<()>]>,
     /// Whoever adds a block holds this, and takes it before the lock of any block.
     growing: Mutex<()>,
 }
 
 impl Table {
-    /// `None` means that there is no memory for its first blocks.
+    /// An empty table. `None` means that there is no memory for its first blocks.
     pub(crate) fn new(shape: Shape) -> Option<Self> {
         Some(Self {
             memory: Memory::new(shape)?,
@@ -57,25 +57,29 @@ impl Table {
         self.memory.blocks()
     }
 
-    /// How many slots it has, once any doubling that is under way has ended.
+    /// How many slots the table has, once any doubling that is under way has ended.
     pub(crate) fn slots(&self) -> usize {
         self.memory.slots_with(self.blocks().count() - 1)
     }
 
-    /// How many slots it has at its ceiling.
+    /// How many slots the table has at its ceiling.
     pub(crate) fn most_slots(&self) -> usize {
         self.memory.shape().slots_a_block * self.memory.shape().most_blocks
     }
 
-    /// The slot of `key` if it is in its home row, and otherwise one that will not load.
+    /// The slot of `key`, if that is in its home row. Otherwise it is another slot of that row, and
+    /// the caller finds out when it loads it: see [`Resident::has`].
     ///
     /// The slot is chosen without a branch. A wrong prediction would stall all the work that
     /// overlaps the row's cache miss.
     #[inline(always)]
     pub(crate) fn guess(&self, key: KeyHash) -> Resident<'_> {
         let row = self.memory.home_row(key);
-        let choose = |best, slot| select_unpredictable(Slot(slot).owner() == key, slot, best);
-        Slot(row[1..].iter().fold(&row[0], choose)).of(key)
+        let mut best = &row[0];
+        for slot in &row[1..] {
+            best = select_unpredictable(Slot(slot).owner() == key, slot, best);
+        }
+        Slot(best).of(key)
     }
 
     /// Starts to fetch the home row of `key`.
@@ -109,6 +113,7 @@ impl Table {
             let number = self.blocks().number_of(key);
             match self.memory.block(number).around(key).look_up() {
                 Lookup::Found(resident) => return Some(resident),
+                // The split holds this lock, so taking it waits for the move to end.
                 Lookup::Moving => drop(self.lock_block(number)),
                 Lookup::Absent if self.blocks().number_of(key) == number => return None,
                 // A whole split came between the two counts, and may have taken the key away.
@@ -117,7 +122,8 @@ impl Table {
         }
     }
 
-    /// The right to insert `key`. Look for it again once this is held.
+    /// Takes the lock of the block that has `key`, which is the right to insert it. Look for the
+    /// key again once the lock is held.
     #[inline]
     pub(crate) fn lock(&self, key: KeyHash) -> Inserting<'_> {
         loop {
@@ -137,7 +143,7 @@ impl Table {
         self.locks[number & (self.locks.len() - 1)].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// How many locks it has.
+    /// How many locks the table has.
     pub(crate) fn locks(&self) -> usize {
         self.locks.len()
     }
@@ -167,7 +173,8 @@ impl Table {
         }
     }
 
-    /// How many keys `counts`, judging by about `sample` slots, or by all if there are no more.
+    /// For how many keys `counts` is true, judging by about `sample` slots, or by all if there are
+    /// no more.
     pub(crate) fn estimate(
         &self,
         sample: usize,

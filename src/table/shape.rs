@@ -17,10 +17,11 @@ const ROOMY_SLOTS: usize = 16_384;
 /// How large a table starts, and how large it may get.
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
-    /// Only a block that is the whole table may end in a short row.
+    /// How many slots each block has. Only a block that is the whole table may end in a short row.
     pub(crate) slots_a_block: usize,
-    /// Both counts of blocks are powers of two.
+    /// How many blocks the table starts with. It is a power of two.
     pub(crate) first_blocks: usize,
+    /// How many blocks it may grow to. That is a power of two too.
     pub(crate) most_blocks: usize,
 }
 
@@ -58,12 +59,12 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    /// There are fewer than 2^26.
+    /// A table has fewer than 2^26 blocks, so the `count` fits.
     pub(super) fn new(count: usize) -> Self {
         Self { count: count as u32, mask: 2 * power_of_two_within(count) as u32 - 1 }
     }
 
-    /// How it lies in an atomic.
+    /// The form in which an atomic holds the count and the mask.
     pub(super) fn to_bits(self) -> u64 {
         u64::from(self.count) << 32 | u64::from(self.mask)
     }

@@ -9,7 +9,7 @@ use crate::base::sync::{
 const BITS: usize = 16;
 /// How many rows have their spills in one atomic.
 pub(super) const SPILLS_A_WORD: usize = 64 / BITS;
-/// A block has fewer than 64 rows.
+/// The bits for the reach. A block has fewer than 64 rows.
 const REACH_BITS: u32 = 6;
 const REACH_MASK: u16 = (1 << REACH_BITS) - 1;
 const FILTER_BITS: u32 = BITS as u32 - REACH_BITS;
@@ -64,9 +64,11 @@ impl Spills<'_> {
         Spill((word >> (row % SPILLS_A_WORD * BITS)) as u16)
     }
 
-    /// The caller holds the block's lock, so nobody else writes the word meanwhile.
+    /// Replaces the spill of `row`. The caller holds the block's lock, so nobody else writes the
+    /// word meanwhile.
     pub(super) fn set(self, row: usize, spill: Spill) {
-        let (word, shift) = (&self.0[row / SPILLS_A_WORD], row % SPILLS_A_WORD * BITS);
+        let word = &self.0[row / SPILLS_A_WORD];
+        let shift = row % SPILLS_A_WORD * BITS;
         let others = word.load(Relaxed) & !(u64::from(u16::MAX) << shift);
         word.store(others | u64::from(spill.0) << shift, Release);
     }

@@ -39,7 +39,8 @@ fn load(resident: Resident<'_>) -> Option<Value> {
 fn update(resident: Resident<'_>, change: impl Fn(Value) -> Value) -> Option<Value> {
     loop {
         let value = load(resident)?;
-        let [Bits(old), Bits(new)] = [value, change(value)].map(|it| bits_of(resident.owner, it));
+        let Bits(old) = bits_of(resident.owner, value);
+        let Bits(new) = bits_of(resident.owner, change(value));
         // Release publishes what was written before the value. Acquire is as in a load.
         if old == new || resident.atomic().compare_exchange(old, new, AcqRel, Relaxed).is_ok() {
             return Some(value);
@@ -52,7 +53,7 @@ impl Values {
         Table::new(shape).map(Self)
     }
 
-    /// It takes no lock, unless the key is being moved.
+    /// The value of `key`. It takes no lock, unless the key is being moved.
     #[inline(always)]
     pub(crate) fn get(&self, key: KeyHash) -> Value {
         self.update(key, |value| value)
@@ -99,12 +100,18 @@ impl Values {
             {
                 drop(inserting);
                 has_memory = table.grow_through(split, &|_| true);
-            } else if let Some(place) = free.or_else(|| inserting.least(Reach::WholeBlock, judge))
-                && place.occupant.is_none_or(|occupant| inserting.evict(occupant))
-            {
-                inserting.fill(&place, bits_of(key, value));
-                break place;
+                continue;
             }
+            let Some(place) = free.or_else(|| inserting.least(Reach::WholeBlock, judge)) else {
+                continue;
+            };
+            if let Some(occupant) = place.occupant
+                && !inserting.evict(occupant)
+            {
+                continue;
+            }
+            inserting.fill(&place, bits_of(key, value));
+            break place;
         };
         if !place.is_at_home() {
             table.grow_if_crowded(key, |other| load(other) != Some(0), &|_| true);

@@ -5,7 +5,7 @@ use loom_tests::{Model, Race};
 use super::{FIXED, TOKEN, Timed, policy, verdict};
 use crate::{Limiter, ManualClock, Policy, base::Nanos, engine::HasStore};
 
-/// It has allocated what a change needs. `records.rs` has a race with that.
+/// A limiter that has allocated what a change needs. `records.rs` has a race with that allocation.
 fn exact(algorithm: &str, rate: &str) -> Timed<Limiter<ManualClock>> {
     let limiter = super::exact(algorithm, rate);
     limiter.policy();

@@ -102,7 +102,7 @@ pub fn a_repeated_refusal_against_a_refund() -> Model {
         .outcomes(&["60, done => asks", "asks, done => asks"])
 }
 
-/// Nor one of an earlier policy. The first thread's own change comes after it has remembered.
+/// No answer outlives its policy. The first thread's own change comes after it has remembered.
 pub fn a_repeated_refusal_against_changes() -> Model {
     let change = |limiter: &Flooded, rate| limiter.set_policy(policy(TOKEN, rate)).unwrap();
     Race::new(|| exact(TOKEN, "1/h").after(|limiter| limiter.try_acquire()))

@@ -34,7 +34,7 @@ pub fn table(algorithm: &str, rate: &str, slots: usize, when_full: WhenFull) -> 
     growing(algorithm, rate, slots, 1, when_full)
 }
 
-/// It starts with one block of so many `slots`. All keys without a slot share one pair of words.
+/// A table that starts with one block of so many `slots`. Keys without a slot share one pair of words.
 pub fn growing(
     algorithm: &str,
     rate: &str,

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{WhenFull::Share, engine::Target, table::KeyHash};
 
-/// She belongs in the new block too.
+/// Carol belongs in the new block too.
 const CAROL: Target = Target::of(KeyHash(0x4528_21e6_38d0_1377));
 
 /// Each block has so many `slots`, and Bob has used 1.
@@ -33,7 +33,7 @@ pub fn a_move_against_a_decision(algorithm: &'static str) -> Model {
         .preemptions(2)
 }
 
-/// The same for a key whose word is in a record.
+/// Bob has one unit left also if his word is in a record.
 pub fn a_move_against_a_decision_under_an_own_rule() -> Model {
     let own = |table: &Table| with(table, BOB, TOKEN, "3/s");
     Race::new(move || with_bob(TOKEN, "2/s", 1).after(|table| table.decide(own(table), 1)))
@@ -83,7 +83,7 @@ pub fn a_move_against_a_change() -> Model {
         .preemptions(2)
 }
 
-/// The same, while the insertion that makes the table grow must not land behind the walk.
+/// The walk must reach Bob, and the insertion that makes the table grow must not land behind it.
 pub fn growth_against_a_change() -> Model {
     Race::new(|| with_bob(FIXED, "2/s", 1))
         .thread(|table| take(table, ALICE, 2))

@@ -18,7 +18,7 @@ pub fn a_buffer_is_refilled_under_a_read() -> Model {
         .outcomes(&["3, done => 0", "2, done => 0"])
 }
 
-/// The same for a call, which Bob's full log must not refuse.
+/// Alice's buffer becomes Bob's during her call, which his full log must not refuse.
 pub fn a_log_is_refilled_under_a_call() -> Model {
     Race::new(|| table(ROLLING, "4/s", 2, ForgetLeast).after(|table| table.decide(ALICE, 1)))
         .thread(|table| take(table, ALICE, 1))

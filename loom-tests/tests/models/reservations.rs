@@ -10,7 +10,7 @@ use crate::{Denied, Limiter, ManualClock, Reservation};
 
 const ONE_A_SECOND: [&str; 3] = ["1 cancelled, 1 => 2", "1 kept, 2 => 3", "2 cancelled, 1 => 2"];
 
-/// One a second, with room to queue, and the first second used.
+/// A limiter of one a second, with room to queue, and the first second used.
 fn used_up(algorithm: &str) -> Timed<Limiter<ManualClock>> {
     let rate = if algorithm == LEAKY { "1/s capacity=9" } else { "1/s" };
     exact(algorithm, rate).after(|limiter| limiter.try_acquire())
@@ -34,7 +34,7 @@ pub fn cancel_against_reserve(algorithm: &'static str) -> Model {
         .outcomes(&ONE_A_SECOND)
 }
 
-/// The same where leases are on.
+/// No two callers get the same second where leases are on, either.
 pub fn cancel_against_reserve_on_shards(algorithm: &'static str) -> Model {
     Race::new(|| sharded(algorithm).after(|limiter| limiter.try_acquire_n(800)))
         .thread(|limiter| cancel(limiter.reserve(800, Duration::MAX)))

@@ -8,7 +8,7 @@ use crate::table::{KeyHash, Values};
 const ALICE: KeyHash = KeyHash(2);
 const BOB: KeyHash = KeyHash(5);
 
-/// Returns the value before.
+/// Returns the value that the key had before.
 fn add(values: &Values, key: KeyHash, more: u64) -> u64 {
     values.update(key, |value| value + more)
 }

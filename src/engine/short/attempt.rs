@@ -21,10 +21,11 @@ use crate::{
 
 /// What the caller of a short path wants to know: a [`Verdict`], or a whole [`Decision`].
 pub(crate) trait ShortAnswer: Sized {
-    /// `word` is the limit's use just after the decision, which was made at `now`.
+    /// The answer to a decision that was made at `now`. The limit's use just after it is `word`.
     fn new(cost: Units, verdict: Verdict, rule: &Rule, word: Word, now: Nanos) -> Self;
 
-    /// The answer, if the verdict is all that it has.
+    /// The answer for a path that has only a verdict to give. A [`Decision`] needs more, so it
+    /// gives `None` and does not call `verdict`, which may charge.
     fn bare(verdict: impl FnOnce() -> Option<Verdict>) -> Option<Self>;
 
     fn verdict(&self) -> Verdict;
@@ -79,8 +80,15 @@ pub(super) enum Attempt {
     LostRace(Stored),
 }
 
+/// Whether an attempt [notes the latest time](Store::note) before it stores its word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LatestTime {
+    Skip,
+    Note,
+}
+
 impl<C: Clock + ?Sized> Store<C> {
-    /// One try. If it `notes`, the time is noted before the word is stored.
+    /// Tries once to take `cost` from the word that was seen.
     #[inline(always)]
     pub(super) fn attempt(
         &self,
@@ -88,12 +96,12 @@ impl<C: Clock + ?Sized> Store<C> {
         rule: &Rule,
         now: Nanos,
         cost: Units,
-        notes: bool,
+        latest: LatestTime,
     ) -> Attempt {
         match Meter::new(rule, sight.word, now).take(cost, 0) {
             Err(denied) => Attempt::Refused(denied),
             Ok(next) => {
-                if notes {
+                if latest == LatestTime::Note {
                     self.note(rule, now);
                 }
                 match self.replace(sight, next) {
@@ -135,6 +143,12 @@ impl<C: Clock + ?Sized> Store<C> {
 }
 
 impl AnyStore<'_> {
+    /// A bucket needs the latest time only if its clock can step back.
+    #[inline(always)]
+    fn latest_time_for_a_bucket(&self) -> LatestTime {
+        if self.clock().is_monotonic() { LatestTime::Skip } else { LatestTime::Note }
+    }
+
     /// Decides on the plain word in `cell`, if that is a token bucket's. This is small enough to end up
     /// in the caller's code.
     #[inline(always)]
@@ -143,22 +157,23 @@ impl AnyStore<'_> {
         cell: Cell<'_>,
         cost: Units,
     ) -> Option<A> {
-        // A bucket needs the latest time only if its clock can step back.
-        let notes = !self.clock().is_monotonic();
+        let latest = self.latest_time_for_a_bucket();
         let mut sight = self.see(cell)?;
         if !sight.packed.is_in_force(Kind::Token) || cost == 0 {
             return None;
         }
-        let (rule, now) = (sight.packed.rule_of(Kind::Token), self.now());
-        match self.attempt(sight, &rule, now, cost, notes) {
+        let rule = sight.packed.rule_of(Kind::Token);
+        let now = self.now();
+        match self.attempt(sight, &rule, now, cost, latest) {
             Attempt::Admitted(word) => return Some(A::new(cost, Ok(()), &rule, word, now)),
             Attempt::Refused(denied) => {
                 return Some(A::new(cost, Err(denied), &rule, sight.word, now));
             }
             Attempt::LostRace(found) => self.follow(&mut sight, found)?,
         }
+        // The race is lost, and the reading is now older than the word. That changes only the refusal.
         loop {
-            match self.attempt(sight, &rule, now, cost, notes) {
+            match self.attempt(sight, &rule, now, cost, latest) {
                 Attempt::Admitted(word) => return Some(A::new(cost, Ok(()), &rule, word, now)),
                 Attempt::Refused(denied) => {
                     let (denied, now) = self.settle_lost_race(denied, now, sight)?;
@@ -169,8 +184,8 @@ impl AnyStore<'_> {
         }
     }
 
-    /// One try for a key that already goes by the rule `own`, if that is a token bucket's. This ends up in
-    /// the caller's code too, which saves a tenth of the call.
+    /// Tries once for a key that already goes by the rule `own`, if that is a token bucket's. This
+    /// ends up in the caller's code too, which saves a tenth of the call.
     #[inline(always)]
     pub(super) fn take_from_own_bucket(
         &self,
@@ -181,8 +196,9 @@ impl AnyStore<'_> {
         if !own.is_in_force(Kind::Token) || cost == 0 {
             return None;
         }
-        let (sight, notes) = (self.see_own(cell, own)?, !self.clock().is_monotonic());
-        match self.attempt(sight, &own.rule_of(Kind::Token), self.now(), cost, notes) {
+        let sight = self.see_own(cell, own)?;
+        let latest = self.latest_time_for_a_bucket();
+        match self.attempt(sight, &own.rule_of(Kind::Token), self.now(), cost, latest) {
             Attempt::Admitted(_) => Some(Ok(())),
             Attempt::Refused(denied) => Some(Err(denied)),
             Attempt::LostRace(_) => None,
@@ -219,7 +235,8 @@ impl AnyStore<'_> {
         may_stand.then_some((denied.with_wait(Nanos(1)), then))
     }
 
-    /// One try on a word that has just been seen, under any algorithm. A lost race gives `None` too.
+    /// Tries once on a word that has just been seen, under any algorithm. A lost race gives `None`
+    /// too.
     ///
     /// It has no loop, since the compiler would prepare every algorithm's numbers in front of that.
     #[inline(always)]
@@ -237,7 +254,7 @@ impl AnyStore<'_> {
             sight.word,
             now,
             #[inline(always)]
-            |rule| match self.attempt(sight, rule, now, cost, true) {
+            |rule| match self.attempt(sight, rule, now, cost, LatestTime::Note) {
                 Attempt::Admitted(word) => Some(A::new(cost, Ok(()), rule, word, now)),
                 Attempt::Refused(denied) => Some(A::new(cost, Err(denied), rule, sight.word, now)),
                 Attempt::LostRace(_) => None,
@@ -245,8 +262,8 @@ impl AnyStore<'_> {
         )?
     }
 
-    /// One try on whatever lies in `cell`, for a caller that comes with the rule `own`, or with none. An
-    /// admission is counted.
+    /// Tries once on whatever lies in `cell`, for a caller that comes with the rule `own`, or with
+    /// none. An admission is counted.
     #[inline(always)]
     pub(super) fn take_in<A: ShortAnswer>(
         &self,

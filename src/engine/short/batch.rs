@@ -1,6 +1,6 @@
 //! Several keys of one table, decided together so that their cache misses overlap.
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, LatestTime};
 use crate::{
     answer::Counted,
     base::{Nanos, Units, Verdict},
@@ -11,7 +11,8 @@ use crate::{
     table::{KeyHash, Resident},
 };
 
-/// About as many misses as a core keeps in flight. More gain nothing, and age the reading.
+/// How many keys are decided together. A core keeps about so many cache misses in flight. More
+/// would gain nothing, and would age the reading of the clock.
 pub(crate) const BATCH: usize = 16;
 
 /// A key's slot, and what it held before the clock was read.
@@ -73,7 +74,7 @@ impl AnyStore<'_> {
             sight.word,
             now,
             #[inline(always)]
-            |rule| self.attempt(sight, rule, now, cost, true),
+            |rule| self.attempt(sight, rule, now, cost, LatestTime::Note),
         );
         match attempt? {
             Attempt::Admitted(_) => Some(Ok(())),

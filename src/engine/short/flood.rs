@@ -27,8 +27,10 @@ thread_local! {
 /// What a thread asks of a limiter. Equal questions within one tick get equal answers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Question {
-    /// The store's address, and when it was built: another store may get that address later.
-    store: (usize, u64),
+    /// The store's address.
+    address: usize,
+    /// When the store was built. Another store may get its address later.
+    built_at: u64,
     cost: Units,
 }
 
@@ -48,7 +50,7 @@ impl Flood {
     pub(crate) const fn new() -> Self {
         Self {
             word: Cell::new(Stored::NOBODYS),
-            question: Cell::new(Question { store: (0, 0), cost: 0 }),
+            question: Cell::new(Question { address: 0, built_at: 0, cost: 0 }),
             answer: Cell::new(Denied::NEVER),
             tick: Cell::new(Tick(0)),
             left: Cell::new(RUN),
@@ -91,7 +93,8 @@ impl Flood {
     pub(crate) fn begin_run(&self, store: &AnyStore<'_>, cost: Units, tick: Option<Tick>) {
         self.left.set(RUN);
         self.word.set(Stored::NOBODYS);
-        let is_flood = tick.is_some_and(|tick| self.tick.replace(tick) == tick);
+        let Some(tick) = tick else { return };
+        let is_flood = self.tick.replace(tick) == tick;
         if is_flood && let Some((word, denied)) = store.lasting_refusal(cost) {
             self.question.set(store.question(cost));
             self.answer.set(denied);
@@ -103,7 +106,7 @@ impl Flood {
 impl<C: Clock + ?Sized> Store<C> {
     #[inline(always)]
     fn question(&self, cost: Units) -> Question {
-        Question { store: (ptr::from_ref(self).addr(), self.uptime.origin()), cost }
+        Question { address: ptr::from_ref(self).addr(), built_at: self.uptime.origin(), cost }
     }
 
     /// This thread's last answer, if it is flooding this store and that answer still stands.

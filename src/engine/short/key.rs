@@ -19,7 +19,8 @@ impl<C: Clock + ?Sized> Store<C> {
 }
 
 impl<C: Clock> Store<C> {
-    /// The part that ends up in the caller's code: a token bucket's key that lives in the `guess`.
+    /// Decides for a token bucket's key that lives in the `guess`. This is the part that ends up in
+    /// the caller's code.
     #[inline(always)]
     pub(crate) fn try_take_key<A: ShortAnswer>(
         &self,
@@ -32,7 +33,7 @@ impl<C: Clock> Store<C> {
         self.any().take_from_bucket(Cell::of(guess), cost).map(|answer| self.counted(answer))
     }
 
-    /// The same for a key that comes with the rule `own`.
+    /// [`Store::try_take_key`], for a key that comes with the rule `own`.
     #[inline(always)]
     pub(crate) fn try_take_own_key(
         &self,
@@ -62,7 +63,7 @@ impl AnyStore<'_> {
         keys.table.find(key)
     }
 
-    /// One try for a key that lives in `resident`, and comes with the rule `own`, or with none.
+    /// Tries once for a key that lives in `resident`, and comes with the rule `own`, or with none.
     #[inline(always)]
     pub(crate) fn try_take_resident<A: ShortAnswer>(
         &self,
@@ -73,7 +74,7 @@ impl AnyStore<'_> {
         self.take_in(Cell::of(resident), own, cost)
     }
 
-    /// One try for any key, wherever it is.
+    /// Tries once for any key, whether it is in its home row, further on, or has no slot.
     #[inline(always)]
     pub(crate) fn try_take_any_key<A: ShortAnswer>(
         &self,

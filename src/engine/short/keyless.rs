@@ -10,15 +10,17 @@ use crate::{
 };
 
 impl<C: Clock> Store<C> {
-    /// The part that ends up in the caller's code. It pays from the lease of the caller's `shard`, or
-    /// repeats a refusal, or decides on a token bucket's word. An admission is counted.
+    /// Pays from the lease of the caller's `shard`, or repeats a refusal, or decides on a token
+    /// bucket's word. This is the part that ends up in the caller's code. An admission is counted.
     /// A refusal is not, since its caller may go on to wait.
     ///
     /// While any lease is held the word is a record. So a lease that has run out gives `None`, and
     /// the general path renews it.
     #[inline(always)]
     pub(crate) fn try_take(&self, shard: Option<&Shard>, cost: Units) -> Option<Verdict> {
-        if shard.is_some_and(|shard| shard.spend(cost)) {
+        if let Some(shard) = shard
+            && shard.spend(cost)
+        {
             return Some(Ok(()));
         }
         out_of_line();

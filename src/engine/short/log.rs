@@ -7,10 +7,11 @@ use crate::{
 };
 
 impl AnyStore<'_> {
-    /// One try on the log in `cell`, if its record has nothing else. An admission is counted.
+    /// Tries once on the log in `cell`, if its record has nothing else. An admission is counted.
     #[inline(never)]
     pub(super) fn take_from_log(&self, cell: Cell<'_>, cost: Units) -> Option<Verdict> {
-        let (records, stored) = (&self.rare.get()?.records, cell.load()?);
+        let records = &self.rare.get()?.records;
+        let stored = cell.load()?;
         let mut log = Log::EMPTY;
         if cost == 0 || !records.read_only_log(stored.handle()?, &mut log) {
             return None;
@@ -28,6 +29,6 @@ impl AnyStore<'_> {
         let shard = self.own_shard();
         let new = records.write_only_log(&log, &rule, now, shard)?.into();
         let swapped = records.swap(stored, new, shard, |new| cell.swap(stored, new));
-        swapped.has_won().then(|| self.counted(Ok(())))
+        if swapped.has_won() { Some(self.counted(Ok(()))) } else { None }
     }
 }

@@ -12,23 +12,27 @@ use crate::{
 /// What an absent key's admission comes to, before anything is stored.
 struct Admission {
     rule: Rule,
-    /// All that the key counts with it, and the word that has that.
+    /// All that the key counts, with this admission and what it has inherited.
     units: Units,
+    /// The word that counts those units.
     word: Word,
-    /// Until when shared words would have to count it.
+    /// Until when the shared words would have to count the admission, if it may go there.
     tallied_until: Option<Nanos>,
 }
 
 impl AnyStore<'_> {
-    /// It refuses with no lock. It admits into a free slot or, while the table is known to be full,
-    /// among the shared words.
+    /// Tries once for a key that has no slot. It refuses with no lock. It admits into a free slot
+    /// or, while the table is known to be full, among the shared words.
     #[inline(never)]
     pub(super) fn take_new<A: ShortAnswer>(&self, key: KeyHash, cost: Units) -> Option<A> {
-        let keys = self.keys().filter(|_| cost > 0)?;
+        let keys = self.keys()?;
+        if cost == 0 {
+            return None;
+        }
         let shared = keys.shared.use_of(key);
         if shared.until() != Nanos::ZERO {
-            let (mut rule, now) =
-                (rule_for(self.current().packed, cost)?, self.start_of(keys, key)?);
+            let mut rule = rule_for(self.current().packed, cost)?;
+            let now = self.start_of(keys, key)?;
             let mut wait = shared.fits_at(&rule, cost, now).since(now);
             if wait != Nanos::ZERO {
                 self.complete(&mut rule, now);
@@ -53,9 +57,8 @@ impl AnyStore<'_> {
     #[inline(always)]
     fn admit_new<A: ShortAnswer>(&self, keys: &Keys, key: KeyHash, cost: Units) -> Option<A> {
         // Some rules store nothing, and others more than a word. Neither should take the lock twice.
-        match self.rule.read().0.kind_in_force() {
-            Kind::Rolling | Kind::Switch => return None,
-            _ => {}
+        if matches!(self.rule.read().0.kind_in_force(), Kind::Rolling | Kind::Switch) {
+            return None;
         }
         let inserting = keys.table.lock(key);
         let current = self.current();
@@ -69,8 +72,9 @@ impl AnyStore<'_> {
         let Admission { rule, units, word, tallied_until } =
             self.admission(current.packed, shared, now, cost, seems_full)?;
         let mut judge = Judge::new(self, &current, rule, now);
-        let Some(place) = judge.free_place(&inserting, split, seems_full) else {
-            let (until, answer) = (tallied_until?, A::bare(|| Some(Ok(())))?);
+        let Some(place) = judge.free_slot(&inserting, split, seems_full) else {
+            let until = tallied_until?;
+            let answer = A::bare(|| Some(Ok(())))?;
             if judge.has_lighter_neighbour(&inserting, Need::of(units)) {
                 return None;
             }
@@ -78,7 +82,9 @@ impl AnyStore<'_> {
             self.count(Counted::Shared);
             return Some(answer);
         };
-        if place.occupant.is_some_and(|it| !self.evict(keys, &inserting, it, now)) {
+        if let Some(occupant) = place.occupant
+            && !self.evict(keys, &inserting, occupant, now)
+        {
             return None;
         }
         self.note(&rule, now);
@@ -105,7 +111,7 @@ impl AnyStore<'_> {
             #[inline(always)]
             |rule| {
                 let inherited = shared.still_counted_by(rule, now).units_at(now);
-                // The first would have to wait, and the second needs a log.
+                // With such use, a leaky bucket would have to wait, and `start=first` needs a log.
                 if inherited > 0 && matches!(rule.kind(), Kind::Leaky | Kind::First) {
                     return None;
                 }
@@ -123,5 +129,6 @@ impl AnyStore<'_> {
 /// The rule that is `packed`, if it is in force and `cost` can ever fit under it.
 #[inline(always)]
 fn rule_for(packed: Packed, cost: Units) -> Option<Rule> {
-    Some(packed.rule()).filter(|rule| !packed.has_override() && cost <= rule.limit())
+    let rule = packed.rule();
+    (!packed.has_override() && cost <= rule.limit()).then_some(rule)
 }

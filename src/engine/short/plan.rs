@@ -1,7 +1,10 @@
 //! One limit's part in a request on several. The request reads all their words, then the clock,
 //! then plans each charge, and only then stores any.
 
-use super::{attempt::Attempt, sight::Sight};
+use super::{
+    attempt::{Attempt, LatestTime},
+    sight::Sight,
+};
 use crate::{
     algorithm::{Kind, Meter, Receipt, Rule, Status},
     base::{Nanos, Units, Verdict},
@@ -12,7 +15,7 @@ use crate::{
 /// Which limits a caller makes plans for. It is a constant to each, so that one has little code.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Algorithms {
-    /// Those that go by their store's token bucket.
+    /// Only the limits that go by their store's token bucket.
     TokenBucket,
     Any,
 }
@@ -24,8 +27,9 @@ pub(crate) struct Plan<'a> {
     store: &'a AnyStore<'a>,
     sight: Sight<'a>,
     cost: Units,
-    /// The time as of which the cost was judged, and whether it fitted then.
+    /// The time as of which the cost was judged.
     now: Nanos,
+    /// Whether the cost fitted then.
     fits: bool,
 }
 
@@ -83,7 +87,9 @@ impl<'a> Plan<'a> {
         self.with_rule(
             #[inline(always)]
             |&Self { store, sight, cost, now, .. }, rule| {
-                let Attempt::Admitted(word) = store.attempt(sight, rule, now, cost, true) else {
+                let Attempt::Admitted(word) =
+                    store.attempt(sight, rule, now, cost, LatestTime::Note)
+                else {
                     return None;
                 };
                 let receipt = Receipt::new(cost, now, sight.word, word, sight.packed);

@@ -27,9 +27,10 @@ pub(super) struct Sight<'a> {
 /// How a word is stored, and so how the next one must be.
 #[derive(Clone, Copy)]
 pub(super) enum Form {
-    /// In the atomic itself, under this mask.
+    /// The word lies in the atomic itself, under this mask.
     Plain(Mask),
-    /// In a record, beside the key's own rule and the period with which its policy was written.
+    /// The word lies in a record, beside the key's own rule and the period with which its policy
+    /// was written.
     WithOwnRule(Period),
 }
 
@@ -42,8 +43,8 @@ impl<C: Clock + ?Sized> Store<C> {
             let (packed, mask) = self.rule.read();
             if cell.is_still(stored) {
                 let mask = mask.salted(cell.salt());
-                let (word, form) = (mask.open(stored), Form::Plain(mask));
-                return Some(Sight { cell, stored, packed, word, form });
+                let word = mask.open(stored);
+                return Some(Sight { cell, stored, packed, word, form: Form::Plain(mask) });
             }
         }
     }
@@ -56,7 +57,8 @@ impl AnyStore<'_> {
         let Form::Plain(mask) = sight.form else { return None };
         // Each rule has a mask of its own.
         let has_its_rule = self.rule.mask().salted(sight.cell.salt()) == mask;
-        (sight.stored, sight.word) = (found, mask.open(found));
+        sight.stored = found;
+        sight.word = mask.open(found);
         (found.is_usual() && sight.cell.has(found) && has_its_rule).then_some(())
     }
 
@@ -84,7 +86,10 @@ impl AnyStore<'_> {
     /// The refusal that the record in `cell` has ready, for a pause or a spent rolling window.
     #[inline(always)]
     pub(super) fn ready_refusal(&self, cell: Cell<'_>, own: Packed, cost: Units) -> Option<Denied> {
-        let stored = cell.load().filter(|_| cost == 1)?;
+        let stored = cell.load()?;
+        if cost != 1 {
+            return None;
+        }
         let ReadyRefusal { until, paused_until } = self.front(stored)?.refusal_under(own)?;
         // The record knows nothing of `unlimited` and `closed`, which lie over the store's rule.
         let is_overridden = own.is_none() && self.rule.read().0.has_override();
@@ -130,6 +135,7 @@ impl AnyStore<'_> {
         }
     }
 
+    /// The rule that is `packed`, completed for `now`. The caller knows its `kind`.
     #[inline(always)]
     pub(super) fn rule_of(&self, packed: Packed, kind: Kind, now: Nanos) -> Rule {
         let mut rule = packed.rule_of(kind);
