@@ -41,7 +41,7 @@ impl SlidingWindow {
         let counts = |fields| Counts::new(index, to_come, fields);
         let written = SlidingFields::of(word);
 
-        // If nothing was written in this window or the last, the index may have wrapped to any age.
+        // Nothing was written in this window or the last, whatever the wrapped index says.
         let is_surely_old = start > self.newest.0 + period;
         if is_surely_old {
             return counts(written.emptied());

@@ -1,6 +1,10 @@
 //! The part of a store that is allocated only when it is first needed.
 
-use std::{any::Any, sync::atomic::AtomicBool};
+use std::{
+    any::Any,
+    panic::{RefUnwindSafe, UnwindSafe},
+    sync::atomic::AtomicBool,
+};
 
 use super::{Keys, Leasing, records::Records, word::RuleCell};
 use crate::{
@@ -37,8 +41,9 @@ pub(super) struct Rare {
     pub(super) moved_edges: OnceLock<MovedEdges>,
     /// Whether calls are counted. A store with keys always counts them. Relaxed: it publishes nothing.
     pub(super) keeps_stats: AtomicBool,
-    /// See [`Store::attachment`](super::Store::attachment).
-    pub(super) attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// See [`Store::attachment`](super::Store::attachment). It has every auto trait that the public
+    /// limiters promise.
+    pub(super) attachment: OnceLock<Box<dyn Any + Send + Sync + UnwindSafe + RefUnwindSafe>>,
 }
 
 impl Rare {

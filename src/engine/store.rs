@@ -1,6 +1,9 @@
 //! The store, which is what every local limiter is made of.
 
-use std::any::Any;
+use std::{
+    any::Any,
+    panic::{RefUnwindSafe, UnwindSafe},
+};
 
 use super::{
     Keys, Leasing,
@@ -116,12 +119,13 @@ impl AnyStore<'_> {
     /// looks into it: of the queues that `wait` keeps there, it knows only the sum in a word's record.
     #[inline(always)]
     pub(crate) fn attachment(&self) -> Option<&(dyn Any + Send + Sync)> {
-        self.rare.get()?.attachment.get().map(Box::as_ref)
+        Some(self.rare.get()?.attachment.get()?.as_ref())
     }
 
     /// The [attachment](Store::attachment), which starts as the default `T`.
-    pub(crate) fn attach<T: Any + Default + Send + Sync>(&self) -> &T {
+    pub(crate) fn attach<T: Any + Default + Send + Sync + UnwindSafe + RefUnwindSafe>(&self) -> &T {
         let attachment = self.rare().attachment.get_or_init(|| Box::new(T::default()));
+        let attachment: &dyn Any = attachment.as_ref();
         attachment.downcast_ref().expect("a store has attachments of one type")
     }
 

@@ -24,7 +24,8 @@ pub(crate) fn prefetch<T: ?Sized>(place: &T) {
 #[cfg(all(target_os = "linux", not(miri)))]
 pub(crate) fn use_huge_pages<T>(memory: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
-    let (start, len) = (memory.as_mut_ptr().cast::<u8>(), size_of_val(memory));
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let len = size_of_val(memory);
     let skipped = start.align_offset(HUGE_PAGE).min(len);
     let len = (len - skipped) / HUGE_PAGE * HUGE_PAGE;
     if len > 0 {
