@@ -213,7 +213,7 @@ pub(super) fn read_only_log(buffer: &[AtomicU64], log: &mut Log) -> bool {
     true
 }
 
-/// [`write`], for a record on the main side that has only a `log`.
+/// [`write()`], for a record on the main side that has only a `log`.
 #[inline(always)]
 pub(super) fn write_only_log(buffer: &[AtomicU64], log: &Log, refuses_until: Option<Nanos>) {
     let mut writer = RecordWriter::new(buffer, Side::Main);

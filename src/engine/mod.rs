@@ -41,9 +41,11 @@ mod target;
 mod update;
 mod word;
 
+#[cfg(feature = "redis")]
+pub(crate) use self::capacity::sized_for;
 pub use self::{capacity::CapacityError, keys::WhenFull};
 pub(crate) use self::{
-    capacity::{keys_for, sized_for},
+    capacity::keys_for,
     keys::{Keys, NAMED},
     leasing::Leasing,
     rare::Policies,
