@@ -35,7 +35,7 @@ const PATCHES: &[[&str; 4]] = &[
     OLD"],
     ["relaxed_swap", WORD, "new.0, AcqRel,", "new.0, if BROKEN { Relaxed } else { AcqRel },"],
     ["refuse_on_an_early_reading", ATTEMPT, "if age < denied.wait", "if BROKEN || age < denied.wait"],
-    ["note_after_the_swap", ATTEMPT, "if notes {", "if BROKEN {
+    ["note_after_the_swap", ATTEMPT, "if latest == LatestTime::Note {", "if BROKEN {
         let swapped = self.replace(sight, next);
         self.note(rule, now);
         return if let Swap::Lost(found) = swapped { Attempt::LostRace(found) } else { Attempt::Admitted(next) };
@@ -64,7 +64,7 @@ const PATCHES: &[[&str; 4]] = &[
         return Some(top);
     }
     OLD"],
-    ["no_second_look_at_a_refusal", SIGHT, "is_switched || !cell.is_still(stored)", "is_switched || !(BROKEN || cell.is_still(stored))"],
+    ["no_second_look_at_a_refusal", SIGHT, "is_overridden || !cell.is_still(stored)", "is_overridden || !(BROKEN || cell.is_still(stored))"],
     ["change_on_the_clock_alone", UPDATE, "state.now < latest", "!BROKEN && OLD"],
     ["a_change_ignores_a_pause", "algorithm/aside.rs", "self.lower_to(self.word);", SKIP],
     ["moved_edges_skip_a_window", "algorithm/windows.rs", "(skipped * self.period.0)", "(if BROKEN { 0 } else { skipped * self.period.0 })"],
@@ -87,7 +87,7 @@ const PATCHES: &[[&str; 4]] = &[
         return;
     }
     OLD"],
-    ["keep_an_unheard_permit", "algorithm/op.rs", "=> self.refund(receipt.units),", "=> if !BROKEN { self.refund(receipt.units) },"],
+    ["keep_an_unheard_permit", "algorithm/receipt.rs", "=> self.refund(receipt.units),", "=> if !BROKEN { self.refund(receipt.units) },"],
 
     // Keys.
     ["no_key_in_a_value", "table/values.rs", "key.0 | 1 << 63", "if BROKEN { 1 << 63 } else { OLD }"],
@@ -99,10 +99,10 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_latest_shared_tick", SHARED, "tick > self.latest.load(Relaxed)", "!BROKEN && OLD"],
     ["no_time_of_forgetting", "engine/keys.rs", "forgotten_at.fetch_max(now.0, Relaxed);", "if BROKEN { return } OLD"],
     ["shut_out_on_an_early_reading", "engine/room.rs", "// An old reading is good to take", "if BROKEN { return Room::NoneFor(Nanos(1)) }\nOLD"],
-    ["a_pause_goes_with_its_slot", ABSENT, "{ debt.is_paused() }", "{ !BROKEN && debt.is_paused() }"],
+    ["a_pause_goes_with_its_slot", ABSENT, "{ loss.is_paused() }", "{ !BROKEN && loss.is_paused() }"],
     ["use_goes_with_its_slot", ABSENT, "keys.cover(key, lost);", SKIP],
     ["a_new_slot_starts_idle", "engine/short/new_key.rs", "let inherited = shared.still_counted_by(rule, now).units_at(now);", "let inherited = if BROKEN { 0 } else { shared.still_counted_by(rule, now).units_at(now) };"],
-    ["a_new_record_starts_idle", ABSENT, "keys.shared.use_of(target.key));", "if BROKEN { SharedUse::default() } else { keys.shared.use_of(target.key) });"],
+    ["a_new_record_starts_idle", ABSENT, "keys.shared.use_of(target.key)", "if BROKEN { SharedUse::default() } else { OLD }"],
     ["relaxed_fill_of_a_slot", "table/slot.rs", "self.atomic().store(bits.0, Release)", "self.atomic().store(bits.0, if BROKEN { Relaxed } else { Release })"],
 
     // Moves.

@@ -9,15 +9,18 @@ use crate::{
 /// The numbers that change from one decision to the next.
 #[derive(Clone, Copy)]
 pub(crate) struct Level {
+    /// The largest cost that would pass.
     pub(crate) remaining: Units,
-    /// Until more than that is available. It is zero if that is the whole limit.
+    /// How long until more than `remaining` is available. It is zero if that is the whole limit.
     pub(crate) more_in: Nanos,
+    /// How long until the whole limit is available.
     pub(crate) reset_after: Nanos,
 }
 
-/// Most callers read one number or none, so each is worked out when it is read, if it can be.
+/// Where a status gets its numbers. Most callers read one number or none, so each is worked out
+/// from the word when it is read, if it can be.
 #[derive(Clone, Copy)]
-enum Source {
+enum LevelSource {
     Word(Word),
     Known(Level),
 }
@@ -25,16 +28,16 @@ enum Source {
 #[derive(Clone, Copy)]
 pub(crate) struct Status {
     pub(crate) rule: Rule,
-    /// No later than the charge, in the limiter's time.
+    /// The time of the decision, on the limiter's clock. It is no later than the charge.
     pub(crate) at: Nanos,
-    source: Source,
+    source: LevelSource,
 }
 
 impl Status {
-    /// That of a limit whose whole state is `word`.
+    /// The status of a limit whose whole state is `word`.
     #[inline]
     pub(crate) fn of(rule: Rule, word: Word, at: Nanos) -> Self {
-        Self { rule, at, source: Source::Word(word) }
+        Self { rule, at, source: LevelSource::Word(word) }
     }
 
     /// The status to show for a user's own limit, of which only a verdict is known. It reads as
@@ -54,14 +57,14 @@ impl Status {
     #[cfg(feature = "redis")]
     #[inline]
     pub(crate) fn known(rule: Rule, at: Nanos, level: Level) -> Self {
-        Self { rule, at, source: Source::Known(level) }
+        Self { rule, at, source: LevelSource::Known(level) }
     }
 
     #[inline]
     pub(crate) fn remaining(&self) -> Units {
         match self.source {
-            Source::Word(word) => Meter::new(&self.rule, word, self.at).available(),
-            Source::Known(level) => level.remaining,
+            LevelSource::Word(word) => Meter::new(&self.rule, word, self.at).available(),
+            LevelSource::Known(level) => level.remaining,
         }
     }
 
@@ -69,16 +72,16 @@ impl Status {
     #[inline]
     pub(crate) fn more_in(&self, remaining: Units) -> Nanos {
         match self.source {
-            Source::Word(word) => Meter::new(&self.rule, word, self.at).more_in(remaining),
-            Source::Known(level) => level.more_in,
+            LevelSource::Word(word) => Meter::new(&self.rule, word, self.at).more_in(remaining),
+            LevelSource::Known(level) => level.more_in,
         }
     }
 
     #[inline]
     pub(crate) fn reset_after(&self) -> Nanos {
         match self.source {
-            Source::Word(word) => Meter::new(&self.rule, word, self.at).idle_in(),
-            Source::Known(level) => level.reset_after,
+            LevelSource::Word(word) => Meter::new(&self.rule, word, self.at).idle_in(),
+            LevelSource::Known(level) => level.reset_after,
         }
     }
 
@@ -90,7 +93,7 @@ impl Status {
 
     #[inline]
     pub(crate) fn with_level(self, level: Level) -> Self {
-        Self { source: Source::Known(level), ..self }
+        Self { source: LevelSource::Known(level), ..self }
     }
 
     /// This status, for a charge that was dated back to `at`.
@@ -102,7 +105,8 @@ impl Status {
     #[cfg(feature = "redis")]
     pub(crate) fn aged(self, span: Nanos) -> Self {
         let level = self.level();
-        let (more_in, reset_after) = (level.more_in.since(span), level.reset_after.since(span));
+        let more_in = level.more_in.since(span);
+        let reset_after = level.reset_after.since(span);
         self.with_level(Level { more_in, reset_after, ..level })
     }
 }
@@ -118,7 +122,7 @@ impl State {
         status
     }
 
-    /// The level, with something ahead or held, or from a log or tallies.
+    /// The level of a limit that has more than a word: waiters, a pause, leases, a log or tallies.
     fn level(&self) -> Level {
         let remaining = self.available();
         let has_all = remaining >= self.in_force().limit();

@@ -2,15 +2,16 @@
 
 use super::{
     AnyStore, Keys, Target, WhenFull,
-    room::{Debt, Judge, Need, Room},
-    update::Seen,
+    need::{Loss, Need},
+    room::{Judge, Room},
+    update::{Effect, Seen},
     word::{Cell, Stored, Swap},
 };
 use crate::{
-    algorithm::{Extras, Op, SharedUse, State, Tally},
+    algorithm::{Extras, Op, Override, SharedUse, State, Tally},
     answer::Counted,
     base::{Denied, Nanos, Owed, Verdict, Word, sync},
-    table::{Bits, Inserting, KeyHash, Occupant, Place, Resident},
+    table::{Bits, Candidate, Inserting, KeyHash, Occupant, Resident},
 };
 
 /// When a key that was shut out for lack of memory should try again. Nobody knows the true time.
@@ -32,8 +33,9 @@ struct Trial {
     current: Seen,
     verdict: Verdict,
     has_changed: bool,
-    /// What the key has inherited its use from, and how much that was.
+    /// The tallies that the key has inherited its use from.
     shared: SharedUse,
+    /// How much use it has inherited.
     inherited: Owed,
     /// The caller names no policy, and the use may be that of a slower one than the table's. A slot would
     /// let the table's policy earn it back.
@@ -73,7 +75,7 @@ impl Absent<'_> {
         if is_shared && !matches!(op, Op::Reserve { .. }) {
             state.shared = Some(shared);
         }
-        let (verdict, mut has_changed) = store.apply(target, current.packed, op, state);
+        let Effect { verdict, mut has_changed } = store.apply(target, current.packed, op, state);
         // The key may have inherited as much as it is given, from tallies that end sooner.
         if let Op::Restore(saved) = op {
             has_changed |= is_shared && !shared.covers(saved.tally());
@@ -84,10 +86,14 @@ impl Absent<'_> {
     /// Reads the state that the key starts from, how it would be stored, and what it has inherited.
     fn read(&self, state: &mut State) -> (Seen, SharedUse) {
         let Self { store, keys, target, .. } = *self;
-        let (current, shared) = (store.current(), keys.shared.use_of(target.key));
-        (state.word, state.extras, state.log) = (Word::IDLE, Extras::default(), None);
-        if !target.own.is_none() && target.own.switch_bits() == 0 {
-            (state.extras.own, state.extras.own_period) = (target.own, target.period);
+        let current = store.current();
+        let shared = keys.shared.use_of(target.key);
+        state.word = Word::IDLE;
+        state.extras = Extras::default();
+        state.log = None;
+        if !target.own.is_none() && !target.own.has_override() {
+            state.extras.own = target.own;
+            state.extras.own_period = target.period;
         }
         store.set_rule(state, current.packed, keys.earliest_for(target.key, store.now()));
         let shared = shared.still_counted_by(&state.rule, state.now);
@@ -111,7 +117,7 @@ impl Absent<'_> {
         // A table that refuses new keys must not promise room that it does not have.
         let is_forecast = keys.when_full == WhenFull::RefuseNew
             && matches!(op, Op::Look | Op::Peek(1..))
-            && state.switch.is_none();
+            && !state.is_overridden();
         if is_forecast && keys.table.next_split(target.key).is_none() {
             let around = keys.table.neighbourhood(target.key);
             match self.judge(trial, state.now).find_room(keys, &around, None, Need::Pressing) {
@@ -139,7 +145,7 @@ impl Absent<'_> {
     /// How much a key needs a slot, which has come to `state` by this operation.
     fn need(&self, trial: &Trial, state: &State) -> Need {
         let has_given_back = state.used() < trial.inherited && !matches!(self.op, Op::Reset);
-        let is_pressing = Debt::of(state, self.keys.when_full).needs_slot
+        let is_pressing = Loss::of(state, self.keys.when_full).needs_slot
             || has_given_back
             || self.has_reserved_ahead(trial, state);
         if is_pressing { Need::Pressing } else { Need::of(state.used().rounded_up()) }
@@ -161,14 +167,19 @@ impl Absent<'_> {
         if trial.must_share {
             return Some(self.share(trial, state));
         }
-        let split = keys.table.next_split(target.key).filter(|_| !self.is_out_of_memory);
+        let mut split = keys.table.next_split(target.key);
+        if self.is_out_of_memory {
+            split = None;
+        }
         let mut judge = self.judge(trial, state.now);
         if !state.extras.own.is_none() {
             judge.release_records(keys, &inserting, split.is_some());
         }
         match judge.find_room(keys, &inserting, split, self.need(trial, state)) {
             Room::At(place, lost) => {
-                if place.occupant.is_some_and(|it| !store.displace(keys, &inserting, it, lost)) {
+                if let Some(occupant) = place.occupant
+                    && !store.displace(keys, &inserting, occupant, lost)
+                {
                     return None;
                 }
                 if !self.fill(&inserting, &place, trial, state) {
@@ -193,11 +204,12 @@ impl Absent<'_> {
         }
     }
 
-    /// It fails if the key needs a record, and there is no memory for one.
+    /// Stores `state` in the slot at `place`, and says whether it has. It fails if the key needs a
+    /// record, and there is no memory for one.
     fn fill(
         &self,
         inserting: &Inserting<'_>,
-        place: &Place<'_>,
+        place: &Candidate<'_>,
         trial: &Trial,
         state: &State,
     ) -> bool {
@@ -233,7 +245,7 @@ impl Absent<'_> {
         }
         let added = match *op {
             // An overdrawn window does not count all that it has inherited, so the difference could be less.
-            Op::Charge(units) if state.switch.is_none() => units,
+            Op::Charge(units) if !state.is_overridden() => units,
             Op::Excess(units) => units,
             _ => state.used().minus(trial.inherited).rounded_up(),
         };
@@ -246,10 +258,12 @@ impl Absent<'_> {
             }
             keys.shared.add(target.key, Tally { units: added, until }, &state.rule, state.now);
         }
-        // The status must be of no later time than the charge, and a switch that the key came with stays.
-        let (now, switch) = (state.now, state.switch);
+        // The status must be of no later time than the charge, and an override that the key came
+        // with stays.
+        let State { now, overridden_by, .. } = *state;
         state.shared = Some(self.read(state).1);
-        (state.now, state.switch) = (now, switch);
+        state.now = now;
+        state.overridden_by = overridden_by;
         trial.verdict
     }
 
@@ -259,7 +273,7 @@ impl Absent<'_> {
             self.store.count(Counted::KeyRefused);
         }
         self.read(state);
-        state.switch = Some(wait.min(Nanos::MAX_UPTIME));
+        state.overridden_by = Some(Override::TableFull { room_in: wait.min(Nanos::MAX_UPTIME) });
         state.apply(self.op)
     }
 }
@@ -277,38 +291,37 @@ impl Keys {
 impl AnyStore<'_> {
     /// Moves a key from its slot to the shared words, unless its word changes meanwhile.
     pub(super) fn move_out(&self, keys: &Keys, resident: Resident<'_>) {
-        let (inserting, state) = (keys.table.lock(resident.owner), &mut State::blank());
+        let inserting = keys.table.lock(resident.owner);
+        let state = &mut State::blank();
         if let Some(seen) = self.read(Cell::of(resident), state) {
             keys.cover(resident.owner, state);
-            self.evict(
-                keys,
-                &inserting,
-                Occupant { resident, bits: Bits(seen.stored.0) },
-                state.now,
-            );
+            let occupant = Occupant { resident, bits: Bits(seen.stored.0) };
+            self.evict(keys, &inserting, occupant, state.now);
         }
     }
 
-    /// Takes its slot from an `occupant` that has `debt`, unless its word has changed since.
+    /// Takes its slot from an `occupant` that stands to suffer this `loss`, unless its word has
+    /// changed since it was judged.
     fn displace(
         &self,
         keys: &Keys,
         inserting: &Inserting<'_>,
         occupant: Occupant<'_>,
-        debt: Debt,
+        loss: Loss,
     ) -> bool {
-        let is_forgotten = !debt.is_nothing() && keys.when_full == WhenFull::ForgetLeast;
-        let keeps_its_state = if is_forgotten { debt.is_paused() } else { !debt.is_nothing() };
+        let is_forgotten = !loss.is_nothing() && keys.when_full == WhenFull::ForgetLeast;
+        let keeps_its_state = if is_forgotten { loss.is_paused() } else { !loss.is_nothing() };
         if keeps_its_state {
             // What it keeps goes to the shared words first, so that it is in one place or the other at all times.
-            let (key, lost) = (occupant.resident.owner, &mut State::blank());
+            let key = occupant.resident.owner;
+            let lost = &mut State::blank();
             let seen = self.read(Cell::of(occupant.resident), lost);
             if seen.is_none_or(|seen| seen.stored != Stored(occupant.bits.0)) {
                 return false;
             }
             keys.cover(key, lost);
         }
-        let is_evicted = self.evict(keys, inserting, occupant, debt.at);
+        let is_evicted = self.evict(keys, inserting, occupant, loss.at);
         if is_evicted && is_forgotten {
             self.count(Counted::KeyForgotten);
         }

@@ -56,7 +56,7 @@ fn rare_fields(extras: &mut Extras) -> [&mut u64; RARE_FIELDS] {
         &mut extras.aside,
         &mut extras.aside_fraction,
         &mut extras.aside_fastest.0,
-        &mut extras.own_switch,
+        &mut extras.own_override.0,
         &mut extras.reserved_until.0,
         &mut extras.behind_until.0,
     ]
@@ -97,16 +97,17 @@ pub(super) fn width_of(state: &State) -> usize {
     width + usize::from(may_refuse) + entries
 }
 
-/// The same, for a record that has only a log: a header, a refusal, the log's head and its entries.
+/// [`width_of`], for a record that has only a log. That is a header, a refusal, the log's head and
+/// its entries.
 #[inline(always)]
 pub(super) fn width_of_only(log: &Log, limit: Units) -> usize {
     3 + log.room(limit)
 }
 
-/// `buffer` has the [`width_of`] `state` at least.
+/// Writes `state` into `buffer`, which has at least the [`width_of`] it.
 #[inline(always)]
 pub(super) fn write(buffer: &[AtomicU64], state: &State, side: Side) {
-    let mut writer = Writer::new(buffer, side);
+    let mut writer = RecordWriter::new(buffer, side);
     writer.refusal(state.refuses_until());
     each_part(state, |bit, numbers| writer.part(bit, numbers));
     if let Some(log) = &state.log {
@@ -116,13 +117,13 @@ pub(super) fn write(buffer: &[AtomicU64], state: &State, side: Side) {
 }
 
 /// Writes a record's parts in order.
-struct Writer<'a> {
+struct RecordWriter<'a> {
     buffer: &'a [AtomicU64],
     header: u64,
     rest: slice::Iter<'a, AtomicU64>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> RecordWriter<'a> {
     #[inline(always)]
     fn new(buffer: &'a [AtomicU64], side: Side) -> Self {
         let header = if side == Side::Spare { SPARE_SIDE } else { 0 };
@@ -151,12 +152,12 @@ impl<'a> Writer<'a> {
 }
 
 /// Reads a record's parts in order.
-struct Reader<'a> {
+struct RecordReader<'a> {
     header: u64,
     rest: slice::Iter<'a, AtomicU64>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> RecordReader<'a> {
     #[inline(always)]
     fn new(buffer: &'a [AtomicU64]) -> Self {
         Self { header: buffer[0].load(Relaxed), rest: buffer[1..].iter() }
@@ -180,7 +181,7 @@ impl<'a> Reader<'a> {
 /// Copies a record into `state`, and returns its side.
 #[inline(always)]
 pub(super) fn read(buffer: &[AtomicU64], state: &mut State) -> Side {
-    let mut reader = Reader::new(buffer);
+    let mut reader = RecordReader::new(buffer);
     let extras = &mut state.extras;
     reader.next_of(REFUSAL);
     extras.paused_until = Nanos(reader.next_of(PAUSE));
@@ -203,7 +204,7 @@ pub(super) fn read(buffer: &[AtomicU64], state: &mut State) -> Side {
 /// Copies the log of a record that has nothing else, and says whether it is such a record.
 #[inline(always)]
 pub(super) fn read_only_log(buffer: &[AtomicU64], log: &mut Log) -> bool {
-    let mut reader = Reader::new(buffer);
+    let mut reader = RecordReader::new(buffer);
     if reader.header & !REFUSAL != LOG {
         return false;
     }
@@ -212,10 +213,10 @@ pub(super) fn read_only_log(buffer: &[AtomicU64], log: &mut Log) -> bool {
     true
 }
 
-/// [`write`], for a record on the main side that has only a `log`.
+/// [`write()`], for a record on the main side that has only a `log`.
 #[inline(always)]
 pub(super) fn write_only_log(buffer: &[AtomicU64], log: &Log, refuses_until: Option<Nanos>) {
-    let mut writer = Writer::new(buffer, Side::Main);
+    let mut writer = RecordWriter::new(buffer, Side::Main);
     writer.refusal(refuses_until);
     writer.part(LOG, &[log.head()]);
     writer.part(LOG, log.entries());
@@ -228,7 +229,7 @@ pub(super) struct Front<'a>(&'a [AtomicU64; FRONT]);
 
 /// What a record says of a request for one unit.
 #[derive(Clone, Copy)]
-pub(super) struct Refusal {
+pub(super) struct ReadyRefusal {
     /// The request is refused before this time, and passes then.
     pub(super) until: Nanos,
     pub(super) paused_until: Option<Nanos>,
@@ -275,15 +276,17 @@ impl<'a> Front<'a> {
 
     /// The refusal that the record has ready, if it has no rare field and its own rule is `own`.
     #[inline(always)]
-    pub(super) fn refusal_under(self, own: Packed) -> Option<Refusal> {
+    pub(super) fn refusal_under(self, own: Packed) -> Option<ReadyRefusal> {
         let header = self.get(0);
         let expected = if own.is_none() { REFUSAL } else { REFUSAL | OWN_RULE };
         if header & !(PAUSE | WORD | LOG) != expected {
             return None;
         }
-        let (paused_until, rule_at) =
-            if header & PAUSE == 0 { (None, 2) } else { (Some(Nanos(self.get(2))), 3) };
-        let refusal = Refusal { until: Nanos(self.get(1)), paused_until };
+        // The header and the refusal come first. A pause, if there is one, lies before the rule.
+        let is_paused = header & PAUSE != 0;
+        let paused_until = if is_paused { Some(Nanos(self.get(2))) } else { None };
+        let rule_at = if is_paused { 3 } else { 2 };
+        let refusal = ReadyRefusal { until: Nanos(self.get(1)), paused_until };
         (own.is_none() || self.has_rule_at(rule_at, own)).then_some(refusal)
     }
 }
@@ -300,7 +303,8 @@ pub(super) fn state_with(mix: u64) -> State {
     state.word = Word(number(WORD, 1));
     state.extras.paused_until = Nanos(number(PAUSE, 2));
     let [head, factor, span, period] = [3, 4, 5, 6].map(|nth| number(OWN_RULE, nth));
-    (state.extras.own, state.extras.own_period) = (Packed { head, factor, span }, Period(period));
+    state.extras.own = Packed { head, factor, span };
+    state.extras.own_period = Period(period);
     for (nth, field) in (0..).zip(rare_fields(&mut state.extras)) {
         *field = number(FIRST_RARE << nth, 8 + nth);
     }

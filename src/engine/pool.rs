@@ -1,13 +1,20 @@
 //! Buffers of one size. They are reused and never deallocated, so a stalled reader may always look.
 
-use super::word::Handle;
+use super::word::RecordHandle;
 use crate::base::sync::{
     self, AtomicU64, OnceLock,
     Ordering::{Acquire, Relaxed, Release},
 };
 
-/// From its lowest bit, a handle has the pool's class, the buffer's number, and a count of that
-/// buffer's uses in all that is left: 40 bits for one word, 32 for a million keys, and never under 26.
+/// The lowest bits of a handle name its pool:
+///
+/// ```text
+///  55                                  3 2     0
+/// [ uses of the buffer | buffer's number | class ]
+/// ```
+///
+/// The count of uses takes all that the number leaves: 40 bits in a store with one word, 32 with a
+/// million keys, and never under 26.
 const CLASS_BITS: u32 = 3;
 /// The first chunk has this many buffers. Numbers start at four times that.
 const FIRST_CHUNK: usize = 8;
@@ -28,14 +35,14 @@ pub(super) struct Numbering {
 }
 
 impl Numbering {
-    /// For a store with so many `words`.
+    /// The numbering for a store with so many `words`.
     pub(super) fn new(words: usize) -> Self {
         let end = (FIRST_NUMBER + IN_FLIGHT).saturating_add(words).min(MOST_NUMBERS);
         Self { end, mask: ((end as u64).next_power_of_two() << CLASS_BITS) - 1 }
     }
 
     #[inline(always)]
-    pub(super) fn number_of(self, handle: Handle) -> usize {
+    pub(super) fn number_of(self, handle: RecordHandle) -> usize {
         ((handle.0 & self.mask) >> CLASS_BITS) as usize
     }
 
@@ -49,11 +56,13 @@ pub(super) struct Pool {
     class: usize,
     width: usize,
     numbering: Numbering,
-    /// Each four are twice the size of the four before, so a quarter at most is never needed.
+    /// The buffers, in chunks that are allocated when they are first needed. Each four chunks are
+    /// twice the size of the four before, so at most a quarter of the memory is never used.
     chunks: Box<[OnceLock<Box<[AtomicU64]>>]>,
     /// The next number that has never been used. Relaxed: nothing is published through it.
     unused: AtomicU64,
-    /// The last handle of the top of a stack of free buffers, or zero. Each begins with the next one's.
+    /// The top of a stack of free buffers, as its last handle, or zero if the stack is empty. The
+    /// first number of each free buffer is the last handle of the one below it.
     free: AtomicU64,
 }
 
@@ -79,7 +88,7 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub(super) fn class_of(handle: Handle) -> usize {
+    pub(super) fn class_of(handle: RecordHandle) -> usize {
         handle.0 as usize % (1 << CLASS_BITS)
     }
 
@@ -110,7 +119,7 @@ impl Pool {
     }
 
     #[inline(always)]
-    fn buffer_of(&self, handle: Handle) -> &[AtomicU64] {
+    fn buffer_of(&self, handle: RecordHandle) -> &[AtomicU64] {
         self.buffer(self.numbering.number_of(handle))
     }
 
@@ -126,19 +135,20 @@ impl Pool {
     /// A buffer that is now the caller's alone, and its new handle. It is `spare`, if there is one. `None`
     /// means that all are in use, and there is no memory for more.
     #[inline(always)]
-    pub(super) fn take(&self, spare: Option<Handle>) -> Option<(Handle, &[AtomicU64])> {
+    pub(super) fn take(&self, spare: Option<RecordHandle>) -> Option<(RecordHandle, &[AtomicU64])> {
         let last = match spare {
             Some(spare) => spare.0,
             None => self.pop()?,
         };
-        let handle = Handle((last + self.numbering.one_use()) % (1 << Handle::BITS));
+        let handle = RecordHandle((last + self.numbering.one_use()) % (1 << RecordHandle::BITS));
         Some((handle, self.buffer_of(handle)))
     }
 
+    /// The last handle of a free buffer. If none is free, it gives one that has never been used.
     fn pop(&self) -> Option<u64> {
         // Acquire pairs with `free`. If the top has been taken meanwhile its link is nonsense, but
         // it comes back only as another handle, so the swap fails.
-        let link = |top| (top != 0).then(|| self.buffer_of(Handle(top))[0].load(Relaxed));
+        let link = |top| (top != 0).then(|| self.buffer_of(RecordHandle(top))[0].load(Relaxed));
         if let Ok(last) = self.free.fetch_update(Acquire, Acquire, link) {
             return Some(last);
         }
@@ -147,9 +157,9 @@ impl Pool {
         Some(number << CLASS_BITS | self.class as u64)
     }
 
-    pub(super) fn free(&self, handle: Handle) {
+    pub(super) fn free(&self, handle: RecordHandle) {
         // The first Release publishes the link, and the swap that freed the buffer. The second is
-        // to a reader of the record what the fence in `Records::write` is.
+        // to a reader of the record what the fence in `Records::take` is.
         let link = &self.buffer_of(handle)[0];
         let _ = self.free.fetch_update(Release, Relaxed, |top| {
             link.store(top, Release);
@@ -166,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_handle_counts_uses_in_26_bits_at_least() {
-        let count_bits = |words| Handle::BITS - Numbering::new(words).one_use().ilog2();
+        let count_bits = |words| RecordHandle::BITS - Numbering::new(words).one_use().ilog2();
         assert_eq!([1, 1_900_000, 2_000_000_000, usize::MAX].map(count_bits), [40, 32, 26, 26]);
     }
 

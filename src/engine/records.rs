@@ -1,4 +1,4 @@
-//! A state that has more than a word has room for, as numbers in a buffer.
+//! Stores a state that needs more than a word as a *record*: some numbers in a buffer.
 //!
 //! A record is never changed in place. A writer fills a buffer that nobody else has, swaps the
 //! handle, and frees the old buffer. A reader may be copying that while it is filled again, so it
@@ -9,7 +9,7 @@
 use super::{
     layout::{self, FRONT, Front, MOST_FIELDS},
     pool::{Numbering, Pool},
-    word::{Handle, Side, Stored, Swap},
+    word::{RecordHandle, Side, Stored, Swap},
 };
 use crate::{
     algorithm::{FULL, Kind, Log, Packed, Rule, State},
@@ -25,23 +25,31 @@ use crate::{
     policy::Period,
 };
 
-/// The sizes of buffers: for a key's own rule, a pause, a queue or leases; for a short log; for that
-/// with an own rule; for any mix of those; for a full log; and for everything.
-const WIDTHS: [usize; 6] = [FRONT, 8, 12, MOST_FIELDS + 5, 3 + FULL, MOST_FIELDS + FULL];
+/// How many numbers the buffers of each *class* hold. Each class has a pool of its own.
+const WIDTHS: [usize; 6] = [
+    FRONT,              // A key's own rule, a pause, a queue or leases
+    8,                  // A short log
+    12,                 // A short log and a key's own rule
+    MOST_FIELDS + 5,    // Any mix of those
+    3 + FULL,           // A full log
+    MOST_FIELDS + FULL, // Everything
+];
 
+/// The smallest class whose buffers hold `width` numbers.
 #[inline(always)]
 fn class_for(width: usize) -> usize {
     WIDTHS.iter().position(|room| *room >= width).expect("the last is wide enough for all")
 }
 
 pub(super) struct Records {
-    /// Each pool has it too. With this copy, a buffer's place is worked out while its pool is fetched.
+    /// How the buffers are numbered. Each pool has this too, but with a copy here, a buffer's place
+    /// is worked out while its pool is fetched.
     numbering: Numbering,
     pools: [OnceLock<Box<Pool>>; WIDTHS.len()],
 }
 
 impl Records {
-    /// For a store with so many `words`.
+    /// The records of a store with so many `words`.
     pub(super) fn new(words: usize) -> Self {
         Self { numbering: Numbering::new(words), pools: Default::default() }
     }
@@ -65,24 +73,25 @@ impl Records {
     }
 
     #[inline(always)]
-    fn buffer(&self, handle: Handle) -> &[AtomicU64] {
+    fn buffer(&self, handle: RecordHandle) -> &[AtomicU64] {
         self.pool(Pool::class_of(handle)).buffer(self.numbering.number_of(handle))
     }
 
     /// Copies a record into `state`. The copy is whole only if the handle is still there afterwards.
-    pub(super) fn read(&self, handle: Handle, state: &mut State) -> Side {
+    pub(super) fn read(&self, handle: RecordHandle, state: &mut State) -> Side {
         layout::read(self.buffer(handle), state)
     }
 
-    /// What is read from it is whole only if the handle is still there afterwards.
+    /// The first numbers of a record. What is read from them is whole only if the handle is still
+    /// there afterwards.
     #[inline(always)]
-    pub(super) fn front(&self, handle: Handle) -> Front<'_> {
+    pub(super) fn front(&self, handle: RecordHandle) -> Front<'_> {
         Front::of(self.buffer(handle))
     }
 
-    /// Fills a buffer. The caller owes its handle to [`Records::swap`]. `shard` is the caller's.
-    /// `None` means that there is no memory for one.
-    pub(super) fn write(&self, state: &State, side: Side, shard: Option<&Shard>) -> Option<Handle> {
+    /// Fills a buffer with `state`. The caller passes its own `shard`, and owes the handle to
+    /// [`Records::swap`]. `None` means that there is no memory for a buffer.
+    pub(super) fn write(&self, state: &State, side: Side, shard: Option<&Shard>) -> Option<RecordHandle> {
         let (handle, buffer) = self.take(class_for(layout::width_of(state)), shard)?;
         layout::write(buffer, state, side);
         Some(handle)
@@ -96,7 +105,7 @@ impl Records {
         own: Packed,
         period: Period,
         shard: Option<&Shard>,
-    ) -> Option<Handle> {
+    ) -> Option<RecordHandle> {
         let (handle, buffer) = self.take(class_for(FRONT), shard)?;
         Front::of(buffer).write_own_rule(word, own, period);
         Some(handle)
@@ -105,7 +114,7 @@ impl Records {
     /// Copies the log of a record that has nothing else, and says whether it is such a record. The copy is
     /// whole only if the handle is still there afterwards.
     #[inline(always)]
-    pub(super) fn read_only_log(&self, handle: Handle, log: &mut Log) -> bool {
+    pub(super) fn read_only_log(&self, handle: RecordHandle, log: &mut Log) -> bool {
         layout::read_only_log(self.buffer(handle), log)
     }
 
@@ -117,7 +126,7 @@ impl Records {
         rule: &Rule,
         now: Nanos,
         shard: Option<&Shard>,
-    ) -> Option<Handle> {
+    ) -> Option<RecordHandle> {
         let (handle, buffer) =
             self.take(class_for(layout::width_of_only(log, rule.limit())), shard)?;
         layout::write_only_log(buffer, log, log.refuses_until(rule, now));
@@ -126,11 +135,11 @@ impl Records {
 
     /// A buffer of `class` that is the caller's alone. It is the spare of its `shard`, if that fits.
     #[inline(always)]
-    fn take(&self, class: usize, shard: Option<&Shard>) -> Option<(Handle, &[AtomicU64])> {
+    fn take(&self, class: usize, shard: Option<&Shard>) -> Option<(RecordHandle, &[AtomicU64])> {
         let mut spare = None;
         if let Some(shard) = shard {
-            let kept = Handle(shard.spare.load(Relaxed));
-            if kept.0 != 0 && Pool::class_of(kept) == class {
+            let kept = RecordHandle(shard.spare.load(Relaxed));
+            if !kept.is_none() && Pool::class_of(kept) == class {
                 shard.spare.store(0, Relaxed);
                 spare = Some(kept);
             }
@@ -161,13 +170,15 @@ impl Records {
 
     /// Takes back a buffer whose handle is in no atomic. It becomes the spare of the caller's `shard`.
     #[inline(always)]
-    pub(super) fn free(&self, handle: Handle, shard: Option<&Shard>) {
+    pub(super) fn free(&self, handle: RecordHandle, shard: Option<&Shard>) {
         let mut surplus = handle;
-        if let Some(shard) = shard.filter(|_| handle.0 != 0) {
-            surplus = Handle(shard.spare.load(Relaxed));
+        if let Some(shard) = shard
+            && !handle.is_none()
+        {
+            surplus = RecordHandle(shard.spare.load(Relaxed));
             shard.spare.store(handle.0, Relaxed);
         }
-        if surplus.0 != 0 {
+        if !surplus.is_none() {
             self.pool(Pool::class_of(surplus)).free(surplus);
         }
     }

@@ -2,35 +2,16 @@
 
 use std::ptr;
 
-use super::AnyStore;
+use super::{AnyStore, Target};
 use crate::{
-    algorithm::{Applied, Kind, Op, Packed, State, Status},
+    algorithm::{Applied, Kind, Op, Override, Packed, State, Status},
     answer::Counted,
-    base::{Nanos, Units},
+    base::Units,
     policy::{Period, Policy, PolicyError},
     table::KeyHash,
 };
 
-/// Which limit of a store an operation is for.
-#[derive(Clone, Copy)]
-pub(crate) struct Target {
-    pub(crate) key: KeyHash,
-    /// The key's own policy. With `Packed::NONE` it goes by the store's.
-    pub(crate) own: Packed,
-    pub(crate) period: Period,
-    /// Whether a key that has another policy is taken to this one.
-    pub(super) gives_rule: bool,
-}
-
-impl Target {
-    pub(crate) const KEYLESS: Self = Self::of(KeyHash::KEYLESS);
-
-    #[inline(always)]
-    pub(crate) const fn of(key: KeyHash) -> Self {
-        Self { key, own: Packed::NONE, period: Period(0), gives_rule: true }
-    }
-}
-
+/// A store, and the limit in it that operations are for.
 #[derive(Clone, Copy)]
 pub(crate) struct StoredLimit<'a> {
     pub(crate) store: &'a AnyStore<'a>,
@@ -48,7 +29,7 @@ impl StoredLimit<'_> {
         state.reply(verdict)
     }
 
-    /// The state now. What leases have spent is an estimate.
+    /// Reads the present state. What leases have spent is an estimate.
     pub(crate) fn look(&self) -> State {
         let mut state = State::blank();
         let _ = self.run(&Op::Look, &mut state);
@@ -61,53 +42,60 @@ impl StoredLimit<'_> {
     pub(crate) fn status_for(&self, cost: Units) -> Status {
         let mut state = self.look();
         if cost > 0 {
-            state.switch = Packed::switch(self.packed().switch_bits()).or(state.switch);
+            state.overridden_by = self.packed().override_bits().unpack().or(state.overridden_by);
         }
         state.status()
     }
 
     /// The policy that this limit goes by, given the `state` that a look has found.
     pub(crate) fn policy_in(&self, state: &State) -> Policy {
-        match state.switch {
-            Some(Nanos::ZERO) => Policy::unlimited(),
-            Some(Nanos::NEVER) => Policy::closed(),
-            _ => state.own_policy().unwrap_or_else(|| self.store.policy()),
+        match state.overridden_by {
+            Some(Override::Unlimited) => Policy::unlimited(),
+            Some(Override::Closed) => Policy::closed(),
+            Some(Override::TableFull { .. }) | None => {
+                state.own_policy().unwrap_or_else(|| self.store.policy())
+            }
         }
     }
 
     /// This key under a `policy` of its own.
     #[inline(always)]
     pub(crate) fn with_policy(self, policy: &Policy) -> Result<Self, PolicyError> {
-        let (table, own) = (self.store.current().packed, Packed::of(policy));
-        if table.switch_bits() | own.switch_bits() == 0 && !table.rule().can_become(&own.rule()) {
+        let table = self.store.current().packed;
+        let own = Packed::of(policy);
+        let are_both_limits = !table.has_override() && !own.has_override();
+        if are_both_limits && !table.rule().can_become(&own.rule()) {
             self.store.policy().check_change(policy)?;
         }
         Ok(self.with_any_policy(policy))
     }
 
-    /// Also a policy that equals the table's is the key's own, and stays when the table's changes.
+    /// This key under a `policy` of its own, which is not checked against the table's. Even a
+    /// policy that equals the table's is the key's own, and stays when the table's changes.
     #[inline(always)]
     pub(crate) fn with_any_policy(self, policy: &Policy) -> Self {
-        let (own, period) = (Packed::of(policy), policy.rate().map(Period::of).unwrap_or_default());
+        let own = Packed::of(policy);
+        let period = policy.rate().map(Period::of).unwrap_or_default();
         Self { target: Target { own, period, ..self.target }, ..self }
     }
 
-    /// The policy that it comes with.
+    /// The policy that this limit comes with: its own, or else its table's. A limit without keys
+    /// gives `Packed::NONE`.
     pub(crate) fn packed(&self) -> Packed {
         match self.store.keys() {
             Some(_) if self.target.own.is_none() => self.store.current().packed,
-            // Without keys there is none to tell apart.
+            // A store without keys has one policy, so there are none to tell apart.
             Some(_) | None => self.target.own,
         }
     }
 
-    /// The kind of that policy, unless it is just being changed.
+    /// The kind of the policy that this limit comes with, unless that is just being changed.
     pub(crate) fn likely_kind(&self) -> Kind {
         let own = self.target.own;
         if own.is_none() { self.store.rule.likely_kind() } else { own.kind_in_force() }
     }
 
-    /// Counts a call. One that costs nothing is a look.
+    /// Counts a call, unless it costs nothing. Such a call only reads.
     #[inline(always)]
     pub(crate) fn count(&self, cost: Units, counted: Counted) {
         if cost > 0 {
@@ -120,7 +108,7 @@ impl StoredLimit<'_> {
         Self { target: Target { gives_rule: false, ..self.target }, ..self }
     }
 
-    /// Equal for two that are the same limit.
+    /// A value that is equal for two handles of the same limit.
     #[inline(always)]
     pub(crate) fn identity(&self) -> (usize, KeyHash) {
         (ptr::from_ref(self.store).addr(), self.target.key)

@@ -17,14 +17,14 @@ use crate::base::Nanos;
 use crate::base::Ticket;
 
 /// How a wait has ended. Nothing has been counted yet.
-pub(crate) struct Ending {
+pub(crate) struct WaitEnd {
     pub(crate) taken: Taken,
     /// Whether the request has passed, and not at its first poll.
     pub(crate) was_delayed: bool,
 }
 
 pub(crate) enum Polled {
-    Ended(Ending),
+    Ended(WaitEnd),
     /// Poll again after this long, or when the waker is woken.
     Sleep(Nanos),
 }
@@ -71,7 +71,7 @@ impl<'a> Wait<'a> {
             self.leave();
         }
         self.caller.has_waited = false;
-        Polled::Ended(Ending { taken, was_delayed })
+        Polled::Ended(WaitEnd { taken, was_delayed })
     }
 
     fn step(&mut self, waker: &Waker) -> Step {
