@@ -91,7 +91,12 @@ impl Records {
 
     /// Fills a buffer with `state`. The caller passes its own `shard`, and owes the handle to
     /// [`Records::swap`]. `None` means that there is no memory for a buffer.
-    pub(super) fn write(&self, state: &State, side: Side, shard: Option<&Shard>) -> Option<RecordHandle> {
+    pub(super) fn write(
+        &self,
+        state: &State,
+        side: Side,
+        shard: Option<&Shard>,
+    ) -> Option<RecordHandle> {
         let (handle, buffer) = self.take(class_for(layout::width_of(state)), shard)?;
         layout::write(buffer, state, side);
         Some(handle)

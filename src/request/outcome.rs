@@ -3,7 +3,7 @@
 use crate::{
     algorithm::Status,
     answer::{Counted, Decision},
-    wait::{Claims, WaitEnd, Refusal, Taken},
+    wait::{Claims, Refusal, Taken, WaitEnd},
 };
 
 /// Either all limits of the request were charged, or none was.

@@ -38,7 +38,7 @@ pub(crate) use self::progress::Polled;
 pub(crate) use self::several::should_stand;
 pub(crate) use self::{
     claims::{ClaimList, Claims, Refusal, Taken},
-    progress::{WaitEnd, Wait},
+    progress::{Wait, WaitEnd},
     queues::count_waiters,
     sleep::block,
     tell::{

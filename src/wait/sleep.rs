@@ -11,7 +11,7 @@ use std::{
 #[cfg(any(feature = "tokio", feature = "async"))]
 use super::timer::Timer;
 use super::{
-    progress::{WaitEnd, Polled, Wait},
+    progress::{Polled, Wait, WaitEnd},
     waiter::Sleeper,
 };
 #[cfg(any(feature = "tokio", feature = "async"))]

@@ -29,7 +29,6 @@ pub(crate) struct Plan<'a> {
     cost: Units,
     /// The time as of which the cost was judged.
     now: Nanos,
-    /// Whether the cost fitted then.
 }
 
 impl<'a> Plan<'a> {

@@ -22,7 +22,7 @@ use crate::{
         AnyClaim, Handle, IfRefused, Outcome, all_or_none::look_at_all, few::take_one,
         outcome::count,
     },
-    wait::{Claim, Claims, Ending, Polled, Refusal, Taken, Wait, should_stand},
+    wait::{Claim, Claims, Polled, Refusal, Taken, Wait, WaitEnd, should_stand},
 };
 
 /// While Redis has yet to be asked, the local limits are told that it will take this long. Any time above
@@ -152,7 +152,7 @@ async fn wait_for_all(
         let mut polled = None;
         try_take(remotes, local.wait() == Nanos::ZERO, || {
             let polled = polled.insert(local.poll(Nanos::ZERO));
-            matches!(polled, Polled::Ended(Ending { taken: Ok(_), .. }))
+            matches!(polled, Polled::Ended(WaitEnd { taken: Ok(_), .. }))
         })
         .await;
         match polled {
@@ -226,7 +226,7 @@ impl<'a> LocalSide<'a> {
                 wait.poll(&self.waker)
             }
             None if wait_for_redis == Nanos::ZERO => {
-                Polled::Ended(Ending { taken: Ok(Vec::new()), was_delayed: true })
+                Polled::Ended(WaitEnd { taken: Ok(Vec::new()), was_delayed: true })
             }
             None => Polled::Sleep(Nanos::MAX_WAIT),
         }
