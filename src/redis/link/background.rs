@@ -10,38 +10,39 @@ use tokio::{
     sync::oneshot,
 };
 
-/// A thread that starts with its first work. Dropping the sender ends it.
+/// A runtime on a thread of its own, which starts when it is first needed.
 #[derive(Default)]
-pub(super) struct Background(OnceLock<Option<(Handle, oneshot::Sender<()>)>>);
+pub(super) struct Background(OnceLock<Option<RuntimeThread>>);
 
-/// `Drop` waits until the sender has gone, for so long at most.
-#[cfg(feature = "tower")]
-struct Unfinished(mpsc::Receiver<()>, std::time::Duration);
+struct RuntimeThread {
+    runtime: Handle,
+    /// Dropping this ends the thread.
+    _keep_running: oneshot::Sender<()>,
+}
 
-#[cfg(feature = "tower")]
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        _ = self.0.recv_timeout(self.1);
+impl RuntimeThread {
+    fn start() -> Option<Self> {
+        let (handle_sender, handle_receiver) = mpsc::channel();
+        let (_keep_running, dropped) = oneshot::channel();
+        let run = move || {
+            let Ok(runtime) = Builder::new_current_thread().enable_all().build() else { return };
+            if handle_sender.send(runtime.handle().clone()).is_ok() {
+                _ = runtime.block_on(dropped);
+            }
+        };
+        thread::Builder::new().name("tickgate-redis".into()).spawn(run).ok()?;
+        Some(Self { runtime: handle_receiver.recv().ok()?, _keep_running })
     }
 }
 
 impl Background {
-    /// There is none if no thread could be started.
+    /// The runtime, unless its thread could not be started.
     pub(super) fn runtime(&self) -> Option<&Handle> {
-        let start = || {
-            let ((tell, told), (is_wanted, unwanted)) = (mpsc::channel(), oneshot::channel());
-            let run = move || {
-                let runtime = Builder::new_current_thread().enable_all().build().ok()?;
-                tell.send(runtime.handle().clone()).ok()?;
-                runtime.block_on(unwanted).ok()
-            };
-            thread::Builder::new().name("tickgate-redis".into()).spawn(run).ok()?;
-            Some((told.recv().ok()?, is_wanted))
-        };
-        self.0.get_or_init(start).as_ref().map(|(runtime, _)| runtime)
+        let thread = self.0.get_or_init(RuntimeThread::start).as_ref()?;
+        Some(&thread.runtime)
     }
 
-    /// Runs `work`. If the `caller`'s runtime shuts down first, it waits for that, for `patience` at most.
+    /// Runs `work`. If the `caller`'s runtime shuts down first, it waits for the work, for `patience` at most.
     #[cfg(feature = "tower")]
     pub(super) fn finish(
         &self,
@@ -51,10 +52,33 @@ impl Background {
     ) {
         let Some(runtime) = self.runtime().or(caller) else { return };
         let (running, finished) = mpsc::channel();
-        let task = runtime.spawn(async move { drop((work.await, running)) });
+        let task = runtime.spawn(async move {
+            work.await;
+            drop(running);
+        });
         if let Some(caller) = caller {
-            let unfinished = Unfinished(finished, patience);
-            caller.spawn(async move { drop((task.await, unfinished)) });
+            // A runtime that shuts down drops its tasks, and so this guard holds it up.
+            let guard = WaitOnDrop { finished, patience };
+            caller.spawn(async move {
+                _ = task.await;
+                drop(guard);
+            });
         }
+    }
+}
+
+/// Blocks the thread that drops it until some work has finished.
+#[cfg(feature = "tower")]
+struct WaitOnDrop {
+    /// Nothing is sent on this channel. The work drops the sender when it ends.
+    finished: mpsc::Receiver<()>,
+    /// The longest time to block.
+    patience: std::time::Duration,
+}
+
+#[cfg(feature = "tower")]
+impl Drop for WaitOnDrop {
+    fn drop(&mut self) {
+        _ = self.finished.recv_timeout(self.patience);
     }
 }

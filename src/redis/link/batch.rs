@@ -1,197 +1,141 @@
-//! Calls that are ready together go to a server in one script.
+//! Sends calls that are ready together in as few scripts as possible, and answers their callers.
 //!
-//! Nothing is sent again unless the server has said that it changed nothing.
+//! A batch is the calls of one script.
 
-use std::{
-    collections::BTreeMap,
-    mem,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 use futures_util::future::{join, join_all};
-use redis::{Cmd, RedisResult, Value, aio::MultiplexedConnection};
 use tokio::{sync::oneshot, task::yield_now};
 
-use super::node::{Failure, Node, SPLIT};
+use super::{
+    connector::Connector,
+    eval::{self, CallResult, Preamble},
+};
 use crate::redis::{
-    RedisError, RedisErrorKind, lock,
-    order::{Call, Reply},
-    script::{self, Input, MAX_ORDERS, USUAL, WHEN_FULL},
+    order::{Address, Call},
+    script::MAX_ORDERS,
 };
 
-/// So many calls on different keys go in two halves, so that the server works on one while we do on the other.
+/// From so many calls on different keys, a batch is worth sending in two halves.
 const HALVED_FROM: usize = 24;
 
-type Answer = Result<Vec<Reply>, Failure>;
-
-struct Queued {
-    call: Arc<Call>,
-    answer: oneshot::Sender<Answer>,
+/// A call that has not been sent, and the way back to its caller.
+pub(super) struct PendingCall {
+    pub(super) call: Arc<Call>,
+    pub(super) caller: oneshot::Sender<CallResult>,
 }
 
+impl PendingCall {
+    fn order_count(&self) -> usize {
+        self.call.orders.len()
+    }
+
+    fn first_key(&self) -> &Address {
+        &self.call.orders[0].address
+    }
+
+    fn answer(self, result: CallResult) {
+        // The caller may have stopped waiting.
+        _ = self.caller.send(result);
+    }
+}
+
+/// Whether a server is still working on calls that were sent before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ServerLoad {
+    Idle,
+    Busy,
+}
+
+/// Sends `calls`, and returns when each has its answer.
+pub(super) async fn send_all(
+    connector: &Arc<Connector>,
+    mut calls: Vec<PendingCall>,
+    load: ServerLoad,
+) {
+    // A call whose caller has stopped waiting is not charged.
+    calls.retain(|pending| !pending.caller.is_closed());
+    if calls.is_empty() {
+        return;
+    }
+    let is_sharded = connector.common.is_sharded();
+    let order_count: usize = calls.iter().map(PendingCall::order_count).sum();
+    let needs_several_scripts = calls.len() > 1 && (is_sharded || order_count > MAX_ORDERS);
+    if needs_several_scripts {
+        let batches = divide(calls, is_sharded);
+        join_all(batches.map(|batch| send_batch(connector, batch))).await;
+    } else if load == ServerLoad::Idle && is_worth_halving(&calls) {
+        send_in_halves(connector, calls).await;
+    } else {
+        send_batch(connector, calls).await;
+    }
+}
+
+/// The first two calls serve as a sample of whether the keys differ.
+fn is_worth_halving(calls: &[PendingCall]) -> bool {
+    calls.len() >= HALVED_FROM && calls[0].first_key().hash != calls[1].first_key().hash
+}
+
+/// Sends two batches, so that the server works on one while this process works on the other.
+async fn send_in_halves(connector: &Arc<Connector>, mut calls: Vec<PendingCall>) {
+    let second_half = calls.split_off(calls.len() / 2);
+    let send_second_half = async {
+        // The connection's task writes the first half meanwhile.
+        yield_now().await;
+        yield_now().await;
+        send_batch(connector, second_half).await;
+    };
+    join(send_batch(connector, calls), send_second_half).await;
+}
+
+async fn send_batch(connector: &Arc<Connector>, batch: Vec<PendingCall>) {
+    let calls: Vec<&Call> = batch.iter().map(|pending| &*pending.call).collect();
+    match eval::run_together(connector, &calls, Preamble::None).await {
+        Ok(replies_by_call) => {
+            for (pending, replies) in batch.into_iter().zip(replies_by_call) {
+                pending.answer(Ok(replies));
+            }
+        }
+        // The script changed nothing, and the calls on other keys need not fail with it.
+        Err(failure) if batch.len() > 1 && failure.may_be_one_keys_fault() => {
+            let retries = batch.into_iter().map(|pending| send_alone(connector, pending));
+            Box::pin(join_all(retries)).await;
+        }
+        Err(failure) => {
+            for pending in batch {
+                pending.answer(Err(failure.clone()));
+            }
+        }
+    }
+}
+
+async fn send_alone(connector: &Arc<Connector>, pending: PendingCall) {
+    let result = eval::run_alone(connector, &pending.call, Preamble::None).await;
+    pending.answer(result);
+}
+
+/// A batch to which calls are still being added.
 #[derive(Default)]
-pub(super) struct Outbox {
-    /// While there are any, a task is on its way to take them.
-    calls: Vec<Queued>,
-    in_flight: usize,
-    /// Whether the last call had company.
-    was_busy: bool,
+struct OpenBatch {
+    calls: Vec<PendingCall>,
+    order_count: usize,
 }
 
-/// The duty to take the outbox's calls. `Drop` owes them an end, since a runtime that has shut down drops a
-/// task unpolled.
-struct Collection(Option<Arc<Node>>);
-
-impl Drop for Collection {
-    fn drop(&mut self) {
-        let _ended = self.0.take().map(|node| mem::take(&mut lock(&node.outbox).calls));
-    }
-}
-
-impl Node {
-    pub(super) async fn run(self: &Arc<Self>, call: &Arc<Call>) -> Answer {
-        if let Some(error) = self.outage() {
-            // Under `block_on` on one thread, the task that reconnects runs only now.
-            yield_now().await;
-            return Err(error.into());
+/// Divides `calls` into batches of up to [`MAX_ORDERS`] orders. If keys may lie on different servers,
+/// each batch keeps to one key.
+fn divide(calls: Vec<PendingCall>, is_sharded: bool) -> impl Iterator<Item = Vec<PendingCall>> {
+    let mut full = Vec::new();
+    let mut open_by_key = BTreeMap::<_, OpenBatch>::new();
+    for pending in calls {
+        let Address { name, program, .. } = pending.first_key();
+        let key =
+            if is_sharded { Some((name.stored.clone(), program.prefix.clone())) } else { None };
+        let open = open_by_key.entry(key).or_default();
+        if open.order_count + pending.order_count() > MAX_ORDERS {
+            full.push(mem::take(open).calls);
         }
-        let (answer, answered) = oneshot::channel();
-        let flush = {
-            let mut outbox = lock(&self.outbox);
-            outbox.calls.push(Queued { call: Arc::clone(call), answer });
-            (outbox.calls.len() == 1).then(|| outbox.was_busy || outbox.in_flight > 0)
-        };
-        if let Some(expects_more) = flush {
-            tokio::spawn(Self::flush(Collection(Some(Arc::clone(self))), expects_more));
-        }
-        let ended = || RedisError::new(RedisErrorKind::Connection, "the runtime is shutting down");
-        answered.await.unwrap_or_else(|_| Err(ended().into()))
+        open.order_count += pending.order_count();
+        open.calls.push(pending);
     }
-
-    async fn flush(mut collection: Collection, expects_more: bool) {
-        if expects_more {
-            // A task that was just spawned may run before all the others that are ready.
-            yield_now().await;
-        }
-        let Some(node) = collection.0.take() else { return };
-        let (mut calls, is_alone) = {
-            let mut outbox = lock(&node.outbox);
-            (outbox.was_busy, outbox.in_flight) = (outbox.calls.len() > 1, outbox.in_flight + 1);
-            (mem::take(&mut outbox.calls), outbox.in_flight == 1)
-        };
-        calls.retain(|queued| !queued.answer.is_closed());
-        let (is_sharded, key) =
-            (node.common.is_sharded.load(Relaxed), |it: &Queued| it.call.orders[0].address.hash);
-        let is_one_script =
-            !is_sharded && calls.iter().map(|it| it.call.orders.len()).sum::<usize>() <= MAX_ORDERS;
-        if calls.len() > 1 && !is_one_script {
-            join_all(batches(calls, is_sharded).map(|batch| node.send_batch(batch))).await;
-        } else if is_alone && calls.len() >= HALVED_FROM && key(&calls[0]) != key(&calls[1]) {
-            let later = calls.split_off(calls.len() / 2);
-            // The connection's task writes the first half meanwhile.
-            let later =
-                async { (yield_now().await, yield_now().await, node.send_batch(later).await) };
-            join(node.send_batch(calls), later).await;
-        } else if !calls.is_empty() {
-            node.send_batch(calls).await;
-        }
-        lock(&node.outbox).in_flight -= 1;
-    }
-
-    async fn send_batch(self: &Arc<Self>, batch: Vec<Queued>) {
-        let calls: Vec<_> = batch.iter().map(|queued| &*queued.call).collect();
-        match self.eval(&calls, false).await {
-            Ok(all) => batch.into_iter().zip(all).for_each(|(to, it)| _ = to.answer.send(Ok(it))),
-            Err(Failure { said: Some(said), .. })
-                if batch.len() > 1 && is_one_keys_fault(&said) =>
-            {
-                let alone = batch.into_iter().map(|Queued { call, answer }| async move {
-                    _ = answer.send(self.run_alone(&call, false).await);
-                });
-                Box::pin(join_all(alone)).await;
-            }
-            Err(failure) => {
-                batch.into_iter().for_each(|to| _ = to.answer.send(Err(failure.clone())))
-            }
-        }
-    }
-
-    /// `is_asking` is for a slot that is on its way to this node.
-    pub(super) async fn run_alone(self: &Arc<Self>, call: &Call, is_asking: bool) -> Answer {
-        Ok(self.eval(&[call], is_asking).await?.swap_remove(0))
-    }
-
-    async fn eval(
-        self: &Arc<Self>,
-        calls: &[&Call],
-        is_asking: bool,
-    ) -> Result<Vec<Vec<Reply>>, Failure> {
-        let input = &Input::new(calls.iter().copied());
-        let talk = |mut connection| async move {
-            let (mut script, mut is_full, mut is_cached) = (&*USUAL, false, true);
-            loop {
-                // A proxy would send all the keys to the server of the first.
-                if input.keys.len() > 1 && self.common.is_sharded.load(Relaxed) {
-                    return Err((SPLIT, "the keys may lie on different servers").into());
-                }
-                let result =
-                    send(&mut connection, script.command(input, is_cached), is_asking).await;
-                match result.as_ref().err().and_then(redis::RedisError::code) {
-                    Some("NOSCRIPT") if is_cached => is_cached = false,
-                    Some("OOM") if !is_full => {
-                        (script, is_full, is_cached) = (&WHEN_FULL, true, true)
-                    }
-                    Some("CROSSSLOT") => {
-                        // One address can stand for a cluster.
-                        self.common.is_sharded.store(true, Relaxed);
-                        return result;
-                    }
-                    _ => return result,
-                }
-            }
-        };
-        let replies = script::replies(self.exchange(talk).await?, calls);
-        let problem = "Redis gave a reply that is not the script's";
-        replies.ok_or_else(|| RedisError::new(RedisErrorKind::Server, problem).into())
-    }
-}
-
-fn batches(calls: Vec<Queued>, is_sharded: bool) -> impl Iterator<Item = Vec<Queued>> {
-    let (mut full, mut open) = (Vec::new(), BTreeMap::<_, (usize, Vec<Queued>)>::new());
-    for queued in calls {
-        let orders = &queued.call.orders;
-        let key = is_sharded.then_some(&orders[0].address);
-        let key = key.map(|it| (it.name.stored.clone(), it.program.prefix.clone()));
-        let (size, batch) = open.entry(key).or_default();
-        if *size + orders.len() > MAX_ORDERS {
-            *size = 0;
-            full.push(mem::take(batch));
-        }
-        *size += orders.len();
-        batch.push(queued);
-    }
-    full.into_iter().chain(open.into_values().map(|(_, batch)| batch))
-}
-
-async fn send(
-    connection: &mut MultiplexedConnection,
-    command: Cmd,
-    is_asking: bool,
-) -> RedisResult<Value> {
-    if !is_asking {
-        return connection.send_packed_command(&command).await?.extract_error();
-    }
-    let both = redis::pipe().cmd("ASKING").add_command(command).clone();
-    let replies = Box::pin(connection.send_packed_commands(&both, 0, 2)).await?;
-    replies.into_iter().next_back().unwrap_or(Value::Nil).extract_error()
-}
-
-/// Whether the script was refused, or failed before it wrote, for a reason that may lie in one key.
-fn is_one_keys_fault(said: &redis::RedisError) -> bool {
-    match said.code() {
-        _ if said.kind() == SPLIT => true,
-        Some("WRONGTYPE" | "NOPERM" | "OOM") => true,
-        Some("ERR") => said.detail().is_some_and(|detail| detail.contains("user_script")),
-        _ => false,
-    }
+    full.into_iter().chain(open_by_key.into_values().map(|open| open.calls))
 }

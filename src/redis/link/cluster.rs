@@ -1,7 +1,7 @@
 //! Finds the node that has a key. Each node has its own connection, and so its own outages.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -11,176 +11,258 @@ use redis::{FromRedisValue, Value};
 use tokio::time::Instant;
 
 use super::{
-    Common,
-    endpoint::{HostAndPort, Server},
-    node::{Node, Role},
+    common::Common,
+    eval::{self, Preamble},
+    failure::Failure,
+    node::Node,
+    server::{HostAndPort, Server, ServerRole},
 };
 use crate::redis::{
     RedisError, RedisErrorKind, lock,
-    order::{Call, Reply},
+    order::{Address, Call, Reply},
 };
 
-type Slot = u16;
+/// A cluster hashes each key to one of [`HASH_SLOTS`] slots, and gives each slot to one primary.
+type HashSlot = u16;
 
-const SLOTS: Slot = 16_384;
-/// However many calls fail, the slots are read no more often.
+const HASH_SLOTS: HashSlot = 16_384;
+/// The least time between two readings of the slots, however many calls fail.
 const REFRESH_PAUSE: Duration = Duration::from_millis(500);
-/// So many nodes are asked for them at once, and the first answer counts.
+/// So many nodes are asked for the slots at once, and the first answer counts.
 const ASKED_AT_ONCE: usize = 3;
 const MAX_REDIRECTIONS: usize = 4;
 
+/// The nodes of a cluster and their slots, as they were last read.
 #[derive(Default)]
-struct Map {
+struct Topology {
     nodes: BTreeMap<HostAndPort, Arc<Node>>,
-    /// Ranges by their last slot, each with its first slot and its primary.
-    ranges: BTreeMap<Slot, (Slot, Arc<Node>)>,
+    /// The ranges of slots, by the last slot of each.
+    ranges: BTreeMap<HashSlot, SlotRange>,
+}
+
+struct SlotRange {
+    first: HashSlot,
+    primary: Arc<Node>,
+}
+
+/// How the last reading of the slots went.
+#[derive(Default)]
+enum LastRefresh {
+    #[default]
+    Never,
+    Succeeded {
+        at: Instant,
+    },
+    Failed {
+        at: Instant,
+        error: RedisError,
+    },
+}
+
+impl LastRefresh {
+    fn is_recent(&self) -> bool {
+        match self {
+            Self::Never => false,
+            Self::Succeeded { at } | Self::Failed { at, .. } => at.elapsed() < REFRESH_PAUSE,
+        }
+    }
+}
+
+/// A node's answer that another node has the key. It means that the call did not run.
+struct Redirection {
+    to: HostAndPort,
+    preamble: Preamble,
+}
+
+impl Redirection {
+    /// Reads a `MOVED` or an `ASK` that `sender` has answered with.
+    fn read(failure: &Failure, sender: &Server) -> Option<Self> {
+        let cause = failure.cause.as_ref()?;
+        let (address, _slot) = cause.redirect_node()?;
+        let (host, port) = address.rsplit_once(':')?;
+        let to = sender.announced(host, port.parse().ok()?)?;
+        let preamble = if cause.code() == Some("ASK") { Preamble::Asking } else { Preamble::None };
+        Some(Self { to, preamble })
+    }
 }
 
 pub(super) struct Cluster {
     /// The user's URLs. Other nodes are reached with the first one's login.
     seeds: Vec<Server>,
     common: Arc<Common>,
-    map: Mutex<Map>,
-    /// When the last refresh ended, and how. It is held during one.
-    refreshed: Arc<tokio::sync::Mutex<Refreshed>>,
-}
-
-type Refreshed = Option<(Instant, Result<(), RedisError>)>;
-
-fn is_recent(refreshed: &Refreshed) -> bool {
-    refreshed.as_ref().is_some_and(|(at, _)| at.elapsed() < REFRESH_PAUSE)
+    topology: Mutex<Topology>,
+    /// This lock is held during a refresh, so that there is one at a time.
+    last_refresh: Arc<tokio::sync::Mutex<LastRefresh>>,
 }
 
 impl Cluster {
     pub(super) fn new(seeds: &[Server], common: &Arc<Common>) -> Arc<Self> {
-        let (seeds, common) = (seeds.to_vec(), Arc::clone(common));
-        let cluster = Self { seeds, common, map: Mutex::default(), refreshed: Arc::default() };
-        cluster.seed_addresses().for_each(|address| _ = cluster.node(address));
+        let cluster = Self {
+            seeds: seeds.to_vec(),
+            common: Arc::clone(common),
+            topology: Mutex::default(),
+            last_refresh: Arc::default(),
+        };
+        for address in cluster.seed_addresses() {
+            cluster.find_or_add_node(address);
+        }
         Arc::new(cluster)
+    }
+
+    /// Runs `call` on the node that has its key, and follows redirections.
+    pub(super) async fn run(self: &Arc<Self>, call: &Arc<Call>) -> Result<Vec<Reply>, RedisError> {
+        let mut node = self.owner(slot_of(&call.orders[0].address)).await?;
+        let mut result = node.run(call).await;
+        let mut redirections = 0;
+        loop {
+            let failure = match result {
+                Ok(replies) => return Ok(replies),
+                Err(failure) => failure,
+            };
+            // Any failure may mean that the slots have moved.
+            self.refresh_in_background();
+            let redirection = match Redirection::read(&failure, node.server()) {
+                Some(redirection) if redirections < MAX_REDIRECTIONS => redirection,
+                _ => return Err(failure.error),
+            };
+            redirections += 1;
+            node = self.find_or_add_node(redirection.to);
+            result = eval::run_alone(node.connector(), call, redirection.preamble).await;
+        }
+    }
+
+    /// The nodes that have slots.
+    pub(super) fn primaries(&self) -> Vec<Arc<Node>> {
+        let Topology { nodes, ranges } = &*lock(&self.topology);
+        let has_slots =
+            |node: &&Arc<Node>| ranges.values().any(|range| Arc::ptr_eq(&range.primary, node));
+        nodes.values().filter(has_slots).cloned().collect()
     }
 
     fn seed_addresses(&self) -> impl Iterator<Item = HostAndPort> {
         self.seeds.iter().filter_map(Server::address)
     }
 
-    fn node(&self, address: HostAndPort) -> Arc<Node> {
-        let new = |address: &HostAndPort| {
+    fn find_or_add_node(&self, address: HostAndPort) -> Arc<Node> {
+        let new_node = |address: &HostAndPort| {
             let alias = self.seed_addresses().next().map(|(host, _)| host);
-            Node::new(self.seeds[0].moved_to(address, alias), Role::InCluster, &self.common)
+            Node::new(self.seeds[0].moved_to(address, alias), ServerRole::InCluster, &self.common)
         };
-        Arc::clone(lock(&self.map).nodes.entry(address).or_insert_with_key(new))
+        Arc::clone(lock(&self.topology).nodes.entry(address).or_insert_with_key(new_node))
     }
 
-    /// Follows redirections, which say that the call did not run.
-    pub(super) async fn run(self: &Arc<Self>, call: &Arc<Call>) -> Result<Vec<Reply>, RedisError> {
-        // No name has a hash tag.
-        let (address, mut crc) = (&call.orders[0].address, crc16::State::<crc16::XMODEM>::new());
-        [&address.program.prefix, &address.name.stored]
-            .iter()
-            .for_each(|it| crc.update(it.as_bytes()));
-        let mut node = self.owner(crc.get() % SLOTS).await?;
-        let (mut result, mut redirections) = (node.run(call).await, 0..MAX_REDIRECTIONS);
-        loop {
-            let failure = match result {
-                Ok(replies) => return Ok(replies),
-                Err(failure) => failure,
-            };
-            self.refresh_soon();
-            let said = failure.said.as_ref();
-            let next = said.and_then(|said| said.redirect_node()?.0.rsplit_once(':'));
-            let next =
-                next.and_then(|(host, port)| node.server.announced(host, port.parse().ok()?));
-            let Some((address, _)) = next.zip(redirections.next()) else {
-                return Err(failure.error);
-            };
-            node = self.node(address);
-            result = node.run_alone(call, said.and_then(|said| said.code()) == Some("ASK")).await;
-        }
-    }
-
-    pub(super) fn primaries(&self) -> Vec<Arc<Node>> {
-        let Map { nodes, ranges } = &*lock(&self.map);
-        let owns = |node: &&Arc<Node>| ranges.values().any(|(_, it)| Arc::ptr_eq(it, node));
-        nodes.values().filter(owns).cloned().collect()
-    }
-
-    async fn owner(&self, slot: Slot) -> Result<Arc<Node>, RedisError> {
-        let known = || {
-            let map = lock(&self.map);
-            let (_, (first, node)) = map.ranges.range(slot..).next()?;
-            (*first <= slot).then(|| Arc::clone(node))
-        };
-        if let Some(node) = known() {
+    /// The primary that has `slot`. If none is known, this waits for the slots to be read.
+    async fn owner(&self, slot: HashSlot) -> Result<Arc<Node>, RedisError> {
+        if let Some(node) = self.known_owner(slot) {
             return Ok(node);
         }
-        let mut refreshed = self.refreshed.lock().await;
-        if !is_recent(&refreshed) {
-            self.refresh(&mut refreshed).await;
+        let mut last_refresh = self.last_refresh.lock().await;
+        if !last_refresh.is_recent() {
+            self.refresh(&mut last_refresh).await;
         }
-        known().ok_or_else(|| match &*refreshed {
-            Some((_, Err(error))) => error.clone(),
-            _ => RedisError::new(
-                RedisErrorKind::Server,
-                format!("no node of the cluster has slot {slot}"),
-            ),
-        })
+        if let Some(node) = self.known_owner(slot) {
+            return Ok(node);
+        }
+        if let LastRefresh::Failed { error, .. } = &*last_refresh {
+            return Err(error.clone());
+        }
+        let problem = format!("no node of the cluster has slot {slot}");
+        Err(RedisError::new(RedisErrorKind::Server, problem))
     }
 
-    fn refresh_soon(self: &Arc<Self>) {
-        let free = Arc::clone(&self.refreshed).try_lock_owned().ok();
-        if let Some(mut refreshed) = free.filter(|refreshed| !is_recent(refreshed)) {
+    fn known_owner(&self, slot: HashSlot) -> Option<Arc<Node>> {
+        let topology = lock(&self.topology);
+        let (_last, range) = topology.ranges.range(slot..).next()?;
+        (range.first <= slot).then(|| Arc::clone(&range.primary))
+    }
+
+    /// Starts a refresh, unless one is under way or has just ended.
+    fn refresh_in_background(self: &Arc<Self>) {
+        if let Ok(mut last_refresh) = Arc::clone(&self.last_refresh).try_lock_owned()
+            && !last_refresh.is_recent()
+        {
             let cluster = Arc::clone(self);
-            tokio::spawn(async move { cluster.refresh(&mut refreshed).await });
+            tokio::spawn(async move { cluster.refresh(&mut last_refresh).await });
         }
     }
 
-    async fn refresh(&self, refreshed: &mut Refreshed) {
-        let mut nodes: Vec<_> = lock(&self.map).nodes.values().cloned().collect();
-        // One that has no slots may have left the cluster.
+    /// Reads the slots again. It asks a few nodes if that worked the last time, and otherwise all.
+    async fn refresh(&self, last_refresh: &mut LastRefresh) {
+        let mut nodes = self.nodes_best_first();
+        if matches!(last_refresh, LastRefresh::Succeeded { .. }) {
+            nodes.truncate(ASKED_AT_ONCE);
+        }
+        let questions: Vec<_> = nodes.iter().map(|node| Box::pin(ask_for_slots(node))).collect();
+        *last_refresh = match select_ok(questions).await {
+            Ok(((sender, ranges), _unanswered)) => {
+                self.replace_topology(sender, &ranges);
+                LastRefresh::Succeeded { at: Instant::now() }
+            }
+            Err(error) => LastRefresh::Failed { at: Instant::now(), error },
+        };
+    }
+
+    /// All nodes, with those that are up first. Among those, the primaries come first, because a node
+    /// that has no slots may have left the cluster.
+    fn nodes_best_first(&self) -> Vec<Arc<Node>> {
+        let mut nodes: Vec<_> = lock(&self.topology).nodes.values().cloned().collect();
         let primaries = self.primaries();
         nodes.sort_by_cached_key(|node| {
-            (node.outage().is_some(), !primaries.iter().any(|it| Arc::ptr_eq(it, node)))
+            let is_down = node.connector().outage().is_some();
+            let is_primary = primaries.iter().any(|primary| Arc::ptr_eq(primary, node));
+            (is_down, !is_primary)
         });
-        let asked =
-            if matches!(refreshed, Some((_, Ok(())))) { ASKED_AT_ONCE } else { nodes.len() };
-        let command = &redis::cmd("CLUSTER").arg("SLOTS").take();
-        let ask = async |node: &Arc<Node>| match node.send(command).await? {
-            Value::Array(slots) if !slots.is_empty() => Ok((Arc::clone(node), slots)),
-            _ => Err(RedisError::new(
-                RedisErrorKind::Server,
-                format!("Redis at {} knows of no slots", node.server.info.addr()),
-            )),
-        };
-        let asks: Vec<_> = nodes.iter().take(asked).map(|node| Box::pin(ask(node))).collect();
-        let result = select_ok(asks).await.map(|((node, slots), _)| self.learn(&node, &slots));
-        *refreshed = Some((Instant::now(), result));
+        nodes
     }
 
-    /// Takes in the answer of `teller`: for each range, its two ends, its primary and its replicas.
-    fn learn(&self, teller: &Node, slots: &[Value]) {
-        let (mut ranges, mut wanted) = (BTreeMap::new(), Vec::from_iter(self.seed_addresses()));
-        let read = |server: &Value| {
-            let [host, port, ..] = server.as_sequence()? else { return None };
-            let host = Option::<String>::from_redis_value_ref(host).ok()?.unwrap_or_default();
-            teller.server.announced(&host, u16::from_redis_value_ref(port).ok()?)
-        };
-        for range in slots {
-            if let Some([Value::Int(first), Value::Int(last), primary, ..]) = range.as_sequence()
-                && let Some(address) = read(primary)
+    /// Takes in what `sender` has answered to `CLUSTER SLOTS`. Each range is a list of its first slot, its
+    /// last slot, its primary and its replicas. Nodes that are neither there nor seeds are dropped.
+    fn replace_topology(&self, sender: &Server, listed_ranges: &[Value]) {
+        let mut ranges = BTreeMap::new();
+        let mut kept: BTreeSet<_> = self.seed_addresses().collect();
+        for listed in listed_ranges.iter().filter_map(Value::as_sequence) {
+            if let [Value::Int(first), Value::Int(last), primary, ..] = listed
+                && let Some(address) = read_address(primary, sender)
             {
-                ranges.insert(*last as Slot, (*first as Slot, self.node(address.clone())));
-                wanted.push(address);
+                let primary = self.find_or_add_node(address.clone());
+                ranges.insert(*last as HashSlot, SlotRange { first: *first as HashSlot, primary });
+                kept.insert(address);
+            }
+            // A cluster of one primary has only its replicas to say who has replaced it.
+            let replicas = listed.iter().skip(3);
+            for address in replicas.filter_map(|replica| read_address(replica, sender)) {
+                self.find_or_add_node(address.clone());
+                kept.insert(address);
             }
         }
-        // A cluster of one primary has only its replicas to say who has replaced it.
-        let lists = slots.iter().filter_map(Value::as_sequence);
-        for replica in lists.flat_map(|range| range.iter().skip(3)).filter_map(read) {
-            self.node(replica.clone());
-            wanted.push(replica);
-        }
-        wanted.sort();
-        let mut map = lock(&self.map);
-        map.nodes.retain(|address, _| wanted.binary_search(address).is_ok());
-        map.ranges = ranges;
+        let mut topology = lock(&self.topology);
+        topology.nodes.retain(|address, _| kept.contains(address));
+        topology.ranges = ranges;
     }
+}
+
+/// The whole name of the key is hashed, because no name has a hash tag.
+fn slot_of(key: &Address) -> HashSlot {
+    let mut crc = crc16::State::<crc16::XMODEM>::new();
+    crc.update(key.program.prefix.as_bytes());
+    crc.update(key.name.stored.as_bytes());
+    crc.get() % HASH_SLOTS
+}
+
+/// Returns the server that was asked, and the ranges of slots that it lists.
+async fn ask_for_slots(node: &Node) -> Result<(&Server, Vec<Value>), RedisError> {
+    match node.connector().send(redis::cmd("CLUSTER").arg("SLOTS")).await? {
+        Value::Array(ranges) if !ranges.is_empty() => Ok((node.server(), ranges)),
+        _ => {
+            let problem = format!("Redis at {} knows of no slots", node.server().info.addr());
+            Err(RedisError::new(RedisErrorKind::Server, problem))
+        }
+    }
+}
+
+/// The address of a node that `sender` lists in its answer to `CLUSTER SLOTS`.
+fn read_address(listed: &Value, sender: &Server) -> Option<HostAndPort> {
+    let [host, port, ..] = listed.as_sequence()? else { return None };
+    let host = Option::<String>::from_redis_value_ref(host).ok()?.unwrap_or_default();
+    sender.announced(&host, u16::from_redis_value_ref(port).ok()?)
 }

@@ -3,161 +3,170 @@
 //! In a planned failover the old primary takes writes for some 10 s more, and those are lost. So each
 //! sentinel has a task that hears of a switch as it begins, and asks once a second besides.
 
-use std::sync::{Arc, Mutex, Weak};
-
-use redis::{AsyncConnectionConfig, FromRedisValue, ProtocolVersion, PushInfo, RedisResult};
-use tokio::{
-    sync::{mpsc, watch},
-    time::{sleep, timeout},
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, Mutex, Weak},
 };
 
+use tokio::{sync::watch, task::yield_now, time::sleep};
+
 use super::{
-    Common,
-    endpoint::{HostAndPort, Server},
-    node::{HEARTBEAT, MIN_CONNECT_TIME, Node, Role},
-    within,
+    common::Common,
+    node::Node,
+    sentinel_feed::{FeedError, Opinion, SentinelFeed},
+    server::{Server, ServerRole},
+    timing::{HEARTBEAT, within},
 };
 use crate::redis::{RedisError, RedisErrorKind, lock};
 
-/// It names the replica that has just been told to take over.
-const PROMOTING: &str = "+failover-state-wait-promotion";
-const EVENTS: [&str; 3] = [PROMOTING, "+promoted-slave", "+switch-master"];
-
-/// How recent a sentinel's word is: its epoch, and whether it is about to begin the next.
-type Rank = (u64, bool);
-/// What one sentinel says, if it has been heard or given up on.
-type View = Option<Result<(Rank, HostAndPort), String>>;
-
 pub(super) struct Sentinels {
     servers: Vec<Server>,
-    /// Its host is the name that the sentinels know it by.
+    /// The primary's login. Its host is the name that the sentinels know the primary by.
     login: Server,
     common: Arc<Common>,
-    views: watch::Sender<Vec<View>>,
-    /// It stays while no sentinel answers.
+    /// What each of `servers` has said last.
+    opinions: watch::Sender<Vec<Opinion>>,
+    /// The primary that was named last. It stays in use while no sentinel answers.
     primary: Mutex<Option<Arc<Node>>>,
 }
 
 impl Sentinels {
+    /// Starts one task for each of `servers`.
     pub(super) fn new(servers: &[Server], login: &Server, common: &Arc<Common>) -> Arc<Self> {
-        let (views, common) = (watch::Sender::new(vec![None; servers.len()]), Arc::clone(common));
-        let all = Arc::new(Self {
+        let sentinels = Arc::new(Self {
             servers: servers.to_vec(),
             login: login.clone(),
-            common,
-            views,
+            common: Arc::clone(common),
+            opinions: watch::Sender::new(vec![Opinion::Awaited; servers.len()]),
             primary: Mutex::default(),
         });
-        (0..servers.len())
-            .for_each(|index| _ = tokio::spawn(watch_one(Arc::downgrade(&all), index)));
-        all
+        for (index, server) in servers.iter().enumerate() {
+            let follower = SentinelFollower {
+                sentinels: Arc::downgrade(&sentinels),
+                index,
+                server: server.clone(),
+            };
+            // The URL of the primary was checked to have a host.
+            if let Some((primary_name, _port)) = login.address() {
+                tokio::spawn(follower.run(primary_name));
+            }
+        }
+        sentinels
     }
 
+    /// The primary. If none is known yet, this waits until one is named or all sentinels have failed.
     pub(super) async fn primary(&self) -> Result<Arc<Node>, RedisError> {
-        let known = || lock(&self.primary).clone();
-        if let Some(node) = known() {
+        if let Some(node) = self.known_primary() {
             return Ok(node);
         }
-        let mut views = self.views.subscribe();
-        let is_settled = |views: &Vec<View>| known().is_some() || views.iter().all(Option::is_some);
-        within(self.common.timeout, async { views.wait_for(is_settled).await.is_ok() }).await;
-        // Nobody waits for those that are silent again.
-        let mut causes = Vec::new();
-        self.views.send_modify(|views| {
-            for (view, server) in views.iter_mut().zip(&self.servers) {
-                if let Err(cause) = view.get_or_insert_with(|| Err("no answer".into())) {
-                    causes.push(format!("the sentinel at {}: {cause}", server.info.addr()));
+        let mut changes = self.opinions.subscribe();
+        let is_settled = |opinions: &Vec<Opinion>| {
+            let is_any_awaited = opinions.iter().any(|it| matches!(it, Opinion::Awaited));
+            self.known_primary().is_some() || !is_any_awaited
+        };
+        within(self.common.timeout, async { changes.wait_for(is_settled).await.is_ok() }).await;
+
+        let problems = self.give_up_on_the_silent();
+        // Under `block_on` on one thread, the sentinels' tasks run only now.
+        yield_now().await;
+        self.known_primary()
+            .ok_or_else(|| RedisError::new(RedisErrorKind::Connection, problems.join("; ")))
+    }
+
+    fn known_primary(&self) -> Option<Arc<Node>> {
+        lock(&self.primary).clone()
+    }
+
+    /// Counts the sentinels that have not answered as failed, so that nobody waits for them again. It
+    /// returns a message for each sentinel that names no primary.
+    fn give_up_on_the_silent(&self) -> Vec<String> {
+        let mut problems = Vec::new();
+        self.opinions.send_modify(|opinions| {
+            for (opinion, server) in opinions.iter_mut().zip(&self.servers) {
+                if matches!(opinion, Opinion::Awaited) {
+                    *opinion = Opinion::no_answer();
+                }
+                if let Opinion::Unknown(reason) = opinion {
+                    problems.push(format!("the sentinel at {}: {reason}", server.info.addr()));
                 }
             }
         });
-        tokio::task::yield_now().await;
-        known().ok_or_else(|| RedisError::new(RedisErrorKind::Connection, causes.join("; ")))
+        problems
     }
 
-    fn note(&self, index: usize, view: Result<(Rank, HostAndPort), String>) {
-        self.views.send_modify(|views| {
-            views[index] = Some(view);
-            let mut primary = lock(&self.primary);
-            let current = primary.as_ref().and_then(|node| node.server.address());
-            let named = views
-                .iter()
-                .zip(&self.servers)
-                .filter_map(|(view, by)| Some((view.as_ref()?.as_ref().ok()?, by)));
-            let best =
-                named.max_by_key(|((rank, address), _)| (*rank, Some(address) == current.as_ref()));
-            if let Some(((_, address), by)) =
-                best.filter(|((_, address), _)| Some(address) != current.as_ref())
-            {
-                let server = self.login.moved_to(address, by.address().map(|(host, _)| host));
-                *primary = Some(Node::new(server, Role::Primary, &self.common));
-            }
+    fn record(&self, index: usize, opinion: Opinion) {
+        self.opinions.send_modify(|opinions| {
+            opinions[index] = opinion;
+            self.choose_primary(opinions);
         });
     }
-}
 
-/// It ends with the client.
-async fn watch_one(all: Weak<Sentinels>, index: usize) -> Option<()> {
-    loop {
-        let (server, name) = all
-            .upgrade()
-            .and_then(|all| Some((all.servers[index].clone(), all.login.address()?.0)))?;
-        let note = |view| all.upgrade().map(|all| all.note(index, view));
-        let cause = follow(&server, &name, note).await.err()?;
-        note(Err(cause.map_or("no answer".into(), |error| server.without_secrets(&error))))?;
-        sleep(HEARTBEAT / 4).await;
-    }
-}
-
-/// Tells `note` what one sentinel says, until either has gone. With no error, it gave no answer in time.
-async fn follow(
-    server: &Server,
-    name: &str,
-    note: impl Fn(Result<(Rank, HostAndPort), String>) -> Option<()>,
-) -> Result<(), Option<redis::RedisError>> {
-    async fn in_time<T>(
-        work: impl Future<Output = RedisResult<T>>,
-    ) -> Result<T, Option<redis::RedisError>> {
-        within(MIN_CONNECT_TIME, work).await.ok_or(None)?.map_err(Some)
-    }
-    // With RESP3, one connection both asks and listens.
-    let (mut server, (sender, mut events)) =
-        (server.clone(), mpsc::unbounded_channel::<PushInfo>());
-    let settings = server.info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
-    server.info = server.info.set_redis_settings(settings);
-    let mut connection =
-        in_time(server.connect(AsyncConnectionConfig::new().set_push_sender(sender))).await?;
-    // Without the right to, it only asks.
-    _ = in_time(connection.subscribe(&EVENTS)).await;
-    let mut promoting = None;
-    loop {
-        let ask = |what| redis::cmd("SENTINEL").arg(what).arg(name).take();
-        let address: Option<HostAndPort> =
-            in_time(ask("GET-MASTER-ADDR-BY-NAME").query_async(&mut connection)).await?;
-        let mut view = Err(format!("the primary {name:?} was not found"));
-        if let Some(address) = address {
-            let facts: std::collections::HashMap<String, String> =
-                in_time(ask("MASTER").query_async(&mut connection)).await?;
-            let epoch = facts.get("config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0);
-            promoting = promoting.filter(|_| {
-                facts.get("flags").is_some_and(|it| it.contains("failover_in_progress"))
-            });
-            let (host, port) = promoting.clone().unwrap_or(address);
-            let address = server.announced(&host, port).ok_or("it names no host".to_owned());
-            view = address.map(|address| ((epoch, promoting.is_some()), address));
-        }
-        let Some(()) = note(view) else { return Ok(()) };
-        if let Ok(Some(PushInfo { data, .. })) = timeout(HEARTBEAT, events.recv()).await {
-            let words = data
-                .iter()
-                .filter_map(|it| String::from_redis_value_ref(it).ok())
-                .collect::<Vec<_>>()
-                .join(" ");
-            if let [PROMOTING, _, _, host, port, "@", of, ..] =
-                words.split(' ').collect::<Vec<_>>()[..]
-                && of == name
-            {
-                promoting = port.parse().ok().map(|port| (host.to_owned(), port));
+    /// Goes by the most recent of `opinions`. In a tie, the current primary stays.
+    fn choose_primary(&self, opinions: &[Opinion]) {
+        let mut primary = lock(&self.primary);
+        let current = primary.as_ref().and_then(|node| node.server().address());
+        let mut best_rank = None;
+        let mut best = None;
+        for (opinion, sentinel) in opinions.iter().zip(&self.servers) {
+            let Opinion::Primary { address, recency } = opinion else { continue };
+            let is_current = Some(address) == current.as_ref();
+            let rank = Some((*recency, is_current));
+            if rank >= best_rank {
+                best_rank = rank;
+                best = Some((address, sentinel));
             }
         }
+        if let Some((address, sentinel)) = best
+            && Some(address) != current.as_ref()
+        {
+            let alias = sentinel.address().map(|(host, _)| host);
+            let server = self.login.moved_to(address, alias);
+            *primary = Some(Node::new(server, ServerRole::Primary, &self.common));
+        }
+    }
+}
+
+/// The task that passes on what one sentinel says. It ends when the [`Sentinels`] are dropped.
+struct SentinelFollower {
+    sentinels: Weak<Sentinels>,
+    /// The place of `server` among the sentinels.
+    index: usize,
+    server: Server,
+}
+
+impl SentinelFollower {
+    async fn run(self, primary_name: String) {
+        while self.sentinels.strong_count() > 0 {
+            let opinion = match self.follow(&primary_name).await {
+                Ok(()) => return,
+                Err(FeedError::TimedOut) => Opinion::no_answer(),
+                Err(FeedError::Failed(error)) => {
+                    Opinion::Unknown(self.server.without_secrets(&error))
+                }
+            };
+            if self.report(opinion).is_break() {
+                return;
+            }
+            sleep(HEARTBEAT / 4).await;
+        }
+    }
+
+    /// Reports over one connection, until that fails or the [`Sentinels`] are dropped.
+    async fn follow(&self, primary_name: &str) -> Result<(), FeedError> {
+        let mut feed = SentinelFeed::open(&self.server, primary_name).await?;
+        loop {
+            let opinion = feed.ask().await?;
+            if self.report(opinion).is_break() {
+                return Ok(());
+            }
+            feed.wait_for_news().await;
+        }
+    }
+
+    /// Records `opinion`, or breaks if the [`Sentinels`] have been dropped.
+    fn report(&self, opinion: Opinion) -> ControlFlow<()> {
+        let Some(sentinels) = self.sentinels.upgrade() else { return ControlFlow::Break(()) };
+        sentinels.record(self.index, opinion);
+        ControlFlow::Continue(())
     }
 }
