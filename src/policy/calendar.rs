@@ -1,68 +1,34 @@
-//! Where the edges of windows lie on the wall clock, and the Gregorian calendar behind that.
+//! Where the edges of windows lie on the wall clock.
 
-use std::cell::Cell;
+use std::{cell::Cell, num::NonZeroI64, ops::Range};
 
-use super::{Scale, StartDate};
+use super::{
+    Scale, StartDate,
+    gregorian::{DAY, first_day, month_of},
+};
 use crate::base::Nanos;
 
-pub(super) const SECOND: i64 = 1_000_000_000;
-pub(super) const DAY: i64 = 86_400 * SECOND;
-/// The epoch was a Thursday.
+/// The time from the epoch, which was a Thursday, to the first Monday.
 const FIRST_MONDAY: i64 = 4 * DAY;
-/// The days before each month, in a year with no leap day.
-const DAYS_BEFORE: [i64; 12] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334];
+const WEEK: i64 = 7 * DAY;
 /// The window that holds the epoch has opened so many months or periods before it, at most.
 const EARLIEST: i64 = 2;
 
-/// Counted from January 1970.
-pub(super) type Month = i64;
-/// Counted from the epoch.
-pub(super) type Day = i64;
-
-/// The first month in [`FIRST_DAYS`]. No window opens earlier.
-const FIRST_LISTED: Month = -12;
-/// The first day of each month up to the year 2260, which is later than any wall time. Keys whose
-/// months begin on different dates need several for each decision, and counting the days takes longer.
-static FIRST_DAYS: [i32; 3_500] = {
-    let (mut days, mut index) = ([0; 3_500], 0);
-    while index < days.len() {
-        days[index] = count_days_before(FIRST_LISTED + index as Month) as i32;
-        index += 1;
-    }
-    days
-};
-
-#[inline(always)]
-pub(super) fn first_day(month: Month) -> Day {
-    match FIRST_DAYS.get((month - FIRST_LISTED) as usize) {
-        Some(day) => Day::from(*day),
-        None => count_days_before(month),
-    }
+/// How long each window of a calendar is.
+#[derive(Clone, Copy)]
+enum WindowLength {
+    Month,
+    /// So many nanoseconds.
+    Fixed(NonZeroI64),
 }
 
-#[cold]
-const fn count_days_before(month: Month) -> Day {
-    const fn leap_days_through(year: i64) -> i64 {
-        year / 4 - year / 100 + year / 400
-    }
-    let (years, in_year) = (month.div_euclid(12), month.rem_euclid(12));
-    let last_february = if in_year >= 2 { 1970 + years } else { 1969 + years };
-    let leap_days = leap_days_through(last_february) - leap_days_through(1969);
-    365 * years + DAYS_BEFORE[in_year as usize] + leap_days
-}
-
-#[inline(always)]
-pub(super) fn month_of(day: Day) -> Month {
-    // 400 years have 4,800 months and 146,097 days. No month begins three days off that average.
-    let late = ((day + 3) * 4_800).div_euclid(146_097);
-    late - i64::from(first_day(late) > day)
-}
-
-/// The windows of a policy on the wall clock. They are numbered from before the epoch.
+/// The windows of a policy on the wall clock.
+///
+/// A window's *number* counts months or periods from the epoch, and may be negative. Its *index* is the
+/// number plus [`EARLIEST`], and never is.
 #[derive(Clone, Copy)]
 pub(crate) struct Calendar {
-    /// In nanoseconds. Zero stands for months.
-    period: i64,
+    length: WindowLength,
     /// How many days into a month its window opens, if the month is that long.
     pub(crate) days: i64,
     /// The nanoseconds from that day's midnight in UTC, or from a multiple of the period, to an edge.
@@ -78,8 +44,33 @@ pub(crate) struct Window {
     pub(crate) closing: Nanos,
 }
 
+/// A window that a thread has worked out, with the two numbers of its calendar's [`Scale`].
+#[derive(Clone, Copy)]
+struct KeptWindow {
+    factor: u64,
+    span: u64,
+    window: Window,
+}
+
+impl KeptWindow {
+    /// An empty window, which holds no time.
+    const EMPTY: Self = Self {
+        factor: 0,
+        span: 0,
+        window: Window { index: 0, opening: Nanos::ZERO, closing: Nanos::ZERO },
+    };
+}
+
 impl Window {
-    const NONE: Self = Self { index: 0, opening: Nanos::ZERO, closing: Nanos::ZERO };
+    /// The window of that `number`, which covers `times` in nanoseconds from the epoch.
+    #[inline(always)]
+    fn numbered(number: i64, times: Range<i64>) -> Self {
+        Self {
+            index: (number + EARLIEST) as u64,
+            opening: Nanos(times.start.max(0) as u64),
+            closing: Nanos(times.end as u64),
+        }
+    }
 
     /// The window that holds `wall`, in the calendar of `scale`.
     ///
@@ -88,13 +79,12 @@ impl Window {
     #[inline(always)]
     pub(crate) fn holding(wall: Nanos, scale: Scale) -> Self {
         thread_local! {
-            static KEPT: [Cell<([u64; 2], Window)>; 4] =
-                const { [const { Cell::new(([0; 2], Window::NONE)) }; 4] };
+            static KEPT: [Cell<KeptWindow>; 4] = const { [const { Cell::new(KeptWindow::EMPTY) }; 4] };
         }
         #[inline(never)]
         fn work_out_and_keep(wall: Nanos, factor: u64, span: u64, place: usize) -> Window {
             let window = Calendar::with(factor, span).window(wall);
-            KEPT.with(|kept| kept[place].set(([factor, span], window)));
+            KEPT.with(|kept| kept[place].set(KeptWindow { factor, span, window }));
             window
         }
 
@@ -102,11 +92,11 @@ impl Window {
         // The top two bits of this product tell a month, a week, a day and an hour apart.
         let place = ((factor ^ span).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 62) as usize;
         // The compiler inlines `try_with`, and not `with`.
-        if let Ok(([its_factor, its_span], window)) = KEPT.try_with(move |kept| kept[place].get())
-            && (its_factor, its_span) == (factor, span)
-            && (window.opening..window.closing).contains(&wall)
+        if let Ok(kept) = KEPT.try_with(move |kept| kept[place].get())
+            && (kept.factor, kept.span) == (factor, span)
+            && (kept.window.opening..kept.window.closing).contains(&wall)
         {
-            return window;
+            return kept.window;
         }
         work_out_and_keep(wall, factor, span, place)
     }
@@ -118,28 +108,34 @@ impl Calendar {
         Self::with(scale.factor, scale.span)
     }
 
-    /// The factor and the span are all that a calendar's scale has.
+    /// The calendar of a [`Scale`], of which it needs only these two numbers.
     #[inline(never)]
     fn with(factor: u64, span: u64) -> Self {
-        let period = span as i64;
-        let (days, shift) = match (StartDate::from_bits(factor), period) {
-            (None, 0) => (0, 0),
-            (None, _) => (0, if period % (7 * DAY) == 0 { FIRST_MONDAY } else { 0 }),
-            (Some(date), 0) => (date.day_of_month() - 1, date.local() % DAY - date.offset()),
-            (Some(date), _) => (0, (date.local() - date.offset()).rem_euclid(period)),
+        let length = NonZeroI64::new(span as i64).map_or(WindowLength::Month, WindowLength::Fixed);
+        let (days, shift) = match (StartDate::from_bits(factor), length) {
+            (None, WindowLength::Fixed(period)) if period.get() % WEEK == 0 => (0, FIRST_MONDAY),
+            (None, _) => (0, 0),
+            (Some(date), WindowLength::Month) => {
+                (date.day_of_month() - 1, date.local() % DAY - date.offset())
+            }
+            (Some(date), WindowLength::Fixed(period)) => {
+                (0, (date.local() - date.offset()).rem_euclid(period.get()))
+            }
         };
-        Self { period, days, shift }
+        Self { length, days, shift }
     }
 
-    /// In nanoseconds from the epoch, saturating.
+    /// When the window of that `number` opens, in nanoseconds from the epoch, saturating.
     #[inline(always)]
     fn edge(&self, number: i64) -> i64 {
-        let start = match self.period {
-            0 => {
+        let start = match self.length {
+            WindowLength::Month => {
                 let month = number.min(u32::MAX.into());
-                (first_day(month) + self.days).min(first_day(month + 1) - 1).saturating_mul(DAY)
+                let wanted_day = first_day(month) + self.days;
+                let last_day = first_day(month + 1) - 1;
+                wanted_day.min(last_day).saturating_mul(DAY)
             }
-            period => number.saturating_mul(period),
+            WindowLength::Fixed(period) => number.saturating_mul(period.get()),
         };
         start.saturating_add(self.shift)
     }
@@ -148,23 +144,24 @@ impl Calendar {
     #[inline(always)]
     fn window(&self, wall: Nanos) -> Window {
         let time = wall.0.min(Nanos::LAST_WALL.0) as i64;
-        let (number, opening, closing) = if self.period == 0 {
-            let month = month_of((time - self.shift).div_euclid(DAY));
-            match self.edge(month) {
-                edge if edge > time => (month - 1, self.edge(month - 1), edge),
-                edge => (month, edge, self.edge(month + 1)),
+        match self.length {
+            WindowLength::Month => {
+                let month = month_of((time - self.shift).div_euclid(DAY));
+                let edge = self.edge(month);
+                if time < edge {
+                    Window::numbered(month - 1, self.edge(month - 1)..edge)
+                } else {
+                    Window::numbered(month, edge..self.edge(month + 1))
+                }
             }
-        } else {
-            // Counted from the earliest window, the time is not negative, and divides faster.
-            let (period, elapsed) = (self.period, time - self.shift + EARLIEST * self.period);
-            let number = (elapsed as u64 / period as u64) as i64 - EARLIEST;
-            let opening = number * period + self.shift;
-            (number, opening, opening + period)
-        };
-        Window {
-            index: (number + EARLIEST) as u64,
-            opening: Nanos(opening.max(0) as u64),
-            closing: Nanos(closing as u64),
+            WindowLength::Fixed(period) => {
+                let period = period.get();
+                // Counted from the earliest window, the time is not negative, and divides faster.
+                let elapsed = time - self.shift + EARLIEST * period;
+                let number = (elapsed as u64 / period as u64) as i64 - EARLIEST;
+                let opening = number * period + self.shift;
+                Window::numbered(number, opening..opening + period)
+            }
         }
     }
 
@@ -183,8 +180,13 @@ impl Calendar {
     /// The length of the window that holds `wall`.
     #[inline]
     pub(crate) fn length(&self, wall: Nanos) -> Nanos {
-        let month = || self.holding(wall) as i64 - EARLIEST;
-        let length = || self.edge(month() + 1) - self.edge(month());
-        Nanos(if self.period == 0 { length() } else { self.period } as u64)
+        let nanos = match self.length {
+            WindowLength::Month => {
+                let month = self.holding(wall) as i64 - EARLIEST;
+                self.edge(month + 1) - self.edge(month)
+            }
+            WindowLength::Fixed(period) => period.get(),
+        };
+        Nanos(nanos as u64)
     }
 }

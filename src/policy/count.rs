@@ -1,8 +1,12 @@
 //! Numbers in a policy's text, with the multipliers and nouns that people put after them.
 
-use super::{PolicyError, parse::bad, rate::Decimal};
+use super::{
+    PolicyError,
+    decimal::{Decimal, parse_decimal, too_large},
+    error::bad,
+};
 
-/// Longest first, in lower case.
+/// The prefixes that multiply a number, in lower case. The longest come first, so that `ki` is not read as `k`.
 const MULTIPLIERS: [(&str, u64); 8] = [
     ("ki", 1 << 10),
     ("mi", 1 << 20),
@@ -40,28 +44,33 @@ fn is_noun(word: &str) -> bool {
     word.is_empty() || NOUNS.contains(&word.strip_suffix('s').unwrap_or(&word))
 }
 
-/// A number such as `10`, `1.5k`, `10 MiB` or `100 requests`.
+/// Reads a number such as `10`, `1.5k`, `10 MiB` or `100 requests`.
 pub(super) fn parse_count(text: &str) -> Result<Decimal, PolicyError> {
     let (number, words) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     if words.contains(|c: char| !c.is_alphabetic() && c != ' ') {
         return parse_decimal(text);
     }
-    let (Decimal { digits, mut places }, multiplier) =
-        (parse_decimal(number.trim())?, multiplier_in(words)?);
-    let mut digits = u128::from(digits) * u128::from(multiplier);
+    let Decimal { digits, mut places } = parse_decimal(number.trim())?;
+    let mut digits = u128::from(digits) * u128::from(multiplier_in(words)?);
+    // A `Decimal` has no trailing zero after the point.
     while places > 0 && digits.is_multiple_of(10) {
-        (digits, places) = (digits / 10, places - 1);
+        digits /= 10;
+        places -= 1;
     }
-    digits.try_into().map(|digits| Decimal { digits, places }).map_err(|_| too_large(text))
+    let digits = digits.try_into().map_err(|_| too_large(text))?;
+    Ok(Decimal { digits, places })
 }
 
+/// What the `words` after a number multiply it by.
 fn multiplier_in(words: &str) -> Result<u64, PolicyError> {
     if is_noun(words) {
         return Ok(1);
     }
-    let has =
-        |prefix: &str| words.get(..prefix.len()).is_some_and(|s| s.eq_ignore_ascii_case(prefix));
-    let (prefix, multiplier) = MULTIPLIERS.into_iter().find(|(p, _)| has(p)).unwrap_or(("", 1));
+    let starts_with = |prefix: &str| {
+        words.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+    };
+    let (prefix, multiplier) =
+        MULTIPLIERS.into_iter().find(|(prefix, _)| starts_with(prefix)).unwrap_or(("", 1));
     let noun = words[prefix.len()..].trim();
     if noun == "b" || ["bit", "bits"].contains(&&*noun.to_lowercase()) {
         return Err(bad(
@@ -79,30 +88,4 @@ fn multiplier_in(words: &str) -> Result<u64, PolicyError> {
         words,
         "is not known: after a number, write nothing, `k`, `M`, `MB`, `MiB` or `requests`",
     ))
-}
-
-pub(super) fn parse_decimal(text: &str) -> Result<Decimal, PolicyError> {
-    let is_digits = |part: &str| {
-        part.split('_').all(|run| !run.is_empty() && run.bytes().all(|b| b.is_ascii_digit()))
-    };
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    if !is_digits(whole) || !is_digits(fraction) {
-        let why =
-            if text.contains(',') { " (a comma could mark thousands or decimals)" } else { "" };
-        let problem =
-            format!("is not a positive number{why}: write it like `10`, `1_000` or `0.5`");
-        return Err(bad(text, &problem));
-    }
-    let fraction = fraction.replace('_', "");
-    let fraction = fraction.trim_end_matches('0');
-    let places = fraction.len() as u32;
-    if places > Decimal::MAX_PLACES {
-        return Err(bad(text, "has too many decimal places: use at most 9"));
-    }
-    let digits = (whole.replace('_', "") + fraction).parse().map_err(|_| too_large(text))?;
-    Ok(Decimal { digits, places })
-}
-
-fn too_large(text: &str) -> PolicyError {
-    bad(text, "is too large: use at most 19 digits")
 }

@@ -1,24 +1,20 @@
 //! A policy from its text, as people type it. Letter case matters only in `b` and `B`, and `m` and `M`.
 
-use std::{str::FromStr, time::Duration};
+use std::{ops::Range, str::FromStr};
 
 use super::{
-    Algorithm, Edges, NOMINAL_MONTH, Policy, PolicyError, Rate, WindowStart,
-    count::{parse_count, parse_decimal},
-    rate::Decimal,
-    text::{NAMES, PERIODS},
+    Algorithm, Edges, Policy, PolicyError, Rate, WindowStart, algorithm::NAMES, count::parse_count,
+    decimal::Decimal, definition::NOMINAL_MONTH, error::bad, period::parse_period,
 };
 use crate::base::Units;
 
-/// Several times the longest canonical text. It bounds what an error message repeats.
+/// This is several times the longest canonical text. It bounds what an error message repeats.
 const MAX_TEXT_BYTES: usize = 256;
 
 /// What may stand between the algorithm, the rate and the option.
 const GAPS: [char; 4] = [' ', ',', ';', ':'];
 /// What may stand between a count and its period.
 const PER: [&str; 7] = ["/", " per ", " a ", " an ", " each ", " every ", " in "];
-/// A week is read and never written, so that `7d` stays as it is.
-const WEEK: (u128, &[&str]) = (7 * PERIODS[0].0, &["w", "wk", "wks", "week", "weeks"]);
 
 impl FromStr for Policy {
     type Err = PolicyError;
@@ -38,15 +34,24 @@ impl FromStr for Policy {
     }
 }
 
-pub(super) fn bad(value: &str, problem: &str) -> PolicyError {
-    PolicyError::new(format!("`{}` {problem}", value.escape_debug()))
+/// The two parts of a rate's text.
+#[derive(Clone, Copy)]
+struct RateText<'a> {
+    count: &'a str,
+    period: &'a str,
 }
 
-/// Splits at the first of `marks`, in any letter case, into what is before it, it, and the rest.
-fn split_at_any<'a>(text: &'a str, marks: &[&str]) -> Option<[&'a str; 3]> {
-    let lower = text.to_ascii_lowercase();
-    let (at, len) = marks.iter().filter_map(|mark| Some((lower.find(mark)?, mark.len()))).min()?;
-    Some([&text[..at], &text[at..at + len], &text[at + len..]])
+/// The two parts of an option's text, such as `burst=20`.
+#[derive(Clone, Copy)]
+struct OptionText<'a> {
+    name: &'a str,
+    value: &'a str,
+}
+
+impl OptionText<'_> {
+    fn is(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name)
+    }
 }
 
 fn parse_policy(text: &str) -> Result<Policy, PolicyError> {
@@ -63,60 +68,74 @@ fn parse_policy(text: &str) -> Result<Policy, PolicyError> {
         let fix = "has several rates: give each its own limiter, and join them with `Combined`";
         return Err(bad(rest, fix));
     }
-    let option = split_option(rest);
-    let (rate, option) =
-        option.map_or((rest, None), |(rate, name, value)| (rate, Some((name, value))));
+    let (rate, option) = split_option(rest);
     if algorithm == Algorithm::FixedWindow {
         return parse_fixed_window(rate, option);
     }
     let rate = parse_rate(rate)?;
-    match (option, algorithm.size_option()) {
+    let limit = match option {
+        Some(option) => parse_size_option(algorithm, option)?,
         // A leaky bucket's capacity counts the unit that is leaving, so one more can wait.
-        (None, _) if algorithm == Algorithm::LeakyBucket => {
-            Policy::checked(algorithm, rate, rate.whole_count().max(2))
-        }
-        (None, _) => Policy::checked(algorithm, rate, rate.whole_count().max(1)),
-        (Some((name, size)), Some(own)) if own.eq_ignore_ascii_case(name) => {
-            Policy::checked(algorithm, rate, parse_size(size)?)
-        }
-        (Some((name, _)), _) if name.eq_ignore_ascii_case("start") => {
-            Err(bad(name, &format!("is not an option of a {algorithm}: use a fixed-window")))
-        }
-        (Some((name, _)), Some(own)) => {
-            Err(bad(name, &format!("is not an option of a {algorithm}: use `{own}`")))
-        }
-        (Some((name, _)), None) => {
-            Err(bad(name, &format!("is not an option of a {algorithm}: remove it")))
-        }
+        None if algorithm == Algorithm::LeakyBucket => rate.whole_count().max(2),
+        None => rate.whole_count().max(1),
+    };
+    Policy::checked(algorithm, rate, limit)
+}
+
+/// Reads a bucket's `burst` or `capacity`. Any other option is an error.
+fn parse_size_option(algorithm: Algorithm, option: OptionText<'_>) -> Result<Units, PolicyError> {
+    let fix = match algorithm.size_option() {
+        Some(own) if option.is(own) => return parse_size(option.value),
+        _ if option.is("start") => "use a fixed-window".to_owned(),
+        Some(own) => format!("use `{own}`"),
+        None => "remove it".to_owned(),
+    };
+    Err(bad(option.name, &format!("is not an option of a {algorithm}: {fix}")))
+}
+
+fn parse_size(text: &str) -> Result<Units, PolicyError> {
+    match parse_count(text)? {
+        Decimal { digits, places: 0 } => Ok(digits),
+        _ => Err(bad(text, "is not a whole number: round it")),
     }
 }
 
-fn parse_fixed_window(rate: &str, option: Option<(&str, &str)>) -> Result<Policy, PolicyError> {
-    let monthly = split_at_any(rate, &PER).filter(|[.., period]| is_a_month(period));
-    let rate = match monthly {
-        Some([count, ..]) => Rate { count: parse_count(count.trim())?, period: NOMINAL_MONTH },
-        None => parse_rate(rate)?,
-    };
-    let start = match option {
-        None => WindowStart::Creation,
-        Some((name, value)) if name.eq_ignore_ascii_case("start") => {
-            match &*value.to_ascii_lowercase() {
-                "first" => WindowStart::First,
-                "utc" => WindowStart::Utc,
-                _ => WindowStart::Date(value.parse()?),
-            }
-        }
-        Some((name, _)) => return Err(bad(name, "is not an option of a fixed-window: remove it")),
-    };
-    let limit = rate.whole_count().max(1);
-    match (monthly, start) {
-        (None, _) => Policy::with_edges(Algorithm::FixedWindow, rate, limit, Edges::from(start)),
-        (Some(_), WindowStart::First) => {
-            Err(bad("start=first", "cannot begin a calendar month: use days, such as `30d`"))
-        }
-        (Some(_), WindowStart::Creation) => Policy::months(rate, limit, WindowStart::Utc),
-        (Some(_), WindowStart::Utc | WindowStart::Date(_)) => Policy::months(rate, limit, start),
+fn parse_fixed_window(rate: &str, option: Option<OptionText<'_>>) -> Result<Policy, PolicyError> {
+    if let Some(RateText { count, period }) = split_at_per(rate)
+        && is_a_month(period)
+    {
+        return parse_months(count, option);
     }
+    let rate = parse_rate(rate)?;
+    let edges = Edges::from(parse_start(option)?);
+    Policy::with_edges(Algorithm::FixedWindow, rate, rate.whole_count().max(1), edges)
+}
+
+/// Reads a fixed window that admits `count` in each calendar month.
+fn parse_months(count: &str, option: Option<OptionText<'_>>) -> Result<Policy, PolicyError> {
+    let rate = Rate { count: parse_count(count.trim())?, period: NOMINAL_MONTH };
+    let start = match parse_start(option)? {
+        WindowStart::First => {
+            let problem = "cannot begin a calendar month: use days, such as `30d`";
+            return Err(bad("start=first", problem));
+        }
+        WindowStart::Creation | WindowStart::Utc => WindowStart::Utc,
+        date @ WindowStart::Date(_) => date,
+    };
+    Policy::months(rate, rate.whole_count().max(1), start)
+}
+
+/// Reads a fixed window's `start`. Any other option is an error.
+fn parse_start(option: Option<OptionText<'_>>) -> Result<WindowStart, PolicyError> {
+    let Some(option) = option else { return Ok(WindowStart::Creation) };
+    if !option.is("start") {
+        return Err(bad(option.name, "is not an option of a fixed-window: remove it"));
+    }
+    Ok(match option.value.to_ascii_lowercase().as_str() {
+        "first" => WindowStart::First,
+        "utc" => WindowStart::Utc,
+        _ => WindowStart::Date(option.value.parse()?),
+    })
 }
 
 fn is_a_month(period: &str) -> bool {
@@ -125,49 +144,59 @@ fn is_a_month(period: &str) -> bool {
     ["mo", "month", "months", "calendar month"].contains(&unit)
 }
 
+/// Splits `text` into its algorithm and the rest. A text that names none is a token bucket.
 fn split_algorithm(text: &str) -> Result<(Algorithm, &str), PolicyError> {
     if !text.starts_with(char::is_alphabetic) {
         return Ok((Algorithm::TokenBucket, text));
     }
-    let spellings = NAMES.iter().flat_map(|&(algorithm, name)| {
-        ["-", "_", " ", ""].map(|joint| (algorithm, name.replace('-', joint)))
-    });
-    for (algorithm, name) in spellings {
-        if let Some(["", _, rest]) = split_at_any(text, &[&name])
-            && (rest.is_empty() || rest.starts_with(GAPS))
-        {
-            return Ok((algorithm, rest.trim_start_matches(GAPS)));
+    for (algorithm, name) in NAMES {
+        for hyphen in ["-", "_", " ", ""] {
+            let spelling = name.replace('-', hyphen);
+            if let Some((start, rest)) = text.split_at_checked(spelling.len())
+                && start.eq_ignore_ascii_case(&spelling)
+                && (rest.is_empty() || rest.starts_with(GAPS))
+            {
+                return Ok((algorithm, rest.trim_start_matches(GAPS)));
+            }
         }
     }
-    let (first, names) = (text.split(' ').next(), NAMES.map(|(_, name)| name).join(", "));
-    Err(bad(first.unwrap_or(text), &format!("is not an algorithm: use one of {names}")))
+    let first_word = text.split(' ').next().unwrap_or(text);
+    let names = NAMES.map(|(_, name)| name).join(", ");
+    Err(bad(first_word, &format!("is not an algorithm: use one of {names}")))
 }
 
 fn has_several_rates(text: &str) -> bool {
     let text = text.replace(" and ", ";").replace([',', '+', '&', '|'], ";");
-    let rates_in = |part| split_option(part).map_or(part, |(rate, ..)| rate);
     // A date, or the name of a zone, may have slashes of its own.
-    let before_start = split_at_any(&text, &["start"]).map_or(&*text, |[before, ..]| before);
-    before_start.matches('/').count() > 1
-        || text.split(';').filter(|part| parse_rate(rates_in(part.trim())).is_ok()).count() > 1
+    let before_start = find_any(&text, &["start"]).map_or(&*text, |found| &text[..found.start]);
+    if before_start.matches('/').count() > 1 {
+        return true;
+    }
+    let is_a_rate = |part: &&str| {
+        let (rate, _option) = split_option(part.trim());
+        parse_rate(rate).is_ok()
+    };
+    text.split(';').filter(is_a_rate).count() > 1
 }
 
-/// The rate, the option's name and its value.
-fn split_option(text: &str) -> Option<(&str, &str, &str)> {
-    let (rate, option, size) = match split_at_any(text, &["burst", "capacity", "start"]) {
-        Some([rate, option, size]) => (rate, option, size),
-        None => {
-            let (head, size) = text.split_once('=')?;
-            let (rate, option) = head.trim_end().rsplit_once(GAPS).unwrap_or(("", head));
-            (rate, option, size)
-        }
+/// Splits `text` into the rate and the option, if it has one.
+fn split_option<'a>(text: &'a str) -> (&'a str, Option<OptionText<'a>>) {
+    let trimmed = |rate: &'a str, name: &'a str, value: &'a str| {
+        let value = value.trim_start_matches([' ', '=', ':']);
+        (rate.trim_end_matches(GAPS), Some(OptionText { name, value }))
     };
-    Some((rate.trim_end_matches(GAPS), option, size.trim_start_matches([' ', '=', ':'])))
+    if let Some(Range { start, end }) = find_any(text, &["burst", "capacity", "start"]) {
+        return trimmed(&text[..start], &text[start..end], &text[end..]);
+    }
+    // An unknown option is found by its `=`, so that the error can name it.
+    let Some((head, value)) = text.split_once('=') else { return (text, None) };
+    let (rate, name) = head.trim_end().rsplit_once(GAPS).unwrap_or(("", head));
+    trimmed(rate, name, value)
 }
 
 fn parse_rate(text: &str) -> Result<Rate, PolicyError> {
-    let parts = split_at_any(text, &PER).map(|[count, _, period]| (count, period));
-    let Some((count, period)) = parts.or_else(|| split_shorthand(text)) else {
+    let parts = split_at_per(text).or_else(|| split_shorthand(text));
+    let Some(RateText { count, period }) = parts else {
         return Err(match text {
             "" => PolicyError::new("the rate is missing: add one such as `10/s`".into()),
             _ => bad(text, "is not a rate: write a count and a period, such as `10/s`"),
@@ -176,43 +205,34 @@ fn parse_rate(text: &str) -> Result<Rate, PolicyError> {
     Ok(Rate { count: parse_count(count.trim())?, period: parse_period(period.trim())? })
 }
 
-/// The count and the period of `100 rps`, `60k TPM` or `10 MBps`.
-fn split_shorthand(text: &str) -> Option<(&str, &str)> {
+/// Splits a rate such as `10/s` or `10 per second`.
+fn split_at_per(text: &str) -> Option<RateText<'_>> {
+    let per = find_any(text, &PER)?;
+    Some(RateText { count: &text[..per.start], period: &text[per.end..] })
+}
+
+/// Splits a rate such as `100 rps`, `60k TPM` or `10 MBps`.
+fn split_shorthand(text: &str) -> Option<RateText<'_>> {
     let (rest, period) = text.split_at_checked(text.len().checked_sub(1)?)?;
-    let count = rest.strip_suffix(['p', 'P'])?;
+    if !"smhdSMHD".contains(period) {
+        return None;
+    }
+    let count_and_noun = rest.strip_suffix(['p', 'P'])?;
+    // The count keeps a `b` or a `B`, where the letter case tells bits from bytes.
+    if count_and_noun.ends_with(['b', 'B']) {
+        return Some(RateText { count: count_and_noun, period });
+    }
     // Here `t` is tokens or transactions, not tera.
-    let without_noun = count.strip_suffix(['r', 'R', 'q', 'Q', 't', 'T']);
-    let count = without_noun.or(count.ends_with(['b', 'B']).then_some(count))?;
-    "smhdSMHD".contains(period).then_some((count, period))
+    let count = count_and_noun.strip_suffix(['r', 'R', 'q', 'Q', 't', 'T'])?;
+    Some(RateText { count, period })
 }
 
-fn parse_period(text: &str) -> Result<Duration, PolicyError> {
-    let (count, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.to_lowercase();
-    let mut periods = PERIODS.into_iter().chain([WEEK]);
-    let Some((unit_nanos, _)) = periods.find(|(_, names)| names.contains(&&*unit)) else {
-        return Err(match unit.trim_end_matches('s') {
-            "mo" | "month" => bad(
-                text,
-                "has no one length: use days, such as `30d`, or one `month` in a fixed-window",
-            ),
-            "y" | "yr" | "year" => bad(text, "has no one length: use days, such as `365d`"),
-            _ => bad(text, "is not a period: use ms, s, min, h, d or week, such as `s` or `30s`"),
-        });
-    };
-    let count = parse_decimal(if count.is_empty() { "1" } else { count.trim() })?;
-    let (scaled, scale) = (u128::from(count.digits) * unit_nanos, u128::from(count.scale()));
-    if scaled % scale != 0 {
-        return Err(bad(text, "is finer than a nanosecond: round it"));
-    }
-    u64::try_from(scaled / scale)
-        .map(Duration::from_nanos)
-        .map_err(|_| bad(text, "is out of range: use 1 ms to 366 days"))
-}
-
-fn parse_size(text: &str) -> Result<Units, PolicyError> {
-    match parse_count(text)? {
-        Decimal { digits, places: 0 } => Ok(digits),
-        _ => Err(bad(text, "is not a whole number: round it")),
-    }
+/// Where the first of `marks` is in `text`, in any letter case.
+fn find_any(text: &str, marks: &[&str]) -> Option<Range<usize>> {
+    let lower = text.to_ascii_lowercase();
+    let found = marks.iter().filter_map(|mark| {
+        let start = lower.find(mark)?;
+        Some(start..start + mark.len())
+    });
+    found.min_by_key(|found| (found.start, found.end))
 }

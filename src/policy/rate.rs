@@ -1,23 +1,13 @@
-use std::time::Duration;
+//! A count in a period, and the packed form in which a limiter keeps it.
 
-use super::{PolicyError, count::parse_decimal};
+use std::{fmt, time::Duration};
+
+use super::{
+    PolicyError,
+    decimal::{Decimal, decimal_text, parse_decimal},
+    period::period_text,
+};
 use crate::base::{Nanos, Units};
-
-/// An exact decimal: `digits / 10^places`, with no trailing zero after the point.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Decimal {
-    pub(super) digits: u64,
-    pub(super) places: u32,
-}
-
-impl Decimal {
-    /// Keeps a rate's denominator below 2^85, so that products with a limit fit in 128 bits.
-    pub(super) const MAX_PLACES: u32 = 9;
-
-    pub(super) fn scale(self) -> u64 {
-        10u64.pow(self.places)
-    }
-}
 
 /// A count in a period. It is validated when it becomes part of a [`Policy`](crate::Policy).
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -54,7 +44,8 @@ impl Rate {
             return Err(PolicyError::new(problem));
         }
         let exact = parse_decimal(&count.to_string());
-        Ok(Self { count: exact.or_else(|_| parse_decimal(&format!("{count:.9}")))?, period })
+        let count = exact.or_else(|_| parse_decimal(&format!("{count:.9}")))?;
+        Ok(Self { count, period })
     }
 
     /// `count` units a second.
@@ -111,42 +102,74 @@ impl Rate {
     }
 }
 
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = decimal_text(self.count.digits.into(), self.count.places);
+        f.pad(&format!("{count}/{}", period_text(self.period)))
+    }
+}
+
+impl fmt::Debug for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Rate({self})")
+    }
+}
+
 /// The rate of a valid policy in 16 bytes, for a limiter to keep.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ShortRate {
     digits: u64,
-    /// The period in nanoseconds, above four bits for the count's places.
-    period_and_places: u64,
+    period: Period,
 }
 
-/// How a rate was spelled, but for its count: the second half of a [`ShortRate`].
+/// How a rate was spelled, but for the digits of its count.
+///
+/// ```text
+/// 63                        4 3      0
+/// [  period in nanoseconds  ][ places ]
+/// ```
+///
+/// The places are the count's decimal places: `0.25/s` has two.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Period(pub(crate) u64);
 
 impl Period {
+    const PLACES_BITS: u32 = 4;
+
     #[inline]
     pub(crate) fn of(rate: Rate) -> Self {
-        Self(ShortRate::from(rate).period_and_places)
+        let nanos = Nanos::saturating_from(rate.period);
+        Self((nanos.0 << Self::PLACES_BITS) | u64::from(rate.count.places))
     }
 
-    /// The rate whose count is `count(nanoseconds)`, which has 40 fractional bits.
+    fn nanos(self) -> Nanos {
+        Nanos(self.0 >> Self::PLACES_BITS)
+    }
+
+    fn places(self) -> u32 {
+        self.0 as u32 % (1 << Self::PLACES_BITS)
+    }
+
+    /// Makes the rate whole again. `count` is given the period, and returns the units in it with 40
+    /// fractional bits. Those are rounded to the places that the rate was spelled with.
     pub(crate) fn rate(self, count: impl FnOnce(Nanos) -> u128) -> ShortRate {
-        let digits = count(Nanos(self.0 >> 4)) * 10u128.pow(self.0 as u32 % 16);
-        ShortRate { digits: ((digits + (1 << 39)) >> 40) as u64, period_and_places: self.0 }
+        const FRACTION_BITS: u32 = 40;
+        const HALF: u128 = 1 << (FRACTION_BITS - 1);
+        let digits = count(self.nanos()) * 10u128.pow(self.places());
+        ShortRate { digits: ((digits + HALF) >> FRACTION_BITS) as u64, period: self }
     }
 }
 
 impl From<Rate> for ShortRate {
     #[inline]
-    fn from(Rate { count, period }: Rate) -> Self {
-        let period_and_places = Nanos::saturating_from(period).0 << 4 | u64::from(count.places);
-        Self { digits: count.digits, period_and_places }
+    fn from(rate: Rate) -> Self {
+        Self { digits: rate.count.digits, period: Period::of(rate) }
     }
 }
 
 impl From<ShortRate> for Rate {
-    fn from(ShortRate { digits, period_and_places }: ShortRate) -> Self {
-        let count = Decimal { digits, places: period_and_places as u32 % 16 };
-        Self { count, period: Duration::from_nanos(period_and_places >> 4) }
+    fn from(ShortRate { digits, period }: ShortRate) -> Self {
+        let count = Decimal { digits, places: period.places() };
+        Self { count, period: Duration::from_nanos(period.nanos().0) }
     }
 }
