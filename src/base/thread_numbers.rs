@@ -14,26 +14,29 @@ pub(crate) struct ThreadNumbers([AtomicU64; NUMBERS / 64]);
 
 impl Default for ThreadNumbers {
     fn default() -> Self {
-        Self(std::array::from_fn(|index| AtomicU64::new((index == 0).into())))
+        // The number 0 is marked as taken, so that no thread gets it.
+        Self(std::array::from_fn(|index| AtomicU64::new(if index == 0 { 1 } else { 0 })))
     }
 }
 
 impl ThreadNumbers {
-    /// The lowest that is free. Lock-free.
+    /// Takes the lowest number that is free. This is lock-free.
     pub(crate) fn take_any(&self) -> Option<usize> {
         self.0.iter().enumerate().find_map(|(index, taken)| {
-            let lowest = |bits: u64| bits.checked_add(1).map(|carried| bits | carried);
-            let before = taken.fetch_update(Acquire, Relaxed, lowest).ok()?;
+            // Adding 1 carries into the lowest clear bit, and overflows if there is none.
+            let set_lowest_clear = |bits: u64| bits.checked_add(1).map(|carried| bits | carried);
+            let before = taken.fetch_update(Acquire, Relaxed, set_lowest_clear).ok()?;
             Some(64 * index + before.trailing_ones() as usize)
         })
     }
 
-    /// A hint, which publishes nothing.
+    /// Whether nobody has `number`. The answer is only a hint, and publishes nothing.
     pub(crate) fn is_free(&self, number: usize) -> bool {
-        self.0[number / 64].load(Relaxed) & 1 << (number % 64) == 0
+        let bit = 1 << (number % 64);
+        self.0[number / 64].load(Relaxed) & bit == 0
     }
 
-    /// Runs `work` as the holder of `number`, if nobody has it.
+    /// Runs `work` as the holder of `number`, if nobody has it. Returns whether it ran.
     pub(crate) fn borrow(&self, number: usize, work: impl FnOnce()) -> bool {
         let bit = 1 << (number % 64);
         let take = |bits| (bits & bit == 0).then_some(bits | bit);

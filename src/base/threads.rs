@@ -11,7 +11,8 @@ const UNASKED: usize = usize::MAX;
 const NONE: usize = usize::MAX - 1;
 
 thread_local! {
-    /// It has no destructor, so that reading it is one load.
+    /// This thread's number, or [`UNASKED`] or [`NONE`]. Those two lie above all numbers, so one comparison
+    /// finds that a thread has no shard. It has no destructor, so that reading it is one load.
     static NUMBER: Cell<usize> = const { Cell::new(UNASKED) };
     static ENDING: Ending = const { Ending };
 }
@@ -28,7 +29,7 @@ pub(crate) fn cores() -> usize {
     *CORES
 }
 
-/// A number that no other living thread has, or one above all numbers.
+/// This thread's number, which no other living thread has. If it has none, this is above all numbers.
 #[inline(always)]
 pub(crate) fn number() -> usize {
     NUMBER.get()
@@ -38,10 +39,13 @@ pub(crate) fn number() -> usize {
 #[inline]
 pub(crate) fn take_number() {
     if NUMBER.get() == UNASKED {
-        NUMBER.set(ENDING.try_with(|_| numbers().take_any()).ok().flatten().unwrap_or(NONE));
+        // Touching `ENDING` registers its destructor. That fails if the thread is ending already.
+        let number = ENDING.try_with(|_| numbers().take_any()).unwrap_or(None);
+        NUMBER.set(number.unwrap_or(NONE));
     }
 }
 
+/// Gives the thread's number back when the thread ends.
 struct Ending;
 
 impl Drop for Ending {

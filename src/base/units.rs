@@ -11,6 +11,7 @@ pub(crate) struct Nanos(pub(crate) u64);
 
 impl Nanos {
     pub(crate) const ZERO: Self = Self(0);
+    /// The wait for something that will not happen. [`Nanos::duration`] makes it `Duration::MAX`.
     pub(crate) const NEVER: Self = Self(u64::MAX);
     /// A leap year, so that a range stated in years holds on any calendar.
     pub(crate) const YEAR: Self = Self(366 * 86_400 * 1_000_000_000);
@@ -20,6 +21,7 @@ impl Nanos {
     pub(crate) const MAX_WAIT: Self = Self(4 * Self::YEAR.0);
     /// Wall time stops here, in the year 2250. With a wait on top, it is still below 2^63.
     pub(crate) const MAX_WALL: Self = Self(280 * Self::YEAR.0);
+    /// The latest wall time at which a wait can end.
     pub(crate) const LAST_WALL: Self = Self(Self::MAX_WALL.0 + Self::MAX_WAIT.0);
 
     #[inline]
@@ -44,7 +46,7 @@ impl Nanos {
         Self(self.0.saturating_add(span.0))
     }
 
-    /// So many of this span. It saturates at one that is very long, but not `NEVER`.
+    /// This span, `count` times over. It saturates at a span that is very long, but not `NEVER`.
     pub(crate) fn times(self, count: u64) -> Self {
         Self(self.0.saturating_mul(count).min(u64::MAX / 2))
     }

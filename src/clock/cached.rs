@@ -1,5 +1,7 @@
+//! A clock that a background thread keeps up to date.
+
 use std::{
-    sync::Arc,
+    sync::{Arc, Weak},
     thread::{self, Thread},
     time::Duration,
 };
@@ -34,12 +36,13 @@ const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// ```
 #[derive(Clone, Debug)]
 pub struct CachedClock {
-    /// Relaxed: it has one writer, and nothing is published through it.
+    /// The time. It is accessed with Relaxed, because it has one writer, and nothing is published through it.
     nanos: Arc<CachePadded<AtomicU64>>,
-    /// Dropped after `nanos`, so that the thread wakes to find the clock gone.
+    /// This is dropped after `nanos`, so that the thread wakes to find the clock gone.
     _ticker: Arc<Ticker>,
 }
 
+/// Wakes the clock's thread when it is dropped.
 #[derive(Debug)]
 struct Ticker(Thread);
 
@@ -56,16 +59,25 @@ impl CachedClock {
     /// If the system cannot start a thread, as [`thread::spawn`] does.
     #[must_use]
     pub fn new(tick: Duration) -> Self {
-        let (source, tick) = (TscClock::new(), tick.clamp(SHORTEST_TICK, LONGEST_TICK));
+        let source = TscClock::new();
+        let tick = tick.clamp(SHORTEST_TICK, LONGEST_TICK);
         let nanos = Arc::new(CachePadded::new(AtomicU64::new(source.now_nanos())));
         let shared = Arc::downgrade(&nanos);
-        let ticker = thread::Builder::new().name("tickgate-clock".into()).spawn(move || {
-            while shared.upgrade().map(|nanos| nanos.store(source.now_nanos(), Relaxed)).is_some() {
-                thread::park_timeout(tick);
-            }
-        });
+        let ticker = thread::Builder::new()
+            .name("tickgate-clock".into())
+            .spawn(move || keep_time(&shared, source, tick));
         let ticker = ticker.expect("the system could not start the clock's thread");
         Self { nanos, _ticker: Arc::new(Ticker(ticker.thread().clone())) }
+    }
+}
+
+/// Copies the time of `source` to `shared` once a `tick`, until the clock is dropped.
+fn keep_time(shared: &Weak<CachePadded<AtomicU64>>, source: TscClock, tick: Duration) {
+    while let Some(nanos) = shared.upgrade() {
+        nanos.store(source.now_nanos(), Relaxed);
+        // A thread that slept with this would keep the clock alive.
+        drop(nanos);
+        thread::park_timeout(tick);
     }
 }
 

@@ -1,5 +1,5 @@
 //! The system's coarse clock. It moves only when the kernel's timer ticks, and takes a third as long
-//! to read as the counter. Only Linux's is used.
+//! to read as the counter. It is used only on Linux.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -18,7 +18,7 @@ impl Tick {
         *IS_SHORT
     }
 
-    /// It means something only if [`Tick::is_short`].
+    /// The current tick. It means something only if [`Tick::is_short`] is true.
     #[inline(always)]
     pub(crate) fn now() -> Self {
         system::tick()

@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use super::Clock;
 use crate::base::{
     Nanos, Ticket,
     sync::{
@@ -22,13 +21,21 @@ use crate::base::{
 /// the clock to the end of the wait. An async wait ends as soon as you move the clock far enough. Its reading
 /// is its wall time too, so zero is the Unix epoch.
 #[derive(Clone, Debug, Default)]
-pub struct ManualClock(Arc<Shared>);
+pub struct ManualClock(Arc<ManualTime>);
 
-/// The tasks to wake, by the time for which they have asked.
-type Alarms = BTreeMap<(Nanos, Ticket), Waker>;
+/// The tasks to wake, the earliest first.
+type Alarms = BTreeMap<AlarmKey, Waker>;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct AlarmKey {
+    due: Nanos,
+    /// Tells apart the alarms that are due at the same time.
+    ticket: Ticket,
+}
+
+/// What the clones of a [`ManualClock`] share.
 #[derive(Debug, Default)]
-struct Shared {
+struct ManualTime {
     /// Writes release and reads acquire, so a thread that sees a time also sees all that the
     /// thread which set it did before, as with real time.
     nanos: AtomicU64,
@@ -47,7 +54,7 @@ impl ManualClock {
     /// The time since zero.
     #[must_use]
     pub fn now(&self) -> Duration {
-        Duration::from_nanos(self.now_nanos())
+        Duration::from_nanos(self.read().0)
     }
 
     /// Moves the clock forward, saturating at 584 years.
@@ -66,21 +73,39 @@ impl ManualClock {
         self.ring_until(time);
     }
 
+    #[inline]
+    pub(super) fn read(&self) -> Nanos {
+        Nanos(self.0.nanos.load(Acquire))
+    }
+
+    /// Moves the clock forward to `time`, unless it is later already.
+    pub(super) fn advance_to(&self, time: Nanos) {
+        self.0.nanos.fetch_max(time.0, AcqRel);
+        self.ring_until(time);
+    }
+
     fn alarms(&self) -> MutexGuard<'_, Alarms> {
         // No waker is woken or dropped under the lock, so nothing there can panic.
         self.0.alarms.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Wakes the tasks whose alarms are due at `time`.
     fn ring_until(&self, time: Nanos) {
-        let next =
-            || self.alarms().first_entry().filter(|it| it.key().0 <= time).map(|it| it.remove());
-        std::iter::from_fn(next).for_each(Waker::wake);
+        while let Some(waker) = self.take_due_alarm(time) {
+            waker.wake();
+        }
+    }
+
+    fn take_due_alarm(&self, time: Nanos) -> Option<Waker> {
+        let mut alarms = self.alarms();
+        let earliest = alarms.first_entry()?;
+        if earliest.key().due <= time { Some(earliest.remove()) } else { None }
     }
 
     /// Has `waker` woken once the clock is moved to `time`, unless the alarm is dropped first.
     #[cfg(any(feature = "tokio", feature = "async"))]
     pub(crate) fn set_alarm(&self, time: Nanos, waker: Waker) -> Alarm {
-        let key = (time, Ticket::draw());
+        let key = AlarmKey { due: time, ticket: Ticket::draw() };
         self.alarms().insert(key, waker);
         Alarm { clock: self.clone(), key }
     }
@@ -90,40 +115,21 @@ impl ManualClock {
 #[cfg(any(feature = "tokio", feature = "async"))]
 pub(crate) struct Alarm {
     clock: ManualClock,
-    key: (Nanos, Ticket),
+    key: AlarmKey,
 }
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 impl Alarm {
     pub(crate) fn is_due(&self) -> bool {
-        self.clock.now_nanos() >= self.key.0.0
+        self.clock.read() >= self.key.due
     }
 }
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 impl Drop for Alarm {
     fn drop(&mut self) {
+        // The waker is dropped after the lock is released.
         let waker = self.clock.alarms().remove(&self.key);
         drop(waker);
-    }
-}
-
-impl Clock for ManualClock {
-    #[inline]
-    fn now_nanos(&self) -> u64 {
-        self.0.nanos.load(Acquire)
-    }
-
-    fn unix_nanos(&self) -> u64 {
-        self.now_nanos()
-    }
-
-    fn sleep_until(&self, deadline_nanos: u64) {
-        self.0.nanos.fetch_max(deadline_nanos, AcqRel);
-        self.ring_until(Nanos(deadline_nanos));
-    }
-
-    fn as_manual(&self) -> Option<&Self> {
-        Some(self)
     }
 }

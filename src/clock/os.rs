@@ -1,4 +1,6 @@
-use super::{Clock, time::Instant};
+//! The operating system's monotonic clock, as a [`Clock`].
+
+use super::{Clock, system::time::Instant};
 use crate::base::Nanos;
 
 /// The operating system's monotonic clock, [`Instant`](std::time::Instant). In a browser or under Node, it is

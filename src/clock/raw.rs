@@ -21,6 +21,5 @@ pub(super) fn now() -> Nanos {
 
 #[cfg(not(all(target_os = "linux", not(miri))))]
 pub(super) fn now() -> Nanos {
-    use super::Clock;
-    Nanos(super::tsc::OS.now_nanos())
+    super::system::monotonic_time()
 }

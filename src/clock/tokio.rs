@@ -1,3 +1,5 @@
+//! Tokio's clock, as a [`Clock`].
+
 use tokio::time::Instant;
 
 use super::{Clock, system_time};

@@ -1,7 +1,10 @@
+//! The default clock, which reads the processor's time-stamp counter.
+
 use std::{fs, num::NonZeroU64, sync::LazyLock};
 
 use super::{
-    Clock, OsClock, raw, system_time,
+    raw,
+    system::{fix_monotonic_origin, monotonic_time, system_time},
     watch::{Sources, Watch},
 };
 use crate::base::Nanos;
@@ -16,19 +19,21 @@ const LONGEST_CALIBRATION: Nanos = Nanos(200_000_000);
 const CLOCKSOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
 static COUNTER: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
-static SCALE: LazyLock<Option<NonZeroU64>> = LazyLock::new(|| {
-    // Ticks of exactly 1 ns mean that `quanta` found no counter.
-    let has_counter =
-        cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) && kernel_trusts_counter();
-    let is_sound = has_counter && COUNTER.delta_as_nanos(0, 1 << 32) != 1 << 32;
-    is_sound.then(|| calibrate(ticks, raw::now))?
-});
-pub(super) static OS: LazyLock<OsClock> = LazyLock::new(OsClock::new);
+/// The result of [`calibrate`], if this machine has a sound counter.
+static SCALE: LazyLock<Option<NonZeroU64>> =
+    LazyLock::new(|| if has_sound_counter() { calibrate(ticks, raw::now) } else { None });
 #[cfg(not(loom))]
 static WATCH: Watch = Watch::new();
 /// Loom's atomics cannot be made at compile time.
 #[cfg(loom)]
 static WATCH: LazyLock<Watch> = LazyLock::new(Watch::default);
+
+fn has_sound_counter() -> bool {
+    cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
+        && kernel_trusts_counter()
+        // Ticks of exactly 1 ns mean that `quanta` found no counter.
+        && COUNTER.delta_as_nanos(0, 1 << 32) != 1 << 32
+}
 
 /// `quanta` asks only CPUID. Linux also watches the counter, and drops it when cores disagree.
 fn kernel_trusts_counter() -> bool {
@@ -36,28 +41,42 @@ fn kernel_trusts_counter() -> bool {
         || fs::read_to_string(CLOCKSOURCE).is_ok_and(|source| source.trim() == "tsc")
 }
 
-/// Nanoseconds a tick, with `SCALE_BITS` fractional bits.
+/// A reading of the OS clock, and where the counter stood at that moment.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CalibrationPoint {
+    /// How far `tick` may be off. It comes first, so that the least point is the most exact.
+    uncertainty: u64,
+    tick: u64,
+    time: Nanos,
+}
+
+/// Measures the nanoseconds in a tick, with `SCALE_BITS` fractional bits.
 ///
 /// `quanta`'s own figure can be off by 1 in 1,000, when its thread is interrupted between reading the
 /// two clocks. Here each reading of the OS clock lies between two of the counter, so the error is known.
 fn calibrate(ticks: impl Fn() -> u64, os: impl Fn() -> Nanos) -> Option<NonZeroU64> {
-    let sample = |_| {
-        let (before, time, after) = (ticks(), os(), ticks());
-        (after.abs_diff(before) / 2 + 1, before.midpoint(after), time)
+    let measure = || {
+        let before = ticks();
+        let time = os();
+        let after = ticks();
+        let uncertainty = after.abs_diff(before) / 2 + 1;
+        CalibrationPoint { uncertainty, tick: before.midpoint(after), time }
     };
-    let best = || (0..32).map(sample).min();
-    let (first_doubt, first_tick, start) = best()?;
+    let best_of_several = || (0..32).map(|_| measure()).min();
+    let start = best_of_several()?;
     loop {
-        let (doubt, tick, end) = best()?;
-        let (ticked, span) = (tick.saturating_sub(first_tick), end.since(start));
-        if ticked / PRECISION >= first_doubt + doubt || span > LONGEST_CALIBRATION {
+        let end = best_of_several()?;
+        let ticked = end.tick.saturating_sub(start.tick);
+        let span = end.time.since(start.time);
+        let is_precise = ticked / PRECISION >= start.uncertainty + end.uncertainty;
+        if is_precise || span > LONGEST_CALIBRATION {
             let scale = (u128::from(span.0) << SCALE_BITS).checked_div(ticked.into())?;
             return NonZeroU64::new(scale.try_into().ok()?);
         }
     }
 }
 
-/// What `quanta` reads. Its own function is not inlined, and without the call a refusal takes 4% less.
+/// Reads the counter as `quanta` does. That crate's function is not inlined, and without the call a refusal takes 4% less.
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 #[inline(always)]
@@ -86,7 +105,7 @@ impl Sources for Machine {
     }
 
     fn os(&self) -> Nanos {
-        Nanos(OS.now_nanos())
+        monotonic_time()
     }
 
     fn wall(&self) -> Nanos {
@@ -94,14 +113,14 @@ impl Sources for Machine {
     }
 }
 
-/// The default clock: the processor's time-stamp counter, or [`OsClock`] where that is not sound.
+/// The default clock: the processor's time-stamp counter, or [`OsClock`](crate::OsClock) where that is not sound.
 ///
 /// The first one in a process calibrates the counter to within 20 parts in a million, which takes a few
 /// milliseconds. It follows no time daemon, so it drifts from other clocks: do not mix their instants. If the counter ever
 /// falls back, as it may after a suspend, time goes on by the OS clock.
 #[derive(Clone, Copy, Debug)]
 pub struct TscClock {
-    /// See [`calibrate`].
+    /// The result of [`calibrate`]. Without one, this reads the OS clock.
     scale: Option<NonZeroU64>,
 }
 
@@ -109,8 +128,8 @@ impl TscClock {
     /// The counter if this machine's is sound, and otherwise the OS clock.
     #[must_use]
     pub fn new() -> Self {
-        // Initialised here, so that no decision can wait for it.
-        LazyLock::force(&OS);
+        // Both are initialised here, so that no decision can wait for them.
+        fix_monotonic_origin();
         Self { scale: *SCALE }
     }
 
@@ -121,9 +140,21 @@ impl TscClock {
         self.scale.is_some() && !WATCH.has_failed()
     }
 
+    /// The time in nanoseconds.
+    #[inline(always)]
+    pub(super) fn read(&self) -> u64 {
+        match self.scale.map(counter) {
+            Some(reading) if WATCH.expects(reading) => reading.0,
+            _ => self.read_slowly(),
+        }
+    }
+
     #[cold]
     fn read_slowly(self) -> u64 {
-        self.scale.map_or_else(|| OS.now_nanos(), |scale| WATCH.check(&Machine(scale)).0)
+        match self.scale {
+            Some(scale) => WATCH.check(&Machine(scale)).0,
+            None => monotonic_time().0,
+        }
     }
 
     /// The wall time at a `reading` that this clock has just given.
@@ -139,31 +170,12 @@ impl Default for TscClock {
     }
 }
 
-impl Clock for TscClock {
-    #[inline]
-    fn is_monotonic(&self) -> bool {
-        true
-    }
-
-    #[inline]
-    fn as_tsc(&self) -> Option<Self> {
-        Some(*self)
-    }
-
-    #[inline(always)]
-    fn now_nanos(&self) -> u64 {
-        match self.scale.map(counter) {
-            Some(reading) if WATCH.expects(reading) => reading.0,
-            _ => self.read_slowly(),
-        }
-    }
-}
-
 #[cfg(all(test, not(loom)))]
 mod tests {
     use std::{cell::Cell, time::Instant};
 
     use super::*;
+    use crate::clock::Clock;
 
     /// The clock's span lies between two spans of the OS clock, however long the thread stalls.
     #[test]

@@ -28,7 +28,7 @@ impl<C: Clock + ?Sized> Uptime<C> {
         self.at(self.clock.now_nanos())
     }
 
-    /// [`Uptime::now`], by a reading that all limiters on the default clock may use.
+    /// Does what [`Uptime::now`] does, with a reading that all limiters on the default clock may use.
     #[inline(always)]
     pub(crate) fn now_by(&self, shared: &mut SharedReading) -> Nanos {
         match self.clock.as_tsc() {

@@ -14,12 +14,13 @@ use crate::base::{
 /// A reading is noted this often. It is also how far back time can go when the counter fails, and how
 /// long a step of the wall clock can go unnoticed.
 const NOTED_EVERY: Nanos = Nanos(5_000_000);
-/// Far more than the counters of two cores differ by.
+/// A reading may be this far behind the noted one. That is far more than the counters of two cores differ by.
 const JITTER: Nanos = Nanos(1_000_000);
 /// A thread that takes longer than this to read the wall clock was interrupted, and reads it again.
 const UNINTERRUPTED: Nanos = Nanos(50_000);
-/// It gives up after so many, in case that clock is always so slow.
+/// A thread reads the wall clock so many times at most, in case that clock is always so slow.
 const WALL_TRIES: usize = 4;
+/// The bit of [`Watch::noted`] which says that the counter has fallen back.
 const FAILED: u64 = 1 << 63;
 
 /// The clocks that a watch compares.
@@ -32,8 +33,15 @@ pub(crate) trait Sources {
 
 #[derive(Default)]
 pub(crate) struct Watch {
-    /// A recent reading of the counter. With [`FAILED`], it is what to add to the OS clock. It is raised
-    /// with Release and loaded with Acquire, so a thread that finds it recent finds a recent offset too.
+    /// One of two things, as the top bit says:
+    ///
+    /// | [`FAILED`] | The other 63 bits |
+    /// |---|---|
+    /// | Clear | A recent reading of the counter |
+    /// | Set | What to add to the OS clock, so that time goes on from the last noted reading |
+    ///
+    /// It is raised with Release and loaded with Acquire, so a thread that finds it recent finds a recent
+    /// offset too.
     noted: AtomicU64,
     /// The wall clock less the counter, wrapping. A decision loads it Relaxed: `noted` publishes it.
     wall_offset: AtomicU64,
@@ -62,7 +70,10 @@ impl Watch {
         Nanos(reading.0.wrapping_add(self.wall_offset.load(Relaxed)))
     }
 
-    /// The time. It reads the counter after the word, so a thread that has stalled blames nobody.
+    /// Returns the time, and notes either the reading or that the counter has fallen back.
+    ///
+    /// The counter is read after `noted`, so a thread that has stalled does not take its own old reading
+    /// for a failure.
     pub(crate) fn check(&self, sources: &impl Sources) -> Nanos {
         loop {
             let noted = self.noted.load(Acquire);
@@ -94,7 +105,9 @@ impl Watch {
 fn measure_wall_offset(sources: &impl Sources) -> u64 {
     let mut offset = 0;
     for _ in 0..WALL_TRIES {
-        let (before, wall, after) = (sources.counter(), sources.wall(), sources.counter());
+        let before = sources.counter();
+        let wall = sources.wall();
+        let after = sources.counter();
         offset = wall.0.wrapping_sub(after.0);
         if after.since(before) < UNINTERRUPTED {
             break;

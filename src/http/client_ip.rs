@@ -8,14 +8,16 @@ use std::{
 
 use ipnet::IpNet;
 
-use super::{ProxyHeader, forwarded::address};
+use super::forwarded::{ProxyHeader, single_address};
 
 /// One subscriber usually has at least a /64, and can use any address in it.
 const DEFAULT_IPV6_PREFIX: u8 = 64;
 const MAX_NAME_BYTES: usize = 256;
 
+/// The header that is believed.
 #[derive(Clone, Debug)]
 enum Header {
+    /// A header that lists hops.
     List(ProxyHeader),
     /// The name, in lower case, of a header that holds one address.
     Single(String),
@@ -82,10 +84,13 @@ impl ClientIp {
                 "{start:?} is not a header's name: write one like X-Real-IP"
             )));
         }
-        let (name, lists) =
-            (name.to_ascii_lowercase(), [ProxyHeader::XForwardedFor, ProxyHeader::Forwarded]);
-        let list = lists.into_iter().find(|list| list.name() == name);
-        self.trusting(list.map_or(Header::Single(name), Header::List), proxies)
+        let name = name.to_ascii_lowercase();
+        let lists = [ProxyHeader::XForwardedFor, ProxyHeader::Forwarded];
+        let header = match lists.into_iter().find(|list| list.name() == name) {
+            Some(list) => Header::List(list),
+            None => Header::Single(name),
+        };
+        self.trusting(header, proxies)
     }
 
     fn trusting(
@@ -93,7 +98,7 @@ impl ClientIp {
         header: Header,
         proxies: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self, ClientIpError> {
-        let proxies = proxies.into_iter().map(|text| range(text.as_ref()));
+        let proxies = proxies.into_iter().map(|text| parse_range(text.as_ref()));
         Ok(Self { header: Some(header), proxies: proxies.collect::<Result<_, _>>()?, ..self })
     }
 
@@ -145,18 +150,18 @@ impl ClientIp {
             Some(Header::List(header)) => {
                 let mut hops = lines.flat_map(|line| header.hops(line));
                 while is_proxy(client) {
+                    // The list may end here, or this hop may have no address.
                     let Some(Some(hop)) = hops.next() else { break };
                     client = hop.to_canonical();
                 }
             }
             Some(Header::Single(ref name)) if is_proxy(client) => {
-                let only =
-                    lines.next().filter(|line| !line.contains(&b',') && lines.next().is_none());
-                // That one always ends with a port, which could pass for a group of an IPv6 address.
-                let parts = if name == "cloudfront-viewer-address" { 2 } else { 1 };
-                let only = only
-                    .and_then(|line| line.trim_ascii().rsplitn(parts, |byte| *byte == b':').last());
-                client = only.and_then(address).unwrap_or(client);
+                if let Some(line) = lines.next()
+                    && lines.next().is_none()
+                    && let Some(address) = single_address(name, line)
+                {
+                    client = address;
+                }
             }
             Some(Header::Single(_)) | None => {}
         }
@@ -174,7 +179,8 @@ impl ClientIp {
         }
     }
 
-    /// Under the prefixes of translators and tunnels, strangers share a /64.
+    /// Groups an IPv6 address by its prefix. Translators and tunnels are exceptions, because under their
+    /// prefixes strangers share a /64.
     fn key_of_v6(&self, address: Ipv6Addr) -> IpAddr {
         let bits = address.to_bits();
         let kept = match address.segments() {
@@ -198,17 +204,20 @@ impl Default for ClientIp {
     }
 }
 
-/// An IPv4-mapped range becomes IPv4, as the addresses that it is compared with do.
-fn range(text: &str) -> Result<IpNet, ClientIpError> {
+/// Reads an address or a range of addresses.
+fn parse_range(text: &str) -> Result<IpNet, ClientIpError> {
     let parsed = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-    let canonical = parsed.ok().and_then(|range: IpNet| {
-        let network = range.network().to_canonical();
-        let mapping_bits = range.max_prefix_len() - IpNet::from(network).max_prefix_len();
-        IpNet::new(network, range.prefix_len().checked_sub(mapping_bits)?).ok()
-    });
-    canonical.ok_or_else(|| {
+    parsed.ok().and_then(canonical_range).ok_or_else(|| {
         ClientIpError(format!("{text:?} is not an address or a range: write one like 10.0.0.0/8"))
     })
+}
+
+/// An IPv4-mapped range becomes IPv4, as the addresses that it is compared with do.
+fn canonical_range(range: IpNet) -> Option<IpNet> {
+    let network = range.network().to_canonical();
+    // This is 96 for a mapped range, and 0 for any other.
+    let mapping_bits = range.max_prefix_len() - IpNet::from(network).max_prefix_len();
+    IpNet::new(network, range.prefix_len().checked_sub(mapping_bits)?).ok()
 }
 
 /// An option of a [`ClientIp`] that is not valid. The message names the value and the fix.

@@ -41,16 +41,32 @@ impl ProxyHeader {
 fn pieces_from_right(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     let mut rest = Some(text);
     let pieces = iter::from_fn(move || {
-        let (text, mut quoted) = (rest?, false);
-        let cut = (0..text.len()).rev().find(|&at| {
-            let escapes = || text[..at].iter().rev().take_while(|byte| **byte == b'\\').count();
-            quoted ^= text[at] == b'"' && escapes().is_multiple_of(2);
-            text[at] == separator && !quoted
-        });
-        rest = cut.map(|at| &text[..at]);
-        Some(text[cut.map_or(0, |at| at + 1)..].trim_ascii())
+        let text = rest.take()?;
+        let Some(at) = last_unquoted(text, separator) else { return Some(text) };
+        rest = Some(&text[..at]);
+        Some(&text[at + 1..])
     });
-    pieces.filter(|piece| !piece.is_empty())
+    pieces.map(<[u8]>::trim_ascii).filter(|piece| !piece.is_empty())
+}
+
+/// The position of the last `separator` that is not in quotes.
+fn last_unquoted(text: &[u8], separator: u8) -> Option<usize> {
+    let mut is_quoted = false;
+    for (at, &byte) in text.iter().enumerate().rev() {
+        if byte == b'"' && !ends_in_an_escape(&text[..at]) {
+            is_quoted = !is_quoted;
+        }
+        if byte == separator && !is_quoted {
+            return Some(at);
+        }
+    }
+    None
+}
+
+/// Whether `text` escapes the byte after it, by ending in an odd number of backslashes.
+fn ends_in_an_escape(text: &[u8]) -> bool {
+    let backslashes = text.iter().rev().take_while(|byte| **byte == b'\\').count();
+    !backslashes.is_multiple_of(2)
 }
 
 /// The value of `for` in an element of `Forwarded`, if there is exactly one.
@@ -59,11 +75,27 @@ fn for_parameter(element: &[u8]) -> Option<&[u8]> {
         let (name, value) = pair.split_at_checked("for=".len())?;
         name.eq_ignore_ascii_case(b"for=").then_some(value)
     });
-    values.next().filter(|_| values.next().is_none())
+    let value = values.next()?;
+    if values.next().is_some() { None } else { Some(value) }
 }
 
-/// An address, with or without quotes, brackets and a port.
-pub(super) fn address(node: &[u8]) -> Option<IpAddr> {
+/// The address in `line`, of a header called `name` that must hold exactly one.
+pub(super) fn single_address(name: &str, line: &[u8]) -> Option<IpAddr> {
+    if line.contains(&b',') {
+        return None;
+    }
+    let mut node = line.trim_ascii();
+    // This header always ends with a port, which could pass for a group of an IPv6 address.
+    if name == "cloudfront-viewer-address"
+        && let Some(colon) = node.iter().rposition(|byte| *byte == b':')
+    {
+        node = &node[..colon];
+    }
+    address(node)
+}
+
+/// Reads an address, with or without quotes, brackets and a port.
+fn address(node: &[u8]) -> Option<IpAddr> {
     let node = str::from_utf8(node).ok()?.trim_matches('"');
     match node.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']')?.0.parse().ok(),

@@ -2,14 +2,13 @@
 
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::quota::quota_and_window;
+pub(super) use super::quota::Seconds;
+use super::quota::{SECOND, quota_and_window, seconds};
 use crate::{
     algorithm::{Kind, Rule},
     answer::Decision,
     base::{Denied, Nanos},
 };
-
-pub(super) const SECOND: Nanos = Nanos(1_000_000_000);
 
 /// Which headers tell a client where it stands. A refusal has `Retry-After` in every style.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -91,15 +90,18 @@ impl ResponseHeaders {
                 headers.push((STATE, self.state(&numbers)));
             }
             if self.style.is_legacy() {
-                headers.extend(
-                    LEGACY.into_iter().zip(numbers.legacy(decision).map(|n| n.to_string())),
-                );
+                for (name, value) in LEGACY.into_iter().zip(numbers.legacy(decision)) {
+                    headers.push((name, value.to_string()));
+                }
             }
         }
-        headers.extend(retry_after(decision).map(|seconds| (RETRY_AFTER, seconds.to_string())));
+        if let Some(wait) = retry_after(decision) {
+            headers.push((RETRY_AFTER, wait.to_string()));
+        }
         headers
     }
 
+    /// The value of `RateLimit-Policy`.
     pub(super) fn policy(&self, rule: &Rule) -> String {
         if rule.counts_permits() {
             return format!("{};q={};qu=\"{CONCURRENT}\"", self.quoted_name, rule.limit());
@@ -108,16 +110,28 @@ impl ResponseHeaders {
         self.item([";q=", ";w="], quota, Some(window))
     }
 
+    /// The value of `RateLimit`.
     pub(super) fn state(&self, numbers: &Numbers) -> String {
         self.item(self.style.parameters(), numbers.remaining, numbers.reset)
     }
 
+    /// Writes this limit's name with one or two parameters, such as `"api";r=99;t=60`.
+    ///
     /// The capacity is exact, so that the text becomes a header with no second allocation.
     #[inline(always)]
-    fn item(&self, [first, second]: [&str; 2], a: u64, b: Option<u64>) -> String {
-        let (mut left, mut right) = (itoa::Buffer::new(), itoa::Buffer::new());
-        let [second, b] = b.map_or([""; 2], |b| [second, right.format(b)]);
-        let pieces = [&self.quoted_name, first, left.format(a), second, b];
+    fn item(
+        &self,
+        [count_label, time_label]: [&str; 2],
+        count: u64,
+        time: Option<Seconds>,
+    ) -> String {
+        let mut count_digits = itoa::Buffer::new();
+        let mut time_digits = itoa::Buffer::new();
+        let (time_label, time) = match time {
+            Some(time) => (time_label, time_digits.format(time)),
+            None => ("", ""),
+        };
+        let pieces = [&self.quoted_name, count_label, count_digits.format(count), time_label, time];
         let mut text = String::with_capacity(pieces.iter().map(|piece| piece.len()).sum());
         text.extend(pieces);
         text
@@ -128,24 +142,17 @@ impl ResponseHeaders {
 pub(super) const CONCURRENT: &str = "concurrent-requests";
 pub(super) const POLICY: &str = "ratelimit-policy";
 pub(super) const STATE: &str = "ratelimit";
-/// In the order of [`Numbers::legacy`].
+/// The names of the older headers, in the order of [`Numbers::legacy`].
 pub(super) const LEGACY: [&str; 3] =
     ["x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset"];
 const RETRY_AFTER: &str = "retry-after";
-
-/// Whole seconds, rounded up.
-pub(super) type Seconds = u64;
-
-pub(super) fn seconds(span: Nanos) -> Seconds {
-    span.0.div_ceil(SECOND.0)
-}
 
 /// The value of `Retry-After`, if the request was refused and can pass later.
 pub(super) fn retry_after(decision: &Decision) -> Option<Seconds> {
     seconds_to_wait(decision.verdict.err()?)
 }
 
-/// The same for a refusal.
+/// The value of `Retry-After` for a refusal, if the request can pass later.
 #[inline]
 pub(super) fn seconds_to_wait(denied: Denied) -> Option<Seconds> {
     (denied.wait != Nanos::NEVER).then(|| seconds(denied.wait))
@@ -156,31 +163,36 @@ pub(super) fn seconds_to_wait(denied: Denied) -> Option<Seconds> {
 pub(super) struct Numbers {
     limit: u64,
     remaining: u64,
-    /// Until there is more or, on a refusal, until a retry passes: `Retry-After` must not point
-    /// earlier than this. An admission has none if it would be mostly rounding.
+    /// The time until there is more or, on a refusal, until a retry passes: `Retry-After` must not
+    /// point earlier than this. An admission has none if it would be mostly rounding.
     reset: Option<Seconds>,
 }
 
 impl Numbers {
-    /// There are none under `unlimited`.
+    /// The numbers for `decision`. There are none under `unlimited`.
     #[inline]
     pub(super) fn of(decision: &Decision) -> Option<Self> {
-        let (limit, remaining) = (decision.limit(), decision.remaining());
-        let more_in = decision.status.rule.least_of(decision.status.more_in(remaining));
-        // A short time is mostly rounding. But a client cannot work out when a spent window ends.
+        let limit = decision.limit();
+        let is_unlimited = limit == u64::MAX;
+        if is_unlimited {
+            return None;
+        }
+        let remaining = decision.remaining();
         let rule = &decision.status.rule;
+        let more_in = rule.least_of(decision.status.more_in(remaining));
+
+        // A short time is mostly rounding, and is left out. But a client cannot work out when a spent
+        // window ends, so that time is always told.
         let has_edge = matches!(rule.kind(), Kind::Fixed | Kind::Wall | Kind::First);
-        let shortest =
-            if remaining == 0 && has_edge && rule.window() >= SECOND { 1 } else { SECOND.0 / 2 };
-        let more = (shortest..Nanos::NEVER.0).contains(&more_in.0).then(|| seconds(more_in));
-        (limit != u64::MAX).then(|| Self {
-            limit,
-            remaining,
-            reset: retry_after(decision).or(more),
-        })
+        let is_spent_window = remaining == 0 && has_edge && rule.window() >= SECOND;
+        let shortest_told = if is_spent_window { Nanos(1) } else { Nanos(SECOND.0 / 2) };
+        let is_told = more_in >= shortest_told && more_in != Nanos::NEVER;
+        let until_more = is_told.then(|| seconds(more_in));
+        Some(Self { limit, remaining, reset: retry_after(decision).or(until_more) })
     }
 
-    /// The reset is when the whole limit is back, unless the client has to wait for it.
+    /// The values of the [`LEGACY`] headers. Their reset is when the whole limit is back, unless the client
+    /// has to wait.
     #[inline]
     pub(super) fn legacy(&self, decision: &Decision) -> [u64; 3] {
         let must_wait = !decision.is_admitted() || self.remaining == 0;
