@@ -23,10 +23,31 @@ impl AtomicU64 {
         self.0.load(order)
     }
 
-    /// Loom leaves a store unordered with a racing read-modify-write that did not read it, and
-    /// lets later operations see either. No machine does that: the store is the later of the two.
+    /// Stores `value` after every write so far, in the modification order.
+    ///
+    /// Loom orders a store only after the writes that its thread has seen. It leaves the store
+    /// unordered with a racing read-modify-write, and lets later operations see either. No machine
+    /// does that: the store is the later of the two. So this thread first sees the newest write.
+    ///
+    /// A swap would give the same order, but it continues a release sequence, which a store ends.
+    /// That would hide a missing `Release`.
+    ///
+    /// One difference from a real store is left. An acquire *fence* later in this thread
+    /// synchronises with the write that was overwritten, because loom counts that write as read.
     pub fn store(&self, value: u64, order: Ordering) {
-        self.0.swap(value, order);
+        self.see_the_newest_write();
+        // No other thread may write between the two steps. Loom runs the others before the first.
+        loom::stop_exploring();
+        self.0.store(value, order);
+        loom::explore();
+    }
+
+    /// In loom, a compare-and-swap reads the newest write even when it fails, while a load may read
+    /// an older one. One that fails adds nothing to the seven writes that loom remembers.
+    fn see_the_newest_write(&self) {
+        /// An arbitrary number. If the atomic does hold it, it is written back unchanged.
+        const UNLIKELY: u64 = 0x6a09_e667_f3bc_c908;
+        _ = self.0.compare_exchange(UNLIKELY, UNLIKELY, Ordering::Relaxed, Ordering::Relaxed);
     }
 }
 
@@ -57,7 +78,7 @@ impl<T> OnceLock<T> {
     }
 
     pub fn get(&self) -> Option<&T> {
-        self.is_set.load(Ordering::Acquire).then(|| self.value.get()).flatten()
+        if self.is_set.load(Ordering::Acquire) { self.value.get() } else { None }
     }
 
     pub fn get_or_init(&self, init: impl FnOnce() -> T) -> &T {
@@ -72,6 +93,7 @@ impl<T> OnceLock<T> {
     }
 }
 
+/// Allocates `len` atomics that hold zero.
 pub fn zeroed(len: usize) -> Option<Box<[AtomicU64]>> {
     Some((0..len).map(|_| AtomicU64::new(0)).collect())
 }
