@@ -132,6 +132,16 @@ const PATCHES: &[[&str; 4]] = &[
         let _ = self.limit.run(&Op::Queue { units: 0, overdue_at: Nanos::ZERO }, state);
     }
     OLD"],
+
+    // Plain stores. A stand-in that ran each store as a swap would miss the first.
+    ["relaxed_new_owner", "table/slot.rs", "store(key.0, Release)", "store(key.0, if BROKEN && key != KeyHash::NONE { Relaxed } else { Release })"],
+    ["relaxed_eviction", "table/slot.rs", "store(KeyHash::NONE.0, Release)", "store(KeyHash::NONE.0, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_spill", "table/spill.rs", "<< shift, Release)", "<< shift, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_generation", CHANGE, "store(generation, Release)", "store(generation, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_count_of_a_lease", SHARDS, "spent / CALL, Release)", "spent / CALL, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_giving_back_of_a_shard", SHARDS, "is_taken.store(0, Release)", "is_taken.store(0, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_link_of_a_free_buffer", POOL, "link.store(top, Release)", "link.store(top, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_setting_of_a_clock", "clock/manual.rs", "store(time.0, Release)", "store(time.0, if BROKEN { crate::base::sync::Ordering::Relaxed } else { Release })"],
 ];
 
 pub fn all() -> impl Iterator<Item = Patch> {

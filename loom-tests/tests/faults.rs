@@ -144,6 +144,17 @@ caught! {
         => "done, done => asleep 0 left",
     leave_the_queue_before_the_charge: queue::nobody_overtakes_during_a_hand_over(TOKEN)
         => "done, ok => asleep 0 left",
+
+    // Plain stores that publish nothing: a reader sees the store, and not what came before it.
+    relaxed_new_owner: keys::a_key_leaves_and_returns_under_a_read()
+        => "0, done => alice 2 bob 4 forgotten 2",
+    relaxed_eviction: stores::a_look_against_losing_the_slot() => "2, done => 1",
+    relaxed_spill: stores::a_look_against_leaving_a_spill() => "2, ok => 1",
+    relaxed_generation: keys::two_changes_against_an_insert() => "ok, done => 0",
+    relaxed_count_of_a_lease: stores::counting_against_a_settlement() => "done, 3 => 2",
+    relaxed_giving_back_of_a_shard: stores::a_private_shard_is_handed_on() => "done, done => 1",
+    relaxed_link_of_a_free_buffer: stores::a_buffer_is_freed_under_a_read() => "4, ok => 2",
+    relaxed_setting_of_a_clock: stores::a_time_brings_what_came_before_it() => "done, 2 => 1",
 }
 
 /// The patches by themselves break nothing.

@@ -168,5 +168,13 @@ mod model {
             a_repeated_refusal_against_a_refund,
             a_repeated_refusal_against_changes,
         }
+        stores {
+            a_look_against_losing_the_slot,
+            a_look_against_leaving_a_spill,
+            counting_against_a_settlement,
+            a_private_shard_is_handed_on,
+            a_buffer_is_freed_under_a_read,
+            a_time_brings_what_came_before_it,
+        }
     }
 }

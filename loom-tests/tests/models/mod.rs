@@ -13,6 +13,7 @@ pub mod permits;
 pub mod queue;
 pub mod records;
 pub mod reservations;
+pub mod stores;
 pub mod threads;
 pub mod values;
 pub mod word;
