@@ -76,7 +76,8 @@ fn calibrate(ticks: impl Fn() -> u64, os: impl Fn() -> Nanos) -> Option<NonZeroU
     }
 }
 
-/// Reads the counter as `quanta` does. That crate's function is not inlined, and without the call a refusal takes 4% less.
+/// Reads the counter as `quanta` does. That crate's function is not inlined, and without the call a
+/// refusal takes 4% less.
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 #[inline(always)]

@@ -6,7 +6,8 @@ use super::{
     error::bad,
 };
 
-/// The prefixes that multiply a number, in lower case. The longest come first, so that `ki` is not read as `k`.
+/// The prefixes that multiply a number, in lower case. The longest come first, so that `ki` is not
+/// read as `k`.
 const MULTIPLIERS: [(&str, u64); 8] = [
     ("ki", 1 << 10),
     ("mi", 1 << 20),

@@ -42,7 +42,8 @@ impl Background {
         Some(&thread.runtime)
     }
 
-    /// Runs `work`. If the `caller`'s runtime shuts down first, it waits for the work, for `patience` at most.
+    /// Runs `work`. If the `caller`'s runtime shuts down first, it waits for the work, for
+    /// `patience` at most.
     #[cfg(feature = "tower")]
     pub(super) fn finish(
         &self,

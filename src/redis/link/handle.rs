@@ -51,8 +51,8 @@ impl Link {
         let has_old_name = !is_joint && matches!(orders[0].origin, Origin::OldName);
         let call = Arc::new(Call { orders, is_joint });
         // The script itself moves a key from its old name, if one server has both names.
-        let must_move_by_hand = has_old_name && self.is_sharded();
-        if !must_move_by_hand {
+        let must_move_in_steps = has_old_name && self.is_sharded();
+        if !must_move_in_steps {
             match self.router.send(&call).await {
                 // The link has only now found out that it is sharded. The call did not run.
                 Err(error) if has_old_name && error.is_split => {}
