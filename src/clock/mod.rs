@@ -18,6 +18,8 @@ pub(crate) mod watch;
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 pub(crate) use self::manual::Alarm;
+#[cfg(feature = "redis")]
+pub(crate) use self::system::system_time;
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
 pub use self::{
@@ -26,6 +28,5 @@ pub use self::{
 pub(crate) use self::{
     coarse::Tick,
     interface::{WALL_READ_EVERY, sleep_unless_unparked},
-    system::system_time,
     uptime::{SharedReading, Uptime},
 };

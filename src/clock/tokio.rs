@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{Clock, system_time};
+use super::{Clock, system::system_time};
 use crate::base::Nanos;
 
 /// Tokio's clock, which stands still and jumps ahead with `tokio::time::pause`.
