@@ -1,6 +1,8 @@
+//! Tokio's clock, as a [`Clock`].
+
 use tokio::time::Instant;
 
-use super::{Clock, system_time};
+use super::{Clock, system::system_time};
 use crate::base::Nanos;
 
 /// Tokio's clock, which stands still and jumps ahead with `tokio::time::pause`.
