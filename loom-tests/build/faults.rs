@@ -46,7 +46,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["refuse_on_a_strangers_word", ATTEMPT, "sight.cell.has_a_key()", "!BROKEN && OLD"],
     ["no_second_look_at_a_log", "engine/short/log.rs", "cell.is_still(stored)", ALWAYS],
     ["refuse_a_batch_on_any_word", "engine/short/batch.rs", "sight.stored != loaded.stored", "(!BROKEN && OLD)"],
-    ["cancel_any_reservation", "algorithm/op.rs", "receipt.after == self.word", ALWAYS],
+    ["cancel_any_reservation", "algorithm/receipt.rs", "receipt.after == self.word", ALWAYS],
     ["undo_by_refund", "wait/claims.rs", "Op::Undo(receipt)", "if BROKEN { Op::Refund(claim.cost) } else { OLD }"],
     ["no_newest_wall_window", UPDATE, "Nanos(self.rare().newest_wall.load(Relaxed))", "if BROKEN { Nanos::ZERO } else { OLD }"],
     ["keep_a_wrong_date", UPDATE, "rule.is_wrong_date(newest)", "!BROKEN && OLD"],

@@ -154,7 +154,7 @@ caught! {
     a_later_request_keeps_its_hold: several::opposite_orders_never_wait_for_each_other()
         => "done, done => asleep asleep 0 0",
     watch_without_a_second_look: several::closing_against_a_watcher() => "done, done => asleep 0 0",
-    publish_no_holds: several::nobody_takes_what_is_held() => "asleep, ok => asleep 0 0",
+    publish_no_holds: several::nobody_takes_what_is_held() => "asleep, ok => asleep 1 0",
     keep_the_charge_of_a_lost_race: several::a_lost_race_charges_neither_limit()
         => "done, done => asleep 0",
 
