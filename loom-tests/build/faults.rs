@@ -35,7 +35,7 @@ const PATCHES: &[[&str; 4]] = &[
     OLD"],
     ["relaxed_swap", WORD, "new.0, AcqRel,", "new.0, if BROKEN { Relaxed } else { AcqRel },"],
     ["refuse_on_an_early_reading", ATTEMPT, "if age < denied.wait", "if BROKEN || age < denied.wait"],
-    ["note_after_the_swap", ATTEMPT, "if notes {", "if BROKEN {
+    ["note_after_the_swap", ATTEMPT, "if latest == LatestTime::Note {", "if BROKEN {
         let swapped = self.replace(sight, next);
         self.note(rule, now);
         return if let Swap::Lost(found) = swapped { Attempt::LostRace(found) } else { Attempt::Admitted(next) };
@@ -46,7 +46,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["refuse_on_a_strangers_word", ATTEMPT, "sight.cell.has_a_key()", "!BROKEN && OLD"],
     ["no_second_look_at_a_log", "engine/short/log.rs", "cell.is_still(stored)", ALWAYS],
     ["refuse_a_batch_on_any_word", "engine/short/batch.rs", "sight.stored != loaded.stored", "(!BROKEN && OLD)"],
-    ["cancel_any_reservation", "algorithm/op.rs", "receipt.after == self.word", ALWAYS],
+    ["cancel_any_reservation", "algorithm/receipt.rs", "receipt.after == self.word", ALWAYS],
     ["undo_by_refund", "wait/claims.rs", "Op::Undo(receipt)", "if BROKEN { Op::Refund(claim.cost) } else { OLD }"],
     ["no_newest_wall_window", UPDATE, "Nanos(self.rare().newest_wall.load(Relaxed))", "if BROKEN { Nanos::ZERO } else { OLD }"],
     ["keep_a_wrong_date", UPDATE, "rule.is_wrong_date(newest)", "!BROKEN && OLD"],
@@ -64,7 +64,7 @@ const PATCHES: &[[&str; 4]] = &[
         return Some(top);
     }
     OLD"],
-    ["no_second_look_at_a_refusal", SIGHT, "is_switched || !cell.is_still(stored)", "is_switched || !(BROKEN || cell.is_still(stored))"],
+    ["no_second_look_at_a_refusal", SIGHT, "is_overridden || !cell.is_still(stored)", "is_overridden || !(BROKEN || cell.is_still(stored))"],
     ["change_on_the_clock_alone", UPDATE, "state.now < latest", "!BROKEN && OLD"],
     ["a_change_ignores_a_pause", "algorithm/aside.rs", "self.lower_to(self.word);", SKIP],
     ["moved_edges_skip_a_window", "algorithm/windows.rs", "(skipped * self.period.0)", "(if BROKEN { 0 } else { skipped * self.period.0 })"],
@@ -87,7 +87,7 @@ const PATCHES: &[[&str; 4]] = &[
         return;
     }
     OLD"],
-    ["keep_an_unheard_permit", "algorithm/op.rs", "=> self.refund(receipt.units),", "=> if !BROKEN { self.refund(receipt.units) },"],
+    ["keep_an_unheard_permit", "algorithm/receipt.rs", "=> self.refund(receipt.units),", "=> if !BROKEN { self.refund(receipt.units) },"],
 
     // Keys.
     ["no_key_in_a_value", "table/values.rs", "key.0 | 1 << 63", "if BROKEN { 1 << 63 } else { OLD }"],
@@ -99,10 +99,10 @@ const PATCHES: &[[&str; 4]] = &[
     ["no_latest_shared_tick", SHARED, "tick > self.latest.load(Relaxed)", "!BROKEN && OLD"],
     ["no_time_of_forgetting", "engine/keys.rs", "forgotten_at.fetch_max(now.0, Relaxed);", "if BROKEN { return } OLD"],
     ["shut_out_on_an_early_reading", "engine/room.rs", "// An old reading is good to take", "if BROKEN { return Room::NoneFor(Nanos(1)) }\nOLD"],
-    ["a_pause_goes_with_its_slot", ABSENT, "{ debt.is_paused() }", "{ !BROKEN && debt.is_paused() }"],
+    ["a_pause_goes_with_its_slot", ABSENT, "{ loss.is_paused() }", "{ !BROKEN && loss.is_paused() }"],
     ["use_goes_with_its_slot", ABSENT, "keys.cover(key, lost);", SKIP],
     ["a_new_slot_starts_idle", "engine/short/new_key.rs", "let inherited = shared.still_counted_by(rule, now).units_at(now);", "let inherited = if BROKEN { 0 } else { shared.still_counted_by(rule, now).units_at(now) };"],
-    ["a_new_record_starts_idle", ABSENT, "keys.shared.use_of(target.key));", "if BROKEN { SharedUse::default() } else { keys.shared.use_of(target.key) });"],
+    ["a_new_record_starts_idle", ABSENT, "keys.shared.use_of(target.key)", "if BROKEN { SharedUse::default() } else { OLD }"],
     ["relaxed_fill_of_a_slot", "table/slot.rs", "self.atomic().store(bits.0, Release)", "self.atomic().store(bits.0, if BROKEN { Relaxed } else { Release })"],
 
     // Moves.
@@ -145,6 +145,16 @@ const PATCHES: &[[&str; 4]] = &[
     ["watch_without_a_second_look", SEVERAL, "Stance::Watch if ", "OLD !BROKEN && "],
     ["publish_no_holds", QUEUE, "units: self.queue.units()", "units: if BROKEN { self.queue.line.units() } else { self.queue.units() }"],
     ["keep_the_charge_of_a_lost_race", "wait/claims.rs", "Ok(receipt) if position < UNDO_DEPTH", "OLD && !BROKEN"],
+
+    // Plain stores. A stand-in that ran each store as a swap would miss the first.
+    ["relaxed_new_owner", "table/slot.rs", "store(key.0, Release)", "store(key.0, if BROKEN && key != KeyHash::NONE { Relaxed } else { Release })"],
+    ["relaxed_eviction", "table/slot.rs", "store(KeyHash::NONE.0, Release)", "store(KeyHash::NONE.0, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_spill", "table/spill.rs", "<< shift, Release)", "<< shift, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_generation", CHANGE, "store(generation, Release)", "store(generation, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_count_of_a_lease", SHARDS, "spent / CALL, Release)", "spent / CALL, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_giving_back_of_a_shard", SHARDS, "is_taken.store(0, Release)", "is_taken.store(0, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_link_of_a_free_buffer", POOL, "link.store(top, Release)", "link.store(top, if BROKEN { Relaxed } else { Release })"],
+    ["relaxed_setting_of_a_clock", "clock/manual.rs", "store(time.0, Release)", "store(time.0, if BROKEN { crate::base::sync::Ordering::Relaxed } else { Release })"],
 ];
 
 pub fn all() -> impl Iterator<Item = Patch> {

@@ -154,9 +154,20 @@ caught! {
     a_later_request_keeps_its_hold: several::opposite_orders_never_wait_for_each_other()
         => "done, done => asleep asleep 0 0",
     watch_without_a_second_look: several::closing_against_a_watcher() => "done, done => asleep 0 0",
-    publish_no_holds: several::nobody_takes_what_is_held() => "asleep, ok => asleep 0 0",
+    publish_no_holds: several::nobody_takes_what_is_held() => "asleep, ok => asleep 1 0",
     keep_the_charge_of_a_lost_race: several::a_lost_race_charges_neither_limit()
         => "done, done => asleep 0",
+
+    // Plain stores that publish nothing: a reader sees the store, and not what came before it.
+    relaxed_new_owner: keys::a_key_leaves_and_returns_under_a_read()
+        => "0, done => alice 2 bob 4 forgotten 2",
+    relaxed_eviction: stores::a_look_against_losing_the_slot() => "2, done => 1",
+    relaxed_spill: stores::a_look_against_leaving_a_spill() => "2, ok => 1",
+    relaxed_generation: keys::two_changes_against_an_insert() => "ok, done => 0",
+    relaxed_count_of_a_lease: stores::counting_against_a_settlement() => "done, 3 => 2",
+    relaxed_giving_back_of_a_shard: stores::a_private_shard_is_handed_on() => "done, done => 1",
+    relaxed_link_of_a_free_buffer: stores::a_buffer_is_freed_under_a_read() => "4, ok => 2",
+    relaxed_setting_of_a_clock: stores::a_time_brings_what_came_before_it() => "done, 2 => 1",
 }
 
 /// The patches by themselves break nothing.

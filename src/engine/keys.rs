@@ -1,12 +1,13 @@
-//! A word for each key, in a table. An idle key equals an absent one, so it may lose its slot.
+//! What a store with keys has: a table with a word for each key, and what goes with that table.
+//!
+//! An idle key equals an absent one, so it may lose its slot.
 
 use std::{collections::HashMap, sync::PoisonError};
 
-use super::{AnyStore, Target, absent::Absent, shared::Shared, word::Cell};
+use super::shared::SharedWords;
 use crate::{
-    algorithm::{Op, State},
     base::{
-        Nanos, Verdict,
+        Nanos,
         sync::{AtomicU64, Ordering::Relaxed},
     },
     table::{KeyHash, Table, Values},
@@ -32,17 +33,21 @@ pub enum WhenFull {
     RefuseNew,
 }
 
-/// The key has its name, and all that it had to inherit.
+/// The bit of a key's mark which says that the key has its name, and all that it had to inherit.
 pub(crate) const NAMED: u64 = 1;
+/// One refusal, in a key's mark.
+const REFUSAL: u64 = 2 * NAMED;
 
 pub(crate) struct Keys {
     pub(crate) table: Table,
-    pub(crate) shared: Shared,
+    pub(crate) shared: SharedWords,
     pub(super) when_full: WhenFull,
     pub(super) max_keys: usize,
-    /// If the keys are kept: for each that has a name, its refusals above the bit [`NAMED`].
+    /// If the limiter keeps its keys, each key that has a name has a *mark* here: its count of
+    /// refusals, above the bit [`NAMED`].
     pub(crate) marks: Option<Values>,
-    /// If the keys are kept: how many long-lived handles each has. Such a key keeps its name while it is idle.
+    /// If the limiter keeps its keys, this counts the long-lived handles of each. A key that has
+    /// one keeps its name while it is idle.
     held: std::sync::Mutex<HashMap<KeyHash, usize>>,
     /// For each of some groups of keys, the latest time at which one of them lost its slot. A key that
     /// comes back starts no earlier, or a backward step would let it earn the same time twice. There
@@ -50,7 +55,7 @@ pub(crate) struct Keys {
     ///
     /// Relaxed: it is raised before the slot changes hands, and loaded after that was seen.
     forgotten_at: Box<[AtomicU64]>,
-    /// Until then the table is taken to be full. Relaxed: it only shortens a search.
+    /// Until this time the table is taken to be full. Relaxed: it only shortens a search.
     seems_full_until: AtomicU64,
 }
 
@@ -58,7 +63,7 @@ impl Keys {
     pub(crate) fn new(table: Table, max_keys: usize, when_full: WhenFull) -> Self {
         Self {
             table,
-            shared: Shared::new(max_keys),
+            shared: SharedWords::new(max_keys),
             when_full,
             max_keys,
             marks: None,
@@ -72,12 +77,13 @@ impl Keys {
         self.forgotten_at = (0..self.table.locks()).map(|_| AtomicU64::new(0)).collect();
     }
 
-    /// It takes no lock, unless the key's mark is being moved.
+    /// Counts a refusal for a key that has a mark. It takes no lock, unless that mark is being
+    /// moved.
     #[inline]
     pub(super) fn count_refusal(&self, key: KeyHash) {
         #[inline(never)]
         fn count(marks: &Values, key: KeyHash) {
-            marks.update(key, |mark| if mark > 0 { mark + 2 * NAMED } else { 0 });
+            marks.update(key, |mark| if mark > 0 { mark + REFUSAL } else { 0 });
         }
         if let Some(marks) = &self.marks {
             count(marks, key);
@@ -111,7 +117,7 @@ impl Keys {
     }
 
     pub(crate) fn refusals(&self, key: KeyHash) -> u64 {
-        self.marks.as_ref().map_or(0, |marks| marks.get(key) / (2 * NAMED))
+        self.marks.as_ref().map_or(0, |marks| marks.get(key) / REFUSAL)
     }
 
     #[inline(always)]
@@ -119,7 +125,7 @@ impl Keys {
         self.forgotten_at.get(key.among(self.forgotten_at.len()))
     }
 
-    /// Call it before `key` loses its slot, on the reading `now`.
+    /// Notes that `key` is about to lose its slot, having been judged at `now`.
     #[inline(always)]
     pub(super) fn forget_at(&self, key: KeyHash, now: Nanos) {
         if let Some(forgotten_at) = self.forgetting_of(key) {
@@ -146,52 +152,5 @@ impl Keys {
 
     pub(super) fn set_seems_full_until(&self, end: Nanos) {
         self.seems_full_until.store(end.0, Relaxed);
-    }
-}
-
-impl AnyStore<'_> {
-    #[inline]
-    pub(super) fn run_keyed(
-        &self,
-        keys: &Keys,
-        target: &Target,
-        op: &Op,
-        state: &mut State,
-    ) -> Verdict {
-        self.update(Some(keys.table.guess(target.key)), target, op, state)
-            .unwrap_or_else(|| self.run_further(keys, target, op, state))
-    }
-
-    /// For a key that is not in its home row. Each retry means that the key has got a slot, lost one
-    /// or moved, or that the table has grown.
-    fn run_further(&self, keys: &Keys, target: &Target, op: &Op, state: &mut State) -> Verdict {
-        let mut absent = Absent { store: self, keys, target, op, is_out_of_memory: false };
-        loop {
-            let verdict = match keys.table.find(target.key) {
-                Some(resident) => self.update(Some(resident), target, op, state),
-                None => absent.run(state),
-            };
-            if let Some(verdict) = verdict {
-                return verdict;
-            }
-        }
-    }
-
-    /// Reads the state of `key` if it has a slot, and says whether it has and is not idle.
-    pub(crate) fn owes_in_a_slot(&self, key: KeyHash, state: &mut State) -> bool {
-        while let Some(resident) = self.keys().and_then(|keys| keys.table.find(key)) {
-            if self.read(Cell::of(resident), state).is_some() {
-                return !state.is_idle();
-            }
-        }
-        false
-    }
-
-    /// How many keys with a slot are not idle, judging by about `sample` slots.
-    pub(crate) fn keys_in_debt(&self, sample: usize) -> usize {
-        let Some(keys) = self.keys() else { return 0 };
-        let state = &mut State::blank();
-        keys.table
-            .estimate(sample, |it| self.read(Cell::of(it), state).is_some() && !state.is_idle())
     }
 }

@@ -22,29 +22,36 @@ use crate::{
 /// |---|---|
 /// | `1` | A [`Word`] on the main side, XOR a [`Mask`] |
 /// | `0`, and not eight of them | The same on the spare side, which only a change uses |
-/// | Eight of `0` | The [`Handle`] of a record or, if all is zero, a word that is nobody's |
+/// | Eight of `0` | The [`RecordHandle`] of a record or, if all is zero, a word that is nobody's |
 ///
 /// No algorithm has a bit to spare, so a word on the spare side that would look like a handle is
 /// stored as a record.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Stored(pub(super) u64);
 
-/// Names one use of one buffer.
+/// What the atomic holds in place of a record. It names one use of one buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Handle(pub(super) u64);
+pub(super) struct RecordHandle(pub(super) u64);
 
-impl Handle {
+impl RecordHandle {
     pub(super) const BITS: u32 = 56;
+
+    /// Whether this is the zero that stands for no record, in an atomic or in a shard's spare.
+    #[inline(always)]
+    pub(super) fn is_none(self) -> bool {
+        self.0 == 0
+    }
 }
 
-impl From<Handle> for Stored {
+impl From<RecordHandle> for Stored {
     #[inline(always)]
-    fn from(Handle(bits): Handle) -> Self {
+    fn from(RecordHandle(bits): RecordHandle) -> Self {
         Self(bits)
     }
 }
 
-/// Which of a store's two rules a word goes by.
+/// Which of a store's two rules a word goes by. Every word is on the main side, except during a
+/// change of policy: see `change.rs`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
     Main,
@@ -58,6 +65,7 @@ impl Side {
 }
 
 impl Stored {
+    /// What an atomic holds that belongs to no limit, such as a slot that is unused.
     pub(super) const NOBODYS: Self = Self(0);
 
     /// Whether it is a plain word on the main side.
@@ -67,16 +75,17 @@ impl Stored {
     }
 
     #[inline]
-    pub(super) fn handle(self) -> Option<Handle> {
-        (self.0 >> Handle::BITS == 0).then_some(Handle(self.0))
+    pub(super) fn handle(self) -> Option<RecordHandle> {
+        (self.0 >> RecordHandle::BITS == 0).then_some(RecordHandle(self.0))
     }
 }
 
-/// A generation's side in the top bit, and scrambled bits below it.
+/// The bits that a word is XORed with in its atomic. Each generation of the policy has its own
+/// mask, with its side in the top bit and scrambled bits below that.
 ///
-/// Equal words are common: a full window is the same word under many policies. Without the scrambled
-/// bits, a thread that stalled across a change would win its swap with a result from the wrong rule.
-/// With them, that needs a coincidence of one in 2^63, or in 2^56 during the change.
+/// Equal words are common: a full window is the same word under many policies. Without the
+/// scrambled bits, a thread that stalled across a change would win its swap with a result from the
+/// wrong rule. With them, that needs a coincidence of one in 2^63, or in 2^56 during the change.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Mask(u64);
 
@@ -88,11 +97,12 @@ impl Mask {
         Self(match Side::of(generation) {
             Side::Main => scrambled | 1 << 63,
             // Only the last 1/128 of all words then look like handles.
-            Side::Spare => scrambled >> 8 | 0x7f << Handle::BITS,
+            Side::Spare => scrambled >> 8 | 0x7f << RecordHandle::BITS,
         })
     }
 
-    /// This mask for one key's word. It guards the reuse of a slot in the same way.
+    /// This mask for one key's word. A thread that stalled while the slot changed hands then loses
+    /// its swap too.
     #[inline(always)]
     pub(super) fn salted(self, salt: u64) -> Self {
         Self(self.0 ^ (salt >> 8))
@@ -125,7 +135,8 @@ impl RuleCell {
         Self { span, factor, head, mask }
     }
 
-    /// It is whole only if what named this side is unchanged afterwards.
+    /// Copies the rule and its mask. The copy is whole only if the word or the generation that
+    /// named this side is unchanged afterwards.
     #[inline(always)]
     pub(super) fn read(&self) -> (Packed, Mask) {
         let packed = Packed {
@@ -147,7 +158,7 @@ impl RuleCell {
         Packed { head: self.head.load(Relaxed), ..Packed::NONE }.kind_in_force()
     }
 
-    /// No word may be on this side.
+    /// Overwrites the rule. Call it only while no word is on this side.
     pub(super) fn write(&self, packed: Packed, mask: Mask) {
         // Pairs with the fence in `is_still`: who reads any of this sees that its word has left.
         fence(Release);

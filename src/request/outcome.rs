@@ -3,7 +3,7 @@
 use crate::{
     algorithm::Status,
     answer::{Counted, Decision},
-    wait::{Claims, Ending, Refusal, Taken},
+    wait::{Claims, Refusal, Taken, WaitEnd},
 };
 
 /// Either all limits of the request were charged, or none was.
@@ -43,7 +43,7 @@ impl Outcome {
     }
 
     /// Counts a request whose wait has ended, and gives its outcome.
-    pub(super) fn of_wait(claims: Claims<'_>, Ending { taken, was_delayed }: Ending) -> Self {
+    pub(super) fn of_wait(claims: Claims<'_>, WaitEnd { taken, was_delayed }: WaitEnd) -> Self {
         count(claims, taken.as_ref().err().copied(), was_delayed);
         Self { was_delayed, ..Self::of_taken(claims, &taken) }
     }

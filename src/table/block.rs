@@ -37,9 +37,13 @@ impl<'a> Block<'a> {
 
     /// Makes the system supply the pages of a block that has never been used.
     pub(super) fn touch(self) {
-        let ends = [self.slots.first(), self.slots.last()].into_iter().flatten();
         // Relaxed: the block is in nobody's reach yet, and the words are zero already.
-        ends.map(|slot| &slot[0]).chain(self.spills.0.first()).for_each(|it| it.store(0, Relaxed));
+        for slot in [self.slots.first(), self.slots.last()].into_iter().flatten() {
+            slot[0].store(0, Relaxed);
+        }
+        if let Some(spill) = self.spills.0.first() {
+            spill.store(0, Relaxed);
+        }
     }
 }
 
@@ -59,7 +63,7 @@ pub(super) enum Lookup<'a> {
     Absent,
 }
 
-/// A resident, and the bits by which it was judged.
+/// The key that lives in a slot, and the bits by which it was judged.
 #[derive(Clone, Copy)]
 pub(crate) struct Occupant<'a> {
     pub(crate) resident: Resident<'a>,
@@ -68,15 +72,15 @@ pub(crate) struct Occupant<'a> {
 
 /// A slot that a new key could have.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct Candidate<'a> {
     slot: Slot<'a>,
-    /// How far it is from the new key's home row.
+    /// How many rows the slot is from the new key's home row.
     rows_on: usize,
-    /// Who must be evicted first, unless the slot is unused.
+    /// The key that must be evicted first, unless the slot is unused.
     pub(crate) occupant: Option<Occupant<'a>>,
 }
 
-impl Place<'_> {
+impl Candidate<'_> {
     #[inline(always)]
     pub(crate) fn is_at_home(&self) -> bool {
         self.rows_on == 0
@@ -94,15 +98,19 @@ pub(crate) struct Neighbourhood<'a> {
 impl<'a> Neighbourhood<'a> {
     #[inline(always)]
     fn row(&self, rows_on: usize) -> impl Iterator<Item = Slot<'a>> + Clone + use<'a> {
-        let (row, rows) = (self.home + rows_on, self.block.rows());
-        let from_the_row_on = &self.block.slots[ROW * if row < rows { row } else { row - rows }..];
+        let row = self.home + rows_on;
+        let rows = self.block.rows();
+        let wrapped = if row < rows { row } else { row - rows };
+        let from_the_row_on = &self.block.slots[ROW * wrapped..];
         from_the_row_on.iter().take(ROW).map(Slot)
     }
 
     /// Starts to fetch what a search reads if the key is not in its home row.
     #[inline(always)]
     pub(super) fn prefetch_further(&self) {
-        self.row(1).take(1).for_each(|slot| hint::prefetch(slot.0));
+        if let Some(slot) = self.row(1).next() {
+            hint::prefetch(slot.0);
+        }
         hint::prefetch(self.block.spills.0);
     }
 
@@ -142,16 +150,16 @@ impl<'a> Neighbourhood<'a> {
         &self,
         reach: Reach,
         mut can_go: impl FnMut(Resident<'a>) -> Option<Bits>,
-    ) -> Option<Place<'a>> {
+    ) -> Option<Candidate<'a>> {
         for rows_on in 0..self.rows_within(reach) {
             let row = self.row(rows_on);
             if let Some(slot) = row.clone().find(|slot| slot.owner() == KeyHash::NONE) {
-                return Some(Place { slot, rows_on, occupant: None });
+                return Some(Candidate { slot, rows_on, occupant: None });
             }
             for resident in row.filter_map(Slot::resident) {
                 if let Some(bits) = can_go(resident) {
                     let occupant = Some(Occupant { resident, bits });
-                    return Some(Place { slot: resident.slot, rows_on, occupant });
+                    return Some(Candidate { slot: resident.slot, rows_on, occupant });
                 }
             }
         }
@@ -164,14 +172,14 @@ impl<'a> Neighbourhood<'a> {
         &self,
         reach: Reach,
         mut judge: impl FnMut(Resident<'a>) -> Option<(Bits, W)>,
-    ) -> Option<Place<'a>> {
-        let mut least: Option<(Place<'a>, W)> = None;
+    ) -> Option<Candidate<'a>> {
+        let mut least: Option<(Candidate<'a>, W)> = None;
         for rows_on in 0..self.rows_within(reach) {
             for resident in self.row(rows_on).filter_map(Slot::resident) {
                 let Some((bits, worth)) = judge(resident) else { continue };
                 if least.as_ref().is_none_or(|(_, less)| worth < *less) {
                     let occupant = Some(Occupant { resident, bits });
-                    least = Some((Place { slot: resident.slot, rows_on, occupant }, worth));
+                    least = Some((Candidate { slot: resident.slot, rows_on, occupant }, worth));
                 }
             }
         }
@@ -180,7 +188,7 @@ impl<'a> Neighbourhood<'a> {
 
     /// Moves the key into a `place` that is unused by now. The caller holds the block's lock.
     #[inline(always)]
-    pub(super) fn fill(&self, place: &Place<'_>, bits: Bits) {
+    pub(super) fn fill(&self, place: &Candidate<'_>, bits: Bits) {
         // The spill comes first, so that every search finds the key from the moment that it has bits.
         if !place.is_at_home() {
             let spill = self.present_spill().with(self.key, place.rows_on);

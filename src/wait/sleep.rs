@@ -11,7 +11,7 @@ use std::{
 #[cfg(any(feature = "tokio", feature = "async"))]
 use super::timer::Timer;
 use super::{
-    progress::{Ending, Polled, Wait},
+    progress::{Polled, Wait, WaitEnd},
     waiter::Sleeper,
 };
 #[cfg(any(feature = "tokio", feature = "async"))]
@@ -27,7 +27,7 @@ impl Wake for Unpark {
 }
 
 /// Blocks the thread until `wait` has ended. It sleeps on the clock of the first limit.
-pub(crate) fn block(wait: &mut Wait<'_>) -> Ending {
+pub(crate) fn block(wait: &mut Wait<'_>) -> WaitEnd {
     wait.set_sleeper(Sleeper::Thread);
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     loop {
@@ -53,7 +53,7 @@ pub(crate) struct TaskSleep {
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 impl TaskSleep {
-    pub(crate) fn poll(&mut self, wait: &mut Wait<'_>, cx: &mut Context<'_>) -> Poll<Ending> {
+    pub(crate) fn poll(&mut self, wait: &mut Wait<'_>, cx: &mut Context<'_>) -> Poll<WaitEnd> {
         loop {
             // Counted from before the poll, an alarm cannot be late, even if the clock is moved meanwhile.
             let manual_clocks = read_manual_clocks(wait);

@@ -184,7 +184,9 @@ fn a_reset_ends_a_refusal_that_is_being_repeated() {
 #[test]
 fn a_limiter_counts_only_if_it_is_asked_to() {
     for kind in EVERY_KIND {
-        let builder = Limiter::builder(policy(&kind.replace('#', "4/min")));
+        // A leaky bucket needs room for the waiter.
+        let rate = if kind.starts_with("leaky") { "4/min capacity=5" } else { "4/min" };
+        let builder = Limiter::builder(policy(&kind.replace('#', rate)));
         assert_eq!(builder.clone().build().stats(), None);
 
         let limiter = builder.keep_stats().clock(ManualClock::new()).build();

@@ -15,6 +15,7 @@ pub mod queue;
 pub mod records;
 pub mod reservations;
 pub mod several;
+pub mod stores;
 pub mod threads;
 pub mod values;
 pub mod word;
