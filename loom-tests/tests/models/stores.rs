@@ -8,13 +8,7 @@ use super::{
     keys::{ALICE, BOB, growing, table, take},
     leased, sharded,
 };
-use crate::{
-    WhenFull::Share,
-    answer::Counted,
-    base::Nanos,
-    engine::Target,
-    table::KeyHash,
-};
+use crate::{WhenFull::Share, answer::Counted, base::Nanos, engine::Target, table::KeyHash};
 
 /// Bob's pause takes Alice's slot. A look that finds her gone from there finds her use in the shared words.
 pub fn a_look_against_losing_the_slot() -> Model {
