@@ -43,7 +43,7 @@ impl State {
     pub(crate) fn refuses_until(&self) -> Option<Nanos> {
         let Extras { paused_until, .. } = self.extras;
         let has_a_cause = self.log.is_some() || paused_until > self.now;
-        if !has_a_cause || matches!(self.rule.kind(), Kind::Wall | Kind::Count | Kind::Switch) {
+        if !has_a_cause || matches!(self.rule.kind(), Kind::Wall | Kind::Count | Kind::Override) {
             return None;
         }
         self.recorded().refuses_until(paused_until)

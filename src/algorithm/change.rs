@@ -5,7 +5,7 @@
 //! must not be a ban either, so it counts no more of that use than it has room for, and the rest is
 //! [set aside](super::aside). An overdraft lasts as long as it would under the faster of the two policies.
 //!
-//! `redis/lua/bucket.lua` and `redis/lua/fixed_window.lua` do the same.
+//! `redis/lua/bucket_policy.lua` and `redis/lua/fixed_window_changes.lua` do the same.
 
 use super::{Kind, Pace, Rule, State};
 use crate::base::{Nanos, Owed, Word};
@@ -68,7 +68,7 @@ impl State {
             Kind::Fixed | Kind::Wall => self.set_word(rule.fixed().adopt(word, now, used)),
             Kind::Sliding => self.set_word(rule.sliding().adopt(word, now, used)),
             Kind::First | Kind::Rolling | Kind::Count => self.charge(used.rounded_up()),
-            Kind::Switch => {}
+            Kind::Override => {}
         }
     }
 

@@ -24,7 +24,7 @@ pub(crate) enum Kind {
     /// A count of the permits that are out.
     Count,
     /// An [`Override`](super::Override), such as `unlimited` or `closed`. It records nothing.
-    Switch,
+    Override,
 }
 
 impl Kind {
@@ -40,7 +40,7 @@ impl Kind {
             5 => Self::Wall,
             6 => Self::Rolling,
             7 => Self::Count,
-            8.. => Self::Switch,
+            8.. => Self::Override,
         }
     }
 
@@ -55,7 +55,7 @@ impl Kind {
             (Algorithm::SlidingWindow, _) => Self::Sliding,
             (Algorithm::RollingWindow, _) => Self::Rolling,
             (Algorithm::InFlight, _) => Self::Count,
-            (Algorithm::Unlimited | Algorithm::Closed, _) => Self::Switch,
+            (Algorithm::Unlimited | Algorithm::Closed, _) => Self::Override,
         }
     }
 }

@@ -62,7 +62,7 @@ impl<'a> Meter<'a> {
             |wait| if wait == Nanos::ZERO { Ok(self.word) } else { Err(Denied::after(wait)) };
         by_kind!(self.take(Demand { cost, held });
             Kind::Rolling => after(self.rule.rolling().falls_in(self.log, self.now, spare - held)),
-            Kind::Switch => after(self.rule.opens_in()))
+            Kind::Override => after(self.rule.opens_in()))
     }
 
     /// When one unit will pass, if that is not now. Nothing passes before `paused_until`.
@@ -90,7 +90,7 @@ impl<'a> Meter<'a> {
         let word = match rule.kind() {
             _ if cost == 0 => return Nanos::ZERO,
             _ if ahead == 0 || cost > rule.limit() => word,
-            Kind::Token | Kind::Leaky | Kind::Fixed | Kind::Wall | Kind::Count | Kind::Switch => {
+            Kind::Token | Kind::Leaky | Kind::Fixed | Kind::Wall | Kind::Count | Kind::Override => {
                 self.serve(ahead)
             }
             Kind::Sliding => return rule.sliding().all_fit_in(word, now, all()),
@@ -106,7 +106,7 @@ impl<'a> Meter<'a> {
         let Self { rule, now, log, .. } = self;
         by_kind!(self.available();
             Kind::Rolling => rule.limit().saturating_sub(rule.rolling().used(log, now)),
-            Kind::Switch => if rule.opens_in() == Nanos::ZERO { Units::MAX } else { 0 })
+            Kind::Override => if rule.opens_in() == Nanos::ZERO { Units::MAX } else { 0 })
     }
 
     /// How long until more than `available` can go, or zero if that is all that ever can.
@@ -119,7 +119,7 @@ impl<'a> Meter<'a> {
     pub(super) fn clears_in(self) -> Nanos {
         by_kind!(self.clears_in();
             Kind::Rolling => self.rule.rolling().falls_in(self.log, self.now, self.rule.limit()),
-            Kind::Switch => self.rule.opens_in())
+            Kind::Override => self.rule.opens_in())
     }
 
     /// What was used and is not yet earned back.
@@ -127,7 +127,7 @@ impl<'a> Meter<'a> {
     pub(crate) fn owed(self) -> Owed {
         by_kind!(self.owed();
             Kind::Rolling => Owed::whole(self.rule.rolling().used(self.log, self.now)),
-            Kind::Switch => Owed::NOTHING)
+            Kind::Override => Owed::NOTHING)
     }
 
     /// Whether nothing is owed.
@@ -157,7 +157,7 @@ impl<'a> Meter<'a> {
     pub(super) fn idle_in(self) -> Nanos {
         by_kind!(self.idle_in();
             Kind::Rolling => self.rule.rolling().idle_in(self.log, self.now),
-            Kind::Switch => if self.rule.limit() == 0 { Nanos::ZERO } else { self.rule.opens_in() })
+            Kind::Override => if self.rule.limit() == 0 { Nanos::ZERO } else { self.rule.opens_in() })
     }
 
     // The methods below give the next word. They leave a log alone, which `State` edits itself.
@@ -165,7 +165,7 @@ impl<'a> Meter<'a> {
     /// Records `cost` whether or not it fits, saturating.
     #[inline]
     pub(super) fn charge(self, cost: Units) -> Word {
-        by_kind!(self.charge(cost); Kind::Rolling | Kind::Switch => self.word)
+        by_kind!(self.charge(cost); Kind::Rolling | Kind::Override => self.word)
     }
 
     /// The word once `units` that wait have gone, as far as the word can say.
@@ -177,7 +177,7 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn refund(self, units: Units) -> Word {
-        by_kind!(self.refund(units); Kind::Rolling | Kind::Switch => self.word)
+        by_kind!(self.refund(units); Kind::Rolling | Kind::Override => self.word)
     }
 }
 

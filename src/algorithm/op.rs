@@ -120,7 +120,7 @@ impl State {
             }
             Op::Undo(receipt) => self.undo(receipt),
             Op::Adopt(other) => {
-                if self.rule.is_switch() || self.finds_no_room() {
+                if self.rule.is_override() || self.finds_no_room() {
                     return Err(Denied::NEVER);
                 }
                 self.take_in(other);

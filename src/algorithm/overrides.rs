@@ -24,11 +24,13 @@ impl Override {
     /// The rule that decides while this override lies over `rule`.
     pub(super) fn in_place_of(self, rule: &Rule) -> Rule {
         let (limit, scale) = match self {
-            Self::Unlimited => (Units::MAX, Scale::switch(Nanos::ZERO, Nanos::ZERO)),
-            Self::Closed => (0, Scale::switch(Nanos::NEVER, Nanos::ZERO)),
-            Self::TableFull { room_in } => (rule.limit(), Scale::switch(room_in, rule.window())),
+            Self::Unlimited => (Units::MAX, Scale::of_override(Nanos::ZERO, Nanos::ZERO)),
+            Self::Closed => (0, Scale::of_override(Nanos::NEVER, Nanos::ZERO)),
+            Self::TableFull { room_in } => {
+                (rule.limit(), Scale::of_override(room_in, rule.window()))
+            }
         };
-        Rule::from_parts(Kind::Switch, limit, scale)
+        Rule::from_parts(Kind::Override, limit, scale)
     }
 }
 

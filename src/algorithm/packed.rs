@@ -32,11 +32,11 @@ impl Packed {
     #[inline]
     pub(crate) fn of(policy: &Policy) -> Self {
         let rule = Rule::new(policy);
-        if !rule.is_switch() {
+        if !rule.is_override() {
             return Self::of_limit(&rule);
         }
         let bits = if rule.limit() == 0 { OverrideBits::CLOSED } else { OverrideBits::UNLIMITED };
-        Self { head: Kind::Switch as u64 | bits.0, ..Self::NONE }
+        Self { head: Kind::Override as u64 | bits.0, ..Self::NONE }
     }
 
     /// Packs a `rule` that is not that of an override.
@@ -76,7 +76,7 @@ impl Packed {
         self.override_bits() == OverrideBits::UNLIMITED
     }
 
-    /// The kind that decides. Either bit of an override makes the code that of [`Kind::Switch`].
+    /// The kind that decides. Either bit of an override makes the code that of [`Kind::Override`].
     #[inline(always)]
     pub(crate) fn kind_in_force(self) -> Kind {
         Kind::from_code(self.head & (KIND_MASK | OverrideBits::MASK))
@@ -133,10 +133,10 @@ impl Packed {
             Kind::Wall => (Algorithm::FixedWindow, rule.scale.wall_edges()),
             Kind::Rolling => (Algorithm::RollingWindow, Edges::DEFAULT),
             Kind::Count => (Algorithm::InFlight, Edges::DEFAULT),
-            Kind::Switch if self.override_bits() == OverrideBits::CLOSED => {
+            Kind::Override if self.override_bits() == OverrideBits::CLOSED => {
                 return Policy::closed();
             }
-            Kind::Switch => return Policy::unlimited(),
+            Kind::Override => return Policy::unlimited(),
         };
         Policy::from_parts(algorithm, rate, rule.limit(), edges, rule.scale)
     }

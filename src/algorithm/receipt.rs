@@ -54,7 +54,7 @@ impl State {
     pub(super) fn withdraw(&mut self, receipt: Receipt) -> bool {
         match self.rule.kind() {
             Kind::Count if receipt.rule != Packed::NONE => self.refund(receipt.units),
-            _ if self.rule.is_switch() || receipt.rule != Packed::of_limit(&self.rule) => {}
+            _ if self.rule.is_override() || receipt.rule != Packed::of_limit(&self.rule) => {}
             Kind::Rolling => self.correct(receipt.units, receipt.due),
             // Only the last may leave. Closing a gap further up would give the next caller the
             // same time as one who already has a reservation.

@@ -35,7 +35,7 @@ pub(crate) struct Rule {
 
 impl Rule {
     pub(super) const CLOSED: Self =
-        Self::from_parts(Kind::Switch, 0, Scale::switch(Nanos::NEVER, Nanos::ZERO));
+        Self::from_parts(Kind::Override, 0, Scale::of_override(Nanos::NEVER, Nanos::ZERO));
 
     #[inline]
     pub(crate) fn new(policy: &Policy) -> Self {
@@ -113,8 +113,8 @@ impl Rule {
 
     /// Whether this rule stands for an [`Override`](super::Override), and so records nothing.
     #[inline]
-    pub(crate) fn is_switch(&self) -> bool {
-        self.kind == Kind::Switch
+    pub(crate) fn is_override(&self) -> bool {
+        self.kind == Kind::Override
     }
 
     #[inline]
@@ -150,7 +150,7 @@ impl Rule {
 
     /// Whether units that are available now may go all together.
     pub(crate) fn allows_bursts(&self) -> bool {
-        !matches!(self.kind, Kind::Leaky | Kind::Switch)
+        !matches!(self.kind, Kind::Leaky | Kind::Override)
     }
 
     /// Whether units may be spent without a look at the clock, and be charged later. The other
@@ -266,7 +266,7 @@ impl Rule {
             Kind::Fixed | Kind::First | Kind::Wall | Kind::Rolling => self.window(),
             Kind::Sliding => self.window().times(2),
             Kind::Count => RETRY,
-            Kind::Switch => Nanos::ZERO,
+            Kind::Override => Nanos::ZERO,
         }
     }
 

@@ -99,7 +99,7 @@ impl State {
             }
             Kind::Sliding => self.set_word(rule.sliding().recall(uses, is_dated, now)),
             Kind::Rolling => self.log = Some(rule.rolling().recall(uses, now)),
-            Kind::Count | Kind::Switch => {}
+            Kind::Count | Kind::Override => {}
         }
     }
 

@@ -92,12 +92,6 @@ impl State {
         }
     }
 
-    /// Whether something other than the rule decides.
-    #[cfg(feature = "redis")]
-    pub(crate) fn is_switched(&self) -> bool {
-        self.is_overridden()
-    }
-
     /// Whether an [`Override`] decides in place of the rule.
     #[inline(always)]
     pub(crate) fn is_overridden(&self) -> bool {
@@ -299,7 +293,7 @@ impl State {
                     rule.rolling().correct(log, now, units, stamp);
                 }
             }
-            Kind::Fixed | Kind::Wall | Kind::Switch => {}
+            Kind::Fixed | Kind::Wall | Kind::Override => {}
         }
     }
 

@@ -127,13 +127,13 @@ impl Policy {
     /// Admits everything and records nothing.
     #[must_use]
     pub const fn unlimited() -> Self {
-        Self::switch(Algorithm::Unlimited, Units::MAX, Nanos::ZERO)
+        Self::of_override(Algorithm::Unlimited, Units::MAX, Nanos::ZERO)
     }
 
     /// Admits nothing but a cost of 0.
     #[must_use]
     pub const fn closed() -> Self {
-        Self::switch(Algorithm::Closed, 0, Nanos::NEVER)
+        Self::of_override(Algorithm::Closed, 0, Nanos::NEVER)
     }
 
     /// The policy of an `InFlight`, which has `limit` permits and lets `max_waiting` more be waited for.
@@ -148,13 +148,13 @@ impl Policy {
     }
 
     /// `unlimited` or `closed`, which have no rate.
-    const fn switch(algorithm: Algorithm, limit: Units, opens_in: Nanos) -> Self {
+    const fn of_override(algorithm: Algorithm, limit: Units, opens_in: Nanos) -> Self {
         Self {
             algorithm,
             rate: None,
             limit,
             edges: Edges::DEFAULT,
-            scale: Scale::switch(opens_in, Nanos::ZERO),
+            scale: Scale::of_override(opens_in, Nanos::ZERO),
         }
     }
 

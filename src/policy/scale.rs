@@ -34,7 +34,7 @@ pub(crate) fn slice_of(period: Nanos) -> Nanos {
 /// | [`Scale::rolling`] | The reciprocal of a [slice](slice_of) | The period |
 /// | [`Scale::first`] | The reciprocal of the grain | The period |
 /// | [`Scale::wall`] | The bits of the start date, or 0 for `start=utc` | The period, or 0 for months |
-/// | [`Scale::switch`] | The time until it opens | The window that it reports |
+/// | [`Scale::of_override`] | The time until it opens | The window that it reports |
 /// | [`Scale::permits`] | Unused | How many permits may be waited for |
 ///
 /// The struct has no padding, because the compiler would copy that through memory.
@@ -50,7 +50,7 @@ pub(crate) struct Scale {
 
 impl Scale {
     /// The scale of `unlimited` or `closed`.
-    pub(crate) const fn switch(opens_in: Nanos, window: Nanos) -> Self {
+    pub(crate) const fn of_override(opens_in: Nanos, window: Nanos) -> Self {
         Self { shift: 0, grain: 0, factor: opens_in.0, span: window.0 }
     }
 

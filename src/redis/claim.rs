@@ -88,7 +88,7 @@ impl<'a> RemoteClaim<'a> {
     /// Gives back what was taken, as far as that is sure to admit nothing extra.
     pub(crate) async fn undo(&mut self) {
         // Nothing was recorded under `unlimited`.
-        if self.reply.taken == 0 || self.rule().is_switch() {
+        if self.reply.taken == 0 || self.rule().is_override() {
             return;
         }
         let RemoteLimit { limiter, address } = &self.current;

@@ -36,7 +36,7 @@ impl LastHeard {
     pub(super) fn note(&mut self, reply: &Reply, now: Nanos) {
         self.paused_until = now.plus(reply.paused_for);
         // Under `unlimited` or `closed`, a status does not show the use.
-        if !reply.status.rule.is_switch() {
+        if !reply.status.rule.is_override() {
             let level = reply.status.level();
             let limit = reply.status.rule.limit();
             let used = limit.saturating_sub(level.remaining);

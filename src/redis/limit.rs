@@ -157,7 +157,7 @@ impl RemoteLimit {
             let op = RemoteOp::Request(self.queueing().behind_queue(request));
             let reply = self.limiter.run(&self.address, op).await.reply;
             // `unlimited` gives all that was asked for, which the script's numbers may not hold exactly.
-            let is_unlimited = reply.taken > 0 && reply.status.rule.is_switch();
+            let is_unlimited = reply.taken > 0 && reply.status.rule.is_override();
             taken = if is_unlimited { most } else { taken + reply.taken };
             is_degraded = reply.is_degraded;
         }
@@ -291,7 +291,7 @@ fn correction(decision: &Decision, actual: Units) -> Option<RemoteOp> {
     }
     let cost = decision.cost;
     // Nothing was recorded under `unlimited`, so there is nothing to give back.
-    let was_unlimited = decision.status.rule.is_switch();
+    let was_unlimited = decision.status.rule.is_override();
     if actual > cost && was_unlimited {
         Some(RemoteOp::UnlimitedExcess(actual - cost))
     } else if actual > cost {

@@ -126,7 +126,7 @@ impl LocalLimit<'_> {
             return;
         };
         // What has passed under `unlimited` was not recorded. Its excess is not either, while that lasts.
-        let was_recorded = !rule.is_switch();
+        let was_recorded = !rule.is_override();
         if actual > cost {
             let excess = actual - cost;
             let op = if was_recorded { Op::Excess(excess) } else { Op::Charge(excess) };

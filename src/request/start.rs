@@ -65,7 +65,7 @@ fn wait_unless_hopeless(
 fn may_wait(claim: &Claim<'_>, refused: Denied, max_wait: Nanos) -> Verdict {
     // A leaky bucket's refusal may be about room in its queue, and nobody knows when a permit comes back.
     let tells_the_wait =
-        !matches!(claim.limit.likely_kind(), Kind::Leaky | Kind::Count | Kind::Switch);
+        !matches!(claim.limit.likely_kind(), Kind::Leaky | Kind::Count | Kind::Override);
     if tells_the_wait && refused.wait > max_wait {
         // The same call can be made again when its turn would come within `max_wait`.
         return Err(refused.with_wait(refused.wait.since(max_wait)));

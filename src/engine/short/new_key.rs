@@ -57,7 +57,7 @@ impl AnyStore<'_> {
     #[inline(always)]
     fn admit_new<A: ShortAnswer>(&self, keys: &Keys, key: KeyHash, cost: Units) -> Option<A> {
         // Some rules store nothing, and others more than a word. Neither should take the lock twice.
-        if matches!(self.rule.read().0.kind_in_force(), Kind::Rolling | Kind::Switch) {
+        if matches!(self.rule.read().0.kind_in_force(), Kind::Rolling | Kind::Override) {
             return None;
         }
         let inserting = keys.table.lock(key);

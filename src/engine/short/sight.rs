@@ -131,7 +131,7 @@ impl AnyStore<'_> {
                 let rule = self.rule_of(packed, Kind::Wall, now);
                 if rule.doubts(word, now) { None } else { Some(work(&rule)) }
             }
-            Kind::Rolling | Kind::Switch => None,
+            Kind::Rolling | Kind::Override => None,
         }
     }
 

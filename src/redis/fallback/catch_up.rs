@@ -14,7 +14,7 @@ pub(super) fn catch_up(limit: StoredLimit<'_>, heard: LastHeard, now: Nanos) {
     let state = &mut limit.look();
     // A pause hides the use, unless the use outlasts it.
     let idle_in = heard.idle_at.since(now.max(heard.paused_until));
-    if idle_in > Nanos::ZERO && !state.is_switched() {
+    if idle_in > Nanos::ZERO && !state.is_overridden() {
         add_use(state, heard.share, idle_in);
         let _ = limit.run(&Op::Restore(state), &mut State::blank());
     }
@@ -31,7 +31,7 @@ fn add_use(state: &mut State, share: u128, idle_in: Nanos) {
             let share_left = Owed::whole(idle_in.0).0 / u128::from(rule.window().0.max(idle_in.0));
             state.adopt(amount_of(share.min(share_left)).minus(state.used()));
         }
-        Kind::Fixed | Kind::Wall | Kind::Count | Kind::Switch => {
+        Kind::Fixed | Kind::Wall | Kind::Count | Kind::Override => {
             state.adopt(amount_of(share).minus(state.used()));
         }
         Kind::First | Kind::Rolling => {

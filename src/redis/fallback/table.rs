@@ -85,7 +85,7 @@ impl Fallback {
         drop(stripe);
 
         // `unlimited` and `closed` hold in an outage too.
-        if program.rule.is_switch() {
+        if program.rule.is_override() {
             limit = limit.with_any_policy(&program.policy);
         }
         carry_out(limit, op, Nanos(table.clock().origin.load(Relaxed)))

@@ -72,7 +72,7 @@ impl PolicyArgument {
 
 fn algorithm_name(kind: Kind) -> &'static str {
     match kind {
-        Kind::Token | Kind::Switch => "token",
+        Kind::Token | Kind::Override => "token",
         Kind::Leaky => "leaky",
         Kind::Fixed => "fixed",
         Kind::Wall => "calendar",

@@ -69,7 +69,7 @@ impl Program {
             numbers,
             process,
             is_own,
-            is_limiter_off: usual.is_some_and(|usual| usual.rule.is_switch()),
+            is_limiter_off: usual.is_some_and(|usual| usual.rule.is_override()),
             algorithm: kind,
             mode,
             own_policy: is_stored_with_key.then_some(policy),
@@ -139,7 +139,9 @@ pub(super) fn status(mut rule: Rule, at: Nanos, level: Level) -> Status {
 /// A window's keys carry its `span`, since its counts mean nothing under another one.
 fn key_prefix(namespace: &str, algorithm: Algorithm, kind: Kind, span: u64) -> String {
     match kind {
-        Kind::Token | Kind::Leaky | Kind::Count | Kind::Switch => format!("{namespace}{algorithm}"),
+        Kind::Token | Kind::Leaky | Kind::Count | Kind::Override => {
+            format!("{namespace}{algorithm}")
+        }
         Kind::First => format!("{namespace}{algorithm}-first-{span}us"),
         Kind::Wall if span == 0 => format!("{namespace}{algorithm}-month"),
         Kind::Fixed | Kind::Wall | Kind::Sliding | Kind::Rolling => {

@@ -72,7 +72,7 @@ impl Driver {
     /// Gives back `units` of the round trip that ended with the reply `last`.
     async fn give_back(&self, address: &Address, units: Units, last: &Reply) {
         // `unlimited` has recorded nothing, and the next round trip says how many permits are held.
-        if address.program.rule.is_switch() || address.program.counts_permits() {
+        if address.program.rule.is_override() || address.program.counts_permits() {
             return;
         }
         let op = RemoteOp::Undo { units, charged_at: last.status.at };
