@@ -71,7 +71,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["convert_every_key", CHANGE, "state.extras.own.is_none()", ALWAYS],
 
     // Leases.
-    ["ignore_what_is_held", "algorithm/meter.rs", "let spare = self.rule", "let held = if BROKEN { 0 } else { held };\nOLD"],
+    ["ignore_what_is_held", "algorithm/meter.rs", "let spare = self.rule", "let leased = if BROKEN { 0 } else { leased };\nOLD"],
     ["begin_a_stopped_lease", SHARDS, "self.lease.compare_exchange(RENEWING,", "if BROKEN { self.lease.store(size, Release); return true }\nOLD"],
     ["revoke_what_was_seen_spent", SHARDS, "spent: size, granted_at", "spent: if BROKEN { self.spent() % CALL } else { size }, granted_at"],
     ["a_pause_stops_no_lease", LEASES, "| Op::Charge(_) | Op::Excess(_))", "OLD && !BROKEN"],

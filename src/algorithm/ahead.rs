@@ -1,7 +1,7 @@
 //! Takes units while others may be waiting, or a pause may be under way.
 //!
-//! Those who wait are not in the word. A newcomer passes only if its cost fits beside all of
-//! theirs, and is otherwise told the time that it would take to serve them first.
+//! Those who wait have not been charged. The state has only the sum of their costs. A newcomer passes
+//! only if its cost fits beside that, and is otherwise told the time that it would take to serve them first.
 
 use super::{Extras, Kind, Meter, Override, State, count::RETRY};
 use crate::base::{Denied, Nanos, Reason, Units, Word};
@@ -78,7 +78,7 @@ impl State {
         match self.overridden_by {
             Some(Override::Unlimited) => Units::MAX,
             Some(Override::Closed | Override::TableFull { .. }) => 0,
-            None => self.once_served(|meter| meter.available()).saturating_sub(self.extras.held),
+            None => self.once_served(|meter| meter.available()).saturating_sub(self.extras.leased),
         }
     }
 
@@ -110,9 +110,9 @@ impl State {
         if cost == 0 {
             return since;
         }
-        let held = if self.is_overridden() { 0 } else { self.extras.held };
+        let leased = if self.is_overridden() { 0 } else { self.extras.leased };
         let since = since.max(self.extras.paused_until);
-        let due = since.plus(self.decided(|meter| meter.at(since).due_in(ahead, cost, held)));
+        let due = since.plus(self.decided(|meter| meter.at(since).due_in(ahead, cost, leased)));
         match self.held_up_by() {
             // A tally does not fade, and once it has ended nothing is inherited from it.
             Some(shared) if ahead == 0 && due != Nanos::NEVER => {
@@ -194,7 +194,7 @@ impl State {
         if cost == 0 || self.is_overridden() {
             return Ok(());
         }
-        let word = self.recorded().at(time).take(cost, self.extras.held)?;
+        let word = self.recorded().at(time).take(cost, self.extras.leased)?;
         // The charge is made with the state's clock turned to `time`.
         let now = std::mem::replace(&mut self.now, time);
         if self.rule.kind() == Kind::Rolling {
@@ -218,7 +218,7 @@ impl State {
         }
         self.allows(cost, delay, max_wait)?;
         let due = self.now.plus(delay);
-        if cost + self.extras.held > self.rule.limit() {
+        if cost + self.extras.leased > self.rule.limit() {
             return Err(Denied::after(delay));
         }
         if !self.rule.is_bucket() {

@@ -9,12 +9,12 @@ pub(super) struct Demand {
     /// The units that are charged if the request passes.
     pub(super) cost: Units,
     /// The units that are leased to shards. They must fit beside the cost, and are not charged.
-    pub(super) held: Units,
+    pub(super) leased: Units,
 }
 
 impl Demand {
     #[inline]
     pub(super) fn total(self) -> Units {
-        self.cost + self.held
+        self.cost + self.leased
     }
 }

@@ -263,9 +263,9 @@ impl FixedWindow {
         }
     }
 
-    /// Whether a charge with this [`Rule::stamp`](super::Rule::stamp) was made in the present window.
-    pub(super) fn is_present(&self, stamp: Nanos, now: Nanos) -> bool {
-        self.windows.holding(stamp) == self.windows.index(now)
+    /// Whether a charge with this [`Rule::charge_time`](super::Rule::charge time) was made in the present window.
+    pub(super) fn is_present(&self, charge_time: Nanos, now: Nanos) -> bool {
+        self.windows.holding(charge_time) == self.windows.index(now)
     }
 
     /// Whether the use in `word` ends in the present window.

@@ -67,7 +67,7 @@ impl State {
         }
         self.charge(spent);
         let extras = &mut self.extras;
-        extras.held -= size;
+        extras.leased -= size;
         extras.leases -= 1;
         if spent < size {
             extras.overdue_at = Nanos::ZERO;
@@ -87,29 +87,29 @@ impl State {
             return 0;
         }
         let budget = slack.budget(&self.rule);
-        let held = self.extras.held;
+        let leased = self.extras.leased;
         // Threads that have a lease share the budget, and leave a part for the next.
         let part = budget / privates.unwrap_or(self.extras.leases + 2);
-        let size = wish.need(ended, self.now).min(part).min(budget.saturating_sub(held));
+        let size = wish.need(ended, self.now).min(part).min(budget.saturating_sub(leased));
         // Near the limit, a lease would hide units that others need.
         if size < slack.shortest() || size / 2 < cost || self.available() < 2 * size {
             return 0;
         }
-        self.extras.held += size;
+        self.extras.leased += size;
         self.extras.leases += 1;
         size
     }
 
     /// Whether so little is owed that revoking leases wastes nothing for long.
     pub(crate) fn is_nearly_idle(&self) -> bool {
-        self.recorded().owed() <= Owed::whole(self.extras.held)
+        self.recorded().owed() <= Owed::whole(self.extras.leased)
     }
 
     /// Whether a `cost` would go through within `max_wait` if there were no leases, and never can
     /// beside those that there are.
     pub(crate) fn leases_block(&self, cost: Units, max_wait: Nanos) -> bool {
         let Some(spare) = self.rule.limit().checked_sub(cost) else { return false };
-        if self.extras.held <= spare || self.is_overridden() {
+        if self.extras.leased <= spare || self.is_overridden() {
             return false;
         }
         // Revoking later would charge a later window. No lease follows while anyone waits.
@@ -119,7 +119,7 @@ impl State {
 
     /// Counts the leases as used, but for `unspent` units.
     pub(crate) fn count_leases(&mut self, unspent: Units) {
-        let spent = std::mem::take(&mut self.extras.held).saturating_sub(unspent);
+        let spent = std::mem::take(&mut self.extras.leased).saturating_sub(unspent);
         self.charge(spent);
     }
 }

@@ -50,18 +50,18 @@ impl<'a> Meter<'a> {
         Self { now, ..self }
     }
 
-    /// The word after a cost of at least 1 that goes now, and leaves room for `held`.
+    /// The word after a cost of at least 1 that goes now, and leaves room for `leased`.
     #[inline(always)]
-    pub(crate) fn take(self, cost: Units, held: Units) -> Result<Word, Denied> {
+    pub(crate) fn take(self, cost: Units, leased: Units) -> Result<Word, Denied> {
         let spare = self.rule.limit().checked_sub(cost).ok_or(Denied::NEVER)?;
-        if held > spare {
+        if leased > spare {
             // The braces make a copy, so that only this rare branch needs the meter in memory.
             return Err({ self }.held_up(cost));
         }
         let after =
             |wait| if wait == Nanos::ZERO { Ok(self.word) } else { Err(Denied::after(wait)) };
-        by_kind!(self.take(Demand { cost, held });
-            Kind::Rolling => after(self.rule.rolling().falls_in(self.log, self.now, spare - held)),
+        by_kind!(self.take(Demand { cost, leased });
+            Kind::Rolling => after(self.rule.rolling().falls_in(self.log, self.now, spare - leased)),
             Kind::Override => after(self.rule.opens_in()))
     }
 
@@ -84,9 +84,9 @@ impl<'a> Meter<'a> {
     }
 
     /// How long until `cost` could go after `ahead` other units, at the least.
-    pub(super) fn due_in(self, ahead: Units, cost: Units, held: Units) -> Nanos {
+    pub(super) fn due_in(self, ahead: Units, cost: Units, leased: Units) -> Nanos {
         let Self { rule, word, now, log } = self;
-        let all = || ahead.saturating_add(cost + held);
+        let all = || ahead.saturating_add(cost + leased);
         let word = match rule.kind() {
             _ if cost == 0 => return Nanos::ZERO,
             _ if ahead == 0 || cost > rule.limit() => word,
@@ -97,7 +97,7 @@ impl<'a> Meter<'a> {
             Kind::First => return rule.first().all_fit_in(word, now, all()),
             Kind::Rolling => return rule.rolling().all_fit_in(log, now, all()),
         };
-        Self { word, ..self }.take(cost, held).map_or_else(|early| early.wait, |_| Nanos::ZERO)
+        Self { word, ..self }.take(cost, leased).map_or_else(|early| early.wait, |_| Nanos::ZERO)
     }
 
     /// The largest cost that could go now.

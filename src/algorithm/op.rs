@@ -15,7 +15,8 @@ pub(crate) enum Op<'a> {
     Peek(Units),
     /// Takes all of the cost now, or nothing.
     Take(Units),
-    /// Does what [`Op::Take`] does, for a caller that will wait if it is refused.
+    /// Does what [`Op::Take`] does, for a caller that will wait if it is refused. If a waiter has just been woken
+    /// late, the charge is dated back by as much, so that a loop of waits still gets the whole rate.
     Next(Units),
     /// Takes as much of the cost as there is now. It is refused if that is nothing.
     TakeUpTo(Units),
@@ -27,7 +28,7 @@ pub(crate) enum Op<'a> {
     Charge(Units),
     /// Charges what a decision turned out to cost beyond its estimate.
     Excess(Units),
-    /// Gives back so many units of the charge with this [`Rule::stamp`](super::Rule::stamp).
+    /// Gives back so many units of the charge with this [`Rule::charge_time`](super::Rule::charge time).
     Surplus(Units, Nanos),
     /// Gives back up to so many units of the present use.
     Refund(Units),
@@ -111,7 +112,7 @@ impl State {
             }
             Op::Charge(_) | Op::Refund(_) | Op::Cancel(_) if self.is_overridden() => {}
             Op::Charge(cost) | Op::Excess(cost) => self.charge(cost),
-            Op::Surplus(units, stamp) => self.correct(units, stamp),
+            Op::Surplus(units, charge_time) => self.correct(units, charge_time),
             Op::Refund(units) => self.refund(units),
             Op::Cancel(receipt) => {
                 if receipt.due > self.now {

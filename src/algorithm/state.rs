@@ -17,7 +17,7 @@ pub(crate) struct Extras {
     /// The end of a pause. Nothing passes before this time.
     pub(crate) paused_until: Nanos,
     /// The units that shards may spend without asking.
-    pub(crate) held: Units,
+    pub(crate) leased: Units,
     /// How many shards have a part of those units.
     pub(crate) leases: u64,
     /// A key's own rule. It is never `unlimited` or `closed`.
@@ -279,18 +279,20 @@ impl State {
         }
     }
 
-    /// Gives back `units` of the charge with this [`Rule::stamp`], as far as that still counts.
-    pub(super) fn correct(&mut self, units: Units, stamp: Nanos) {
+    /// Gives back `units` of the charge with this [`Rule::charge_time`], as far as that still counts.
+    pub(super) fn correct(&mut self, units: Units, charge_time: Nanos) {
         let Self { rule, word, now, .. } = *self;
         match rule.kind() {
             // These kinds do not mind when the charge was made.
             Kind::Token | Kind::Leaky | Kind::Count => self.refund(units),
-            Kind::Fixed | Kind::Wall if rule.fixed().is_present(stamp, now) => self.refund(units),
-            Kind::Sliding => self.set_word(rule.sliding().correct(word, now, units, stamp)),
-            Kind::First => self.set_word(rule.first().correct(word, now, units, stamp)),
+            Kind::Fixed | Kind::Wall if rule.fixed().is_present(charge_time, now) => {
+                self.refund(units)
+            }
+            Kind::Sliding => self.set_word(rule.sliding().correct(word, now, units, charge_time)),
+            Kind::First => self.set_word(rule.first().correct(word, now, units, charge_time)),
             Kind::Rolling => {
                 if let Some(log) = &mut self.log {
-                    rule.rolling().correct(log, now, units, stamp);
+                    rule.rolling().correct(log, now, units, charge_time);
                 }
             }
             Kind::Fixed | Kind::Wall | Kind::Override => {}

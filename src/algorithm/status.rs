@@ -116,7 +116,7 @@ impl State {
     pub(crate) fn status(&self) -> Status {
         let status = Status::of(self.in_force(), self.word, self.now);
         let has_more_than_a_word = self.log.is_some() || self.shared.is_some();
-        if self.has_ahead() || self.extras.held > 0 || has_more_than_a_word {
+        if self.has_ahead() || self.extras.leased > 0 || has_more_than_a_word {
             return status.with_level(self.level());
         }
         status

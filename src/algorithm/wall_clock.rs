@@ -50,7 +50,7 @@ impl Rule {
 
     /// The time by which a correction can later find a charge that was made at `at`. For a calendar
     /// it is a time on the wall clock.
-    pub(crate) fn stamp(&self, at: Nanos) -> Nanos {
+    pub(crate) fn charge_time(&self, at: Nanos) -> Nanos {
         if self.follows_wall() { self.newest } else { at }
     }
 }

@@ -11,7 +11,7 @@ use super::source::{Source, permits_of};
 use crate::{
     answer::{Permit, Stats},
     base::{Denied, Nanos, Units},
-    engine::AnyStore,
+    engine::DynStore,
     local::Bounds,
     policy::{Policy, PolicyError},
     redis::{
@@ -107,7 +107,7 @@ impl<K: ?Sized> Source for RedisInFlight<K> {
         Ok(self.bounds.policy_of(permits_of(own)?))
     }
 
-    fn store(&self) -> Option<&AnyStore<'_>> {
+    fn store(&self) -> Option<&DynStore<'_>> {
         None
     }
 }

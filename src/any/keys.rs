@@ -5,11 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use super::source::{Source, check_is_a_rate};
+use super::source::{Source, check_is_a_rate, has_no_keys};
 use crate::{
     answer::{Decision, Stats},
     base::{Nanos, Units},
-    engine::AnyStore,
+    engine::DynStore,
     policy::{Policy, PolicyError},
     redis::{Name, RemoteLimit, RemoteLimiter, ShowParts},
     request::Handle,
@@ -64,7 +64,7 @@ impl<K: ?Sized> RedisKeys<K> {
     }
 }
 
-fn store_of<K: ?Sized>(local: &dyn Source<Key = K>) -> &AnyStore<'_> {
+fn store_of<K: ?Sized>(local: &dyn Source<Key = K>) -> &DynStore<'_> {
     local.store().expect("a local limiter has a store")
 }
 
@@ -127,6 +127,7 @@ impl<K: ?Sized> Source for AnyKeys<K> {
     fn accept(&self, own: &Policy) -> Result<Policy, PolicyError> {
         match self {
             Self::Local(limiter) => limiter.accept(own),
+            Self::Redis(RedisKeys { naming: None, .. }) => Err(has_no_keys(own)),
             Self::Redis(keys) => {
                 check_is_a_rate(own)?;
                 keys.limiter.check_policy(KeyHash::KEYLESS, own)?;
@@ -135,7 +136,7 @@ impl<K: ?Sized> Source for AnyKeys<K> {
         }
     }
 
-    fn store(&self) -> Option<&AnyStore<'_>> {
+    fn store(&self) -> Option<&DynStore<'_>> {
         match self {
             Self::Local(limiter) => limiter.store(),
             Self::Redis(_) => None,

@@ -11,7 +11,7 @@ use crate::{
     answer::{Stats, Usage},
     base::Denied,
     clock::Clock,
-    engine::AnyStore,
+    engine::DynStore,
     local::{KeyedLimiter, Limiter, ShardedLimiter},
     policy::{Policy, PolicyError},
     redis::RedisError,
@@ -69,7 +69,7 @@ impl<K: ?Sized> AnyLimiter<K> {
     /// a key takes no leases.
     ///
     /// # Errors
-    /// If [`set_policy`](Self::set_policy) would refuse the policy.
+    /// If [`set_policy`](Self::set_policy) would refuse the policy, or the limiter has no keys.
     pub fn key_with<'a>(
         &'a self,
         key: &'a K,
@@ -146,12 +146,13 @@ impl<K: ?Sized> Source for AnyLimiter<K> {
         self.0.accept(own)
     }
 
-    fn store(&self) -> Option<&AnyStore<'_>> {
+    fn store(&self) -> Option<&DynStore<'_>> {
         self.0.store()
     }
 }
 
-/// The limiter counts its calls from here on, if it did not before.
+/// The limiter counts all its calls from here on. Unless it was built with
+/// [`keep_stats`](crate::LimiterBuilder::keep_stats), some or all of its earlier calls are left out.
 impl<C: Clock + 'static> From<Limiter<C>> for AnyLimiter<()> {
     fn from(limiter: Limiter<C>) -> Self {
         Arc::new(limiter).into()

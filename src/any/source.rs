@@ -10,7 +10,7 @@ use crate::request::{LocalLimit, PlainCall};
 use crate::{
     base::Units,
     clock::Clock,
-    engine::{AnyStore, Target},
+    engine::{DynStore, Target},
     local::{InFlight, KeyedLimiter, Limiter, ShardedLimiter},
     policy::{Algorithm, Policy, PolicyError},
     request::Handle,
@@ -27,7 +27,7 @@ pub(crate) trait Source: Send + Sync {
     fn accept(&self, own: &Policy) -> Result<Policy, PolicyError>;
 
     /// Where its limits are, if that is in this process.
-    fn store(&self) -> Option<&AnyStore<'_>>;
+    fn store(&self) -> Option<&DynStore<'_>>;
 
     /// The same limit as [`Source::handle`] gives, in a type that has a shorter path, if there is one.
     #[cfg(feature = "tower")]
@@ -37,6 +37,13 @@ pub(crate) trait Source: Send + Sync {
     {
         None::<LocalLimit<'_>>
     }
+}
+
+/// The error of a limiter without keys that is given a policy for one key.
+pub(super) fn has_no_keys(own: &Policy) -> PolicyError {
+    PolicyError::new(format!(
+        "a limiter without keys cannot take `{own}` for one request: use a `KeyedLimiter`"
+    ))
 }
 
 /// Refuses a number of permits as the policy of a rate.
@@ -68,14 +75,12 @@ impl<C: Clock> Source for Limiter<C> {
     }
 
     fn accept(&self, own: &Policy) -> Result<Policy, PolicyError> {
-        Err(PolicyError::new(format!(
-            "a limiter without keys cannot take `{own}` for one request: use a `KeyedLimiter`"
-        )))
+        Err(has_no_keys(own))
     }
 
     #[inline]
-    fn store(&self) -> Option<&AnyStore<'_>> {
-        Some(self.store.any())
+    fn store(&self) -> Option<&DynStore<'_>> {
+        Some(self.store.as_dyn())
     }
 
     #[cfg(feature = "tower")]
@@ -97,13 +102,13 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher + Send + Sync> Source for KeyedL
     fn accept(&self, own: &Policy) -> Result<Policy, PolicyError> {
         check_is_a_rate(own)?;
         // What one key can take, any can.
-        self.store.any().limit(Target::KEYLESS).with_policy(own)?;
+        self.store.as_dyn().limit(Target::KEYLESS).with_policy(own)?;
         Ok(*own)
     }
 
     #[inline]
-    fn store(&self) -> Option<&AnyStore<'_>> {
-        Some(self.store.any())
+    fn store(&self) -> Option<&DynStore<'_>> {
+        Some(self.store.as_dyn())
     }
 
     #[cfg(feature = "tower")]
@@ -125,7 +130,7 @@ impl<K: Hash + ?Sized> Source for InFlight<K> {
         Ok(self.policy_of(permits_of(own)?))
     }
 
-    fn store(&self) -> Option<&AnyStore<'_>> {
+    fn store(&self) -> Option<&DynStore<'_>> {
         Some(InFlight::store(self))
     }
 }
@@ -147,7 +152,7 @@ macro_rules! source_by_deref {
             }
 
             #[inline]
-            fn store(&self) -> Option<&$crate::engine::AnyStore<'_>> {
+            fn store(&self) -> Option<&$crate::engine::DynStore<'_>> {
                 <$limiter as Source>::store(self)
             }
 

@@ -1,7 +1,7 @@
 //! An operation on a key that has no slot. The key gets one, or shares, or is shut out.
 
 use super::{
-    AnyStore, Keys, Target, WhenFull,
+    DynStore, Keys, Target, WhenFull,
     need::{Loss, Need},
     room::{Judge, Room},
     update::{Effect, Seen},
@@ -19,7 +19,7 @@ const MEMORY_MAY_RETURN_IN: Nanos = Nanos(1_000_000_000);
 
 /// An operation on an absent key, and what stays the same while it is tried.
 pub(super) struct Absent<'a> {
-    pub(super) store: &'a AnyStore<'a>,
+    pub(super) store: &'a DynStore<'a>,
     pub(super) keys: &'a Keys,
     pub(super) target: &'a Target,
     pub(super) op: &'a Op<'a>,
@@ -288,7 +288,7 @@ impl Keys {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Moves a key from its slot to the shared words, unless its word changes meanwhile.
     pub(super) fn move_out(&self, keys: &Keys, resident: Resident<'_>) {
         let inserting = keys.table.lock(resident.owner);

@@ -7,7 +7,7 @@
 use std::sync::PoisonError;
 
 use super::{
-    AnyStore, Policies,
+    DynStore, Policies,
     update::Seen,
     word::{Cell, Mask, Side, Stored},
 };
@@ -21,7 +21,7 @@ use crate::{
     policy::{Policy, PolicyError},
 };
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Takes the lock for changes. No change is under way while it is held.
     pub(crate) fn hold_changes(&self) -> MutexGuard<'_, ()> {
         // Only a user's code can panic under the lock: a key's, which changes nothing here, or a

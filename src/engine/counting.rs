@@ -1,7 +1,7 @@
 //! Counts a store's calls, for its [`Stats`].
 
 use super::{
-    AnyStore, Store,
+    DynStore, Store,
     shards::{self, Shards},
 };
 use crate::{
@@ -51,7 +51,7 @@ impl<C: Clock + ?Sized> Store<C> {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Makes a store without keys count its calls from now on.
     pub(crate) fn keep_stats(&self) {
         self.shards.get_or_init(Shards::default);

@@ -1,7 +1,7 @@
 //! Builds a store, with or without keys.
 
 use super::{
-    AnyStore, Keys, Leasing, Store,
+    DynStore, Keys, Leasing, Store,
     heat::Heat,
     rare::Rare,
     shards::Shards,
@@ -22,7 +22,7 @@ impl<C: Clock> Store<C> {
     /// less.
     pub(crate) fn keyless(policy: &Policy, clock: C, available: Units, leasing: Leasing) -> Self {
         let store = Self::new(policy, clock);
-        store.any().start_keyless(policy, available, leasing);
+        store.as_dyn().start_keyless(policy, available, leasing);
         store
     }
 
@@ -32,7 +32,7 @@ impl<C: Clock> Store<C> {
             keys.prepare_for_steps_back();
         }
         let store = Self::new(policy, clock);
-        store.any().start_keyed(policy, keys).then_some(store)
+        store.as_dyn().start_keyed(policy, keys).then_some(store)
     }
 
     fn new(policy: &Policy, clock: C) -> Self {
@@ -50,7 +50,7 @@ impl<C: Clock> Store<C> {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     fn start_keyless(&self, policy: &Policy, available: Units, leasing: Leasing) {
         let rule = Packed::of(policy).rule();
         self.start_leasing(&leasing, &rule);

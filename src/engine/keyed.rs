@@ -1,13 +1,13 @@
 //! The general path for a key: find its slot, or do without one.
 
-use super::{AnyStore, Keys, Target, absent::Absent, word::Cell};
+use super::{DynStore, Keys, Target, absent::Absent, word::Cell};
 use crate::{
     algorithm::{Op, State},
     base::Verdict,
     table::KeyHash,
 };
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Applies `op` to the target's key, and leaves the state after it.
     #[inline]
     pub(super) fn run_keyed(

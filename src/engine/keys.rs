@@ -48,7 +48,7 @@ pub(crate) struct Keys {
     pub(crate) marks: Option<Values>,
     /// If the limiter keeps its keys, this counts the long-lived handles of each. A key that has
     /// one keeps its name while it is idle.
-    held: std::sync::Mutex<HashMap<KeyHash, usize>>,
+    handles_by_key: std::sync::Mutex<HashMap<KeyHash, usize>>,
     /// For each of some groups of keys, the latest time at which one of them lost its slot. A key that
     /// comes back starts no earlier, or a backward step would let it earn the same time twice. There
     /// are no groups if the clock never steps back.
@@ -67,7 +67,7 @@ impl Keys {
             when_full,
             max_keys,
             marks: None,
-            held: Default::default(),
+            handles_by_key: Default::default(),
             forgotten_at: Box::default(),
             seems_full_until: AtomicU64::new(0),
         }
@@ -90,30 +90,30 @@ impl Keys {
         }
     }
 
-    fn held(&self) -> std::sync::MutexGuard<'_, HashMap<KeyHash, usize>> {
+    fn handles_by_key(&self) -> std::sync::MutexGuard<'_, HashMap<KeyHash, usize>> {
         // No code of a user's runs under the lock.
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        self.handles_by_key.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Counts a long-lived handle for `key`, which owes a call to [`Keys::let_go`].
-    pub(crate) fn hold(&self, key: KeyHash) {
+    /// Counts a long-lived handle for `key`, which owes a call to [`Keys::remove_handle`].
+    pub(crate) fn add_handle(&self, key: KeyHash) {
         if self.marks.is_some() {
-            *self.held().entry(key).or_default() += 1;
+            *self.handles_by_key().entry(key).or_default() += 1;
         }
     }
 
-    pub(crate) fn let_go(&self, key: KeyHash) {
+    pub(crate) fn remove_handle(&self, key: KeyHash) {
         if self.marks.is_some() {
-            let mut held = self.held();
-            match held.get_mut(&key) {
+            let mut handles_by_key = self.handles_by_key();
+            match handles_by_key.get_mut(&key) {
                 Some(handles @ 2..) => *handles -= 1,
-                _ => _ = held.remove(&key),
+                _ => _ = handles_by_key.remove(&key),
             }
         }
     }
 
-    pub(crate) fn is_held(&self, key: KeyHash) -> bool {
-        self.held().contains_key(&key)
+    pub(crate) fn has_handles(&self, key: KeyHash) -> bool {
+        self.handles_by_key().contains_key(&key)
     }
 
     pub(crate) fn refusals(&self, key: KeyHash) -> u64 {

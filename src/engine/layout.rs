@@ -48,7 +48,7 @@ pub(super) const MOST_FIELDS: usize = 9 + RARE_FIELDS;
 #[inline(always)]
 fn rare_fields(extras: &mut Extras) -> [&mut u64; RARE_FIELDS] {
     [
-        &mut extras.held,
+        &mut extras.leased,
         &mut extras.leases,
         &mut extras.queued,
         &mut extras.overdue_at.0,

@@ -6,7 +6,7 @@
 use std::ptr;
 
 use super::{
-    AnyStore, Leasing, Target,
+    DynStore, Leasing, Target,
     heat::{HOT_PACE, HOT_SPAN, Heat},
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
 /// of a `Limiter` must keep the [`HOT_PACE`] by itself.
 const BUSY_PACE: Nanos = Nanos(100_000);
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     pub(super) fn start_leasing(&self, leasing: &Leasing, rule: &Rule) {
         if leasing.slack != Slack::EXACT {
             // The first call reads files, which is no work for a decision.
@@ -87,7 +87,7 @@ impl AnyStore<'_> {
         // Asking often would slow a limit that is kept empty.
         shard.start_run(if run.units == 0 { self.slack().first_run() } else { LONG_RUN });
         // Threads that have gone idle may hold all that there is.
-        let is_kept_out = run.units > 0 && state.extras.held > 0;
+        let is_kept_out = run.units > 0 && state.extras.leased > 0;
         if is_kept_out && !self.settle_idle() && state.is_nearly_idle() {
             self.revoke_expired(state);
         }
@@ -193,7 +193,7 @@ impl AnyStore<'_> {
         if state.leases_block(op.needs(), op.max_wait()) {
             return self.revoke(Nanos::NEVER);
         }
-        state.extras.held > 0 && self.revoke_expired(state)
+        state.extras.leased > 0 && self.revoke_expired(state)
     }
 
     /// Applies `op` to a store without keys, and does what that calls for to its leases.
@@ -206,7 +206,7 @@ impl AnyStore<'_> {
             self.settle_idle();
         }
         let mut verdict = self.run_on_word(op, state);
-        if state.extras.held == 0 {
+        if state.extras.leased == 0 {
             return verdict;
         }
         if verdict.is_err_and(|denied| denied.wait != Nanos::NEVER) {
@@ -228,7 +228,7 @@ impl AnyStore<'_> {
     /// Changes `state` so that what the leases have spent counts as used, and the rest of them as
     /// free.
     pub(crate) fn count_leases(&self, state: &mut State) {
-        if state.extras.held > 0 {
+        if state.extras.leased > 0 {
             state.count_leases(self.all_shards().map(Shard::unspent).sum());
         }
     }
@@ -236,7 +236,7 @@ impl AnyStore<'_> {
     /// Whether the leases in `state` are within the slack of the `next` rule. If not, they would block
     /// it while they are idle, so this revokes them and waits for any that are being renewed.
     pub(super) fn leases_suit(&self, state: &State, next: &Rule) -> bool {
-        let suit = state.extras.held <= self.rare().leasing.slack.budget(next);
+        let suit = state.extras.leased <= self.rare().leasing.slack.budget(next);
         if !suit {
             self.heat.set(Heat::OFF);
             self.all_shards().for_each(Shard::stop);

@@ -50,7 +50,7 @@ pub(crate) use self::{
     leasing::Leasing,
     rare::Policies,
     short::{Algorithms, BATCH, Plan, ShortAnswer},
-    store::{AnyStore, Store},
+    store::{DynStore, Store},
     stored_limit::StoredLimit,
     target::Target,
 };

@@ -1,7 +1,7 @@
 //! Chooses the slot that a new key gets.
 
 use super::{
-    AnyStore, Keys, WhenFull,
+    DynStore, Keys, WhenFull,
     need::{Loss, Need},
     update::Seen,
     word::{Cell, Mask, Side, Stored},
@@ -40,7 +40,7 @@ pub(super) enum Room<'a> {
 /// That reading is older than their words, which can only make a debt look larger. Without the block's
 /// lock, a change of policy can put the rule out of date too. So only a judgement under the lock may evict.
 pub(super) struct Judge<'a> {
-    store: &'a AnyStore<'a>,
+    store: &'a DynStore<'a>,
     packed: Packed,
     /// The mask of plain words, unless a change of policy has them on the spare side.
     mask: Option<Mask>,
@@ -52,7 +52,7 @@ impl<'a> Judge<'a> {
     /// A judge for a `store` whose policy is `current`. The `rule` is that policy's, completed for
     /// `now`.
     #[inline(always)]
-    pub(super) fn new(store: &'a AnyStore<'a>, current: &Seen, rule: Rule, now: Nanos) -> Self {
+    pub(super) fn new(store: &'a DynStore<'a>, current: &Seen, rule: Rule, now: Nanos) -> Self {
         let mask = (current.side == Side::Main).then_some(current.mask);
         Self { store, packed: current.packed, mask, rule, now }
     }
@@ -199,7 +199,7 @@ impl<'a> Judge<'a> {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// The bits of `resident`, if it had been idle for `span` at the earlier time `then`.
     #[inline(never)]
     fn record_idle_for(&self, resident: Resident<'_>, then: Nanos, span: Nanos) -> Option<Bits> {

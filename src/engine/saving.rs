@@ -1,6 +1,6 @@
 //! Reading states out of a store, and putting them into one.
 
-use super::{AnyStore, StoredLimit, Target, word::Cell};
+use super::{DynStore, StoredLimit, Target, word::Cell};
 use crate::{
     algorithm::{Kind, MovedEdges, Op, Packed, SharedUse, State},
     base::Nanos,
@@ -8,7 +8,7 @@ use crate::{
     table::KeyHash,
 };
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Visits every key in a slot that is not idle, while deciders go on. A key that moves meanwhile may
     /// be visited twice. One that loses its slot meanwhile is among the shared words afterwards.
     pub(crate) fn visit(&self, visit: &mut dyn FnMut(KeyHash, &State)) {

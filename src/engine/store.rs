@@ -49,12 +49,12 @@ pub(crate) struct Store<C: ?Sized> {
 }
 
 /// A store with any clock. Code that takes one is compiled once, in this crate.
-pub(crate) type AnyStore<'a> = Store<dyn Clock + 'a>;
+pub(crate) type DynStore<'a> = Store<dyn Clock + 'a>;
 
 impl<C: Clock> Store<C> {
     /// This store, with the type of its clock erased.
     #[inline(always)]
-    pub(crate) fn any(&self) -> &AnyStore<'_> {
+    pub(crate) fn as_dyn(&self) -> &DynStore<'_> {
         self
     }
 }
@@ -93,7 +93,7 @@ impl<C: Clock + ?Sized> Store<C> {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// The rare part, which is allocated now if it is not there yet.
     #[inline(always)]
     pub(super) fn rare(&self) -> &Rare {

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::{AnyStore, Target};
+use super::{DynStore, Target};
 use crate::{
     algorithm::{Applied, Kind, Op, Override, Packed, State, Status},
     answer::Counted,
@@ -14,7 +14,7 @@ use crate::{
 /// A store, and the limit in it that operations are for.
 #[derive(Clone, Copy)]
 pub(crate) struct StoredLimit<'a> {
-    pub(crate) store: &'a AnyStore<'a>,
+    pub(crate) store: &'a DynStore<'a>,
     pub(crate) target: Target,
 }
 
@@ -115,7 +115,7 @@ impl StoredLimit<'_> {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     #[inline(always)]
     pub(crate) fn limit(&self, target: Target) -> StoredLimit<'_> {
         StoredLimit { store: self, target }

@@ -1,7 +1,7 @@
 //! The general path: read a limit's state, apply an operation, store it.
 
 use super::{
-    AnyStore, Store, Target,
+    DynStore, Store, Target,
     word::{Cell, Mask, Side, Stored, Swap},
 };
 use crate::{
@@ -35,7 +35,7 @@ pub(super) struct Effect {
     pub(super) has_changed: bool,
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Applies `op` atomically, and leaves the state after it. `None` means that the key has gone.
     ///
     /// Lock-free: each retry means that another thread's swap went through.

@@ -226,8 +226,10 @@ impl<'a> Cell<'a> {
         (stored.is_usual() && self.has(stored)).then_some(stored)
     }
 
-    /// Whether all that was read since the word was `loaded` belongs to it. That also rules out a
-    /// stranger's word, which a key that left and came back would let a refusal go by.
+    /// Whether the atomic still holds what was `loaded`. If so, all that was read since belongs to that word.
+    ///
+    /// It also shows that the word is this key's. A key can lose its slot and get it back, and a load in
+    /// between would have found another key's word, on which the caller must not be refused.
     #[inline(always)]
     pub(super) fn is_still(self, loaded: Stored) -> bool {
         // Pairs with the fence before a rule or a buffer is overwritten.

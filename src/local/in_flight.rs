@@ -9,7 +9,7 @@ use crate::{
     answer::{Permit, Stats},
     base::{Denied, Nanos, Units},
     clock::{Clock, TscClock},
-    engine::{AnyStore, CapacityError, StoredLimit, Target, WhenFull, keys_for},
+    engine::{CapacityError, DynStore, StoredLimit, Target, WhenFull, keys_for},
     policy::Policy,
     request::{Lenders, LocalLimit, PlainCall},
     table::{KeyHash, KeyHasher},
@@ -19,7 +19,7 @@ use crate::{
 /// What all clones of an [`InFlight`] share.
 struct Cap {
     /// Only waits and new keys read its clock, so the clock's type need not be known.
-    store: Arc<AnyStore<'static>>,
+    store: Arc<DynStore<'static>>,
     lenders: Lenders,
     hasher: KeyHasher,
     bounds: Bounds,
@@ -84,14 +84,14 @@ impl<K: Hash + ?Sized> InFlight<K> {
 impl<K: ?Sized> InFlight<K> {
     /// `store` must have keys, refuse new ones when it is full, and go by the policy of `bounds`.
     pub(crate) fn with_store(
-        store: Arc<AnyStore<'static>>,
+        store: Arc<DynStore<'static>>,
         hasher: KeyHasher,
         bounds: Bounds,
     ) -> Self {
         Self(Arc::new(Cap { lenders: Lenders::new(&store), store, hasher, bounds }), PhantomData)
     }
 
-    pub(crate) fn store(&self) -> &AnyStore<'_> {
+    pub(crate) fn store(&self) -> &DynStore<'_> {
         &self.0.store
     }
 

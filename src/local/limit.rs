@@ -36,6 +36,9 @@ pub type LimitFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
+/// An async wait through the trait allocates its future. Where the trait is imported, a call on an `Arc` or
+/// on a `ShardedLimiter` goes through it too. For the fastest `acquire` there, call it on a `&Limiter`.
+///
 /// # A mock
 ///
 /// It needs only [`try_acquire_n`](Self::try_acquire_n). Each other method says what it does by default.
@@ -76,8 +79,10 @@ pub trait Limit: Send + Sync {
     /// [`try_acquire_n`](Self::try_acquire_n), with the status. **It charges** when it passes.
     ///
     /// By default the status is that of `unlimited` if the call passes, and otherwise that of `closed`.
+    /// A cost of 0 then passes without a call to `try_acquire_n`.
     fn check(&self, cost: u64) -> Decision {
-        decision_of(cost, self.try_acquire_n(cost))
+        let verdict = if cost == 0 { Ok(()) } else { self.try_acquire_n(cost) };
+        Decision::new(cost, verdict, Status::of_a_verdict(verdict.is_ok()))
     }
 
     /// Says that the cost of `decision` turned out to be `actual`.
@@ -117,21 +122,23 @@ pub trait Limit: Send + Sync {
 
     /// Blocks the thread for `cost` units, for `max_wait` at most.
     ///
-    /// By default it sleeps for each refusal's [`retry_after`](Denied::retry_after), and tries again.
-    ///
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.
     fn acquire_within_blocking(&self, cost: u64, max_wait: Duration) -> Result<(), Denied> {
-        let mut left = Nanos::wait(max_wait);
-        while let Err(denied) = self.try_acquire_n(cost) {
-            thread::sleep(next_sleep(denied, &mut left)?.duration());
-        }
-        Ok(())
+        self.check_within_blocking(cost, max_wait).verdict()
     }
 
     /// [`acquire_within_blocking`](Self::acquire_within_blocking), with the status of [`check`](Self::check).
+    ///
+    /// By default it calls `check`, sleeps for a refusal's [`retry_after`](Denied::retry_after), and tries
+    /// again. The other blocking waits call this one.
     fn check_within_blocking(&self, cost: u64, max_wait: Duration) -> Decision {
-        decision_of(cost, self.acquire_within_blocking(cost, max_wait))
+        let mut left = Nanos::wait(max_wait);
+        loop {
+            let decision = self.check(cost);
+            let Some(sleep) = next_sleep(&decision, &mut left) else { return decision };
+            thread::sleep(sleep.duration());
+        }
     }
 
     /// Waits for one unit.
@@ -147,26 +154,28 @@ pub trait Limit: Send + Sync {
     }
 
     /// Waits for `cost` units, for `max_wait` at most.
-    ///
-    /// By default it sleeps for each refusal's [`retry_after`](Denied::retry_after), and tries again.
     #[cfg(any(feature = "tokio", feature = "async"))]
     fn acquire_within(&self, cost: u64, max_wait: Duration) -> LimitFuture<'_, Result<(), Denied>> {
+        Box::pin(async move { self.check_within(cost, max_wait).await.verdict() })
+    }
+
+    /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check).
+    ///
+    /// By default it calls `check`, sleeps for a refusal's [`retry_after`](Denied::retry_after), and tries
+    /// again. The other async waits call this one.
+    #[cfg(any(feature = "tokio", feature = "async"))]
+    fn check_within(&self, cost: u64, max_wait: Duration) -> LimitFuture<'_, Decision> {
         Box::pin(async move {
             budget::spend().await;
             let mut left = Nanos::wait(max_wait);
             let mut timer = Timer::default();
-            while let Err(denied) = self.try_acquire_n(cost) {
-                timer.set(next_sleep(denied, &mut left)?);
+            loop {
+                let decision = self.check(cost);
+                let Some(sleep) = next_sleep(&decision, &mut left) else { return decision };
+                timer.set(sleep);
                 poll_fn(|cx| timer.poll(cx)).await;
             }
-            Ok(())
         })
-    }
-
-    /// [`acquire_within`](Self::acquire_within), with the status of [`check`](Self::check).
-    #[cfg(any(feature = "tokio", feature = "async"))]
-    fn check_within(&self, cost: u64, max_wait: Duration) -> LimitFuture<'_, Decision> {
-        Box::pin(async move { decision_of(cost, self.acquire_within(cost, max_wait).await) })
     }
 
     /// A claim on this limit, if it is one of this crate's. Do not implement it.
@@ -176,21 +185,19 @@ pub trait Limit: Send + Sync {
     }
 }
 
-fn decision_of(cost: u64, verdict: Result<(), Denied>) -> Decision {
-    Decision::new(cost, verdict, Status::of_a_verdict(verdict.is_ok()))
-}
-
-/// How long to sleep after a refusal by a user's limit. That is taken from the time that is `left`.
-fn next_sleep(denied: Denied, left: &mut Nanos) -> Result<Nanos, Denied> {
+/// How long to sleep after a `decision` by a user's limit, unless that ends the wait. The sleep is taken from
+/// the time that is `left`.
+fn next_sleep(decision: &Decision, left: &mut Nanos) -> Option<Nanos> {
     /// A limit that always says to retry at once must not make a wait spin without end.
     const SHORTEST: Nanos = Nanos(1_000_000);
 
+    let denied = decision.verdict.err()?;
     if denied.wait > *left || *left == Nanos::ZERO {
-        return Err(denied);
+        return None;
     }
     let sleep = denied.wait.max(SHORTEST).min(*left);
     *left = left.since(sleep);
-    Ok(sleep)
+    Some(sleep)
 }
 
 /// Writes the methods of [`Limit`] for a type that passes each on to a `$target` with methods of the same

@@ -69,7 +69,7 @@ impl<C: Clock> Limiter<C> {
 
     /// The policy in force.
     pub fn policy(&self) -> Policy {
-        self.store.any().policy()
+        self.store.as_dyn().policy()
     }
 
     /// Changes the policy while the limiter runs. Deciding threads never wait for it.
@@ -92,13 +92,13 @@ impl<C: Clock> Limiter<C> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        wait::set_policy(self.store.any(), policy)
+        wait::set_policy(self.store.as_dyn(), policy)
     }
 
     /// Saves what has been used, and any pause. See [the guide](crate::guide::keys#across-a-restart).
     #[must_use]
     pub fn snapshot(&self) -> Snapshot {
-        snapshot::of_keyless(self.store.any())
+        snapshot::of_keyless(self.store.as_dyn())
     }
 
     /// As [`KeyedLimiter::restore`](crate::KeyedLimiter::restore).
@@ -107,13 +107,13 @@ impl<C: Clock> Limiter<C> {
     /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this limiter
     /// has never had a limit. Nothing is restored then.
     pub fn restore(&self, snapshot: Snapshot) -> Result<(), SnapshotError> {
-        snapshot::restore_keyless(self.store.any(), &snapshot)
+        snapshot::restore_keyless(self.store.as_dyn(), &snapshot)
     }
 
     /// The counts of its calls, if it was built with [`keep_stats`](LimiterBuilder::keep_stats).
     #[must_use]
     pub fn stats(&self) -> Option<Stats> {
-        self.store.keeps_stats().then(|| self.store.any().stats())
+        self.store.keeps_stats().then(|| self.store.as_dyn().stats())
     }
 
     #[inline(always)]
@@ -125,7 +125,7 @@ impl<C: Clock> Limiter<C> {
 impl<'a, C: Clock> PlainCall<'a> for &'a Limiter<C> {
     #[inline(always)]
     fn stored(self) -> StoredLimit<'a> {
-        self.store.any().limit(Target::KEYLESS)
+        self.store.as_dyn().limit(Target::KEYLESS)
     }
 
     #[inline(always)]
@@ -211,7 +211,7 @@ impl<C: Clock> LimiterBuilder<C> {
         let store =
             Store::keyless(&self.policy, self.clock, self.initial_level, leasing(self.slack));
         if self.keeps_stats {
-            store.any().keep_stats();
+            store.as_dyn().keep_stats();
         }
         Limiter { store }
     }

@@ -38,7 +38,7 @@ pub struct PrivateShard<'a, C: Clock = TscClock> {
 impl<'a, C: Clock> PrivateShard<'a, C> {
     #[inline]
     pub(super) fn new(limiter: &'a Limiter<C>) -> Self {
-        let shard = limiter.store.any().take_private();
+        let shard = limiter.store.as_dyn().take_private();
         Self { limiter, shard, spent: shard.map_or(0, Shard::spent) }
     }
 

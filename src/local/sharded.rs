@@ -78,7 +78,7 @@ impl<C: Clock> ShardedLimiter<C> {
 
     /// The counts of all shards, merged.
     pub fn stats(&self) -> Stats {
-        self.store.any().stats()
+        self.store.as_dyn().stats()
     }
 }
 

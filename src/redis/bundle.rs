@@ -32,7 +32,7 @@ impl<'b, 'a> Bundle<'b, 'a> {
     fn has_room_for(&self, other: &RemoteLimit) -> bool {
         let first = &self.0[0].current;
         let link = &first.limiter.link;
-        let is_one_server = Arc::ptr_eq(link, &other.limiter.link) && !link.is_sharded();
+        let is_one_server = Arc::ptr_eq(link, &other.limiter.link) && !link.has_several_servers();
         let both_are_stored = first.address.program.has_keys() && other.address.program.has_keys();
         is_one_server && both_are_stored && self.0.len() < MAX_ORDERS
     }

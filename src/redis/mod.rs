@@ -8,7 +8,7 @@
 //! 1. `RemoteLimit::decide` tries to answer without a round trip. Otherwise it makes a `Request`.
 //! 2. `RemoteLimiter::run` makes an `Order` of that, which also names the key and its policy.
 //! 3. `link/` sends the order, together with those of other callers. `script/encode.rs` writes the bytes.
-//! 4. On the server, `lua/run.lua` reads the order, and `lua/apply.lua` decides it.
+//! 4. On the server, `lua/plain.lua` decides the order if it can. If not, `lua/run.lua` and `lua/apply.lua` do.
 //! 5. `script/decode.rs` reads the `Reply`. If none comes, `RemoteLimiter::run` asks `fallback/` for one.
 //! 6. `Reply::decision` turns the reply into a `Decision`. A caller who is told to wait goes to `queue/`.
 //!

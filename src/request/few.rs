@@ -158,7 +158,7 @@ fn carry_out(
         },
     );
     if taken.is_none() {
-        // These are copies, so that the originals never have to be in memory.
+        // These are copies, so that the originals can stay in registers on the common path.
         let copies: [_; MOST] = array::from_fn(|index| claims.0[index.min(len - 1)]);
         let receipts = receipts;
         return finish_after_a_race(Claims(&copies[..len]), &receipts, if_refused, statuses);

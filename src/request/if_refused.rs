@@ -18,7 +18,7 @@ impl IfRefused {
         if max_wait == Nanos::ZERO { Self::Leave } else { Self::Wait }
     }
 
-    /// The operation of that first try. Only a caller that waits may make up for a late wake-up.
+    /// The operation of that first try.
     #[inline(always)]
     pub(super) fn first_try(self, cost: Units) -> Op<'static> {
         match self {

@@ -8,7 +8,7 @@ use crate::{
     algorithm::Op,
     answer::{Lender, Permit},
     base::{Nanos, Units, threads},
-    engine::{AnyStore, Target},
+    engine::{DynStore, Target},
     table::KeyHash,
     wait,
 };
@@ -18,7 +18,7 @@ use crate::{
 pub(crate) struct Lenders(Box<[Arc<dyn Lender>]>);
 
 impl Lenders {
-    pub(crate) fn new(store: &Arc<AnyStore<'static>>) -> Self {
+    pub(crate) fn new(store: &Arc<DynStore<'static>>) -> Self {
         let len = (2 * threads::cores()).next_power_of_two();
         Self((0..len).map(|_| Arc::new(CachePadded::new(Arc::clone(store))) as _).collect())
     }
@@ -31,7 +31,7 @@ impl Lenders {
     }
 }
 
-impl Lender for CachePadded<Arc<AnyStore<'static>>> {
+impl Lender for CachePadded<Arc<DynStore<'static>>> {
     fn take_back(&self, key: KeyHash, units: Units) {
         let limit = self.limit(Target::of(key));
         // The short path fails if anybody waits for this key.

@@ -132,7 +132,7 @@ impl LocalLimit<'_> {
             let op = if was_recorded { Op::Excess(excess) } else { Op::Charge(excess) };
             let _ = self.0.as_it_is().run(&op, &mut State::blank());
         } else if actual < cost && was_recorded {
-            wait::give_back(self.0, &Op::Surplus(cost - actual, rule.stamp(at)));
+            wait::give_back(self.0, &Op::Surplus(cost - actual, rule.charge_time(at)));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Waiting for local limits. `docs/internals/concurrency.md` lists the races and their guards.
 //!
-//! A waiter holds nothing in the limit's word. It is charged when its turn comes, so one who leaves has
+//! A waiter is not charged until its turn comes, so one who leaves has
 //! nothing to give back, and a change reaches all who wait. The engine knows only the sum of the costs
 //! that wait, and leaves room for it.
 //!

@@ -14,6 +14,10 @@ use crate::base::{Denied, Nanos, Units, Verdict};
 
 /// Polls the request once, all under the queue's lock.
 pub(super) fn step(caller: &Caller, claim: Claim<'_>, waker: &Waker) -> Step {
+    if claim.cost == 0 {
+        // It delays nobody, so it need not stand behind anybody.
+        return Step::End(Ok(vec![claim.status()]));
+    }
     let ticket = caller.ticket;
     let left = caller.time_left(Claims(&[claim]));
     let refused = |denied| Refusal { index: 0, denied };

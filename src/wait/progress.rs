@@ -29,7 +29,7 @@ pub(crate) enum Polled {
     Sleep(Nanos),
 }
 
-/// It joins its queues at its first poll. `Drop` owes them its leaving.
+/// It joins its queues at its first poll, and leaves them when it ends or is dropped.
 pub(crate) struct Wait<'a> {
     claims: ClaimList<'a>,
     caller: Caller,
@@ -70,6 +70,7 @@ impl<'a> Wait<'a> {
         if taken.is_err() {
             self.leave();
         }
+        // It is in no queue now, so `Drop` has nothing to do.
         self.caller.has_waited = false;
         Polled::Ended(WaitEnd { taken, was_delayed })
     }

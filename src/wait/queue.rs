@@ -1,10 +1,19 @@
 //! One limit's queue: waiters in order of arrival, of whom the first goes when its cost fits.
 //!
 //! Whoever holds the lock moves the queue on for everybody, so nothing depends on one waiter being polled.
-//! The first waiter's timer rings at its turn. The others have timers too, in case the first never comes.
 //!
-//! Requests on several limits can have units *held* in a queue. To this file, those are only a number of
-//! units that the first waiter must leave room for. Where no request has several limits, it is zero.
+//! Each waiter has an *alarm*: the time for which it has set its timer. The first one's is its turn. The
+//! others have alarms too, in case the first never comes. A future that nobody polls any more goes through
+//! these stages:
+//!
+//! 1. It misses its alarm by [`GRACE`], and is then *silent*.
+//! 2. When the queue has let a silent waiter go, it wakes the silent ones behind it. Those are *in doubt*.
+//! 3. One that is polled then keeps its place. One that stays silent for another `GRACE` is dropped.
+//! 4. If that is ever polled again, it joins again with its old ticket.
+//!
+//! Only requests on several limits have *holds*. Without such requests there are no held units and no
+//! watchers, and every call on `holds` does nothing. So a reader of the plain queue can pass over those
+//! calls, and over [`LockedQueue::hold`].
 
 use std::{collections::BTreeMap, task::Waker};
 
@@ -114,7 +123,7 @@ impl LockedQueue<'_> {
     pub(super) fn look(&self, cost: Units) -> State {
         let mut state = State::blank();
         let _ = self.limit.run(&Op::Look, &mut state);
-        if cost > 0 && state.extras.held > 0 {
+        if cost > 0 && state.extras.leased > 0 {
             let _ = self.limit.run(&Op::Peek(cost), &mut state);
         }
         state.extras.queued = self.queue.units();
@@ -160,7 +169,7 @@ impl LockedQueue<'_> {
         self.move_on();
     }
 
-    /// Writes to the limit's word how much waits, so that calls which take no lock leave room for it. It
+    /// Writes to the limit's record how much waits, so that calls which take no lock leave room for it. It
     /// also writes the time after which such a call should move the queue on, since nobody else has.
     pub(super) fn publish(&mut self) {
         let Queue { line, holds, due, .. } = &*self.queue;
@@ -213,6 +222,7 @@ impl LockedQueue<'_> {
             match served_at {
                 Ok(served_at) => {
                     self.queue.due = served_at;
+                    // It was let go though it is silent, so those behind it may be silent too.
                     if silent_at <= state.now && self.wakers.polling != Some(ticket) {
                         self.doubt_the_silent(state.now);
                     }
@@ -311,10 +321,11 @@ impl LockedQueue<'_> {
 
 /// Whether a turn that is expected when it is `due` cannot come by the `deadline`.
 fn misses_deadline(state: &State, due: Nanos, deadline: Nanos) -> bool {
-    // Where permits are counted, `due` is only a guess: one may come back in the next instant.
-    let next_instant = state.now.plus(Nanos(1));
-    let earliest = state.in_force().least_of(due).max(next_instant.min(due));
-    earliest > deadline
+    if state.in_force().counts_permits() && due != Nanos::NEVER {
+        // `due` is only a guess, since a permit may come back at any moment. So it waits to the end.
+        return deadline <= state.now && deadline < due;
+    }
+    due > deadline
 }
 
 /// Timers and wake-ups.
@@ -359,11 +370,12 @@ impl LockedQueue<'_> {
         let own_turn = turn_of(cost, ahead);
         let turn_before = turn_of(before.cost, ahead - before.cost);
         if own_turn < turn_before.plus(TICK) {
-            // The two timers could ring in either order. So this one is put off, and the waiter before
-            // it wakes it.
+            // Its turn and the one before it are so close that their timers could ring in either order.
+            // So its own is put off a little, and the waiter before it lets it go.
             own_turn.plus(LATE)
         } else {
-            // It also looks in soon after the turn before its own, in case that waiter has not come.
+            // Its alarm is its own turn. But if the waiter before it would be silent earlier than that, it
+            // wakes then, to move the queue on in that waiter's place.
             own_turn.min(turn_before.plus(GRACE))
         }
     }
@@ -386,7 +398,9 @@ impl LockedQueue<'_> {
         let cost = line.get(ticket)?.cost;
         let state = self.look(0);
         let mut span = self.alarm_for(ticket, cost, &state).since(state.now);
-        // An alarm that was too early once may be so again, and the queue needs only those of the first two.
+        // A waiter behind the first two that has already woken up too early once sleeps for twice its
+        // estimate, which saves it most further polls. Oversleeping does no harm, because
+        // `wake_the_front_if_late` wakes it when it gets near the front.
         let is_far_back = line.iter().nth(1).is_some_and(|(second, _)| second < ticket);
         if has_slept && is_far_back {
             span = span.plus(span);

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     base::sync::{AtomicU64, Mutex, MutexGuard, Ordering::Relaxed},
-    engine::{AnyStore, StoredLimit},
+    engine::{DynStore, StoredLimit},
     table::KeyHash,
 };
 
@@ -43,7 +43,7 @@ pub(super) enum Visitor {
 impl Queues {
     /// The queues of `store`, if it has ever needed them. Asking allocates nothing.
     #[inline(always)]
-    pub(super) fn of<'a>(store: &'a AnyStore<'_>) -> Option<&'a Self> {
+    pub(super) fn of<'a>(store: &'a DynStore<'_>) -> Option<&'a Self> {
         store.attachment()?.downcast_ref()
     }
 
@@ -87,8 +87,9 @@ impl Queues {
             // An emptied map would keep its last node.
             *by_key = BTreeMap::new();
         }
-        if store.keys().is_some() && self.has_any() == by_key.is_empty() {
-            self.has_any.store(u64::from(!by_key.is_empty()), Relaxed);
+        let has_any = !by_key.is_empty();
+        if store.keys().is_some() && self.has_any() != has_any {
+            self.has_any.store(u64::from(has_any), Relaxed);
         }
         drop(by_key);
         wakers.finish();
@@ -132,7 +133,7 @@ pub(super) fn with_queue_if_free(
 }
 
 /// The keys of `store` that have a queue. It takes the lock, as [`with_queue_if_any`] does.
-pub(super) fn keys_with_queues(store: &AnyStore<'_>) -> Vec<KeyHash> {
+pub(super) fn keys_with_queues(store: &DynStore<'_>) -> Vec<KeyHash> {
     store.attach::<Queues>().lock().keys().copied().collect()
 }
 

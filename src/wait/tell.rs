@@ -5,7 +5,7 @@ use super::waiter::GRACE;
 use crate::{
     algorithm::{Applied, Op, Receipt, State},
     base::Nanos,
-    engine::{AnyStore, StoredLimit, Target},
+    engine::{DynStore, StoredLimit, Target},
     policy::{Policy, PolicyError},
 };
 
@@ -114,7 +114,7 @@ pub(crate) fn reset(limit: StoredLimit<'_>) {
     offer_slot(limit);
 }
 
-pub(crate) fn set_policy(store: &AnyStore<'_>, policy: Policy) -> Result<(), PolicyError> {
+pub(crate) fn set_policy(store: &DynStore<'_>, policy: Policy) -> Result<(), PolicyError> {
     let has_changed = store.set_policy(policy)?;
     if has_changed {
         review_all(store);
@@ -123,7 +123,7 @@ pub(crate) fn set_policy(store: &AnyStore<'_>, policy: Policy) -> Result<(), Pol
 }
 
 /// Call it after a change to all limits of `store`.
-pub(crate) fn review_all(store: &AnyStore<'_>) {
+pub(crate) fn review_all(store: &DynStore<'_>) {
     for key in keys_with_queues(store) {
         review(store.limit(Target::of(key)));
     }

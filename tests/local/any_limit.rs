@@ -143,6 +143,45 @@ fn a_mock_throttles_in_pieces_that_it_can_take() {
     assert_eq!(error.kind(), ErrorKind::QuotaExceeded);
 }
 
+/// Passes on only what has no default that would do.
+struct Wrapper(Limiter<ManualClock>);
+
+impl Limit for Wrapper {
+    fn try_acquire_n(&self, cost: u64) -> Result<(), Denied> {
+        self.0.try_acquire_n(cost)
+    }
+
+    fn check(&self, cost: u64) -> tickgate::Decision {
+        self.0.check(cost)
+    }
+
+    fn correct(&self, decision: &tickgate::Decision, actual: u64) {
+        self.0.correct(decision, actual);
+    }
+}
+
+#[test]
+fn a_wrapper_gives_its_limiters_status_to_waits_and_to_a_throttle() {
+    let wrapper = Wrapper(Limiter::with_clock(policy("fixed-window 16_000/s"), ManualClock::new()));
+    let decision = wrapper.check_within_blocking(800, FOREVER);
+    wrapper.correct(&decision, 250);
+    assert_eq!(wrapper.0.available(), 15_750);
+    assert_eq!(Throttled::new(io::sink(), &wrapper).write(&[7; 1 << 16]).unwrap(), 15_750);
+}
+
+#[test]
+fn a_throttle_that_borrows_nothing_can_stand_beside_one_that_does() {
+    fn shorten<'a>(owned: Throttled<'static, Vec<u8>>) -> Throttled<'a, Vec<u8>> {
+        owned
+    }
+    let limiter = Arc::new(Limiter::with_clock(policy("10/s"), ManualClock::new()));
+    let owned = Throttled::new(Vec::new(), limiter.clone());
+    for mut writer in [shorten(owned), Throttled::new(Vec::new(), &*limiter)] {
+        writer.write_all(b"abc").unwrap();
+    }
+    assert_eq!(limiter.available(), 4);
+}
+
 #[test]
 fn a_reset_ends_a_pause_and_a_debt() {
     for kind in EVERY_KIND {
@@ -318,6 +357,22 @@ mod in_a_task {
         assert_eq!(Vec::from_iter(decisions.iter().map(|it| it.remaining())), [7, 8]);
     }
 
+    #[tokio::test(start_paused = true)]
+    async fn a_combined_cost_of_zero_stands_behind_nobody() {
+        use futures::FutureExt;
+
+        let limits = [(); 2].map(|()| Limiter::with_clock(policy("1/h"), TokioClock::new()));
+        limits[0].try_acquire().unwrap();
+        let mut waiter = limits[0].acquire();
+        assert_eq!((&mut waiter).now_or_never(), None);
+        for indexes in [&[0][..], &[0, 0], &[0, 1]] {
+            let nothing =
+                Combined::new(Vec::from_iter(indexes.iter().map(|at| limits[*at].claim(0))));
+            assert_eq!(nothing.acquire().now_or_never(), Some(Ok(())));
+            assert!(nothing.check_within(secs(1)).now_or_never().unwrap()[0].is_admitted());
+        }
+    }
+
     #[cfg(feature = "redis")]
     #[tokio::test(start_paused = true)]
     async fn a_limiter_becomes_an_any_limiter_that_counts() {
@@ -333,6 +388,12 @@ mod in_a_task {
         any.set_policy(policy("5/s")).unwrap();
         any.without_key().reset().await.unwrap();
         assert_eq!(limiter.available(), 5);
-        assert!(any.key_with(&(), policy("9/s")).is_err());
+
+        // Neither kind has a key to give a policy to. This makes no call to Redis.
+        let redis = tickgate::RedisClient::new("redis://127.0.0.1:1").unwrap();
+        let remote = tickgate::RedisLimiter::keyless(&redis, "one", policy("2/s")).unwrap();
+        for limiter in [any, remote.into()] {
+            assert!(limiter.key_with(&(), policy("9/s")).is_err());
+        }
     }
 }

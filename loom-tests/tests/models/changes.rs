@@ -87,7 +87,7 @@ pub fn pause_against_a_change() -> Model {
 /// The new edges are at 0.7 s and 1.7 s. Whichever edges the call goes by, its use stays counted.
 pub fn moving_edges_against_a_call(algorithm: &'static str) -> Model {
     let move_edges = |limiter: &Timed<Limiter<ManualClock>>| {
-        limiter.store.any().move_edges(Nanos(300_000_000), Nanos(1_000_000_000));
+        limiter.store.as_dyn().move_edges(Nanos(300_000_000), Nanos(1_000_000_000));
     };
     Race::new(move || exact(algorithm, "2/s").after(|limiter| limiter.at(1_800).try_acquire_n(0)))
         .thread(|limiter| verdict(limiter.try_acquire_n(2)))

@@ -85,9 +85,9 @@ type Flooded = Timed<Limiter<ManualClock>>;
 /// Remembers a refusal and asks for it again, all within one tick. It reports the wait in minutes.
 fn flood(limiter: &Flooded, after: impl FnOnce()) -> String {
     let (flood, tick) = (Flood::new(), Tick(0));
-    flood.begin_run(limiter.store.any(), 1, Some(tick));
+    flood.begin_run(limiter.store.as_dyn(), 1, Some(tick));
     after();
-    match flood.repeat(limiter.store.any(), 1, || tick) {
+    match flood.repeat(limiter.store.as_dyn(), 1, || tick) {
         Some(denied) => (denied.wait.0 / (60 * SECOND)).to_string(),
         None => "asks".to_owned(),
     }

@@ -22,7 +22,7 @@ pub type Keys = Timed<Table>;
 /// A `KeyedLimiter` cannot have so few slots, or be given the hashes.
 impl Table {
     pub fn of(&self, key: Target) -> LocalLimit<'_> {
-        LocalLimit(self.any().limit(key))
+        LocalLimit(self.as_dyn().limit(key))
     }
 
     pub fn decide(&self, key: Target, cost: u64) -> Verdict {
@@ -65,7 +65,7 @@ fn with_alice(table: Keys) -> Keys {
 
 pub fn audit(table: &Table) -> String {
     let [alice, bob] = [ALICE, BOB].map(|key| table.of(key).available());
-    format!("alice {alice} bob {bob} forgotten {}", table.any().stats().keys_forgotten())
+    format!("alice {alice} bob {bob} forgotten {}", table.as_dyn().stats().keys_forgotten())
 }
 
 pub fn two_threads_insert_one_key(algorithm: &'static str) -> Model {
@@ -73,7 +73,7 @@ pub fn two_threads_insert_one_key(algorithm: &'static str) -> Model {
         .thread(|table| take(table, ALICE, 1))
         .thread(|table| take(table, ALICE, 1))
         .at_end(|table| {
-            let (stats, keys) = (table.any().stats(), table.any().keys_in_debt(usize::MAX));
+            let (stats, keys) = (table.as_dyn().stats(), table.as_dyn().keys_in_debt(usize::MAX));
             format!("{keys} in debt {} admitted {} refused", stats.admitted(), stats.refused())
         })
         .outcomes(&[
@@ -86,7 +86,9 @@ pub fn two_keys_want_one_slot() -> Model {
     Race::new(|| table(TOKEN, "4/s", 1, RefuseNew))
         .thread(|table| take(table, ALICE, 1))
         .thread(|table| take(table, BOB, 2))
-        .at_end(|table| format!("{} shut out {}", audit(table), table.any().stats().keys_refused()))
+        .at_end(|table| {
+            format!("{} shut out {}", audit(table), table.as_dyn().stats().keys_refused())
+        })
         .outcomes(&[
             "ok, no => alice 3 bob 0 forgotten 0 shut out 1",
             "no, ok => alice 0 bob 2 forgotten 0 shut out 1",
@@ -158,7 +160,7 @@ pub fn a_stale_reading_shuts_no_key_out(reserves: bool) -> Model {
             false => take(table, BOB, 1),
         })
         .thread(|table| take(table.at(4_000), ALICE, 1))
-        .at_end(|table| table.any().stats().keys_refused())
+        .at_end(|table| table.as_dyn().stats().keys_refused())
         .outcomes(&["ok, ok => 0"])
 }
 
@@ -166,7 +168,7 @@ pub fn a_stale_reading_shuts_no_key_out(reserves: bool) -> Model {
 pub fn set_policy_against_an_insert(algorithm: &'static str) -> Model {
     Race::new(|| table(algorithm, "2/s", 1, ForgetLeast))
         .thread(|table| take(table, ALICE, 1))
-        .action(move |table| table.any().set_policy(policy(algorithm, "8/s")).unwrap())
+        .action(move |table| table.as_dyn().set_policy(policy(algorithm, "8/s")).unwrap())
         .at_end(|table| audit(table))
         .outcomes(&["ok, done => alice 7 bob 8 forgotten 0"])
 }
@@ -175,7 +177,7 @@ pub fn set_policy_against_an_insert(algorithm: &'static str) -> Model {
 pub fn set_policy_against_a_takeover() -> Model {
     Race::new(|| with_alice(table(TOKEN, "2/s", 1, ForgetLeast)))
         .thread(|table| take(table, BOB, 2))
-        .action(|table| table.any().set_policy(policy(TOKEN, "8/s")).unwrap())
+        .action(|table| table.as_dyn().set_policy(policy(TOKEN, "8/s")).unwrap())
         .at_end(|table| audit(table))
         .outcomes(&["ok, done => alice 8 bob 6 forgotten 1"])
 }
@@ -183,7 +185,7 @@ pub fn set_policy_against_a_takeover() -> Model {
 pub fn set_policy_against_an_update(algorithm: &'static str) -> Model {
     Race::new(|| with_alice(table(algorithm, "2/s", 1, ForgetLeast)))
         .thread(|table| take(table, ALICE, 2))
-        .action(move |table| table.any().set_policy(policy(algorithm, "8/s")).unwrap())
+        .action(move |table| table.as_dyn().set_policy(policy(algorithm, "8/s")).unwrap())
         .at_end(|table| table.of(ALICE).available())
         .outcomes(&["ok, done => 5", "no, done => 7"])
 }
@@ -193,7 +195,7 @@ pub fn two_changes_against_an_insert() -> Model {
     Race::new(|| table(FIXED, "2/s", 1, ForgetLeast))
         .thread(|table| take(table, ALICE, 1))
         .action(|table| {
-            ["4/s", "8/s"].map(|rate| table.any().set_policy(policy(FIXED, rate)).unwrap())
+            ["4/s", "8/s"].map(|rate| table.as_dyn().set_policy(policy(FIXED, rate)).unwrap())
         })
         .at_end(|table| table.of(ALICE).available())
         .outcomes(&["ok, done => 7"])
@@ -290,7 +292,7 @@ pub fn an_overwritten_shared_word_earns_no_time_twice() -> Model {
 pub fn set_policy_against_sharing() -> Model {
     Race::new(|| with_alice(table(FIXED, "2/s", 1, Share)))
         .thread(|table| take(table, BOB, 2))
-        .action(|table| table.any().set_policy(policy(FIXED, "8/s")).unwrap())
+        .action(|table| table.as_dyn().set_policy(policy(FIXED, "8/s")).unwrap())
         .at_end(|table| audit(table))
         .outcomes(&["ok, done => alice 7 bob 6 forgotten 0"])
         .preemptions(1)
@@ -305,7 +307,7 @@ pub fn set_policy_against_leaving_a_shared_word() -> Model {
     };
     Race::new(setup)
         .thread(|table| take(table, BOB, 1))
-        .action(|table| table.any().set_policy(policy(FIXED, "8/s")).unwrap())
+        .action(|table| table.as_dyn().set_policy(policy(FIXED, "8/s")).unwrap())
         .at_end(|table| table.of(BOB).available())
         .outcomes(&["ok, done => 6"])
         .preemptions(2)

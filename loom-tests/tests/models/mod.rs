@@ -87,7 +87,7 @@ fn sharded(algorithm: &str) -> Sharded {
 
 /// Every thread of `limiter` is one call short of the two that show a need for a lease.
 fn busy<C: Clock>(limiter: Timed<ShardedLimiter<C>>) -> Timed<ShardedLimiter<C>> {
-    for shard in limiter.store.any().all_shards() {
+    for shard in limiter.store.as_dyn().all_shards() {
         shard.start_run(2);
         shard.extend_run(1);
     }

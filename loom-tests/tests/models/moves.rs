@@ -68,7 +68,7 @@ pub fn two_threads_grow_the_table_for_one_key() -> Model {
     Race::new(|| with_bob(TOKEN, "1/s", 1))
         .thread(|table| take(table, ALICE, 1))
         .thread(|table| take(table, ALICE, 1))
-        .at_end(|table| table.any().keys_in_debt(usize::MAX))
+        .at_end(|table| table.as_dyn().keys_in_debt(usize::MAX))
         .outcomes(&["ok, no => 2", "no, ok => 2"])
         .preemptions(2)
 }
@@ -77,7 +77,7 @@ pub fn two_threads_grow_the_table_for_one_key() -> Model {
 pub fn a_move_against_a_change() -> Model {
     Race::new(|| with_bob(TOKEN, "2/s", 1))
         .action(|table| split(table))
-        .action(|table| table.any().set_policy(policy(TOKEN, "8/s")).unwrap())
+        .action(|table| table.as_dyn().set_policy(policy(TOKEN, "8/s")).unwrap())
         .at_end(|table| audit(table))
         .outcomes(&["done, done => alice 8 bob 7 forgotten 0"])
         .preemptions(2)
@@ -87,7 +87,7 @@ pub fn a_move_against_a_change() -> Model {
 pub fn growth_against_a_change() -> Model {
     Race::new(|| with_bob(FIXED, "2/s", 1))
         .thread(|table| take(table, ALICE, 2))
-        .action(|table| table.any().set_policy(policy(FIXED, "8/s")).unwrap())
+        .action(|table| table.as_dyn().set_policy(policy(FIXED, "8/s")).unwrap())
         .at_end(|table| audit(table))
         .outcomes(&["ok, done => alice 6 bob 7 forgotten 0"])
         .preemptions(1)
@@ -97,7 +97,7 @@ pub fn growth_against_a_change() -> Model {
 pub fn a_move_against_a_snapshot() -> Model {
     let visits = |table: &Keys| {
         let mut found = Vec::new();
-        table.any().visit(&mut |key, state| {
+        table.as_dyn().visit(&mut |key, state| {
             if key == BOB.key {
                 found.push(state.available());
             }
@@ -107,7 +107,7 @@ pub fn a_move_against_a_snapshot() -> Model {
     Race::new(|| with_bob(FIXED, "4/s", 1))
         .thread(visits)
         .action(|table| split(table))
-        .at_end(|table| table.any().keys_in_debt(usize::MAX))
+        .at_end(|table| table.as_dyn().keys_in_debt(usize::MAX))
         .outcomes(&["[3], done => 1", "[3, 3], done => 1"])
 }
 

@@ -39,7 +39,7 @@ pub fn two_threads_disagree(algorithm: &'static str) -> Model {
             format!(
                 "{} of {}",
                 table.of(own(table)).available(),
-                table.any().keys_in_debt(usize::MAX)
+                table.as_dyn().keys_in_debt(usize::MAX)
             )
         })
         .outcomes(&["ok, no => 0 of 1", "no, ok => 2 of 1"])
@@ -59,7 +59,7 @@ pub fn set_policy_against_a_change_of_rule(algorithm: &'static str) -> Model {
         .thread(move |table| {
             [follow(table, ALICE), take(table, with(table, ALICE, algorithm, "6/s"), 1)].join(" ")
         })
-        .action(move |table| table.any().set_policy(policy(algorithm, "8/s")).unwrap())
+        .action(move |table| table.as_dyn().set_policy(policy(algorithm, "8/s")).unwrap())
         .at_end(|table| table.of(ALICE).available())
         .outcomes(&["ok ok, done => 4"])
         .preemptions(1)
@@ -68,11 +68,12 @@ pub fn set_policy_against_a_change_of_rule(algorithm: &'static str) -> Model {
 /// Alice is in debt under both her rules. By her first limit at her second pace, she is idle.
 /// She goes back to the first, so that her slot looks unchanged.
 pub fn a_stranger_judges_a_slot_by_its_whole_rule() -> Model {
-    let later = |table: Keys| table.after(|table| Ok::<_, ()>(table.at(25_000_000).any().stats()));
+    let later =
+        |table: Keys| table.after(|table| Ok::<_, ()>(table.at(25_000_000).as_dyn().stats()));
     Race::new(move || later(with_alice(TOKEN, "3/d", 1, RefuseNew)))
         .thread(|table| take(table, BOB, 1))
         .action(|table| ["4/d", "3/d"].map(|rate| follow(table, with(table, ALICE, TOKEN, rate))))
-        .at_end(|table| table.any().stats().keys_refused())
+        .at_end(|table| table.as_dyn().stats().keys_refused())
         .outcomes(&["no, done => 1"])
         .preemptions(1)
 }

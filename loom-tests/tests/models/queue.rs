@@ -37,7 +37,7 @@ fn scene(algorithm: &str, left: u64, costs: &[u64]) -> Scene {
     let builder = Limiter::builder(policy(algorithm, "4/s")).initial_level(left);
     let limiter = Timed::new(|clock| Arc::new(builder.clock(clock).build()));
     // The lock is allocated first, so that the races are about the queue.
-    crate::wait::review_all(limiter.store.any());
+    crate::wait::review_all(limiter.store.as_dyn());
     let scene = Scene { limiter, callers: Default::default() };
     costs.iter().enumerate().for_each(|(caller, cost)| scene.join(caller, *cost));
     scene

@@ -35,7 +35,7 @@ impl Scene {
                 let builder = Limiter::builder(policy(algorithm, rate)).initial_level(left);
                 let limiter = builder.clock(clock.clone()).build();
                 // Its queues are allocated first, so that the races are about the waits.
-                crate::wait::review_all(limiter.store.any());
+                crate::wait::review_all(limiter.store.as_dyn());
                 limiter
             }))
         });

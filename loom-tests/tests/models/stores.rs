@@ -57,7 +57,7 @@ pub fn counting_against_a_settlement() -> Model {
 /// The second owner of a private shard goes on from the first one's count.
 pub fn a_private_shard_is_handed_on() -> Model {
     let count_one = |limiter: &Sharded| {
-        let shard = limiter.store.any().take_private().unwrap();
+        let shard = limiter.store.as_dyn().take_private().unwrap();
         shard.count(Counted::Admitted);
         shard.give_back();
     };

@@ -14,7 +14,7 @@ use crate::{
     base::{Denied, Nanos, Units, Verdict, Word},
     clock::Clock,
     engine::{
-        AnyStore, Store,
+        DynStore, Store,
         word::{Cell, Stored, Swap},
     },
 };
@@ -142,7 +142,7 @@ impl<C: Clock + ?Sized> Store<C> {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// A bucket needs the latest time only if its clock can step back.
     #[inline(always)]
     fn latest_time_for_a_bucket(&self) -> LatestTime {
@@ -169,7 +169,7 @@ impl AnyStore<'_> {
             Attempt::Refused(denied) => {
                 return Some(A::new(cost, Err(denied), &rule, sight.word, now));
             }
-            Attempt::LostRace(found) => self.follow(&mut sight, found)?,
+            Attempt::LostRace(found) => self.move_to_found(&mut sight, found)?,
         }
         // The race is lost, and the reading is now older than the word. That changes only the refusal.
         loop {
@@ -179,7 +179,7 @@ impl AnyStore<'_> {
                     let (denied, now) = self.settle_lost_race(denied, now, sight)?;
                     return Some(A::new(cost, Err(denied), &rule, sight.word, now));
                 }
-                Attempt::LostRace(found) => self.follow(&mut sight, found)?,
+                Attempt::LostRace(found) => self.move_to_found(&mut sight, found)?,
             }
         }
     }
@@ -205,13 +205,13 @@ impl AnyStore<'_> {
         }
     }
 
-    /// Judges a refusal that was worked out on the reading `then`, after others had taken the units that
-    /// were there at that time. It gives the refusal and the time as of which that holds. `None` means that
-    /// the call must be tried again.
+    /// A call has lost a race, and the word that it then found refuses it. But that was worked out on the
+    /// old reading `then`, and units may have been earned since. So this reads the clock, with three outcomes:
     ///
-    /// Where a unit is earned in the time that a race takes, the loser always finds the next one there, and
-    /// can lose that too, hundreds of times in a row. So an overloaded limiter that may refuse early lets it
-    /// stand.
+    /// - The wait is not over yet. The refusal holds, and this gives it with the time of the new reading.
+    /// - The wait is over. This gives `None`, and the call tries again.
+    /// - The wait is over, and the limiter is so fast and so overloaded that the call could lose the race for
+    ///   each next unit too, hundreds of times in a row. If its slack allows that, the refusal stands.
     #[inline(always)]
     fn settle_lost_race(
         &self,

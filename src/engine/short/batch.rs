@@ -5,7 +5,7 @@ use crate::{
     answer::Counted,
     base::{Nanos, Units, Verdict},
     engine::{
-        AnyStore,
+        DynStore,
         word::{Cell, Stored},
     },
     table::{KeyHash, Resident},
@@ -27,7 +27,7 @@ fn load(resident: Resident<'_>) -> Option<Loaded<'_>> {
     Cell::of(resident).load().map(|stored| Loaded { resident, stored })
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Decides for up to [`BATCH`] keys in order, on one reading of the clock, and counts the calls.
     /// The caller has begun to fetch their home rows. `alone` decides for a key that is new, is
     /// repeated or has a record.

@@ -11,7 +11,7 @@ use crate::{
     algorithm::{Slack, State},
     base::{Denied, Nanos, Units, sync::Ordering::Relaxed},
     clock::{Clock, Tick},
-    engine::{AnyStore, Store, word::Stored},
+    engine::{DynStore, Store, word::Stored},
 };
 
 /// Only a wait above this is repeated. It is several ticks long, so it has not ended within one.
@@ -90,7 +90,7 @@ impl Flood {
 
     /// Begins the next run. If the last one lay within one tick, this asks `store` for the answer to
     /// repeat. `tick` was read before this call, so that answer is no older than the tick.
-    pub(crate) fn begin_run(&self, store: &AnyStore<'_>, cost: Units, tick: Option<Tick>) {
+    pub(crate) fn begin_run(&self, store: &DynStore<'_>, cost: Units, tick: Option<Tick>) {
         self.left.set(RUN);
         self.word.set(Stored::NOBODYS);
         let Some(tick) = tick else { return };
@@ -119,7 +119,7 @@ impl<C: Clock + ?Sized> Store<C> {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Call it after each refusal of a store without keys.
     #[inline(always)]
     pub(super) fn watch_for_a_flood(&self, denied: Denied, cost: Units) {
@@ -143,7 +143,7 @@ impl AnyStore<'_> {
         let seen = self.read(self.cell(None), state)?;
         let denied = state.may_wait(cost, Nanos::ZERO).err()?;
         // A refusal is what makes a decider move an overdue queue on, and take idle leases back.
-        let needs_deciders = state.extras.queued > 0 || state.extras.held > 0;
+        let needs_deciders = state.extras.queued > 0 || state.extras.leased > 0;
         (denied.wait > LONG_WAIT && !needs_deciders).then_some((seen.stored, denied))
     }
 }
@@ -160,7 +160,7 @@ mod tests {
         let (clock, flood) = (ManualClock::new(), Flood::new());
         let limiter = Box::new(Limiter::with_clock(text.parse().unwrap(), clock.clone()));
         while limiter.try_acquire().is_ok() {}
-        flood.begin_run(limiter.store.any(), 1, Some(Tick(0)));
+        flood.begin_run(limiter.store.as_dyn(), 1, Some(Tick(0)));
         (limiter, clock, flood)
     }
 
@@ -170,7 +170,8 @@ mod tests {
             let (limiter, clock, flood) = flooded(text);
             let denied = limiter.try_acquire().unwrap_err();
             clock.advance(Duration::from_millis(3));
-            let repeated = std::iter::from_fn(|| flood.repeat(limiter.store.any(), 1, || Tick(0)));
+            let repeated =
+                std::iter::from_fn(|| flood.repeat(limiter.store.as_dyn(), 1, || Tick(0)));
             assert_eq!(repeated.collect::<Vec<_>>(), [denied; RUN as usize - 1], "{text}");
             assert!(flood.ends_run());
         }
@@ -180,20 +181,20 @@ mod tests {
     fn it_is_not_repeated_to_another_question_or_in_another_tick() {
         let (limiter, _, flood) = flooded("60/min");
         let (twin, ..) = flooded("60/min");
-        assert_eq!(flood.repeat(limiter.store.any(), 2, || Tick(0)), None);
-        assert_eq!(flood.repeat(twin.store.any(), 1, || Tick(0)), None);
-        assert!(flood.repeat(limiter.store.any(), 1, || Tick(0)).is_some());
-        assert_eq!(flood.repeat(limiter.store.any(), 1, || Tick(1)), None);
+        assert_eq!(flood.repeat(limiter.store.as_dyn(), 2, || Tick(0)), None);
+        assert_eq!(flood.repeat(twin.store.as_dyn(), 1, || Tick(0)), None);
+        assert!(flood.repeat(limiter.store.as_dyn(), 1, || Tick(0)).is_some());
+        assert_eq!(flood.repeat(limiter.store.as_dyn(), 1, || Tick(1)), None);
     }
 
     #[test]
     fn a_short_wait_and_a_slow_caller_get_no_repeated_answer() {
         let (limiter, _, flood) = flooded("1/30ms");
-        assert_eq!(flood.repeat(limiter.store.any(), 1, || Tick(0)), None);
+        assert_eq!(flood.repeat(limiter.store.as_dyn(), 1, || Tick(0)), None);
 
         let (limiter, _, flood) = flooded("1/31ms");
-        assert!(flood.repeat(limiter.store.any(), 1, || Tick(0)).is_some());
-        flood.begin_run(limiter.store.any(), 1, Some(Tick(1)));
-        assert_eq!(flood.repeat(limiter.store.any(), 1, || Tick(1)), None);
+        assert!(flood.repeat(limiter.store.as_dyn(), 1, || Tick(0)).is_some());
+        flood.begin_run(limiter.store.as_dyn(), 1, Some(Tick(1)));
+        assert_eq!(flood.repeat(limiter.store.as_dyn(), 1, || Tick(1)), None);
     }
 }

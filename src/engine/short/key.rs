@@ -6,7 +6,7 @@ use crate::{
     algorithm::{Kind, Packed},
     base::{Units, Verdict},
     clock::Clock,
-    engine::{AnyStore, Store, word::Cell},
+    engine::{DynStore, Store, word::Cell},
     table::{KeyHash, Resident},
 };
 
@@ -30,7 +30,7 @@ impl<C: Clock> Store<C> {
         if self.rule.likely_kind() != Kind::Token {
             return None;
         }
-        self.any().take_from_bucket(Cell::of(guess), cost).map(|answer| self.counted(answer))
+        self.as_dyn().take_from_bucket(Cell::of(guess), cost).map(|answer| self.counted(answer))
     }
 
     /// [`Store::try_take_key`], for a key that comes with the rule `own`.
@@ -41,13 +41,13 @@ impl<C: Clock> Store<C> {
         own: Packed,
         cost: Units,
     ) -> Option<Verdict> {
-        self.any()
+        self.as_dyn()
             .take_from_own_bucket(Cell::of(guess), own, cost)
             .map(|answer| self.counted(answer))
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// The slot of the key that was thought to live in `guess`, if it has one.
     #[inline(always)]
     pub(super) fn locate<'a>(&'a self, guess: Resident<'a>) -> Option<Resident<'a>> {

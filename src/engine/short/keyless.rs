@@ -6,7 +6,7 @@ use crate::{
     answer::Counted,
     base::{Units, Verdict},
     clock::Clock,
-    engine::{AnyStore, Store, shards::Shard},
+    engine::{DynStore, Store, shards::Shard},
 };
 
 impl<C: Clock> Store<C> {
@@ -27,11 +27,11 @@ impl<C: Clock> Store<C> {
         if let Some(denied) = self.refuse_again(cost) {
             return Some(Err(denied));
         }
-        let verdict: Verdict = self.any().take_from_bucket(self.cell(None), cost)?;
+        let verdict: Verdict = self.as_dyn().take_from_bucket(self.cell(None), cost)?;
         if verdict.is_ok() {
             self.count_if_kept(Counted::Admitted);
         }
-        self.any().follow_up(verdict, shard, cost);
+        self.as_dyn().follow_up(verdict, shard, cost);
         Some(verdict)
     }
 
@@ -39,11 +39,11 @@ impl<C: Clock> Store<C> {
     /// that wants the status needs the word and the clock anyway.
     #[inline(always)]
     pub(crate) fn try_take_word<A: ShortAnswer>(&self, cost: Units) -> Option<A> {
-        self.any().take_from_bucket(self.cell(None), cost).map(|answer| self.counted(answer))
+        self.as_dyn().take_from_bucket(self.cell(None), cost).map(|answer| self.counted(answer))
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// [`Store::try_take_word`], for any algorithm and for a refusal that a record has ready.
     #[inline(always)]
     pub(crate) fn try_take_any_word<A: ShortAnswer>(&self, cost: Units) -> Option<A> {

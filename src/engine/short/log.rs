@@ -3,10 +3,10 @@
 use crate::{
     algorithm::{Kind, Log},
     base::{Units, Verdict},
-    engine::{AnyStore, word::Cell},
+    engine::{DynStore, word::Cell},
 };
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Tries once on the log in `cell`, if its record has nothing else. An admission is counted.
     #[inline(never)]
     pub(super) fn take_from_log(&self, cell: Cell<'_>, cost: Units) -> Option<Verdict> {

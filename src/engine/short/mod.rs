@@ -2,7 +2,7 @@
 //!
 //! Each stands in front of the general path, [`StoredLimit::run`](super::StoredLimit::run), and uses the same
 //! arithmetic, [`Meter`](crate::algorithm::Meter). Each gives `None`, with nothing charged, for a case
-//! that it leaves to the general path. `local/plain/tests.rs` runs both on the same calls and allows no
+//! that it leaves to the general path. `request/plain/tests.rs` runs both on the same calls and allows no
 //! difference. Two refusals do differ on purpose, on the default clock only: the repeated one in
 //! `flood.rs`, and that of a lost race in `attempt.rs`.
 //!

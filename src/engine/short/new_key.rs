@@ -5,7 +5,7 @@ use crate::{
     algorithm::{Kind, Meter, Packed, Rule, SharedUse, Tally},
     answer::Counted,
     base::{Denied, Nanos, Units, Word},
-    engine::{AnyStore, Keys, need::Need, room::Judge, word::Side},
+    engine::{DynStore, Keys, need::Need, room::Judge, word::Side},
     table::{Bits, KeyHash},
 };
 
@@ -20,7 +20,7 @@ struct FirstCharge {
     tallied_until: Option<Nanos>,
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Tries once for a key that has no slot. It refuses with no lock. It admits into a free slot
     /// or, while the table is known to be full, among the shared words.
     #[inline(never)]

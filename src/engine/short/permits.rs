@@ -4,11 +4,11 @@ use crate::{
     algorithm::{Kind, Meter, Packed},
     answer::Counted,
     base::{Nanos, Units, Word},
-    engine::{AnyStore, word::Cell},
+    engine::{DynStore, word::Cell},
     table::KeyHash,
 };
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Takes permits from a plain word, and says whether it has.
     #[inline]
     pub(crate) fn take_permits(&self, key: KeyHash, units: Units) -> bool {

@@ -9,7 +9,7 @@ use crate::{
     algorithm::{Kind, Meter, Receipt, Rule, Status},
     base::{Nanos, Units, Verdict},
     clock::SharedReading,
-    engine::{AnyStore, StoredLimit, word::Cell},
+    engine::{DynStore, StoredLimit, word::Cell},
 };
 
 /// Which limits a caller makes plans for. It is a constant to each, so that one has little code.
@@ -24,7 +24,7 @@ pub(crate) enum Algorithms {
 #[derive(Clone, Copy)]
 pub(crate) struct Plan<'a> {
     algorithms: Algorithms,
-    store: &'a AnyStore<'a>,
+    store: &'a DynStore<'a>,
     sight: Sight<'a>,
     cost: Units,
     /// The time as of which the cost was judged.

@@ -5,7 +5,7 @@ use crate::{
     base::{Denied, Nanos, Reason, Units, Word, sync::Ordering::Relaxed},
     clock::Clock,
     engine::{
-        AnyStore, Store,
+        DynStore, Store,
         layout::{Front, ReadyRefusal},
         word::{Cell, Mask, Stored},
     },
@@ -19,7 +19,9 @@ pub(super) struct Sight<'a> {
     pub(super) cell: Cell<'a>,
     /// What the atomic held.
     pub(super) stored: Stored,
+    /// The rule, in the form in which it lies in atomics.
     pub(super) packed: Packed,
+    /// The use that the algorithm reads, taken out of `stored`.
     pub(super) word: Word,
     pub(super) form: Form,
 }
@@ -42,6 +44,8 @@ impl<C: Clock + ?Sized> Store<C> {
             let stored = cell.load_usual()?;
             let (packed, mask) = self.rule.read();
             if cell.is_still(stored) {
+                // A word is stored XORed with a mask, which differs for each rule and each key. So a
+                // swap that was worked out for another rule or key fails.
                 let mask = mask.salted(cell.salt());
                 let word = mask.open(stored);
                 return Some(Sight { cell, stored, packed, word, form: Form::Plain(mask) });
@@ -50,10 +54,10 @@ impl<C: Clock + ?Sized> Store<C> {
     }
 }
 
-impl AnyStore<'_> {
+impl DynStore<'_> {
     /// Moves `sight` on to the plain word that a lost swap has `found`, unless that goes by another rule.
     #[inline(always)]
-    pub(super) fn follow(&self, sight: &mut Sight<'_>, found: Stored) -> Option<()> {
+    pub(super) fn move_to_found(&self, sight: &mut Sight<'_>, found: Stored) -> Option<()> {
         let Form::Plain(mask) = sight.form else { return None };
         // Each rule has a mask of its own.
         let has_its_rule = self.rule.mask().salted(sight.cell.salt()) == mask;

@@ -124,8 +124,8 @@ impl<'a> AskedLimits<'a> {
         self.handles().all(Handle::is_local)
     }
 
-    /// Whether a request that has no decision yet is held in a queue, and not just by a round trip.
-    pub(super) fn is_held(&self) -> bool {
+    /// Whether a request that has no decision yet waits in a queue, and not just for a round trip.
+    pub(super) fn is_queued(&self) -> bool {
         longest_wait(&self.enforced) != Nanos::ZERO && self.handles().any(|it| it.waiting() > 0)
     }
 

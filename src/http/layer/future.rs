@@ -47,7 +47,8 @@ type Deciding = Pin<Box<dyn Future<Output = Admissions> + Send>>;
 /// A request whose decision takes time.
 struct PendingRequest<S, In> {
     inner: S,
-    /// Makes a copy of `inner` that is not ready. It is used once at most.
+    /// This is `S::clone`, which gives a service that is not ready. It is kept as a function because the
+    /// future does not know that `S` is `Clone`, and is used once at most.
     make_unready: Option<fn(&S) -> S>,
     /// It is taken when it is forwarded.
     request: Option<Request<In>>,
@@ -61,11 +62,11 @@ enum Progress {
 }
 
 impl<S: Service<Request<In>>, In> PendingRequest<S, In> {
-    /// The inner service stays ready for a round trip, as it does for a local decision. But a request that is
-    /// held in a queue must not keep what that readiness has reserved, such as a concurrency limit's permit.
-    fn give_up_readiness_if_held(&mut self) {
+    /// The inner service stays ready for a round trip, as it does for a local decision. But a request that waits
+    /// in a queue must not keep what that readiness has reserved, such as a concurrency limit's permit.
+    fn give_up_readiness_if_queued(&mut self) {
         if let Some(make_unready) = self.make_unready
-            && self.asking.borrow_dependent().is_held()
+            && self.asking.borrow_dependent().is_queued()
         {
             self.inner = make_unready(&self.inner);
             self.make_unready = None;
@@ -79,7 +80,7 @@ impl<S: Service<Request<In>>, In> PendingRequest<S, In> {
             (&mut self.progress, &mut self.request)
         {
             let Poll::Ready(admissions) = deciding.as_mut().poll(cx) else {
-                self.give_up_readiness_if_held();
+                self.give_up_readiness_if_queued();
                 return Poll::Pending;
             };
             match conclude(&self.asking, admissions, request) {
@@ -131,7 +132,7 @@ impl<S: Service<Request<In>> + Clone, In> ResponseFuture<S, In> {
             progress: Progress::Deciding(deciding),
         });
         if is_local {
-            pending.give_up_readiness_if_held();
+            pending.give_up_readiness_if_queued();
         }
         Self { stage: Stage::Pending { pending } }
     }

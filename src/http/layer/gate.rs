@@ -8,7 +8,7 @@ use super::{
     short::{self, Short},
     stamp::Stamp,
 };
-use crate::{any::Source, base::Units, engine::AnyStore, request::Handle};
+use crate::{any::Source, base::Units, engine::DynStore, request::Handle};
 
 /// It hides the types of the limiter and of its keys, so that one layer can have limiters of several.
 pub(super) trait Gate: Send + Sync {
@@ -26,7 +26,7 @@ pub(super) trait Gate: Send + Sync {
 
     fn is_local_rate(&self) -> bool;
 
-    fn store(&self) -> Option<&AnyStore<'_>>;
+    fn store(&self) -> Option<&DynStore<'_>>;
 }
 
 /// A way to find a request's key.
@@ -107,7 +107,7 @@ impl<L: Source, F: FindKey<L::Key>> Gate for TypedGate<L, F> {
         self.limiter.handle(None).as_local_rate().is_some()
     }
 
-    fn store(&self) -> Option<&AnyStore<'_>> {
+    fn store(&self) -> Option<&DynStore<'_>> {
         self.limiter.store()
     }
 }

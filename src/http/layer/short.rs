@@ -20,7 +20,8 @@ use crate::{
 pub(super) enum Short {
     Passed,
     Answered(Box<OwnResponse>),
-    /// It has to wait for this key of the limiter. Nothing was charged or counted.
+    /// It has to wait for this key of the limiter. Nothing was charged or counted, and it is in no queue.
+    /// The general path asks afresh, because its wait must be able to outlive this call.
     MustWait(Box<Target>),
 }
 
@@ -58,12 +59,12 @@ fn decide_with_status<'a>(
     stamp: &mut Option<Stamp>,
 ) -> Short {
     match rate.start_checking(cost, options.max_wait) {
-        Started::Decided(decision) => conclude(request, &decision, options, stamp),
+        Started::Decided(decision) => pass_or_refuse(request, &decision, options, stamp),
         Started::Waiting(_) => Short::MustWait(Box::new(rate.stored().target)),
     }
 }
 
-fn conclude(
+fn pass_or_refuse(
     request: &RequestHead<'_>,
     decision: &Decision,
     options: &LimitOptions,

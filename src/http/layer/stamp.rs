@@ -36,7 +36,7 @@ pub(super) struct Stamper {
 /// A rule, and the `RateLimit-Policy` that states it.
 type WrittenPolicy = (Rule, HeaderValue);
 
-/// What one response is to carry.
+/// The headers about its limits that one response is to be stamped with.
 #[derive(Default)]
 pub(super) struct Stamp {
     /// `RateLimit-Policy` and `RateLimit`.

@@ -12,7 +12,7 @@ use std::sync::{
 };
 
 use crate::{
-    engine::{AnyStore, Target},
+    engine::{DynStore, Target},
     local::snapshot::{HashFunction, Hashed, Moment, WallTime},
     table::KeyHash,
 };
@@ -77,7 +77,7 @@ impl Inherited {
     /// returns the number of the last restore.
     pub(super) fn hand_out(
         &self,
-        store: &AnyStore<'_>,
+        store: &DynStore<'_>,
         hash: KeyHash,
         rehash: Rehash<'_>,
         since: RestoreNumber,
@@ -93,7 +93,7 @@ impl Inherited {
     }
 
     /// Forgets what no longer counts, unless another thread is reading it.
-    pub(super) fn drop_lapsed(&self, store: &AnyStore<'_>) {
+    pub(super) fn drop_lapsed(&self, store: &DynStore<'_>) {
         if let Ok(mut bequests) = self.0.try_write() {
             bequests.all.retain(|bequest| bequest.until > store.wall().0);
         }
@@ -113,7 +113,7 @@ impl Inherited {
 
 impl Bequest {
     /// Gives the key with this `hash` its part, if it has one.
-    fn hand_to(&self, store: &AnyStore<'_>, hash: KeyHash, rehash: Rehash<'_>) {
+    fn hand_to(&self, store: &DynStore<'_>, hash: KeyHash, rehash: Rehash<'_>) {
         let Hashed { function, seed, places, part } = &self.hashed;
         let place = rehash(*function, *seed).among_many(*places);
         let Ok(index) = part.keys.binary_search_by_key(&place, |(place, _)| *place) else { return };

@@ -42,7 +42,7 @@ where
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn entries(&self) -> Result<Vec<(K::Owned, Usage)>, SnapshotError> {
-        let store = self.store.any();
+        let store = self.store.as_dyn();
         let names = self.names()?;
         let state = &mut State::blank();
         let in_debt = names.hashes().filter(|hash| store.owes_in_a_slot(*hash, state));
@@ -57,7 +57,7 @@ where
     /// # Errors
     /// If the table was built without [`keep_keys`](crate::KeyedBuilder::keep_keys).
     pub fn snapshot(&self) -> Result<Snapshot<K::Owned>, SnapshotError> {
-        let (store, names) = (self.store.any(), self.names()?);
+        let (store, names) = (self.store.as_dyn(), self.names()?);
         Ok(Moment::hold(store, |moment| {
             // Use goes from what was inherited to a slot, and from there to the shared words. Read in
             // that order, it is found in one of them at least.
@@ -97,7 +97,7 @@ where
     /// never had a limit. One that has keys with no name needs a table with
     /// [`keep_keys`](crate::KeyedBuilder::keep_keys). Nothing is restored then.
     pub fn restore(&self, snapshot: Snapshot<K::Owned>) -> Result<(), SnapshotError> {
-        let store = self.store.any();
+        let store = self.store.as_dyn();
         let names = if snapshot.hashed.is_empty() { None } else { Some(self.names()?) };
         let moment = snapshot::begin_restore(store, &snapshot)?;
         let Snapshot { named, hashed } = snapshot;

@@ -34,7 +34,7 @@ impl<'a, C: Clock> Key<'a, C> {
 impl<'a, C: Clock> PlainCall<'a> for Key<'a, C> {
     #[inline(always)]
     fn stored(self) -> StoredLimit<'a> {
-        self.store.any().limit(self.target)
+        self.store.as_dyn().limit(self.target)
     }
 
     #[inline(always)]

@@ -139,7 +139,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
                 KeyHash::from_bits(hash)
             };
         };
-        let store = self.store.any();
+        let store = self.store.as_dyn();
         let hash = Names::HASH.hash(names.seed(), key);
         if !Names::has_entered(store, hash) {
             let name = || names::is_short(key).then(|| keep(*copy));
@@ -220,7 +220,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
             }
             let alone =
                 |key, cost| Key { store: &self.store, target: Target::of(key) }.take_now(cost);
-            self.store.any().take_keys(&batch[..len], &mut verdicts, &alone);
+            self.store.as_dyn().take_keys(&batch[..len], &mut verdicts, &alone);
             // The caller hears afterwards, so that it cannot make the clock's reading older.
             (first..).zip(&verdicts[..len]).for_each(|(index, verdict)| each(index, *verdict));
             if len < BATCH {
@@ -252,7 +252,7 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
 
     /// The policy in force.
     pub fn policy(&self) -> Policy {
-        self.store.any().policy()
+        self.store.as_dyn().policy()
     }
 
     /// As [`Limiter::set_policy`](crate::Limiter::set_policy), for every key that has no policy of its own. It walks the table
@@ -261,19 +261,19 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
     /// # Errors
     /// If the algorithm or a window's period would change. The old policy stays in force.
     pub fn set_policy(&self, policy: Policy) -> Result<(), PolicyError> {
-        wait::set_policy(self.store.any(), policy)
+        wait::set_policy(self.store.as_dyn(), policy)
     }
 
     /// The counts of all keys, merged. It reads some thousands of slots to say how full the table is, so
     /// keep it off the request path.
     pub fn stats(&self) -> Stats {
-        self.store.any().stats()
+        self.store.as_dyn().stats()
     }
 
     /// How many keys are in debt, for a gauge beside `max_keys`. It walks the table, so keep it off
     /// the request path.
     pub fn keys_in_debt(&self) -> usize {
-        self.store.any().keys_in_debt(usize::MAX)
+        self.store.as_dyn().keys_in_debt(usize::MAX)
     }
 }
 
@@ -289,7 +289,7 @@ fn transfer(from: StoredLimit<'_>, to: StoredLimit<'_>) {
 
 impl<K: ?Sized, C: Clock, S> fmt::Debug for KeyedLimiter<K, C, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let policy = self.store.any().policy();
+        let policy = self.store.as_dyn().policy();
         f.debug_struct("KeyedLimiter").field("policy", &policy).finish_non_exhaustive()
     }
 }

@@ -13,7 +13,7 @@ use std::{
 use super::inherited::{Inherited, Rehash, RestoreNumber};
 use crate::{
     algorithm::State,
-    engine::{AnyStore, NAMED},
+    engine::{DynStore, NAMED},
     local::snapshot::{HashFunction, Hashed, Moment},
     table::{KeyHash, Values, random_seed},
 };
@@ -85,7 +85,7 @@ pub(super) struct Names {
 }
 
 #[inline(always)]
-fn marks<'a>(store: &'a AnyStore<'_>) -> &'a Values {
+fn marks<'a>(store: &'a DynStore<'_>) -> &'a Values {
     store.keys().and_then(|keys| keys.marks.as_ref()).expect("a table with names has marks")
 }
 
@@ -107,7 +107,7 @@ impl Names {
     }
 
     /// Takes over the seed of a snapshot's `parts`, if no key has been hashed yet, and sorts the parts.
-    pub(super) fn take_over(&self, store: &AnyStore<'_>, parts: Vec<Hashed>) -> SortedParts {
+    pub(super) fn take_over(&self, store: &DynStore<'_>, parts: Vec<Hashed>) -> SortedParts {
         let own_places = store.keys().map_or(0, |keys| keys.shared.places());
         let suits = |part: &Hashed| {
             let is_dense = part.places.saturating_mul(MOST_PLACES_EACH) >= own_places;
@@ -129,7 +129,7 @@ impl Names {
 
     /// Whether the key with this `hash` has its name, and all that it had to inherit.
     #[inline(always)]
-    pub(super) fn has_entered(store: &AnyStore<'_>, hash: KeyHash) -> bool {
+    pub(super) fn has_entered(store: &DynStore<'_>, hash: KeyHash) -> bool {
         marks(store).get(hash) & NAMED != 0
     }
 
@@ -137,7 +137,7 @@ impl Names {
     /// its name inherits nothing from that restore.
     pub(super) fn enter(
         &self,
-        store: &AnyStore<'_>,
+        store: &DynStore<'_>,
         hash: KeyHash,
         rehash: Rehash<'_>,
         name: &dyn Fn() -> Option<KeptKey>,
@@ -161,14 +161,14 @@ impl Names {
         marks(store).update(hash, |mark| mark | NAMED);
     }
 
-    fn drop_the_idle(&self, store: &AnyStore<'_>, stripe: &mut NameStripe) {
+    fn drop_the_idle(&self, store: &DynStore<'_>, stripe: &mut NameStripe) {
         let added = stripe.added;
         let state = &mut State::blank();
         let keys = store.keys().expect("a table with names has keys");
         stripe.names.retain(|hash, entry| {
             let stays = entry.number + RECENT > added
                 || store.owes_in_a_slot(*hash, state)
-                || keys.is_held(*hash);
+                || keys.has_handles(*hash);
             if !stays {
                 marks(store).update(*hash, |_| 0);
             }
@@ -181,7 +181,7 @@ impl Names {
     /// Keeps `parts` for the keys that they belong to, and makes those that have a name come for them.
     pub(super) fn bequeath(
         &self,
-        store: &AnyStore<'_>,
+        store: &DynStore<'_>,
         parts: Vec<Hashed>,
         moment: Moment,
     ) -> RestoreNumber {

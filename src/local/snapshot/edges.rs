@@ -7,7 +7,7 @@ use super::{Moment, Part, Saved, Snapshot};
 use crate::{
     algorithm::{Kind, Rule},
     base::Nanos,
-    engine::AnyStore,
+    engine::DynStore,
 };
 
 /// Edges that are this close are the same ones, seen through two readings of the wall clock.
@@ -15,7 +15,7 @@ const JITTER: Nanos = Nanos(100_000);
 
 /// Moves the edges of `store` to those of `snapshot`, if it can. It returns the moment to restore by.
 pub(super) fn continue_windows<K>(
-    store: &AnyStore<'_>,
+    store: &DynStore<'_>,
     snapshot: &Snapshot<K>,
     moment: Moment,
 ) -> Moment {

@@ -14,14 +14,14 @@ pub(crate) use self::{
     moment::Moment,
 };
 use crate::{
-    engine::{AnyStore, Target},
+    engine::{DynStore, Target},
     wait,
 };
 
 /// Checks that all of `snapshot` can go into `store`, and gives that the edges of its windows. The states
 /// are to be restored as of the moment that it returns.
 pub(crate) fn begin_restore<K>(
-    store: &AnyStore<'_>,
+    store: &DynStore<'_>,
     snapshot: &Snapshot<K>,
 ) -> Result<Moment, SnapshotError> {
     let policies = *store.policies();
@@ -32,7 +32,7 @@ pub(crate) fn begin_restore<K>(
     Ok(moment)
 }
 
-pub(super) fn of_keyless(store: &AnyStore<'_>) -> Snapshot {
+pub(super) fn of_keyless(store: &DynStore<'_>) -> Snapshot {
     Moment::hold(store, |moment| {
         let state = store.limit(Target::KEYLESS).look();
         let saved = (!state.is_idle()).then(|| ((), moment.save(&state)));
@@ -41,7 +41,7 @@ pub(super) fn of_keyless(store: &AnyStore<'_>) -> Snapshot {
 }
 
 pub(super) fn restore_keyless(
-    store: &AnyStore<'_>,
+    store: &DynStore<'_>,
     snapshot: &Snapshot,
 ) -> Result<(), SnapshotError> {
     let mut parts = snapshot.named.keys.iter();

@@ -4,7 +4,7 @@ use super::{Part, Saved, WallTime, format::SavedDetail};
 use crate::{
     algorithm::{Detail, Pace, SharedUse, State, Tally, Use},
     base::{Nanos, Owed, Units},
-    engine::{AnyStore, StoredLimit},
+    engine::{DynStore, StoredLimit},
     policy::Policy,
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct Moment {
 
 impl Moment {
     /// No change of policy begins until `work` has returned.
-    pub(crate) fn hold<T>(store: &AnyStore<'_>, work: impl FnOnce(&Self) -> T) -> T {
+    pub(crate) fn hold<T>(store: &DynStore<'_>, work: impl FnOnce(&Self) -> T) -> T {
         let (_changing, policies) = (store.hold_changes(), *store.policies());
         let (now, wall) = (store.now(), store.wall());
         let age = store.moved_edges().map_or(now, |moved| now.plus(moved.older_by));
@@ -70,7 +70,7 @@ impl Moment {
 
     /// The use of each place in `store` that keys share, and then their pauses. Each list comes with how
     /// many places there are.
-    pub(crate) fn save_shared(&self, store: &AnyStore<'_>) -> [(u64, Vec<(u64, Saved)>); 2] {
+    pub(crate) fn save_shared(&self, store: &DynStore<'_>) -> [(u64, Vec<(u64, Saved)>); 2] {
         let Some(shared) = store.keys().map(|keys| &keys.shared) else { return Default::default() };
         let (mut uses, mut pauses) = (Vec::new(), Vec::new());
         shared.visit_use(self.now, |place, SharedUse(mut tallies)| {
@@ -133,7 +133,7 @@ impl Moment {
 
     /// Puts the places of `part`, of which there were so many, among the shared words of a `store` whose
     /// keys have the same hashes.
-    pub(crate) fn restore_shared(&self, part: &Part<u64>, places: u64, store: &AnyStore<'_>) {
+    pub(crate) fn restore_shared(&self, part: &Part<u64>, places: u64, store: &DynStore<'_>) {
         let (Some(keys), now) = (store.keys(), store.now()) else { return };
         for (place, saved) in &part.keys {
             let (shared, until) =

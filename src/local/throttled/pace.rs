@@ -1,16 +1,17 @@
 //! Paying for one direction of a `Throttled`, piece by piece.
 
-use std::{sync::Arc, thread};
 #[cfg(any(feature = "tokio", feature = "async"))]
 use std::{
+    future::poll_fn,
+    pin::Pin,
     sync::{Mutex, PoisonError},
     task::{Context, Poll, ready},
 };
+use std::{sync::Arc, thread};
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 use crate::{
     base::Verdict,
-    local::limit::LimitFuture,
     request::{IfRefused, LocalLimit, PlainCall},
     wait::{Timer, budget},
 };
@@ -35,13 +36,13 @@ pub(super) enum WhenClosed {
     Hold,
 }
 
-/// `Drop` owes a key's table the end of its hold on the key's name.
+/// A table that keeps its keys is told of it, and of its drop. So its key keeps its name while it is idle.
 pub(super) struct Pacer<'a> {
     limit: Arc<dyn Limit + 'a>,
     /// The units that are paid for and not yet used. They are at most one piece.
     pub(super) paid: usize,
-    /// The size of a piece under a user's own limit, whose numbers are unknown. It halves whenever that
-    /// limit finds it too large.
+    /// The size of a piece under a user's own limit whose `check` tells no numbers. It halves whenever
+    /// that limit finds it too large.
     guessed_piece: usize,
     #[cfg(any(feature = "tokio", feature = "async"))]
     waiting: Option<PieceWait<'a>>,
@@ -53,8 +54,7 @@ pub(super) struct Pacer<'a> {
 #[cfg(any(feature = "tokio", feature = "async"))]
 struct PieceWait<'a> {
     piece: usize,
-    /// It is never locked. The mutex only keeps a `Throttled` `Sync`.
-    future: Mutex<LimitFuture<'a, Verdict>>,
+    future: Pin<Box<dyn Future<Output = Verdict> + Send + Sync + 'a>>,
 }
 
 impl<'a> Pacer<'a> {
@@ -71,7 +71,7 @@ impl<'a> Pacer<'a> {
         if let Some(StoredLimit { store, target }) = pacer.stored()
             && let Some(keys) = store.keys()
         {
-            keys.hold(target.key);
+            keys.add_handle(target.key);
         }
         pacer
     }
@@ -86,11 +86,18 @@ impl<'a> Pacer<'a> {
         if wanted <= 1 {
             return wanted;
         }
-        let Some(limit) = self.stored() else { return self.guessed_piece.min(wanted) };
-        let state = limit.look();
-        let rule = state.in_force();
+        let (rule, available) = match self.stored() {
+            Some(limit) => {
+                let state = limit.look();
+                (state.in_force(), state.available())
+            }
+            None => match self.limit.check(0) {
+                look if look.status.rule.is_override() => return self.guessed_piece.min(wanted),
+                look => (look.status.rule, look.remaining()),
+            },
+        };
         let from_a_burst =
-            if rule.allows_bursts() { state.available().min(LARGE_PIECE as Units) } else { 0 };
+            if rule.allows_bursts() { available.min(LARGE_PIECE as Units) } else { 0 };
         let piece = rule.yield_in(PIECE).max(from_a_burst);
         usize::try_from(piece).unwrap_or(usize::MAX).clamp(1, wanted)
     }
@@ -155,7 +162,6 @@ impl Pacer<'_> {
                 continue;
             };
             let piece = *piece;
-            let future = future.get_mut().unwrap_or_else(PoisonError::into_inner);
             let verdict = ready!(future.as_mut().poll(cx));
             self.waiting = None;
             match verdict {
@@ -178,8 +184,12 @@ impl Pacer<'_> {
             return;
         }
         let limit = Arc::clone(&self.limit);
-        let future: LimitFuture<'_, _> = Box::pin(async move { limit.acquire_n(cost).await });
-        self.waiting = Some(PieceWait { piece, future: Mutex::new(future) });
+        // The mutex is never locked. It only keeps a `Throttled` `Sync`, which a user's future need not be.
+        let mut wait = Mutex::new(Box::pin(async move { limit.acquire_n(cost).await }));
+        let future = poll_fn(move |cx| {
+            wait.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll(cx)
+        });
+        self.waiting = Some(PieceWait { piece, future: Box::pin(future) });
     }
 }
 
@@ -188,7 +198,7 @@ impl Drop for Pacer<'_> {
         if let Some(StoredLimit { store, target }) = self.stored()
             && let Some(keys) = store.keys()
         {
-            keys.let_go(target.key);
+            keys.remove_handle(target.key);
         }
     }
 }

@@ -37,7 +37,8 @@ use crate::{
 /// It waits in the limit's queue like any other caller. What is read is paid for before it is
 /// handed over, and what is written before it is passed on. A large buffer goes in pieces of 10 ms'
 /// worth, or up to 16 KiB while that is available. A writer that stalls keeps the one piece that it
-/// has paid for. Reading and writing share the limit.
+/// has paid for. Reading and writing share the limit. It learns the rate of your own [`Limit`] from `check(0)`. If that
+/// tells none, the pieces are 16 KiB, halved until the limit takes them.
 ///
 /// Under `closed`, a read or a write fails with [`QuotaExceeded`](std::io::ErrorKind::QuotaExceeded)
 /// and can be tried again. Items cannot carry an error, so they are held until the limit reopens.

@@ -37,8 +37,8 @@ fn change(limit: StoredLimit<'_>, op: RemoteOp, origin: Nanos) -> Units {
         }
         RemoteOp::Surplus { units, charged_at } | RemoteOp::Undo { units, charged_at } => {
             let follows_wall = limit.look().rule.follows_wall();
-            let stamp = if follows_wall { charged_at } else { charged_at.since(origin) };
-            wait::give_back(limit, &Op::Surplus(units, stamp));
+            let charge_time = if follows_wall { charged_at } else { charged_at.since(origin) };
+            wait::give_back(limit, &Op::Surplus(units, charge_time));
         }
         RemoteOp::Cancel(RemoteReceipt::Fallback(receipt)) => {
             return wait::give_back(limit, &Op::Cancel(receipt)).moved_word().into();

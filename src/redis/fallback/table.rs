@@ -51,7 +51,7 @@ impl Fallback {
     /// Forgets what `key` has used in earlier outages.
     pub(in crate::redis) fn reset(&self, key: KeyHash) {
         if let Some(table) = self.table.get() {
-            wait::reset(table.any().limit(Target::of(key)));
+            wait::reset(table.as_dyn().limit(Target::of(key)));
         }
     }
 
@@ -74,7 +74,7 @@ impl Fallback {
         // neither place.
         let mut stripe = entries.lock(*key);
         let table = self.table(stripe.program.recording);
-        let mut limit = table.any().limit(Target::of(*key));
+        let mut limit = table.as_dyn().limit(Target::of(*key));
         if program.is_own && self.when_down == WhenDown::Local {
             limit = limit.with_any_policy(&program.recording);
         }
@@ -100,10 +100,10 @@ impl Fallback {
             WhenDown::Refuse => Policy::closed(),
         };
         let table = self.table.get_or_init(|| self.new_table(policy));
-        if table.any().policy() != policy {
+        if table.as_dyn().policy() != policy {
             // By way of `closed`, the algorithm can change too.
-            let _ = table.any().set_policy(Policy::closed());
-            let _ = table.any().set_policy(policy);
+            let _ = table.as_dyn().set_policy(Policy::closed());
+            let _ = table.as_dyn().set_policy(policy);
         }
         table
     }

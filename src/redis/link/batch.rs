@@ -58,11 +58,12 @@ pub(super) async fn send_all(
     if calls.is_empty() {
         return;
     }
-    let is_sharded = connector.common.is_sharded();
+    let has_several_servers = connector.common.has_several_servers();
     let order_count: usize = calls.iter().map(PendingCall::order_count).sum();
-    let needs_several_scripts = calls.len() > 1 && (is_sharded || order_count > MAX_ORDERS);
+    let needs_several_scripts =
+        calls.len() > 1 && (has_several_servers || order_count > MAX_ORDERS);
     if needs_several_scripts {
-        let batches = divide(calls, is_sharded);
+        let batches = divide(calls, has_several_servers);
         join_all(batches.map(|batch| send_batch(connector, batch))).await;
     } else if load == ServerLoad::Idle && is_worth_halving(&calls) {
         send_in_halves(connector, calls).await;
@@ -123,13 +124,19 @@ struct OpenBatch {
 
 /// Divides `calls` into batches of up to [`MAX_ORDERS`] orders. If keys may lie on different servers,
 /// each batch keeps to one key.
-fn divide(calls: Vec<PendingCall>, is_sharded: bool) -> impl Iterator<Item = Vec<PendingCall>> {
+fn divide(
+    calls: Vec<PendingCall>,
+    has_several_servers: bool,
+) -> impl Iterator<Item = Vec<PendingCall>> {
     let mut full = Vec::new();
     let mut open_by_key = BTreeMap::<_, OpenBatch>::new();
     for pending in calls {
         let Address { name, program, .. } = pending.first_key();
-        let key =
-            if is_sharded { Some((name.stored.clone(), program.prefix.clone())) } else { None };
+        let key = if has_several_servers {
+            Some((name.stored.clone(), program.prefix.clone()))
+        } else {
+            None
+        };
         let open = open_by_key.entry(key).or_default();
         if open.order_count + pending.order_count() > MAX_ORDERS {
             full.push(mem::take(open).calls);

@@ -17,23 +17,27 @@ pub(super) struct Common {
     pub(super) timeout: Duration,
     last_error: Mutex<Option<RedisError>>,
     /// It is accessed with Relaxed, because nothing is published through it.
-    is_sharded: AtomicBool,
+    has_several_servers: AtomicBool,
 }
 
 impl Common {
     pub(super) fn new(endpoint: &Endpoint, timeout: Duration) -> Self {
         let is_cluster = matches!(endpoint, Endpoint::Cluster(_));
-        Self { timeout, last_error: Mutex::default(), is_sharded: AtomicBool::new(is_cluster) }
+        Self {
+            timeout,
+            last_error: Mutex::default(),
+            has_several_servers: AtomicBool::new(is_cluster),
+        }
     }
 
     /// Whether keys may lie on different servers, as they do in a cluster or behind a proxy. A script
     /// must then keep to one key.
-    pub(super) fn is_sharded(&self) -> bool {
-        self.is_sharded.load(Relaxed)
+    pub(super) fn has_several_servers(&self) -> bool {
+        self.has_several_servers.load(Relaxed)
     }
 
-    pub(super) fn set_sharded(&self, is_sharded: bool) {
-        self.is_sharded.store(is_sharded, Relaxed);
+    pub(super) fn set_sharded(&self, has_several_servers: bool) {
+        self.has_several_servers.store(has_several_servers, Relaxed);
     }
 
     pub(super) fn last_error(&self) -> Option<RedisError> {

@@ -69,7 +69,7 @@ impl Connector {
 
     /// Whether the user's one URL has turned out to stand for several servers.
     pub(super) fn is_proxy(&self) -> bool {
-        self.role == ServerRole::Alone && self.common.is_sharded()
+        self.role == ServerRole::Alone && self.common.has_several_servers()
     }
 
     /// Sends one plain command.

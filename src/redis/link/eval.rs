@@ -62,7 +62,7 @@ async fn run_script(
     let mut is_script_cached = true;
     loop {
         // A proxy would send all the keys to the server of the first.
-        if input.keys.len() > 1 && common.is_sharded() {
+        if input.keys.len() > 1 && common.has_several_servers() {
             return Err((CROSS_SLOT, "the keys may lie on different servers").into());
         }
         let script = if is_server_full { &*WHEN_FULL } else { &*USUAL };

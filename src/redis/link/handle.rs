@@ -38,8 +38,8 @@ impl Link {
     }
 
     /// Whether a call must keep to one key.
-    pub(in crate::redis) fn is_sharded(&self) -> bool {
-        self.common.is_sharded()
+    pub(in crate::redis) fn has_several_servers(&self) -> bool {
+        self.common.has_several_servers()
     }
 
     /// Runs `orders` once at most. If they are not joint, they are for one key.
@@ -51,7 +51,7 @@ impl Link {
         let has_old_name = !is_joint && matches!(orders[0].origin, Origin::OldName);
         let call = Arc::new(Call { orders, is_joint });
         // The script itself moves a key from its old name, if one server has both names.
-        let must_move_in_steps = has_old_name && self.is_sharded();
+        let must_move_in_steps = has_old_name && self.has_several_servers();
         if !must_move_in_steps {
             match self.router.send(&call).await {
                 // The link has only now found out that it is sharded. The call did not run.

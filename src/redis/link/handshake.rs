@@ -19,7 +19,7 @@ pub(super) async fn open(
     common: &Common,
 ) -> RedisResult<MultiplexedConnection> {
     let connection = open_once(server, role, common).await?;
-    let seems_a_proxy = role == ServerRole::Alone && common.is_sharded();
+    let seems_a_proxy = role == ServerRole::Alone && common.has_several_servers();
     if seems_a_proxy {
         // A server that hangs up once, by chance, is no proxy. So it gets a second try.
         return open_once(server, role, common).await;

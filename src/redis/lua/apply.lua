@@ -22,7 +22,7 @@ local function apply(state, order)
   local policy = order.policy
   -- An idle key has no policy of its own, as an absent one has none.
   if state.own_policy ~= policy.own_policy and is_idle(state) then
-    follow(state, policy)
+    adopt_policy(state, policy)
   end
 
   local decide
@@ -35,12 +35,16 @@ local function apply(state, order)
     return change(state, order)
   end
 
+  -- A request takes the key to the policy that it comes with. Under `unlimited` or `closed`, the
+  -- key keeps the one that its use was recorded by.
   if policy.mode == 'limited' then
-    follow(state, policy)
+    adopt_policy(state, policy)
   end
+  -- An earlier order may have noted when the key is idle, and this one can change that.
   state.idle_at = false
-  if state.steps.hold then
-    state.steps.hold(state, policy.process, order.details.held)
+  -- Only a cap on calls in flight has this. Each request says how many permits its process has.
+  if state.algorithm.note_permits then
+    state.algorithm.note_permits(state, policy.process, order.details.held)
   end
   local reply = decide(state, order)
   return reply, status_of(state, policy.mode)

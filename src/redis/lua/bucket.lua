@@ -1,4 +1,4 @@
--- Makes the steps of a token bucket or a leaky bucket. Its state has:
+-- Makes the functions of a token bucket or a leaky bucket. Its state has:
 --
 -- span, count   A unit has `span` parts, and `count` parts are earned in a microsecond.
 -- whole, part   The debt, in whole units and further parts.
@@ -8,7 +8,7 @@
 -- aside_until   When that amount lapses.
 -- fastest       The highest rate that it was owed under, in units a microsecond.
 --
--- Only the steps in `bucket_changes.lua` set something aside, so they exist if `aside` does.
+-- Only the functions in `bucket_changes.lua` set something aside, so they exist if `aside` does.
 local function bucket(is_leaky)
   -- How long an amount stays set aside at the least.
   local ASIDE_KEPT_FOR = 600 * 1000000
@@ -43,25 +43,25 @@ local function bucket(is_leaky)
     return at + micros + ceil((remainder + part) / state.count)
   end
 
-  local steps = {
+  local algorithm = {
     is_bucket = true,
     is_leaky = is_leaky,
     ASIDE_KEPT_FOR = ASIDE_KEPT_FOR,
     extension_fields = { 'whole', 'aside_part', 'fastest' },
     owed = owed,
     falls_to = falls_to,
-    add_rare_steps = add_bucket_changes,
+    add_rare_functions = add_bucket_changes,
     -- These follow below. Naming them here saves growing the table.
     start = false, read = false, write = false, due = false, available = false, take = false,
   }
 
-  function steps.start(state)
+  function algorithm.start(state)
     state.whole = 0
     state.part = 0
     state.at = clock
   end
 
-  function steps.read(state, bytes, length, extension)
+  function algorithm.read(state, bytes, length, extension)
     local at, debt, span, count, tail = unpack('>dddd', bytes)
     local aside = 0
     local aside_since = 0
@@ -88,11 +88,11 @@ local function bucket(is_leaky)
       state.has_changed = true
     end
     if aside > 0 or (extension and extension.aside_part > 0) then
-      all_steps(state).restore_aside(state, aside, aside_since + ASIDE_KEPT_FOR, extension)
+      whole_algorithm(state).restore_aside(state, aside, aside_since + ASIDE_KEPT_FOR, extension)
     end
   end
 
-  function steps.write(state)
+  function algorithm.write(state)
     local debt = state.whole * state.span + state.part
     local extension
     -- A debt that is too large to count in parts has its whole units in the extension.
@@ -117,7 +117,7 @@ local function bucket(is_leaky)
     return bytes, extension
   end
 
-  function steps.due(state, time, ahead, cost)
+  function algorithm.due(state, time, ahead, cost)
     if is_leaky then
       return falls_to(state, time, -ahead)
     end
@@ -125,12 +125,12 @@ local function bucket(is_leaky)
   end
 
   if is_leaky then
-    function steps.room(state, time, ahead, cost)
+    function algorithm.room(state, time, ahead, cost)
       return falls_to(state, time, state.limit - cost - ahead)
     end
   end
 
-  function steps.available(state, ahead)
+  function algorithm.available(state, ahead)
     local whole, part = owed(state, clock)
     local used = whole + ahead
     if part > 0 then
@@ -142,9 +142,9 @@ local function bucket(is_leaky)
     return state.limit - used
   end
 
-  function steps.take(state, time, cost)
+  function algorithm.take(state, time, cost)
     if state.aside then
-      steps.set_aside(state, steps.aside_at(state, time))
+      algorithm.set_aside(state, algorithm.aside_at(state, time))
     end
     local whole, part, at = owed(state, time)
     whole = whole + cost
@@ -156,6 +156,6 @@ local function bucket(is_leaky)
     state.at = at
   end
 
-  return steps
+  return algorithm
 end
 

@@ -1,17 +1,17 @@
--- Adds the steps of a bucket that most requests do not need. `bucket.lua` describes the state,
+-- Adds the functions of a bucket that most requests do not need. `bucket.lua` describes the state,
 -- and `algorithm/aside.rs` gives the reasons for what is set aside.
-local function add_bucket_changes(steps)
-  local owed, falls_to, take = steps.owed, steps.falls_to, steps.take
+local function add_bucket_changes(algorithm)
+  local owed, falls_to, take = algorithm.owed, algorithm.falls_to, algorithm.take
 
   -- The debt above which the bucket is overdrawn. A leaky one lets nothing pass while it has any.
-  function steps.allowed_debt(state)
-    if steps.is_leaky then
+  function algorithm.allowed_debt(state)
+    if algorithm.is_leaky then
       return 0
     end
     return state.limit
   end
 
-  function steps.set_aside(state, amount)
+  function algorithm.set_aside(state, amount)
     if amount.whole + amount.part > 0 then
       state.aside = amount
     else
@@ -20,7 +20,7 @@ local function add_bucket_changes(steps)
   end
 
   -- What is still set aside at `time`. What a full bucket earns goes to pay for it.
-  function steps.aside_at(state, time)
+  function algorithm.aside_at(state, time)
     if not state.aside then
       return { whole = 0, part = 0 }
     end
@@ -31,7 +31,7 @@ local function add_bucket_changes(steps)
   end
 
   -- Sets aside what was stored as so many `whole` units, unless it has lapsed or been paid for.
-  function steps.restore_aside(state, whole, lapses_at, extension)
+  function algorithm.restore_aside(state, whole, lapses_at, extension)
     if clock >= lapses_at then
       return
     end
@@ -42,13 +42,13 @@ local function add_bucket_changes(steps)
       state.aside.part = extension.aside_part
       state.fastest = extension.fastest
     end
-    local unpaid = steps.aside_at(state, clock)
+    local unpaid = algorithm.aside_at(state, clock)
     if unpaid.whole + unpaid.part == 0 then
       state.aside = nil
     end
   end
 
-  function steps.kept_until(state)
+  function algorithm.kept_until(state)
     local aside = state.aside
     if not aside then
       return nil
@@ -58,7 +58,7 @@ local function add_bucket_changes(steps)
   end
 
   -- Sets the debt as of `at`, but no lower than lets a pause end with one unit at most.
-  function steps.set_debt(state, whole, part, at)
+  function algorithm.set_debt(state, whole, part, at)
     state.whole = whole + floor(part / state.span)
     state.part = part % state.span
     state.at = at
@@ -68,7 +68,7 @@ local function add_bucket_changes(steps)
     end
     if state.paused_until > clock then
       state.whole, state.part, state.at = owed(state, state.paused_until)
-      if not steps.is_leaky and state.whole < state.limit - 1 then
+      if not algorithm.is_leaky and state.whole < state.limit - 1 then
         state.whole = state.limit - 1
         state.part = 0
       end
@@ -82,9 +82,9 @@ local function add_bucket_changes(steps)
     local minus = amounts(state.span).minus
     local whole, part, at = owed(state, resumes_at(state))
     local counted = { whole = whole, part = part }
-    local aside = steps.aside_at(state, clock)
+    local aside = algorithm.aside_at(state, clock)
     local given = { whole = units, part = 0 }
-    local is_overdrawn = falls_to(state, at, steps.allowed_debt(state)) ~= at
+    local is_overdrawn = falls_to(state, at, algorithm.allowed_debt(state)) ~= at
     if not is_overdrawn then
       aside = minus(aside, minus(given, counted))
       counted = minus(counted, given)
@@ -92,39 +92,39 @@ local function add_bucket_changes(steps)
       counted = minus(counted, minus(given, aside))
       aside = minus(aside, given)
     end
-    steps.set_aside(state, aside)
-    steps.set_debt(state, counted.whole, counted.part, at)
+    algorithm.set_aside(state, aside)
+    algorithm.set_debt(state, counted.whole, counted.part, at)
   end
 
-  function steps.refund(state, units)
+  function algorithm.refund(state, units)
     if state.aside then
       refund_beside_aside(state, units)
     else
       local whole, part, at = owed(state, clock)
-      steps.set_debt(state, whole - units, part, at)
+      algorithm.set_debt(state, whole - units, part, at)
     end
   end
 
-  function steps.charge(state, cost)
+  function algorithm.charge(state, cost)
     take(state, clock, cost)
   end
 
   -- Without the charge, the bucket might have spilled all that it has earned since.
-  function steps.undo(state, units, stamp)
-    local earned, earned_part = scaled(max(0, clock - stamp), state.count, state.span)
+  function algorithm.undo(state, units, charge_time)
+    local earned, earned_part = scaled(max(0, clock - charge_time), state.count, state.span)
     local most_owed = state.limit
-    if steps.is_leaky then
+    if algorithm.is_leaky then
       most_owed = units
     end
     if earned < units and falls_to(state, clock, most_owed) == clock then
       -- Taking nothing brings what is set aside up to date.
       take(state, clock, 0)
       local whole, part, at = owed(state, clock)
-      steps.set_debt(state, whole - units + earned, part + earned_part, at)
+      algorithm.set_debt(state, whole - units + earned, part + earned_part, at)
     end
   end
 
-  function steps.reserve(state, time, _, cost)
+  function algorithm.reserve(state, time, _, cost)
     take(state, time, cost)
     local idle_at = falls_to(state, time, 0)
     local rate = state.count / state.span
@@ -133,19 +133,19 @@ local function add_bucket_changes(steps)
 
   -- Only the last reservation can go back. Closing a gap before another one would give the next
   -- caller the same time as that one has.
-  function steps.cancel(state, _, cost, receipt)
+  function algorithm.cancel(state, _, cost, receipt)
     local idle_at, rate = unpack('>dd', receipt)
     local is_last = rate == state.count / state.span and idle_at == falls_to(state, clock, 0)
     if is_last then
       -- Unlike a refund, this goes to the debt alone, since the reservation has set nothing aside.
       local whole, part, at = owed(state, clock)
-      steps.set_debt(state, whole - cost, part, at)
+      algorithm.set_debt(state, whole - cost, part, at)
     else
-      steps.refund(state, 0)
+      algorithm.refund(state, 0)
     end
     return is_last
   end
 
-  steps.convert = convert_bucket
+  algorithm.convert = convert_bucket
 end
 

@@ -1,7 +1,7 @@
 -- Takes a bucket to another `policy`, having used as much. `algorithm/change.rs` gives the reasons.
 local function convert_bucket(state, policy)
   local LONGEST = 9e14
-  local steps = state.steps
+  local algorithm = state.algorithm
   local amount = amounts(policy.span)
   local plus, minus, least = amount.plus, amount.minus, amount.least
 
@@ -36,13 +36,13 @@ local function convert_bucket(state, policy)
   local function still_counted(debt, all)
     local counted = in_new_parts(debt)
     local room = units(policy.limit)
-    local allowed = steps.allowed_debt(state)
+    local allowed = algorithm.allowed_debt(state)
     local within = least(counted, units(allowed))
     local overdraft = units(0)
     if debt.whole >= allowed then
       overdraft = least(earned_meanwhile(debt.whole - allowed, debt.part), minus(all, within))
     end
-    if steps.is_leaky then
+    if algorithm.is_leaky then
       return plus(overdraft, minus(least(counted, room), overdraft))
     end
 
@@ -69,22 +69,22 @@ local function convert_bucket(state, policy)
   local function lapses_in(aside)
     local gain = state.fastest - policy.count / policy.span
     local earned_in = (aside.whole + aside.part / policy.span) / gain
-    return max(steps.ASIDE_KEPT_FOR, min(LONGEST, ceil(earned_in)))
+    return max(algorithm.ASIDE_KEPT_FOR, min(LONGEST, ceil(earned_in)))
   end
 
-  local whole, part, at = steps.owed(state, resumes_at(state))
+  local whole, part, at = algorithm.owed(state, resumes_at(state))
   local debt = { whole = whole, part = part }
-  local all = plus(in_new_parts(debt), in_new_parts(steps.aside_at(state, clock)))
+  local all = plus(in_new_parts(debt), in_new_parts(algorithm.aside_at(state, clock)))
   local counted = still_counted(debt, all)
 
   state.fastest = fastest_rate()
   state.count = policy.count
   state.span = policy.span
   state.limit = policy.limit
-  steps.set_aside(state, minus(all, counted))
+  algorithm.set_aside(state, minus(all, counted))
   if state.aside then
     state.aside_until = at + lapses_in(state.aside)
   end
-  steps.set_debt(state, counted.whole, counted.part, at)
+  algorithm.set_debt(state, counted.whole, counted.part, at)
 end
 

@@ -8,7 +8,7 @@ local function make_change()
     elseif mode == 'unlimited' then
       return resumes_at(state)
     end
-    return state.steps.due(state, resumes_at(state), all_queued(state), 0)
+    return state.algorithm.due(state, resumes_at(state), all_queued(state), 0)
   end
 
   -- A look works on a copy, so that it stores no change of policy. So does a charge of nothing.
@@ -31,7 +31,7 @@ local function make_change()
       mode = 'limited'
       reply.text = state.own_policy
     elseif mode == 'limited' then
-      follow(state, policy)
+      adopt_policy(state, policy)
     end
     if order.operation == 'charge' then
       reply.due = debt_cleared_at(state, mode)
@@ -43,8 +43,8 @@ local function make_change()
     local mode = order.policy.mode
     state.idle_at = false
     if mode == 'limited' then
-      follow(state, order.policy)
-      all_steps(state).charge(state, order.cost)
+      adopt_policy(state, order.policy)
+      whole_algorithm(state).charge(state, order.cost)
       state.has_changed = true
     end
     return { taken = 0, due = debt_cleared_at(state, mode) }, status_of(state, mode)
@@ -74,29 +74,30 @@ local function make_change()
 
   -- Returns the units that a cancel has given back, and otherwise 0.
   local function adjust(state, order)
-    local steps = all_steps(state)
+    local algorithm = whole_algorithm(state)
     local details = order.details
     local operation = order.operation
     if operation == 'excess' or operation == 'unlimited_excess' then
-      steps.charge(state, order.cost)
+      algorithm.charge(state, order.cost)
     elseif operation == 'refund' then
-      steps.refund(state, order.cost)
+      algorithm.refund(state, order.cost)
     elseif operation == 'surplus' then
-      steps.refund(state, order.cost, details.stamp)
+      algorithm.refund(state, order.cost, details.charge_time)
     elseif operation == 'undo' then
-      local undo = steps.undo or steps.refund
-      undo(state, order.cost, details.stamp)
+      local undo = algorithm.undo or algorithm.refund
+      undo(state, order.cost, details.charge_time)
     elseif operation == 'pause' then
       state.paused_until = max(state.paused_until, clock + order.cost)
       -- A bucket then owes what lets it resume with one unit.
-      steps.refund(state, 0)
+      algorithm.refund(state, 0)
     elseif operation == 'reset' then
       state.paused_until = 0
       state.aside = nil
       state.is_debt = false
-      steps.start(state)
+      algorithm.start(state)
     elseif operation == 'cancel' then
-      if clock < details.due and steps.cancel(state, details.due, order.cost, details.receipt) then
+      local is_ahead = clock < details.due
+      if is_ahead and algorithm.cancel(state, details.due, order.cost, details.receipt) then
         return order.cost
       end
     else

@@ -1,4 +1,4 @@
--- Makes the steps of a fixed window that the first request opens. Its state has:
+-- Makes the functions of a fixed window that the first request opens. Its state has:
 --
 -- span     The length of a window.
 -- ends_at  When the open window ends.
@@ -67,9 +67,9 @@ local function first_window()
     take(state, clock, cost)
   end
 
-  local function refund(state, units, stamp)
+  local function refund(state, units, charge_time)
     local opened_at = state.ends_at - state.span
-    if not stamp or stamp >= opened_at then
+    if not charge_time or charge_time >= opened_at then
       state.used = max(0, state.used - units)
     end
   end

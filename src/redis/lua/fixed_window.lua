@@ -1,4 +1,4 @@
--- Makes the steps of a fixed window. Windows have numbers, and the state has:
+-- Makes the functions of a fixed window. Windows have numbers, and the state has:
 --
 -- span          The length of a window. It is 0 for months, which count from January 1970.
 -- days, shift   The days and the microseconds by which the edges are moved, as in
@@ -193,7 +193,7 @@ local function fixed_window(is_calendar)
     due = due,
     available = available,
     take = take,
-    add_rare_steps = add_fixed_window_changes,
+    add_rare_functions = add_fixed_window_changes,
   }
 end
 

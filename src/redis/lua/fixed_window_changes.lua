@@ -1,9 +1,9 @@
--- Adds the steps of a fixed window that most requests do not need. `fixed_window.lua` describes
+-- Adds the functions of a fixed window that most requests do not need. `fixed_window.lua` describes
 -- the state.
-local function add_fixed_window_changes(steps)
+local function add_fixed_window_changes(algorithm)
   -- No use is spread beyond this time, which is still below 2^53.
   local LAST_TIME = 8.9e15
-  local window_at, owed = steps.window_at, steps.owed
+  local window_at, owed = algorithm.window_at, algorithm.owed
 
   -- Spreads `used` over `window` and those after it.
   local function spread(state, window, used)
@@ -16,7 +16,7 @@ local function add_fixed_window_changes(steps)
     end
   end
 
-  function steps.convert(state, policy)
+  function algorithm.convert(state, policy)
     local aside = state.aside or 0
     local used = min(MAX_USE, owed(state) + aside)
     local used_in_present = state.limit + aside
@@ -43,8 +43,8 @@ local function add_fixed_window_changes(steps)
     end
   end
 
-  function steps.charge(state, cost)
-    if steps.is_calendar then
+  function algorithm.charge(state, cost)
+    if algorithm.is_calendar then
       state.used = min(MAX_USE, state.used + cost)
       return
     end
@@ -57,8 +57,8 @@ local function add_fixed_window_changes(steps)
     spread(state, state.window, min(MAX_USE, min(state.used, state.limit) + cost))
   end
 
-  function steps.refund(state, units, stamp)
-    if stamp and window_at(state, stamp) ~= state.present then
+  function algorithm.refund(state, units, charge_time)
+    if charge_time and window_at(state, charge_time) ~= state.present then
       return
     end
     if state.is_debt and state.aside and units >= owed(state) - state.limit then
@@ -75,18 +75,18 @@ local function add_fixed_window_changes(steps)
   end
 
   -- The receipt has the window and its use as they were before. A debt's use has a minus sign.
-  function steps.reserve(state, _, due, cost)
+  function algorithm.reserve(state, _, due, cost)
     local signed_use = state.used
     if state.is_debt then
       signed_use = -state.used
     end
     local receipt = pack('>dd', state.window, signed_use)
-    steps.take(state, due, cost)
+    algorithm.take(state, due, cost)
     return receipt
   end
 
   -- Only the last reservation can go back.
-  function steps.cancel(state, due, cost, receipt)
+  function algorithm.cancel(state, due, cost, receipt)
     local window_before, signed_use = unpack('>dd', receipt)
     local used_before = math.abs(signed_use)
     local used_after = cost

@@ -1,4 +1,4 @@
--- Makes the steps of a limit on permits in flight. Its state has:
+-- Makes the functions of a limit on permits in flight. Its state has:
 --
 -- holders  For each process, by its number: how many permits it has `held`, and when they lapse.
 -- used     The sum of those permits.
@@ -58,7 +58,7 @@ local function permits()
     return max(0, state.limit - state.used - ahead)
   end
 
-  local function hold(state, process, held)
+  local function note_permits(state, process, held)
     local before = state.holders[process]
     state.used = state.used + held
     if before then
@@ -72,7 +72,7 @@ local function permits()
   end
 
   local function take(state, _, cost)
-    hold(state, state.process, state.holders[state.process].held + cost)
+    note_permits(state, state.process, state.holders[state.process].held + cost)
   end
 
   return {
@@ -82,7 +82,7 @@ local function permits()
     kept_until = kept_until,
     due = due,
     available = available,
-    hold = hold,
+    note_permits = note_permits,
     take = take,
   }
 end

@@ -3,16 +3,21 @@
 -- shortcut writes nothing and leaves the run to the rest of the script. Otherwise the rest is not
 -- even built.
 --
--- A debt is counted in parts of a unit. A window's parts are whole units.
+-- A debt is counted in parts of a unit. A bucket's unit has `span` parts, of which it earns `count`
+-- in a microsecond. A window's parts are whole units.
+--
+-- The shortcut answers only with debts. `script/plain.rs` works out each verdict from its debt.
 local plain_order_count = ARGV[1]:byte()
 if plain_order_count > 0 and not IS_FULL then
   -- The debt in a bucket's `bytes`, or nil if they hold more than that or are of another policy.
   local function bucket_debt(bytes, now, limit, count, span)
-    local STATE_AND_TAIL = 9 * 8
-    if #bytes ~= STATE_AND_TAIL then
+    -- A bucket is nine numbers of 8 bytes, and is longer if it has waiters or a policy of its own.
+    if #bytes ~= 9 * 8 then
       return nil
     end
-    local at, debt, its_span, its_count, paused_until, its_limit, _, aside =
+    -- `aside` is use that a lowered limit has no room for. `counted` is the debt without that, and
+    -- the ninth number says when it lapses. Neither of those two matters while `aside` is 0.
+    local at, debt, its_span, its_count, paused_until, its_limit, counted, aside =
       unpack('>dddddddd', bytes)
     local is_same_policy = its_span == span and its_count == count and its_limit == limit
     if not is_same_policy or at > now or paused_until > now or aside ~= 0 then
@@ -27,8 +32,8 @@ if plain_order_count > 0 and not IS_FULL then
 
   -- The same for a fixed window, where `present` is the number of the window that holds `now`.
   local function window_debt(bytes, now, limit, present, days, shift)
-    local STATE_TAIL_AND_EXTENSION = 8 * 8 + 2
-    if #bytes ~= STATE_TAIL_AND_EXTENSION then
+    -- A window is eight numbers, and two bytes that count its waiters and its own policy's text.
+    if #bytes ~= 8 * 8 + 2 then
       return nil
     end
     local window, used, paused_until, charged_under, its_limit, written_at, its_days, its_shift =
@@ -91,7 +96,8 @@ if plain_order_count > 0 and not IS_FULL then
       debts[key] = debt
     end
 
-    -- The bytes are those that `bucket.lua` and `fixed_window.lua` would write.
+    -- The numbers are in the order in which the two functions above read them. Each 0 stands for
+    -- what a plain key does not have, such as a pause.
     for key = 1, #debts do
       if has_taken[key] then
         local debt = debts[key]

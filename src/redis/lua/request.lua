@@ -5,7 +5,7 @@
 local function earliest_time(state, order)
   local time = clock
   local late = order.details.late
-  if late > 0 and state.steps.is_bucket then
+  if late > 0 and state.algorithm.is_bucket then
     time = clock - late
   end
   if state.paused_until > time then
@@ -25,25 +25,25 @@ local function due_time(state, order, ahead, earliest)
   elseif mode == 'closed' or cost > state.limit then
     return NEVER
   end
-  return state.steps.due(state, earliest, ahead, cost)
+  return state.algorithm.due(state, earliest, ahead, cost)
 end
 
 -- Takes a cost that fits now, and as much more as the order wants and can have. Returns the reply.
 local function admit(state, order, ahead, earliest)
-  local steps = state.steps
+  local algorithm = state.algorithm
   local cost = order.cost
   local most = order.details.most
   if order.policy.mode ~= 'limited' then
     return { taken = max(cost, most), due = clock }
   end
   if most > cost then
-    cost = min(most, steps.available(state, ahead))
+    cost = min(most, algorithm.available(state, ahead))
   end
   local time = clock
   if earliest < clock then
-    time = steps.due(state, earliest, 0, cost)
+    time = algorithm.due(state, earliest, 0, cost)
   end
-  steps.take(state, time, cost)
+  algorithm.take(state, time, cost)
   state.has_changed = true
   return { taken = cost, due = clock }
 end
@@ -52,7 +52,7 @@ end
 local function not_taken(state, order, ahead, due)
   local due_alone = due
   if ahead > 0 and due ~= NEVER and order.policy.mode == 'limited' then
-    due_alone = state.steps.due(state, resumes_at(state), 0, order.cost)
+    due_alone = state.algorithm.due(state, resumes_at(state), 0, order.cost)
   end
   return { taken = 0, due = due, due_alone = due_alone, room_at = clock }
 end
@@ -83,8 +83,8 @@ local function decide_for_newcomer(state, order)
   end
 
   -- The caller may wait, if the queue has room and the wait is short enough.
-  if state.steps.room then
-    local room_at = state.steps.room(state, resumes_at(state), queued, order.cost)
+  if state.algorithm.room then
+    local room_at = state.algorithm.room(state, resumes_at(state), queued, order.cost)
     if room_at > resumes_at(state) then
       reply.room_at = room_at
       return reply
@@ -94,7 +94,7 @@ local function decide_for_newcomer(state, order)
     return reply
   end
   if operation == 'reserve' then
-    local receipt = all_steps(state).reserve(state, resumes_at(state), due, order.cost)
+    local receipt = whole_algorithm(state).reserve(state, resumes_at(state), due, order.cost)
     state.has_changed = true
     return { taken = order.cost, due = due, receipt = receipt }
   elseif operation == 'join' then

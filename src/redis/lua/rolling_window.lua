@@ -1,4 +1,4 @@
--- Makes the steps of a rolling window. Its state has:
+-- Makes the functions of a rolling window. Its state has:
 --
 -- span  How long a unit counts.
 -- log   A time and units for each entry, from the oldest on. It stays packed, since most orders
@@ -94,10 +94,11 @@ local function rolling_window()
     take(state, clock, cost)
   end
 
-  -- A refund goes from the newest entry back. With a stamp, it goes forward from the first entry
+  -- A refund goes from the newest entry back. With a charge time, it goes forward from the first
+  -- entry
   -- that the charge can be in.
-  local function refund(state, units, stamp)
-    local has_charge_lapsed = stamp and clock >= stamp + state.span
+  local function refund(state, units, charge_time)
+    local has_charge_lapsed = charge_time and clock >= charge_time + state.span
     if has_charge_lapsed then
       units = 0
     end
@@ -105,12 +106,12 @@ local function rolling_window()
     local entry_count = #state.log / ENTRY_SIZE
     for step = 1, entry_count do
       local index = step
-      if not stamp then
+      if not charge_time then
         index = entry_count + 1 - step
       end
       local time, had = unpack('>dd', state.log, (index - 1) * ENTRY_SIZE + 1)
       local given = 0
-      if not stamp or time >= stamp then
+      if not charge_time or time >= charge_time then
         given = min(units, had)
       end
       entries[index] = ''

@@ -1,4 +1,4 @@
--- Makes the steps of a sliding window. Its state has:
+-- Makes the functions of a sliding window. Its state has:
 --
 -- span               The length of a window.
 -- window             The number of the current window. Time never goes before that window.
@@ -191,8 +191,8 @@ local function sliding_window()
     end
   end
 
-  local function add_rare_steps(steps)
-    function steps.convert(state, policy)
+  local function add_rare_functions(algorithm)
+    function algorithm.convert(state, policy)
       local highest = state.current
       if clock < fades_at(state, state.window, state.previous, state.previous_head_start, 0) then
         highest = max(state.previous, state.current)
@@ -204,17 +204,17 @@ local function sliding_window()
       roll_to_now(state)
     end
 
-    function steps.charge(state, cost)
+    function algorithm.charge(state, cost)
       if state.current + cost > state.limit then
         state.is_capped = false
       end
       take(state, clock, cost)
     end
 
-    function steps.refund(state, units, stamp)
+    function algorithm.refund(state, units, charge_time)
       local charged_in = state.window
-      if stamp then
-        charged_in = floor(stamp / state.span)
+      if charge_time then
+        charged_in = floor(charge_time / state.span)
       end
       if charged_in == state.window then
         state.current = max(0, state.current - units)
@@ -235,7 +235,7 @@ local function sliding_window()
     due = due,
     available = available,
     take = take,
-    add_rare_steps = add_rare_steps,
+    add_rare_functions = add_rare_functions,
   }
 end
 

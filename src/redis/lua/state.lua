@@ -1,7 +1,7 @@
 -- A key's state and its bytes, whose format is in `docs/internals/formats.md`. Beside the fields of
 -- its algorithm, a state has:
 --
--- steps         The steps of the algorithm.
+-- algorithm     The functions of the algorithm.
 -- limit, count, span, days, shift
 --               The numbers of the policy that it goes by.
 -- own_policy    The text of the key's own policy, or '' if it goes by the limiter's.
@@ -33,7 +33,7 @@ local function read_extension(state, bytes)
   if policy_words > 0 then
     state.own_policy = bytes:sub(position, -COUNTS_SIZE - 1)
   end
-  local names = state.steps.extension_fields
+  local names = state.algorithm.extension_fields
   if not names then
     return length, nil
   end
@@ -43,7 +43,7 @@ end
 -- The state in `bytes`, or an idle one if there are none. What they do not say is as in `policy`.
 local function read_state(bytes, policy)
   local state = {
-    steps = policy.steps,
+    algorithm = policy.algorithm,
     limit = policy.limit,
     count = policy.count,
     span = policy.span,
@@ -57,15 +57,15 @@ local function read_state(bytes, policy)
   if not bytes then
     state.own_policy = policy.own_policy
     state.is_new = true
-    state.steps.start(state)
+    state.algorithm.start(state)
     return state
   end
   local has_extension = #bytes % 8 == 2
   if has_extension then
     local length, extension = read_extension(state, bytes)
-    state.steps.read(state, bytes, length, extension)
+    state.algorithm.read(state, bytes, length, extension)
   else
-    state.steps.read(state, bytes, #bytes, nil)
+    state.algorithm.read(state, bytes, #bytes, nil)
   end
   return state
 end
@@ -75,7 +75,7 @@ end
 local function write_extension(state, extension)
   local MAX_PLACES = 255
   local first, second, third
-  local names = state.steps.extension_fields
+  local names = state.algorithm.extension_fields
   if extension and names then
     first = extension[names[1]]
     second = extension[names[2]]
@@ -106,10 +106,10 @@ end
 
 -- The bytes of `state`, and until when they say anything.
 local function write_state(state)
-  local steps = state.steps
-  local bytes, extension = steps.write(state)
-  local expires_at = state.idle_at or steps.due(state, resumes_at(state), 0, state.limit)
-  local kept_until = steps.kept_until and steps.kept_until(state)
+  local algorithm = state.algorithm
+  local bytes, extension = algorithm.write(state)
+  local expires_at = state.idle_at or algorithm.due(state, resumes_at(state), 0, state.limit)
+  local kept_until = algorithm.kept_until and algorithm.kept_until(state)
   if kept_until and kept_until > expires_at then
     expires_at = kept_until
   end

@@ -17,18 +17,18 @@ local function status_of(state, mode)
   local more_at = clock
   local idle_at = from
   if mode == 'limited' then
-    local steps = state.steps
+    local algorithm = state.algorithm
     local limit = state.limit
     local queued = 0
     if state.places then
       queued = all_queued(state)
     end
     if not is_paused then
-      remaining = steps.available(state, queued)
+      remaining = algorithm.available(state, queued)
     end
-    idle_at = steps.due(state, from, queued, limit)
+    idle_at = algorithm.due(state, from, queued, limit)
     if remaining + 1 < limit then
-      more_at = steps.due(state, from, queued, remaining + 1)
+      more_at = algorithm.due(state, from, queued, remaining + 1)
     elseif remaining < limit then
       more_at = idle_at
     end

@@ -3,28 +3,28 @@
 -- The policies that have been read, by their index in ARGV.
 local policies = { nil, nil }
 
--- A policy has the `steps` of its algorithm, and the fields of `PolicyArgument` and `PolicyNumbers`
--- in `program/`. Its `mode` is 'limited', 'unlimited' or 'closed'.
+-- A policy has the functions of its `algorithm`, and the fields of `PolicyArgument` and
+-- `PolicyNumbers` in `program/`. Its `mode` is 'limited', 'unlimited' or 'closed'.
 local function read_policy(index)
   local bytes = ARGV[index]
-  local limit, count, span, days, shift, process, is_own, is_limiter_off, algorithm, mode, text =
+  local limit, count, span, days, shift, process, is_own, is_limiter_off, name, mode, text =
     unpack('>ddddddBBss', bytes)
-  local steps
-  if algorithm == 'token' or algorithm == 'leaky' then
-    steps = bucket(algorithm == 'leaky')
-  elseif algorithm == 'fixed' or algorithm == 'calendar' then
-    steps = fixed_window(algorithm == 'calendar')
-  elseif algorithm == 'first' then
-    steps = first_window()
-  elseif algorithm == 'sliding' then
-    steps = sliding_window()
-  elseif algorithm == 'rolling' then
-    steps = rolling_window()
-  elseif algorithm == 'permits' then
-    steps = permits()
+  local algorithm
+  if name == 'token' or name == 'leaky' then
+    algorithm = bucket(name == 'leaky')
+  elseif name == 'fixed' or name == 'calendar' then
+    algorithm = fixed_window(name == 'calendar')
+  elseif name == 'first' then
+    algorithm = first_window()
+  elseif name == 'sliding' then
+    algorithm = sliding_window()
+  elseif name == 'rolling' then
+    algorithm = rolling_window()
+  elseif name == 'permits' then
+    algorithm = permits()
   end
   policies[index] = {
-    steps = steps,
+    algorithm = algorithm,
     mode = mode,
     limit = limit,
     count = count,
@@ -49,15 +49,15 @@ local NO_DETAILS = {
 -- For a request            The fields of `Request` in `order.rs`. Its `queued` is `least_queued`
 --                          and `most_queued`, which may be nil.
 -- For a look               `most_queued`: the most that the queue of this process holds.
--- For a surplus or an undo `stamp`: the time of the charge.
+-- For a surplus or an undo `charge_time`: the time of the charge.
 -- For a cancel             `due` and `receipt`: those of the reservation.
 local function read_details(operation, input, position)
   if operation == 'look' then
     local most_queued, after = unpack('>d', input, position)
     return { most_queued = most_queued }, after
   elseif operation == 'surplus' or operation == 'undo' then
-    local stamp, after = unpack('>d', input, position)
-    return { stamp = stamp }, after
+    local charge_time, after = unpack('>d', input, position)
+    return { charge_time = charge_time }, after
   elseif operation == 'cancel' then
     local due, receipt, after = unpack('>dc16', input, position)
     return { due = due, receipt = receipt }, after

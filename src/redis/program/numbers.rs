@@ -7,7 +7,7 @@ use crate::{
 };
 
 pub(in crate::redis) const NANOS_PER_MICRO: u64 = 1_000;
-/// The most that `scaled` in `steps.lua` multiplies or divides by.
+/// The most that `scaled` in `algorithm.lua` multiplies or divides by.
 const MAX_TERM: u128 = (1 << 49) - 1;
 
 /// The numbers that the script decides by, in the order of the wire.

@@ -76,7 +76,7 @@ impl<'a> Input<'a> {
                 if let Some(details) = details {
                     details.write(&mut general);
                 }
-                // The shortcut reads one policy, so all orders must have the first.
+                // The shortcut reads one policy, so all orders must have the same one.
                 are_all_plain &= is_plain(call) && input.arguments.len() == 1;
                 if are_all_plain {
                     plain.byte(head.key);
@@ -178,7 +178,7 @@ impl OrderDetails {
                 }
             }
             Self::MostQueued(units) => wire.number(units as f64),
-            Self::Stamp(stamp) => wire.number(micros(stamp)),
+            Self::Stamp(charge_time) => wire.number(micros(charge_time)),
             Self::Reservation { due, receipt } => {
                 wire.number(micros(due));
                 for number in receipt {

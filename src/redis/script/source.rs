@@ -10,7 +10,7 @@ use super::encode::Input;
 const BODY: &str = concat!(
     include_str!("../lua/start.lua"),
     include_str!("../lua/plain.lua"),
-    include_str!("../lua/steps.lua"),
+    include_str!("../lua/algorithm.lua"),
     include_str!("../lua/amounts.lua"),
     include_str!("../lua/bucket_policy.lua"),
     include_str!("../lua/bucket_changes.lua"),

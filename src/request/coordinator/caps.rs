@@ -80,15 +80,17 @@ pub(crate) async fn admit(claims: &[&AnyClaim<'_>], patience: Patience) -> Admis
         _ => take_rates(&rate_claims, max_wait).await,
     };
 
+    let has_given_up_permits = admission.permits.len() < caps.len();
     if outcome.verdict().is_err() {
+        // This drops any permits that it still has.
         admission = Admission::default();
-    } else if admission.permits.len() < caps.len() {
-        let mut unused = UnusedCharges { claims: &rate_claims, decisions: &outcome.decisions };
+    } else if has_given_up_permits {
+        let unused = UnusedCharges { claims: &rate_claims, decisions: &outcome.decisions };
         admission = take_permits(claims, &caps, &timeout).await;
         if admission.refusal().is_some() {
             return admission;
         }
-        unused.claims = &[];
+        unused.keep();
     }
     admission.was_delayed |= outcome.was_delayed;
     admission.decisions.extend(rates.into_iter().zip(outcome.decisions));
@@ -158,6 +160,13 @@ async fn reserve(claim: &AnyClaim<'_>, max_wait: Nanos) -> Outcome {
 struct UnusedCharges<'a> {
     claims: &'a [&'a AnyClaim<'a>],
     decisions: &'a [Decision],
+}
+
+impl UnusedCharges<'_> {
+    /// Lets the charges stand, since the request has its permits.
+    fn keep(self) {
+        std::mem::forget(self);
+    }
 }
 
 impl Drop for UnusedCharges<'_> {

@@ -2,7 +2,10 @@
 //! general one.
 //!
 //! The first step of each way ends up in the caller's code, where the clock's type is known. The steps after
-//! it are never inlined, and each passes on what it cannot decide. All count an admission, and no refusal.
+//! it are never inlined, and each passes on what it cannot decide.
+//!
+//! A first try counts an admission. It does not count a refusal, since its caller may go on to wait. That is
+//! left to [`PlainCall::take_now`], or to `start.rs`.
 
 #[cfg(all(test, not(loom)))]
 mod tests;
@@ -16,7 +19,7 @@ use crate::{
     answer::{Counted, Decision},
     base::{Nanos, Units, Verdict},
     clock::Clock,
-    engine::{AnyStore, ShortAnswer, Store, StoredLimit, Target, shards::Shard},
+    engine::{DynStore, ShortAnswer, Store, StoredLimit, Target, shards::Shard},
     table::Resident,
     wait::{self, Claim, ClaimList},
 };
@@ -86,13 +89,13 @@ pub(crate) fn take_keyless<C: Clock>(
 ) -> Verdict {
     match store.try_take(shard, cost) {
         Some(verdict) => verdict,
-        None => take_keyless_further(store.any(), shard, cost, if_refused),
+        None => take_keyless_further(store.as_dyn(), shard, cost, if_refused),
     }
 }
 
 #[inline(never)]
 fn take_keyless_further(
-    store: &AnyStore<'_>,
+    store: &DynStore<'_>,
     shard: Option<&Shard>,
     cost: Units,
     if_refused: IfRefused,
@@ -121,7 +124,7 @@ pub(crate) fn take_keyed<C: Clock>(
         if let Some(verdict) = store.try_take_own_key(guess, target.own, cost) {
             return verdict;
         }
-        // This is a copy, so that a target with no policy never has to be in memory.
+        // This is a copy, so that the original can stay in registers on the common path below.
         let copy = target;
         return take_under_own_policy(store, guess, &copy, cost, if_refused);
     }
@@ -139,16 +142,16 @@ fn take_under_any_algorithm<C: Clock>(
     cost: Units,
     if_refused: IfRefused,
 ) -> Verdict {
-    match store.any().try_take_resident(guess, Packed::NONE, cost) {
+    match store.as_dyn().try_take_resident(guess, Packed::NONE, cost) {
         Some(verdict) => verdict,
-        None => take_after_a_search(store.any(), guess, cost, if_refused),
+        None => take_after_a_search(store.as_dyn(), guess, cost, if_refused),
     }
 }
 
 /// For such a key that was not found in `guess`, or has lost a race there.
 #[inline(never)]
 fn take_after_a_search(
-    store: &AnyStore<'_>,
+    store: &DynStore<'_>,
     guess: Resident<'_>,
     cost: Units,
     if_refused: IfRefused,
@@ -167,9 +170,9 @@ fn take_under_own_policy<C: Clock>(
     cost: Units,
     if_refused: IfRefused,
 ) -> Verdict {
-    match store.any().try_take_resident(guess, target.own, cost) {
+    match store.as_dyn().try_take_resident(guess, target.own, cost) {
         Some(verdict) => verdict,
-        None => take_any_key(&store.any().limit(*target), cost, if_refused),
+        None => take_any_key(&store.as_dyn().limit(*target), cost, if_refused),
     }
 }
 
@@ -216,7 +219,7 @@ pub(crate) fn check_keyless<C: Clock>(
 ) -> Decision {
     match store.try_take_word(cost) {
         Some(decision) => decision,
-        None => check_any(&store.any().limit(Target::KEYLESS), cost, if_refused),
+        None => check_any(&store.as_dyn().limit(Target::KEYLESS), cost, if_refused),
     }
 }
 
@@ -233,7 +236,7 @@ pub(crate) fn check_keyed<C: Clock>(
     {
         return decision;
     }
-    check_any(&store.any().limit(target), cost, if_refused)
+    check_any(&store.as_dyn().limit(target), cost, if_refused)
 }
 
 /// As [`take_any`], with the status.

@@ -130,8 +130,8 @@ impl Side {
 
     fn limit(&self, who: Who) -> StoredLimit<'_> {
         match who {
-            Who::Keyless => self.keyless.any().limit(Target::KEYLESS),
-            Who::Key(key) => self.keyed.any().limit(Target::of(hash(key))),
+            Who::Keyless => self.keyless.as_dyn().limit(Target::KEYLESS),
+            Who::Key(key) => self.keyed.as_dyn().limit(Target::of(hash(key))),
             Who::KeyWith(key, count) => {
                 self.limit(Who::Key(key)).with_any_policy(&policy(self.text, count))
             }
@@ -160,7 +160,7 @@ impl Side {
 
     fn batch(&self, requests: &[(u64, Units)]) -> Vec<Verdict> {
         let alone = |key, cost| {
-            let limit = self.keyed.any().limit(Target::of(key));
+            let limit = self.keyed.as_dyn().limit(Target::of(key));
             let verdict = take_generally(&limit, cost, IfRefused::Leave);
             verdict.inspect_err(|_| limit.count(cost, Counted::Refused))
         };
@@ -169,7 +169,7 @@ impl Side {
             return requests.iter().map(|(key, cost)| alone(*key, *cost)).collect();
         }
         let mut verdicts = [Ok(()); BATCH];
-        self.keyed.any().take_keys(&requests, &mut verdicts, &alone);
+        self.keyed.as_dyn().take_keys(&requests, &mut verdicts, &alone);
         verdicts[..requests.len()].to_vec()
     }
 
@@ -184,7 +184,7 @@ impl Side {
 
     /// Carries `step` out, and returns all that its caller would learn.
     fn run(&self, step: &Step) -> String {
-        let set = |policy| [&self.keyed, &self.keyless].map(|it| set_policy(it.any(), policy));
+        let set = |policy| [&self.keyed, &self.keyless].map(|it| set_policy(it.as_dyn(), policy));
         match *step {
             Step::Take(who, cost) => {
                 return format!("{:?}", self.take(who, cost, IfRefused::Leave));
@@ -211,7 +211,7 @@ impl Side {
     fn audit(&self) -> String {
         let all = (0..KEYS).map(Who::Key).chain([Who::Keyless]);
         let usages: Vec<_> = all.map(|who| LocalLimit(self.limit(who)).usage()).collect();
-        format!("{usages:#?} {:?}", self.keyed.any().stats())
+        format!("{usages:#?} {:?}", self.keyed.as_dyn().stats())
     }
 }
 

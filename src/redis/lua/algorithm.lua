@@ -1,5 +1,5 @@
 -- What the algorithms share. Each mirrors its file in `algorithm/`, and is a function that makes a
--- table of its steps, so a run builds only the algorithms that it uses. The steps are:
+-- table of its functions, so a run builds only the algorithms that it uses. The functions are:
 --
 -- start(state)                    Makes the state idle.
 -- read(state, bytes, length, extension)
@@ -11,7 +11,8 @@
 -- available(state, ahead)         The largest cost that could go now.
 -- take(state, time, cost)         Records a cost that fits at `time`.
 -- charge(state, cost)             Records a cost whether or not it fits.
--- refund(state, units, stamp)     Gives units back: with a `stamp`, of the charge made then.
+-- refund(state, units, charge_time)
+--                                 Gives units back: of the charge made then, if there is a time.
 --
 -- Only some algorithms have these:
 --
@@ -19,12 +20,13 @@
 -- kept_until(state)               Until when the state matters though it is idle, or nil.
 -- convert(state, policy)          Goes over to that policy, having used as much.
 -- room(state, time, ahead, cost)  When a leaky bucket's queue has room for `cost`.
--- undo(state, units, stamp)       Gives back what is sure to admit nothing extra.
+-- undo(state, units, charge_time) Gives back what is sure to admit nothing extra.
 -- reserve(state, time, due, cost) Takes a cost that is due later. Returns a receipt of 16 bytes.
 -- cancel(state, due, cost, receipt)
 --                                 Takes a reservation back if it can, and returns whether it did.
--- hold(state, process, held)      Records how many permits a process has.
--- add_rare_steps(steps)           Adds the steps that most requests do not need.
+-- note_permits(state, process, held)
+--                                 Records how many permits a process has.
+-- add_rare_functions(algorithm)   Adds the functions that most requests do not need.
 
 -- The most units that a state records.
 local MAX_USE = 2 ^ 52
@@ -32,14 +34,14 @@ local NEVER = 2 ^ 64
 -- A stored time after this was written by a clock that was wrong, and is moved to the present.
 local far_ahead = clock + 3600 * 1000000
 
--- The steps of the state's algorithm, with those that are built on demand.
-local function all_steps(state)
-  local steps = state.steps
-  if steps.add_rare_steps then
-    steps.add_rare_steps(steps)
-    steps.add_rare_steps = nil
+-- The functions of the state's algorithm, with those that are built on demand.
+local function whole_algorithm(state)
+  local algorithm = state.algorithm
+  if algorithm.add_rare_functions then
+    algorithm.add_rare_functions(algorithm)
+    algorithm.add_rare_functions = nil
   end
-  return steps
+  return algorithm
 end
 
 -- The end of the state's pause, or now if it has none.
