@@ -68,7 +68,7 @@ impl Absent<'_> {
         let (current, shared) = self.read(state);
         let is_shared = shared.units_at(state.now) > 0;
         let names_no_policy =
-            target.own.is_none() && (!target.gives_rule || state.rule.is_override());
+            target.own.is_none() && (!target.gives_rule() || state.rule.is_override());
         let must_share = is_shared && names_no_policy && !state.outlasts(shared);
         let inherited = if is_shared { state.used() } else { Owed::NOTHING };
         // A reservation goes by the state alone, since it is made only if that gets a slot.

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::{DynStore, Target};
+use super::{DynStore, Target, target::OtherPolicy};
 use crate::{
     algorithm::{Applied, Kind, Op, Override, Packed, State, Status},
     answer::Counted,
@@ -105,7 +105,7 @@ impl StoredLimit<'_> {
 
     /// This limit, for an operation that leaves a key the policy that it was last given.
     pub(crate) fn as_it_is(self) -> Self {
-        Self { target: Target { gives_rule: false, ..self.target }, ..self }
+        Self { target: Target { other_policy: OtherPolicy::Keep, ..self.target }, ..self }
     }
 
     /// A value that is equal for two handles of the same limit.

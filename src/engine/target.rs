@@ -10,8 +10,20 @@ pub(crate) struct Target {
     pub(crate) own: Packed,
     /// The period with which that policy was written.
     pub(crate) period: Period,
-    /// Whether a key that has another policy is taken to this one.
-    pub(super) gives_rule: bool,
+    pub(super) other_policy: OtherPolicy,
+}
+
+/// What becomes of a key that has another policy than the target's.
+///
+/// It fills a whole word, so that `Target` has no padding. A copy of a padded struct reads a whole
+/// word where one byte was just written, and the processor stalls on that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u64)]
+pub(super) enum OtherPolicy {
+    /// The key is taken to the target's policy.
+    Replace,
+    /// The key keeps the policy that it was last given.
+    Keep,
 }
 
 impl Target {
@@ -19,6 +31,12 @@ impl Target {
 
     #[inline(always)]
     pub(crate) const fn of(key: KeyHash) -> Self {
-        Self { key, own: Packed::NONE, period: Period(0), gives_rule: true }
+        Self { key, own: Packed::NONE, period: Period(0), other_policy: OtherPolicy::Replace }
+    }
+
+    /// Whether a key that has another policy is taken to this one.
+    #[inline(always)]
+    pub(super) fn gives_rule(&self) -> bool {
+        self.other_policy == OtherPolicy::Replace
     }
 }

@@ -160,7 +160,7 @@ impl DynStore<'_> {
             }
             // A look that names no policy sees the key's own.
             let sees_the_keys_own = op.is_look() && target.own.is_none();
-            if target.gives_rule && !sees_the_keys_own {
+            if target.gives_rule() && !sees_the_keys_own {
                 self.give_rule(target, packed, state);
             }
             state.has_new_rule &= !op.is_look();

@@ -95,8 +95,7 @@ local function rolling_window()
   end
 
   -- A refund goes from the newest entry back. With a charge time, it goes forward from the first
-  -- entry
-  -- that the charge can be in.
+  -- entry that the charge can be in.
   local function refund(state, units, charge_time)
     local has_charge_lapsed = charge_time and clock >= charge_time + state.span
     if has_charge_lapsed then

@@ -61,8 +61,9 @@ pub(crate) trait PlainCall<'a>: Copy {
     fn start(self, cost: Units, max_wait: Nanos) -> Started<'a, Verdict> {
         try_else_wait(
             #[inline(always)]
-            |if_refused| self.take(cost, if_refused),
-            || ClaimList::One(Claim { limit: self.stored(), cost }),
+            move |if_refused| self.take(cost, if_refused),
+            #[inline(always)]
+            move || ClaimList::One(Claim { limit: self.stored(), cost }),
             max_wait,
         )
     }
@@ -72,8 +73,9 @@ pub(crate) trait PlainCall<'a>: Copy {
     fn start_checking(self, cost: Units, max_wait: Nanos) -> Started<'a, Decision> {
         try_else_wait(
             #[inline(always)]
-            |if_refused| self.take_and_look(cost, if_refused),
-            || ClaimList::One(Claim { limit: self.stored(), cost }),
+            move |if_refused| self.take_and_look(cost, if_refused),
+            #[inline(always)]
+            move || ClaimList::One(Claim { limit: self.stored(), cost }),
             max_wait,
         )
     }
