@@ -111,11 +111,14 @@ impl<C: Clock + ?Sized> Store<C> {
 
     /// This thread's last answer, if it is flooding this store and that answer still stands.
     #[inline(always)]
+    #[allow(unsafe_code, reason = "a thread-local lends its value only to a closure")]
     pub(super) fn refuse_again(&self, cost: Units) -> Option<Denied> {
-        FLOOD.with(
-            #[inline(always)]
-            |flood| flood.repeat(self, cost, Tick::now),
-        )
+        // Only the address is taken inside `with`. With the work inside it, the compiler stops
+        // inlining `with` as soon as a program has two such calls, and a refusal takes a third longer.
+        let flood = FLOOD.with(ptr::from_ref);
+        // SAFETY: a thread-local lives until its thread ends, and this reference ends with this call.
+        let flood = unsafe { &*flood };
+        flood.repeat(self, cost, Tick::now)
     }
 }
 
