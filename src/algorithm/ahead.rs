@@ -15,11 +15,12 @@ pub(crate) const LATE: Nanos = Nanos(2_000_000);
 pub(crate) struct Turn {
     pub(crate) cost: Units,
     /// The units that must still fit afterwards. The rest of the queue comes later.
-    pub(crate) beside: Units,
-    /// The charge is dated no earlier than this time, nor than [`LATE`] before now.
-    pub(crate) since: Nanos,
-    /// The units that leave the queue if the waiter goes.
-    pub(crate) leaving: Units,
+    pub(crate) keep_room_for: Units,
+    /// The charge is dated no earlier than this time, nor than [`LATE`] before now. It is never dated
+    /// later than now, whatever this says.
+    pub(crate) not_before: Nanos,
+    /// By how much the sum that waits falls if the charge is made. It is 0 for a caller in no queue.
+    pub(crate) dequeued: Units,
 }
 
 impl State {
@@ -251,7 +252,7 @@ impl State {
         if self.extras.behind_until <= self.now || self.has_ahead() {
             return self.take(cost);
         }
-        let turn = Turn { cost, beside: 0, since: Nanos::ZERO, leaving: 0 };
+        let turn = Turn { cost, keep_room_for: 0, not_before: Nanos::ZERO, dequeued: 0 };
         let due = self.turn_due(turn).map_err(|denied| self.explain(denied))?;
         self.take_at(due, cost)
     }
@@ -261,8 +262,8 @@ impl State {
         // A key without a slot has no word that a charge could be dated back in.
         let has_no_word = self.finds_no_room() || self.shared.is_some();
         let earliest = if has_no_word { self.now } else { self.now.since(LATE) };
-        let since = turn.since.clamp(earliest, self.now);
-        match self.due_from(since, turn.beside, turn.cost) {
+        let since = turn.not_before.clamp(earliest, self.now);
+        match self.due_from(since, turn.keep_room_for, turn.cost) {
             Nanos::NEVER => Err(Denied::NEVER),
             due if due > self.now => Err(Denied::after(due.since(self.now))),
             due => Ok(due),
@@ -273,7 +274,7 @@ impl State {
     pub(super) fn take_turn(&mut self, turn: Turn) -> Result<Nanos, Denied> {
         let due = self.turn_due(turn)?;
         self.take_at(due, turn.cost)?;
-        self.extras.queued = self.extras.queued.saturating_sub(turn.leaving);
+        self.extras.queued = self.extras.queued.saturating_sub(turn.dequeued);
         let was_woken_late = self.rule.is_bucket() && due < self.now;
         if was_woken_late && !self.has_ahead() && self.available() > 0 {
             self.extras.behind_until = self.now.plus(LATE);

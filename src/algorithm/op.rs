@@ -28,7 +28,7 @@ pub(crate) enum Op<'a> {
     Charge(Units),
     /// Charges what a decision turned out to cost beyond its estimate.
     Excess(Units),
-    /// Gives back so many units of the charge with this [`Rule::charge_time`](super::Rule::charge time).
+    /// Gives back so many units of the charge with this [`Rule::charge_time`](super::Rule::charge_time).
     Surplus(Units, Nanos),
     /// Gives back up to so many units of the present use.
     Refund(Units),
@@ -64,7 +64,7 @@ impl Op<'_> {
         match *self {
             Self::Peek(cost) | Self::Take(cost) | Self::Next(cost) | Self::TakeUpTo(cost) => cost,
             Self::Reserve { cost, .. } => cost,
-            Self::Turn(Turn { cost, beside, .. }) => cost.saturating_add(beside),
+            Self::Turn(Turn { cost, keep_room_for, .. }) => cost.saturating_add(keep_room_for),
             _ => 0,
         }
     }

@@ -38,7 +38,7 @@ pub(crate) struct Extras {
     /// Until this time, use in a calendar's later windows was reserved, and is no sign of a wrong
     /// date.
     pub(crate) reserved_until: Nanos,
-    /// A waiter has been let go late. Until this time, its next calls may make up for that.
+    /// A waiter has been served late. Until this time, its next calls may make up for that.
     pub(crate) behind_until: Nanos,
 }
 

@@ -91,7 +91,7 @@ impl Absent<'_> {
         state.word = Word::IDLE;
         state.extras = Extras::default();
         state.log = None;
-        if !target.own.is_none() && !target.own.has_override() {
+        if target.has_own_policy() && !target.own.has_override() {
             state.extras.own = target.own;
             state.extras.own_period = target.period;
         }

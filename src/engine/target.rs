@@ -34,6 +34,11 @@ impl Target {
         Self { key, own: Packed::NONE, period: Period(0), other_policy: OtherPolicy::Replace }
     }
 
+    #[inline(always)]
+    pub(crate) fn has_own_policy(&self) -> bool {
+        !self.own.is_none()
+    }
+
     /// Whether a key that has another policy is taken to this one.
     #[inline(always)]
     pub(super) fn gives_rule(&self) -> bool {

@@ -218,7 +218,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// [`Cell::load`], if it gives a plain word on the main side.
+    /// [`Cell::load`], if it gives what the short paths handle: a plain word, on the main side.
     #[inline(always)]
     pub(super) fn load_usual(self) -> Option<Stored> {
         // Acquire is as in `load`.

@@ -77,7 +77,8 @@ impl RemoteLimit {
         let decision = self.decision_on(request, &reply);
 
         // A reply that refuses nothing and has taken nothing says that the caller may wait for its turn.
-        let must_wait = decision.is_admitted() && reply.taken == 0 && cost > 0;
+        let is_refused = !decision.is_admitted();
+        let must_wait = !is_refused && reply.taken == 0 && cost > 0;
         let ruling = if must_wait {
             let arrival = arrival.expect("only a caller who has asked to wait is told to");
             Box::pin(self.queueing().wait(arrival, max_wait, &reply)).await

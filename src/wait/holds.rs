@@ -131,9 +131,9 @@ impl Holds {
     /// The time from which the units of `turn` can be held too, if that has come. The units beside it are
     /// those that are held already, and they will be charged as of the times from which they are.
     pub(super) fn start_of_next(&self, state: &State, turn: Turn) -> Result<Nanos, Denied> {
-        let earliest = self.line.first().map_or(turn.since, |(_, first)| first.entry.since);
-        let due = state.turn_due(Turn { since: turn.since.min(earliest), ..turn })?;
-        Ok(due.max(turn.since.min(state.now)))
+        let earliest = self.line.first().map_or(turn.not_before, |(_, first)| first.entry.since);
+        let due = state.turn_due(Turn { not_before: turn.not_before.min(earliest), ..turn })?;
+        Ok(due.max(turn.not_before.min(state.now)))
     }
 
     /// If `ticket` has a hold, how far back its charge may be dated: to the start of that hold, or of the

@@ -1,8 +1,8 @@
 //! Waiting for local limits. `docs/internals/concurrency.md` lists the races and their guards.
 //!
-//! A waiter is not charged until its turn comes, so one who leaves has
-//! nothing to give back, and a change reaches all who wait. The engine knows only the sum of the costs
-//! that wait, and leaves room for it.
+//! A waiter is not charged until its turn comes. So one who leaves before that has nothing to give back,
+//! and a change reaches all who wait. The engine knows only the sum of the costs that wait, and leaves
+//! room for it.
 //!
 //! | File | Job |
 //! |---|---|

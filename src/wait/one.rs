@@ -23,6 +23,7 @@ pub(super) fn step(caller: &Caller, claim: Claim<'_>, waker: &Waker) -> Step {
     let refused = |denied| Refusal { index: 0, denied };
     with_queue(claim.limit, caller.visitor(), |locked| {
         locked.note_poll(ticket, waker);
+        // This may end the wait, with a charge or with a refusal.
         locked.move_on();
         if !locked.queue.has_served(ticket) {
             if let Err(denied) = may_stay(locked, caller, claim.cost, left) {
@@ -33,6 +34,7 @@ pub(super) fn step(caller: &Caller, claim: Claim<'_>, waker: &Waker) -> Step {
             if locked.queue.line.get(ticket).is_none() {
                 let waiter = caller.waiter(Service::Charge, waker, locked.now(), left);
                 locked.join(ticket, claim.cost, waiter);
+                // Its turn may have come already.
                 locked.move_on();
             }
         }

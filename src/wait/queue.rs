@@ -7,7 +7,7 @@
 //! these stages:
 //!
 //! 1. It misses its alarm by [`GRACE`], and is then *silent*.
-//! 2. When the queue has let a silent waiter go, it wakes the silent ones behind it. Those are *in doubt*.
+//! 2. When the queue has served a silent waiter, it wakes the silent ones behind it. Those are *in doubt*.
 //! 3. One that is polled then keeps its place. One that stays silent for another `GRACE` is dropped.
 //! 4. If that is ever polled again, it joins again with its old ticket.
 //!
@@ -32,6 +32,9 @@ use crate::{
 
 /// This is just under the tick of Tokio's timers, which keep no order within one tick.
 const TICK: Nanos = Nanos(999_000);
+/// A timer that is put off by this much rings in a later tick. Its waiter loses nothing, since a charge
+/// can be dated back as far.
+const PUT_OFF: Nanos = LATE;
 
 /// How a queue has ended a wait.
 pub(super) struct Served {
@@ -48,7 +51,8 @@ pub(super) struct Queue {
     pub(super) holds: Holds,
     /// Each of these is kept until its waiter is polled or dropped.
     served: BTreeMap<Ticket, Served>,
-    /// When the first in line is due or, if the line is empty, when the last one went.
+    /// The next turn comes no sooner than this, unless the limit changes. It is the time of the last
+    /// charge, until `move_on` has worked out when the cost of the next waiter will fit.
     pub(super) due: Nanos,
     /// The key has one of these while a full table has no slot for it.
     slot_request: Option<SlotRequest>,
@@ -96,7 +100,7 @@ impl Queue {
         self.served.remove(&ticket)
     }
 
-    /// Call it after a reset. A waiter that was let go and never hears of it then has nothing to give back.
+    /// Call it after a reset. A waiter that was charged and never hears of it then has nothing to give back.
     pub(super) fn forget_charges(&mut self) {
         for receipt in self.served.values_mut().filter_map(|served| served.charge.as_mut().ok()) {
             *receipt = Receipt::NONE;
@@ -162,7 +166,7 @@ impl LockedQueue<'_> {
     /// Takes out a request that gives up, and lets those behind it have its place.
     pub(super) fn leave(&mut self, ticket: Ticket) {
         self.remove(ticket);
-        // It may have been let go, and never have heard of it.
+        // It may have been charged, and never have heard of it.
         if let Some(Served { charge: Ok(receipt), .. }) = self.queue.take_served(ticket) {
             let _ = self.limit.run(&Op::Undo(receipt), &mut State::blank());
         }
@@ -193,9 +197,9 @@ impl LockedQueue<'_> {
     }
 }
 
-/// Letting waiters go.
+/// Serving waiters.
 impl LockedQueue<'_> {
-    /// Lets go all whose turn has come, and refuses those at the front who cannot make their deadline.
+    /// Serves all whose turn has come, and refuses those at the front who cannot make their deadline.
     pub(super) fn move_on(&mut self) {
         if self.queue.holds.next_lapse() != Nanos::NEVER {
             self.queue.holds.drop_lapsed(self.limit.store.now(), &mut self.wakers);
@@ -209,11 +213,13 @@ impl LockedQueue<'_> {
                 self.remove(ticket);
                 continue;
             }
+            // A timer that rings late must not cost the queue any of its rate. So the charge is dated back
+            // to when it first fitted, but not to before the waiter came, or before its turn.
             let turn = Turn {
                 cost: first.cost,
-                beside: self.queue.holds.units(),
-                since: since.max(self.queue.due),
-                leaving: first.cost,
+                not_before: since.max(self.queue.due),
+                keep_room_for: self.queue.holds.units(),
+                dequeued: first.cost,
             };
             let served_at = match service {
                 Service::Charge => self.charge(ticket, turn, state),
@@ -222,7 +228,7 @@ impl LockedQueue<'_> {
             match served_at {
                 Ok(served_at) => {
                     self.queue.due = served_at;
-                    // It was let go though it is silent, so those behind it may be silent too.
+                    // This waiter has missed its alarm, so those behind it may be silent too.
                     if silent_at <= state.now && self.wakers.polling != Some(ticket) {
                         self.doubt_the_silent(state.now);
                     }
@@ -338,7 +344,7 @@ impl LockedQueue<'_> {
 
     /// Wakes the waiters at the front that have missed their alarms, all at once. If their executor has only
     /// stalled, they answer and keep their places. If nobody polls them any more, they are dropped together.
-    /// Letting them go one by one, at the limit's pace, would hold up all who are behind them.
+    /// Serving them one by one, at the limit's pace, would hold up all who are behind them.
     fn doubt_the_silent(&mut self, now: Nanos) {
         let is_newly_silent = |waiter: &Waiter| waiter.silent_at() <= now && !waiter.is_in_doubt;
         let silent = self.queue.line.iter().take_while(|(_, next)| is_newly_silent(&next.entry));
@@ -364,19 +370,19 @@ impl LockedQueue<'_> {
     /// When the waiter with this `ticket` should poll next.
     fn alarm_for(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
         let Queue { line, holds, due, .. } = &*self.queue;
-        let Some(before) = line.before(ticket) else { return self.alarm_for_the_first(state) };
+        let Some(earlier) = line.before(ticket) else { return self.alarm_for_the_first(state) };
         let ahead = holds.units().saturating_add(line.units_before(ticket));
         let turn_of = |cost, ahead| state.now.plus(state.due_behind(ahead, cost)).max(*due);
         let own_turn = turn_of(cost, ahead);
-        let turn_before = turn_of(before.cost, ahead - before.cost);
-        if own_turn < turn_before.plus(TICK) {
-            // Its turn and the one before it are so close that their timers could ring in either order.
-            // So its own is put off a little, and the waiter before it lets it go.
-            own_turn.plus(LATE)
+        let earlier_turn = turn_of(earlier.cost, ahead - earlier.cost);
+        if own_turn < earlier_turn.plus(TICK) {
+            // Two timers in one tick may ring in either order. This waiter's is put off, so that the
+            // earlier waiter wakes first. The earlier waiter's `move_on` then serves both.
+            own_turn.plus(PUT_OFF)
         } else {
-            // Its alarm is its own turn. But if the waiter before it would be silent earlier than that, it
-            // wakes then, to move the queue on in that waiter's place.
-            own_turn.min(turn_before.plus(GRACE))
+            // This waiter wakes at its own turn. It wakes sooner if the earlier waiter would be silent by
+            // then, to move the queue on in the earlier waiter's place.
+            own_turn.min(earlier_turn.plus(GRACE))
         }
     }
 
@@ -393,7 +399,7 @@ impl LockedQueue<'_> {
 
     /// Sets the alarm of a waiter that goes to sleep, and returns the time until it rings. A request that is
     /// not in line gets none.
-    pub(super) fn set_alarm(&mut self, ticket: Ticket, has_slept: bool) -> Option<Nanos> {
+    pub(super) fn set_alarm(&mut self, ticket: Ticket, has_waited: bool) -> Option<Nanos> {
         let line = &self.queue.line;
         let cost = line.get(ticket)?.cost;
         let state = self.look(0);
@@ -402,7 +408,7 @@ impl LockedQueue<'_> {
         // estimate, which saves it most further polls. Oversleeping does no harm, because
         // `wake_the_front_if_late` wakes it when it gets near the front.
         let is_far_back = line.iter().nth(1).is_some_and(|(second, _)| second < ticket);
-        if has_slept && is_far_back {
+        if has_waited && is_far_back {
             span = span.plus(span);
         }
         // Somebody must come to drop a first waiter that does not answer.

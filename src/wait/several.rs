@@ -274,8 +274,8 @@ fn take_refusal(locked: &mut LockedQueue<'_>, ticket: Ticket) -> Option<Denied> 
 /// fast rate with a small burst, several holds begin within one tick of the timer and never fit all at once.
 fn hold_has_come_due(locked: &LockedQueue<'_>, state: &State, ticket: Ticket, cost: Units) -> bool {
     let Some(since) = locked.queue.holds.dated_from(ticket, state.now) else { return false };
-    let beside = units_beside(locked.queue, ticket);
-    state.turn_due(Turn { cost, beside, since, leaving: 0 }).is_ok()
+    let keep_room_for = units_beside(locked.queue, ticket);
+    state.turn_due(Turn { cost, keep_room_for, not_before: since, dequeued: 0 }).is_ok()
 }
 
 /// Charges every limit as of `dated_back` ago, and leaves its queue. If one refuses, none stays charged.
@@ -299,13 +299,13 @@ fn take_turn(
     if let Some(denied) = take_refusal(locked, ticket) {
         return Err(denied);
     }
-    let mut beside = units_beside(locked.queue, ticket);
+    let mut keep_room_for = units_beside(locked.queue, ticket);
     // Requests with holds may come in any order. Each takes the earliest time that is left.
-    if beside > 0 && hold_has_come_due(locked, &locked.look(0), ticket, cost) {
-        beside = 0;
+    if keep_room_for > 0 && hold_has_come_due(locked, &locked.look(0), ticket, cost) {
+        keep_room_for = 0;
     }
-    let leaving = if locked.queue.waiter(ticket).is_some() { cost } else { 0 };
-    let turn = Turn { cost, beside, since: locked.now().since(dated_back), leaving };
+    let dequeued = if locked.queue.waiter(ticket).is_some() { cost } else { 0 };
+    let turn = Turn { cost, keep_room_for, not_before: locked.now().since(dated_back), dequeued };
     let state = &mut State::blank();
     let receipt = locked.limit.run(&Op::Turn(turn), state)?;
 

@@ -171,12 +171,13 @@ impl DynStore<'_> {
             }
             Attempt::LostRace(found) => self.move_to_found(&mut sight, found)?,
         }
-        // The race is lost, and the reading is now older than the word. That changes only the refusal.
+        // Another thread has changed the word since `now` was read. What fitted at that time still fits,
+        // so an admission needs no new reading of the clock. A refusal does.
         loop {
             match self.attempt(sight, &rule, now, cost, latest) {
                 Attempt::Admitted(word) => return Some(A::new(cost, Ok(()), &rule, word, now)),
                 Attempt::Refused(denied) => {
-                    let (denied, now) = self.settle_lost_race(denied, now, sight)?;
+                    let (denied, now) = self.confirm_refusal(denied, now, sight)?;
                     return Some(A::new(cost, Err(denied), &rule, sight.word, now));
                 }
                 Attempt::LostRace(found) => self.move_to_found(&mut sight, found)?,
@@ -205,15 +206,12 @@ impl DynStore<'_> {
         }
     }
 
-    /// A call has lost a race, and the word that it then found refuses it. But that was worked out on the
-    /// old reading `then`, and units may have been earned since. So this reads the clock, with three outcomes:
+    /// Checks a refusal that was worked out on the old reading `then`, since units may have been earned
+    /// since. Returns the refusal and the time as of which it holds.
     ///
-    /// - The wait is not over yet. The refusal holds, and this gives it with the time of the new reading.
-    /// - The wait is over. This gives `None`, and the call tries again.
-    /// - The wait is over, and the limiter is so fast and so overloaded that the call could lose the race for
-    ///   each next unit too, hundreds of times in a row. If its slack allows that, the refusal stands.
+    /// If it no longer holds, this returns `None`. The caller's next, longer path then decides afresh.
     #[inline(always)]
-    fn settle_lost_race(
+    fn confirm_refusal(
         &self,
         denied: Denied,
         then: Nanos,
@@ -229,10 +227,22 @@ impl DynStore<'_> {
         if age < denied.wait {
             return Some((denied.with_wait(denied.wait.since(age)), now));
         }
+        // The wait is over, so a call that is refused all the same is told to come back at once.
+        let shortest_wait = Nanos(1);
+        self.may_refuse_early(sight, now, age).then_some((denied.with_wait(shortest_wait), then))
+    }
+
+    /// Whether a call may be refused on a reading of that `age`, though its wait is over.
+    ///
+    /// On a very fast and overloaded bucket, a call that tried again could lose the race for each next
+    /// unit too, hundreds of times in a row. Refusing it keeps its latency short. The store's slack says
+    /// how early a refusal may be. A user's own clock, such as a test's, always gets exact answers.
+    #[inline(always)]
+    fn may_refuse_early(&self, sight: Sight<'_>, now: Nanos, age: Nanos) -> bool {
         let rule = sight.packed.rule_of(Kind::Token);
-        let may_stand = self.clock().as_tsc().is_some()
-            && self.slack().forgives_a_race(&rule, Meter::new(&rule, sight.word, now).owed(), age);
-        may_stand.then_some((denied.with_wait(Nanos(1)), then))
+        let is_on_the_default_clock = self.clock().as_tsc().is_some();
+        is_on_the_default_clock
+            && self.slack().forgives_a_race(&rule, Meter::new(&rule, sight.word, now).owed(), age)
     }
 
     /// Tries once on a word that has just been seen, under any algorithm. A lost race gives `None`

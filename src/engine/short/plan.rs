@@ -41,7 +41,7 @@ impl<'a> Plan<'a> {
     ) -> Option<Self> {
         let StoredLimit { store, target } = limit;
         let is_for_buckets = algorithms == Algorithms::TokenBucket;
-        if cost == 0 || (is_for_buckets && !target.own.is_none()) {
+        if cost == 0 || (is_for_buckets && target.has_own_policy()) {
             return None;
         }
         let sight = match store.keys() {

@@ -68,7 +68,7 @@ where
             None
         };
         let mut stamp = None;
-        // A request with no terms is exempt.
+        // A request has no terms if it is exempt, or has met this limit before.
         if let Some(terms) = terms {
             if !limit.has_short_path(terms) {
                 return self.take_general_path(request, Some(Known { terms, target: None }));

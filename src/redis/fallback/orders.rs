@@ -65,7 +65,7 @@ fn decide(limit: StoredLimit<'_>, request: Request, state: &mut State) -> Reply 
     } else {
         let is_dated_back = late != Nanos::ZERO && state.rule.is_bucket();
         let since = if is_dated_back { state.now.since(late) } else { Nanos::NEVER };
-        Op::Turn(Turn { cost: units, beside: ahead, since, leaving: 0 })
+        Op::Turn(Turn { cost: units, keep_room_for: ahead, not_before: since, dequeued: 0 })
     };
     let charged = limit.run(&op, state);
     state.extras.queued = ahead;

@@ -93,7 +93,7 @@ local function make_change()
     elseif operation == 'reset' then
       state.paused_until = 0
       state.aside = nil
-      state.is_debt = false
+      state.is_overdraft = false
       algorithm.start(state)
     elseif operation == 'cancel' then
       local is_ahead = clock < details.due

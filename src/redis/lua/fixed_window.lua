@@ -6,7 +6,7 @@
 -- present       The window that holds now.
 -- window, used  The last window that has any use, and that use. Earlier ones admit no more. Use
 --               above a lowered limit ends with its window.
--- is_debt       Whether what lies beyond the present window was charged, and not reserved.
+-- is_overdraft  Whether what lies beyond the present window was charged, and not reserved.
 -- aside         The use above a lowered limit, once a charge has gone on from there into the next
 --               window, or nil.
 local function fixed_window(is_calendar)
@@ -90,13 +90,13 @@ local function fixed_window(is_calendar)
   local function read(state, bytes, length, extension)
     local tail
     state.window, state.used, tail = unpack('>dd', bytes)
-    -- The limit under which a debt was charged, or 0 if there is no debt.
-    local charged_under = 0
+    -- The limit under which an overdraft was charged, or 0 if there is none.
+    local overdraft_limit = 0
     if tail <= length then
-      state.paused_until, charged_under = unpack('>dd', bytes, tail)
+      state.paused_until, overdraft_limit = unpack('>dd', bytes, tail)
     end
-    if charged_under > 0 then
-      state.limit = charged_under
+    if overdraft_limit > 0 then
+      state.limit = overdraft_limit
     end
     state.days = 0
     state.shift = 0
@@ -120,20 +120,20 @@ local function fixed_window(is_calendar)
       state.used = 0
     end
 
-    state.is_debt = charged_under > 0 and state.window > state.present
-    -- A calendar window carries no debt into the next one.
-    if state.is_debt and is_calendar then
+    state.is_overdraft = overdraft_limit > 0 and state.window > state.present
+    -- A calendar window carries no overdraft into the next one.
+    if state.is_overdraft and is_calendar then
       state.used = owed(state)
       state.window = state.present
-      state.is_debt = false
+      state.is_overdraft = false
       state.has_changed = true
     end
   end
 
   local function write(state)
-    local charged_under = 0
-    if state.is_debt then
-      charged_under = state.limit
+    local overdraft_limit = 0
+    if state.is_overdraft then
+      overdraft_limit = state.limit
     end
     local extension = {
       written_at = max(clock, opens_at(state, state.present)),
@@ -141,7 +141,7 @@ local function fixed_window(is_calendar)
       aside = state.aside,
       shift = state.shift,
     }
-    return pack('>dddd', state.window, state.used, state.paused_until, charged_under), extension
+    return pack('>dddd', state.window, state.used, state.paused_until, overdraft_limit), extension
   end
 
   local function due(state, time, ahead, cost)
@@ -175,7 +175,7 @@ local function fixed_window(is_calendar)
     local window, used = last_use(state, time)
     state.window = window
     state.used = used + cost
-    state.is_debt = false
+    state.is_overdraft = false
   end
 
   local second_field = 'aside'

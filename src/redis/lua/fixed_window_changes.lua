@@ -12,7 +12,7 @@ local function add_fixed_window_changes(algorithm)
     state.window = window + later
     state.used = min(state.limit, used - later * state.limit)
     if state.window <= state.present then
-      state.is_debt = false
+      state.is_overdraft = false
     end
   end
 
@@ -30,11 +30,11 @@ local function add_fixed_window_changes(algorithm)
       state.present = window_at(state, clock)
       state.window = state.present
       state.used = used
-      state.is_debt = false
+      state.is_overdraft = false
     elseif is_lower then
       -- An overdraft keeps its windows, as reservations do.
-      state.is_debt = false
-    elseif state.is_debt then
+      state.is_overdraft = false
+    elseif state.is_overdraft then
       if used_in_present > state.limit then
         state.aside = used_in_present - state.limit
         used = used - state.aside
@@ -49,7 +49,7 @@ local function add_fixed_window_changes(algorithm)
       return
     end
     if state.window == state.present then
-      state.is_debt = true
+      state.is_overdraft = true
       if state.used > state.limit then
         state.aside = state.used - state.limit
       end
@@ -61,23 +61,23 @@ local function add_fixed_window_changes(algorithm)
     if charge_time and window_at(state, charge_time) ~= state.present then
       return
     end
-    if state.is_debt and state.aside and units >= owed(state) - state.limit then
-      -- The debt is gone, so what was set aside counts in the present window again.
+    if state.is_overdraft and state.aside and units >= owed(state) - state.limit then
+      -- The overdraft is gone, so what was set aside counts in the present window again.
       state.used = max(0, owed(state) + state.aside - units)
       state.window = state.present
-      state.is_debt = false
+      state.is_overdraft = false
       state.aside = nil
-    elseif state.is_debt then
+    elseif state.is_overdraft then
       spread(state, state.present, max(0, owed(state) - units))
     elseif state.window == state.present then
       state.used = max(0, state.used - units)
     end
   end
 
-  -- The receipt has the window and its use as they were before. A debt's use has a minus sign.
+  -- The receipt has the window and its use as they were before. An overdraft's use has a minus sign.
   function algorithm.reserve(state, _, due, cost)
     local signed_use = state.used
-    if state.is_debt then
+    if state.is_overdraft then
       signed_use = -state.used
     end
     local receipt = pack('>dd', state.window, signed_use)
@@ -103,7 +103,7 @@ local function add_fixed_window_changes(algorithm)
       state.window = window_before
       state.used = used_before
     end
-    state.is_debt = signed_use < 0
+    state.is_overdraft = signed_use < 0
     return true
   end
 end

@@ -1,23 +1,36 @@
--- The shortcut for a plain run, as in `engine/short/`: one that only takes from token buckets or
--- fixed windows, under one policy. If a key has more than a debt, such as a pause or a queue, the
--- shortcut writes nothing and leaves the run to the rest of the script. Otherwise the rest is not
--- even built.
+-- The short path, for a plain run: one that only takes from token buckets or fixed windows, under
+-- one policy. If a key has more than a debt, such as a pause or a queue, the short path writes
+-- nothing and leaves the run to the rest of the script. Otherwise the rest is not even built.
 --
--- A debt is counted in parts of a unit. A bucket's unit has `span` parts, of which it earns `count`
--- in a microsecond. A window's parts are whole units.
+-- A debt is what a key has used and not yet earned back. It is counted in parts of a unit. A bucket
+-- earns `count` units in `span` microseconds. So a unit is given `span` parts, and exactly `count`
+-- parts are earned in each microsecond. A window's parts are whole units.
 --
--- The shortcut answers only with debts. `script/plain.rs` works out each verdict from its debt.
+-- The short path answers only with debts. `script/plain.rs` works out each verdict from its debt.
 local plain_order_count = ARGV[1]:byte()
 if plain_order_count > 0 and not IS_FULL then
-  -- The debt in a bucket's `bytes`, or nil if they hold more than that or are of another policy.
+  -- `bucket.lua` stores a bucket as nine numbers. A plain one has these values:
+  --
+  --   1  at            The time as of which the debt is owed.
+  --   2  debt
+  --   3  span          The policy.
+  --   4  count         The policy.
+  --   5  paused_until  It is 0, or in the past.
+  --   6  limit         The policy.
+  --   7  debt          The same as the second, which is there for format 1.
+  --   8  aside         It is 0. A limit that was lowered keeps here the use that no longer fits.
+  --   9  aside_since   It is 0.
+  local function bucket_bytes(now, debt, limit, count, span)
+    return pack('>ddddddddd', now, debt, span, count, 0, limit, debt, 0, 0)
+  end
+
+  -- The debt in a bucket's `bytes`, or nil if they are not plain or are of another policy.
   local function bucket_debt(bytes, now, limit, count, span)
-    -- A bucket is nine numbers of 8 bytes, and is longer if it has waiters or a policy of its own.
+    -- A bucket is longer if it has waiters or a policy of its own.
     if #bytes ~= 9 * 8 then
       return nil
     end
-    -- `aside` is use that a lowered limit has no room for. `counted` is the debt without that, and
-    -- the ninth number says when it lapses. Neither of those two matters while `aside` is 0.
-    local at, debt, its_span, its_count, paused_until, its_limit, counted, aside =
+    local at, debt, its_span, its_count, paused_until, its_limit, _, aside =
       unpack('>dddddddd', bytes)
     local is_same_policy = its_span == span and its_count == count and its_limit == limit
     if not is_same_policy or at > now or paused_until > now or aside ~= 0 then
@@ -30,16 +43,31 @@ if plain_order_count > 0 and not IS_FULL then
     return debt - earned
   end
 
-  -- The same for a fixed window, where `present` is the number of the window that holds `now`.
+  -- `fixed_window.lua` stores a window as eight numbers and two bytes. A plain one has these values:
+  --
+  --   1  window           The number of the window that has the use.
+  --   2  used             The debt.
+  --   3  paused_until     It is 0, or in the past.
+  --   4  overdraft_limit  It is 0. It is set only while a charge reaches into later windows.
+  --   5  limit            The policy.
+  --   6  written_at       The time of the write.
+  --   7  days             The policy.
+  --   8  shift            The policy.
+  --
+  -- The two bytes are 0, which says that no waiters and no policy of its own follow.
+  local function window_bytes(now, debt, limit, present, days, shift)
+    return pack('>ddddddddxx', present, debt, 0, 0, limit, now, days, shift)
+  end
+
+  -- As `bucket_debt`, for a fixed window. `present` is the number of the window that holds `now`.
   local function window_debt(bytes, now, limit, present, days, shift)
-    -- A window is eight numbers, and two bytes that count its waiters and its own policy's text.
     if #bytes ~= 8 * 8 + 2 then
       return nil
     end
-    local window, used, paused_until, charged_under, its_limit, written_at, its_days, its_shift =
+    local window, used, paused_until, overdraft_limit, its_limit, written_at, its_days, its_shift =
       unpack('>dddddddd', bytes)
     local is_same_policy = its_limit == limit and its_days == days and its_shift == shift
-    local is_overdrawn = charged_under ~= 0 or used > limit or window > present
+    local is_overdrawn = overdraft_limit ~= 0 or used > limit or window > present
     if not is_same_policy or is_overdrawn or written_at > now or paused_until > now then
       return nil
     end
@@ -63,6 +91,7 @@ if plain_order_count > 0 and not IS_FULL then
     end
     local capacity = limit * parts_per_unit
 
+    -- A `nil` in a table's constructor makes room for one entry, which saves growing the table.
     local answer = { now, nil }
     -- These two go by the index of a key's name in KEYS.
     local debts = { nil }
@@ -96,20 +125,18 @@ if plain_order_count > 0 and not IS_FULL then
       debts[key] = debt
     end
 
-    -- The numbers are in the order in which the two functions above read them. Each 0 stands for
-    -- what a plain key does not have, such as a pause.
     for key = 1, #debts do
       if has_taken[key] then
         local debt = debts[key]
         local bytes, lifetime
         if is_window then
-          bytes = pack('>ddddddddxx', present, debt, 0, 0, limit, now, days, shift)
+          bytes = window_bytes(now, debt, limit, present, days, shift)
           lifetime = 0
           if debt > 0 then
             lifetime = (present + 1) * span + shift - now
           end
         else
-          bytes = pack('>ddddddddd', now, debt, span, count, 0, limit, debt, 0, 0)
+          bytes = bucket_bytes(now, debt, limit, count, span)
           lifetime = debt / count
         end
         local failure = save(KEYS[key], bytes, lifetime)

@@ -128,14 +128,14 @@ local function sliding_window()
     local tail
     state.window, state.previous, state.current, tail = unpack('>ddd', bytes)
     -- The limit under which a count was charged above it, or 0.
-    local charged_under = 0
+    local overdraft_limit = 0
     if tail <= length then
-      state.paused_until, charged_under = unpack('>dd', bytes, tail)
+      state.paused_until, overdraft_limit = unpack('>dd', bytes, tail)
     end
-    if charged_under > 0 then
-      state.limit = charged_under
+    if overdraft_limit > 0 then
+      state.limit = overdraft_limit
     end
-    state.is_capped = charged_under == 0
+    state.is_capped = overdraft_limit == 0
     if extension then
       -- The flags are stored as 1 or 0.
       state.previous_head_start = USUAL_HEAD_START - extension.was_late
@@ -152,12 +152,12 @@ local function sliding_window()
   end
 
   local function write(state)
-    local charged_under = 0
+    local overdraft_limit = 0
     if not state.is_capped and is_above_limit(state) then
-      charged_under = state.limit
+      overdraft_limit = state.limit
     end
     local bytes =
-      pack('>ddddd', state.window, state.previous, state.current, state.paused_until, charged_under)
+      pack('>ddddd', state.window, state.previous, state.current, state.paused_until, overdraft_limit)
     local extension = {
       was_late = USUAL_HEAD_START - state.previous_head_start,
       is_late = USUAL_HEAD_START - state.head_start,

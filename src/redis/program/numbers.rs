@@ -61,7 +61,7 @@ impl PolicyNumbers {
 
     pub(super) fn plain(self, kind: Kind) -> Option<PlainPolicy> {
         let Self { limit, count, span, shift, .. } = self;
-        // The shortcut keeps a debt in one number, and adds a cost to it.
+        // The short path keeps a debt in one number, and adds a cost to it.
         let is_exact_in_parts = u128::from(limit) * u128::from(span) < 1 << 52;
         match kind {
             Kind::Token if is_exact_in_parts => Some(PlainPolicy::Bucket { count, span }),

@@ -76,7 +76,7 @@ impl<'a> Input<'a> {
                 if let Some(details) = details {
                     details.write(&mut general);
                 }
-                // The shortcut reads one policy, so all orders must have the same one.
+                // The short path reads one policy, so all orders must have the same one.
                 are_all_plain &= is_plain(call) && input.arguments.len() == 1;
                 if are_all_plain {
                     plain.byte(head.key);

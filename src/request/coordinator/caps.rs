@@ -85,6 +85,8 @@ pub(crate) async fn admit(claims: &[&AnyClaim<'_>], patience: Patience) -> Admis
         // This drops any permits that it still has.
         admission = Admission::default();
     } else if has_given_up_permits {
+        // It has waited for the rates without its permits, and must now get them again. If it cannot,
+        // the rates are refunded as `unused` is dropped.
         let unused = UnusedCharges { claims: &rate_claims, decisions: &outcome.decisions };
         admission = take_permits(claims, &caps, &timeout).await;
         if admission.refusal().is_some() {

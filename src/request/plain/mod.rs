@@ -122,7 +122,7 @@ pub(crate) fn take_keyed<C: Clock>(
     if_refused: IfRefused,
 ) -> Verdict {
     let guess = store.guess(target.key);
-    if !target.own.is_none() {
+    if target.has_own_policy() {
         if let Some(verdict) = store.try_take_own_key(guess, target.own, cost) {
             return verdict;
         }
