@@ -37,7 +37,7 @@ const PATCHES: &[[&str; 4]] = &[
     ["refuse_on_an_early_reading", ATTEMPT, "if age < denied.wait", "if BROKEN || age < denied.wait"],
     ["note_after_the_swap", ATTEMPT, "if latest == LatestTime::Note {", "if BROKEN {
         let swapped = self.replace(sight, next);
-        self.note(rule, now);
+        self.note_latest_time(rule, now);
         return if let Swap::Lost(found) = swapped { Attempt::LostRace(found) } else { Attempt::Admitted(next) };
     }
     OLD"],

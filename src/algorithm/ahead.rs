@@ -246,10 +246,14 @@ impl State {
         }
     }
 
-    /// Does what [`State::take`] does, for a caller that would wait. If that caller is a waiter who
-    /// was woken late, it would have come earlier, so it is charged as of then.
-    pub(super) fn take_next(&mut self, cost: Units) -> Result<(), Denied> {
-        if self.extras.behind_until <= self.now || self.has_ahead() {
+    /// Does what [`State::take`] does, for the first try of a caller that would wait.
+    ///
+    /// Think of a loop of `acquire` calls whose timer has rung late. With a punctual timer, its next few
+    /// calls would have come earlier. So for [`LATE`] after a waiter was served late, such first tries
+    /// are dated back as a turn is, and the loop gets the whole rate. The limit cannot tell its callers
+    /// apart, so this holds for all of them.
+    pub(super) fn take_before_waiting(&mut self, cost: Units) -> Result<(), Denied> {
+        if self.extras.backdate_until <= self.now || self.has_ahead() {
             return self.take(cost);
         }
         let turn = Turn { cost, keep_room_for: 0, not_before: Nanos::ZERO, dequeued: 0 };
@@ -277,7 +281,7 @@ impl State {
         self.extras.queued = self.extras.queued.saturating_sub(turn.dequeued);
         let was_woken_late = self.rule.is_bucket() && due < self.now;
         if was_woken_late && !self.has_ahead() && self.available() > 0 {
-            self.extras.behind_until = self.now.plus(LATE);
+            self.extras.backdate_until = self.now.plus(LATE);
         }
         Ok(due)
     }

@@ -15,9 +15,9 @@ pub(crate) enum Op<'a> {
     Peek(Units),
     /// Takes all of the cost now, or nothing.
     Take(Units),
-    /// Does what [`Op::Take`] does, for a caller that will wait if it is refused. If a waiter has just been woken
-    /// late, the charge is dated back by as much, so that a loop of waits still gets the whole rate.
-    Next(Units),
+    /// Does what [`Op::Take`] does, for a caller that will wait if it is refused. Its charge may be dated
+    /// back, as [`State::take_before_waiting`] explains.
+    TakeBeforeWaiting(Units),
     /// Takes as much of the cost as there is now. It is refused if that is nothing.
     TakeUpTo(Units),
     /// Takes all of the cost, for the first time at which it fits.
@@ -55,14 +55,20 @@ impl Op<'_> {
     #[inline]
     pub(crate) fn is_look(&self) -> bool {
         matches!(self, Self::Look | Self::Charge(0) | Self::Reserve { cost: 0, .. })
-            || matches!(self, Self::Peek(0) | Self::Take(0) | Self::Next(0) | Self::TakeUpTo(0))
+            || matches!(
+                self,
+                Self::Peek(0) | Self::Take(0) | Self::TakeBeforeWaiting(0) | Self::TakeUpTo(0)
+            )
     }
 
     /// How many units the operation needs room for.
     #[inline]
     pub(crate) fn needs(&self) -> Units {
         match *self {
-            Self::Peek(cost) | Self::Take(cost) | Self::Next(cost) | Self::TakeUpTo(cost) => cost,
+            Self::Peek(cost)
+            | Self::Take(cost)
+            | Self::TakeBeforeWaiting(cost)
+            | Self::TakeUpTo(cost) => cost,
             Self::Reserve { cost, .. } => cost,
             Self::Turn(Turn { cost, keep_room_for, .. }) => cost.saturating_add(keep_room_for),
             _ => 0,
@@ -93,8 +99,8 @@ impl State {
                 self.take(cost)?;
                 done.units = cost;
             }
-            Op::Next(cost) => {
-                self.take_next(cost)?;
+            Op::TakeBeforeWaiting(cost) => {
+                self.take_before_waiting(cost)?;
                 done.units = cost;
             }
             Op::TakeUpTo(most) => {

@@ -38,8 +38,8 @@ pub(crate) struct Extras {
     /// Until this time, use in a calendar's later windows was reserved, and is no sign of a wrong
     /// date.
     pub(crate) reserved_until: Nanos,
-    /// A waiter has been served late. Until this time, its next calls may make up for that.
-    pub(crate) behind_until: Nanos,
+    /// A waiter has been served late. Until this time, [`State::take_before_waiting`] dates charges back.
+    pub(crate) backdate_until: Nanos,
 }
 
 /// The parts of a [`Receipt`](super::Receipt) that a state does not otherwise have.
@@ -184,8 +184,8 @@ impl State {
     #[inline]
     pub(crate) fn tidy(&mut self) {
         let extras = &mut self.extras;
-        let Extras { paused_until, reserved_until, behind_until, .. } = extras;
-        for until in [paused_until, reserved_until, behind_until] {
+        let Extras { paused_until, reserved_until, backdate_until, .. } = extras;
+        for until in [paused_until, reserved_until, backdate_until] {
             if *until <= self.now {
                 *until = Nanos::ZERO;
             }

@@ -58,7 +58,7 @@ fn rare_fields(extras: &mut Extras) -> [&mut u64; RARE_FIELDS] {
         &mut extras.aside_fastest.0,
         &mut extras.own_override.0,
         &mut extras.reserved_until.0,
-        &mut extras.behind_until.0,
+        &mut extras.backdate_until.0,
     ]
 }
 

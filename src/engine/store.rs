@@ -33,7 +33,7 @@ pub(crate) struct Store<C: ?Sized> {
     /// The state of the one limit. A store with keys does not use it.
     pub(super) word: AtomicU64,
     pub(super) heat: Heat,
-    /// About the latest time at which a word was written: see [`Store::note`]. Relaxed: it is
+    /// About the latest time at which a word was written: see [`Store::note_latest_time`]. Relaxed: it is
     /// raised before the word is stored and loaded after the word is, so the word's ordering
     /// carries it.
     pub(super) latest: AtomicU64,

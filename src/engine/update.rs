@@ -238,7 +238,7 @@ impl DynStore<'_> {
         state: &State,
         swap: impl FnOnce(Stored) -> Swap,
     ) -> Option<Swap> {
-        self.note(&state.rule, state.now);
+        self.note_latest_time(&state.rule, state.now);
         let plain = seen.mask.store(state.word);
         let needs_record =
             state.extras != Extras::default() || state.log.is_some() || plain.handle().is_some();
@@ -253,13 +253,15 @@ impl DynStore<'_> {
 }
 
 impl<C: Clock + ?Sized> Store<C> {
-    /// Notes the latest time. Call it before a word is stored.
+    /// Keeps the highest reading of the clock at which a word was stored, to within [`LATEST_GRAIN`].
+    /// Call it before the word is stored. That *latest time* has three uses:
     ///
-    /// A change goes by the latest time when the clock is behind. Two kinds of window need it too:
-    /// the sliding one since its index wraps, and one on the wall clock since that clock steps
-    /// back.
+    /// - If the clock steps back, a change of policy takes place at the latest time, and not before it.
+    /// - A sliding window's word has only the low bits of its window's number. The latest time gives the rest.
+    /// - For windows on the wall clock, this also keeps when the newest one opened. If that clock steps
+    ///   back, no earlier window is opened again.
     #[inline(always)]
-    pub(super) fn note(&self, rule: &Rule, now: Nanos) {
+    pub(super) fn note_latest_time(&self, rule: &Rule, now: Nanos) {
         let latest = || Nanos(self.latest.load(Relaxed));
         let begins_a_window = rule.kind() == Kind::Sliding && rule.window_start(now) > latest();
         if begins_a_window || now.0 >= latest().0 + LATEST_GRAIN.0 {

@@ -134,7 +134,7 @@ impl<'a, C: Clock> PlainCall<'a> for &'a Limiter<C> {
     }
 
     #[inline(always)]
-    fn take_and_look(self, cost: Units, if_refused: IfRefused) -> Decision {
+    fn take_with_status(self, cost: Units, if_refused: IfRefused) -> Decision {
         plain::check_keyless(&self.store, cost, if_refused)
     }
 

@@ -63,8 +63,8 @@ pub(super) struct Entry {
     pub(super) held: Units,
     /// Whether Redis may still count waiters who have left, or permits that have been dropped.
     pub(super) is_overcounted: bool,
-    /// As [`Extras::behind_until`](crate::algorithm::Extras::behind_until).
-    pub(super) behind_until: Nanos,
+    /// As [`Extras::backdate_until`](crate::algorithm::Extras::backdate_until).
+    pub(super) backdate_until: Nanos,
 }
 
 impl Entry {

@@ -86,7 +86,10 @@ fn take_generally(
     if_refused: IfRefused,
     statuses: &mut impl Statuses,
 ) -> Result<(), Refusal> {
-    look_at_all(claims, if_refused)?;
+    // The look saves charges that would have to be undone. A lone limit has none.
+    if claims.0.len() > 1 {
+        look_at_all(claims, if_refused)?;
+    }
     claims.take_all(|claim| take_one(claim, if_refused, statuses))?;
     count(claims, None, false);
     Ok(())

@@ -23,7 +23,7 @@ impl IfRefused {
     pub(super) fn first_try(self, cost: Units) -> Op<'static> {
         match self {
             Self::Leave => Op::Take(cost),
-            Self::Wait => Op::Next(cost),
+            Self::Wait => Op::TakeBeforeWaiting(cost),
         }
     }
 }

@@ -41,7 +41,7 @@ impl<'a> PlainCall<'a> for LocalLimit<'a> {
     }
 
     #[inline]
-    fn take_and_look(self, cost: Units, if_refused: IfRefused) -> Decision {
+    fn take_with_status(self, cost: Units, if_refused: IfRefused) -> Decision {
         plain::check_any(&self.0, cost, if_refused)
     }
 

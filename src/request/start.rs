@@ -63,8 +63,8 @@ fn wait_unless_hopeless(
 /// Whether a claim that was `refused` can get its turn within `max_wait`. It takes no lock, so a flood of
 /// hopeless waits does not slow the queue.
 fn may_wait(claim: &Claim<'_>, refused: Denied, max_wait: Nanos) -> Verdict {
-    // The refusal tells how long the wait would be, but for three kinds. A leaky bucket's may be about room
-    // in its queue, nobody knows when a permit comes back, and an override has no rate to tell it by.
+    // The refusal tells how long the wait would be, except under three kinds. A leaky bucket's may be about
+    // room in its queue, nobody knows when a permit comes back, and an override has no rate to tell it by.
     let tells_the_wait =
         !matches!(claim.limit.likely_kind(), Kind::Leaky | Kind::Count | Kind::Override);
     if tells_the_wait && refused.wait > max_wait {

@@ -80,7 +80,7 @@ pub(super) enum Attempt {
     LostRace(Stored),
 }
 
-/// Whether an attempt [notes the latest time](Store::note) before it stores its word.
+/// Whether an attempt [notes the latest time](Store::note_latest_time) before it stores its word.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum LatestTime {
     Skip,
@@ -102,7 +102,7 @@ impl<C: Clock + ?Sized> Store<C> {
             Err(denied) => Attempt::Refused(denied),
             Ok(next) => {
                 if latest == LatestTime::Note {
-                    self.note(rule, now);
+                    self.note_latest_time(rule, now);
                 }
                 match self.replace(sight, next) {
                     Swap::Won => Attempt::Admitted(next),
@@ -143,7 +143,7 @@ impl<C: Clock + ?Sized> Store<C> {
 }
 
 impl DynStore<'_> {
-    /// A bucket needs the latest time only if its clock can step back.
+    /// A bucket needs the [latest time](Store::note_latest_time) only if its clock can step back.
     #[inline(always)]
     fn latest_time_for_a_bucket(&self) -> LatestTime {
         if self.clock().is_monotonic() { LatestTime::Skip } else { LatestTime::Note }

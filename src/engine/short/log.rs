@@ -25,7 +25,7 @@ impl DynStore<'_> {
         if let Err(denied) = log.take(&rule, now, cost) {
             return Some(Err(denied));
         }
-        self.note(&rule, now);
+        self.note_latest_time(&rule, now);
         let shard = self.own_shard();
         let new = records.write_only_log(&log, &rule, now, shard)?.into();
         let swapped = records.swap(stored, new, shard, |new| cell.swap(stored, new));

@@ -87,7 +87,7 @@ impl DynStore<'_> {
         {
             return None;
         }
-        self.note(&rule, now);
+        self.note_latest_time(&rule, now);
         inserting.fill(&place, Bits(current.mask.salted(key.0).store(word).0));
         drop(inserting);
         judge.grow_if_crowded(keys, key, &place);

@@ -43,7 +43,7 @@ impl<'a, C: Clock> PlainCall<'a> for Key<'a, C> {
     }
 
     #[inline(always)]
-    fn take_and_look(self, cost: Units, if_refused: IfRefused) -> Decision {
+    fn take_with_status(self, cost: Units, if_refused: IfRefused) -> Decision {
         plain::check_keyed(self.store, self.target, cost, if_refused)
     }
 

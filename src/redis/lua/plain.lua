@@ -9,7 +9,8 @@
 -- The short path answers only with debts. `script/plain.rs` works out each verdict from its debt.
 local plain_order_count = ARGV[1]:byte()
 if plain_order_count > 0 and not IS_FULL then
-  -- `bucket.lua` stores a bucket as nine numbers. A plain one has these values:
+  -- `bucket.lua` stores a bucket as nine numbers. A plain one has the values below, and
+  -- `docs/internals/formats.md` describes the rest.
   --
   --   1  at            The time as of which the debt is owed.
   --   2  debt
@@ -17,7 +18,7 @@ if plain_order_count > 0 and not IS_FULL then
   --   4  count         The policy.
   --   5  paused_until  It is 0, or in the past.
   --   6  limit         The policy.
-  --   7  debt          The same as the second, which is there for format 1.
+  --   7  debt_again    It equals `debt`, so only that is read here.
   --   8  aside         It is 0. A limit that was lowered keeps here the use that no longer fits.
   --   9  aside_since   It is 0.
   local function bucket_bytes(now, debt, limit, count, span)

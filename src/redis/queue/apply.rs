@@ -68,7 +68,7 @@ fn admit_charged(driven: &mut DrivenQueue<'_>, trip: &RoundTrip, replies: &[Repl
         if let Some(ticket) = request.takes_for
             && reply.taken > 0
         {
-            driven.entry.behind_until = driven.limiter.now().plus(LATE);
+            driven.entry.backdate_until = driven.limiter.now().plus(LATE);
             if driven.queue.waiting.get(ticket).is_some() {
                 driven.end_wait(ticket, reply, Ok(()));
             } else {

@@ -73,7 +73,7 @@ impl<'a> Queueing<'a> {
         let mut request = self.behind_queue_in(&mut stripe, request);
         let now = self.limiter.now();
         let entry = stripe.entry(*key, now);
-        if now < entry.behind_until {
+        if now < entry.backdate_until {
             request.late = LATE;
         }
         entry.arriving += u128::from(request.cost);

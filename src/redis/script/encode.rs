@@ -76,8 +76,9 @@ impl<'a> Input<'a> {
                 if let Some(details) = details {
                     details.write(&mut general);
                 }
-                // The short path reads one policy, so all orders must have the same one.
-                are_all_plain &= is_plain(call) && input.arguments.len() == 1;
+                // The short path reads one policy. Each distinct policy of a run is one argument.
+                let has_one_policy = input.arguments.len() == 1;
+                are_all_plain &= is_plain(call) && has_one_policy;
                 if are_all_plain {
                     plain.byte(head.key);
                     plain.number(head.cost as f64);

@@ -32,7 +32,7 @@ pub(crate) trait PlainCall<'a>: Copy {
     fn take(self, cost: Units, if_refused: IfRefused) -> Verdict;
 
     /// As [`PlainCall::take`], with the limit's status afterwards.
-    fn take_and_look(self, cost: Units, if_refused: IfRefused) -> Decision;
+    fn take_with_status(self, cost: Units, if_refused: IfRefused) -> Decision;
 
     fn count_refusal(self);
 
@@ -49,7 +49,7 @@ pub(crate) trait PlainCall<'a>: Copy {
     /// As [`PlainCall::take_now`], with the status.
     #[inline(always)]
     fn check_now(self, cost: Units) -> Decision {
-        let decision = self.take_and_look(cost, IfRefused::Leave);
+        let decision = self.take_with_status(cost, IfRefused::Leave);
         if !decision.is_admitted() {
             self.count_refusal();
         }
@@ -73,7 +73,7 @@ pub(crate) trait PlainCall<'a>: Copy {
     fn start_checking(self, cost: Units, max_wait: Nanos) -> Started<'a, Decision> {
         try_else_wait(
             #[inline(always)]
-            move |if_refused| self.take_and_look(cost, if_refused),
+            move |if_refused| self.take_with_status(cost, if_refused),
             #[inline(always)]
             move || ClaimList::One(Claim { limit: self.stored(), cost }),
             max_wait,

@@ -154,7 +154,7 @@ impl Side {
         match (self.path, who) {
             (Path::General, _) => check_generally(&self.limit(who), cost, IfRefused::Leave),
             (Path::Short, Who::Keyless) => check_keyless(&self.keyless, cost, IfRefused::Leave),
-            (Path::Short, _) => self.key(who).take_and_look(cost, IfRefused::Leave),
+            (Path::Short, _) => self.key(who).take_with_status(cost, IfRefused::Leave),
         }
     }
 
