@@ -129,7 +129,7 @@ impl Rule {
     }
 
     /// The least that the true wait can be, when this rule has named `wait`.
-    pub(crate) fn least_of(&self, wait: Nanos) -> Nanos {
+    pub(crate) fn sure_part_of(&self, wait: Nanos) -> Nanos {
         if self.counts_permits() && wait != Nanos::NEVER { Nanos::ZERO } else { wait }
     }
 

@@ -202,7 +202,7 @@ impl DynStore<'_> {
         // and `Reserve` would succeed with a worse answer, where others are refused and try again.
         let needs_all = matches!(op, Op::Refund(_) | Op::Surplus(..) | Op::Pause(_) | Op::Reset)
             || matches!(op, Op::Restore(_) | Op::TakeUpTo(_) | Op::Reserve { .. });
-        if needs_all && self.cell(None).load().is_some_and(|stored| !stored.is_usual()) {
+        if needs_all && self.cell(None).load().is_some_and(|stored| !stored.is_plain_on_main()) {
             self.settle_idle();
         }
         let mut verdict = self.run_on_word(op, state);

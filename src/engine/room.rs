@@ -61,7 +61,7 @@ impl<'a> Judge<'a> {
     #[inline(always)]
     fn open(&mut self, resident: Resident<'_>, stored: Stored) -> Option<Word> {
         let mask = self.mask?;
-        if !stored.is_usual() {
+        if !stored.is_plain_on_main() {
             return None;
         }
         self.rule.written_at(Nanos(self.store.latest.load(Relaxed)));

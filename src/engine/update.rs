@@ -69,7 +69,7 @@ impl DynStore<'_> {
                 None => {
                     state.extras = Extras::default();
                     state.log = None;
-                    if stored.is_usual() { Side::Main } else { Side::Spare }
+                    if stored.is_plain_on_main() { Side::Main } else { Side::Spare }
                 }
             };
             let (packed, mask) = self.rule_cell(side).read();

@@ -18,14 +18,17 @@ use crate::{
 
 /// What lies in the atomic.
 ///
-/// | Top bits | The rest is |
-/// |---|---|
-/// | `1` | A [`Word`] on the main side, XOR a [`Mask`] |
-/// | `0`, and not eight of them | The same on the spare side, which only a change uses |
-/// | Eight of `0` | The [`RecordHandle`] of a record or, if all is zero, a word that is nobody's |
+/// A store has room for two rules, on its *main* and its *spare* side. The spare side is used only
+/// while `set_policy` runs. A word says by which side's rule it goes.
 ///
-/// No algorithm has a bit to spare, so a word on the spare side that would look like a handle is
-/// stored as a record.
+/// | Top byte | The atomic holds |
+/// |---|---|
+/// | `1xxxxxxx` | A [`Word`] on the main side, XOR a [`Mask`] |
+/// | `0xxxxxxx`, with some `x` set | The same on the spare side |
+/// | `00000000` | The [`RecordHandle`] of a record. If all 64 bits are zero, the atomic is nobody's. |
+///
+/// The algorithms use all 63 bits of a word. So a word on the spare side can happen to have a top byte
+/// of zero, and it is then stored as a record.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Stored(pub(super) u64);
 
@@ -70,7 +73,7 @@ impl Stored {
 
     /// Whether it is a plain word on the main side.
     #[inline(always)]
-    pub(super) fn is_usual(self) -> bool {
+    pub(super) fn is_plain_on_main(self) -> bool {
         self.0 >> 63 == 1
     }
 
@@ -220,10 +223,10 @@ impl<'a> Cell<'a> {
 
     /// [`Cell::load`], if it gives what the short paths handle: a plain word, on the main side.
     #[inline(always)]
-    pub(super) fn load_usual(self) -> Option<Stored> {
+    pub(super) fn load_plain_on_main(self) -> Option<Stored> {
         // Acquire is as in `load`.
         let stored = Stored(self.atomic.load(Acquire));
-        (stored.is_usual() && self.has(stored)).then_some(stored)
+        (stored.is_plain_on_main() && self.has(stored)).then_some(stored)
     }
 
     /// Whether the atomic still holds what was `loaded`. If so, all that was read since belongs to that word.
@@ -275,7 +278,7 @@ mod tests {
         let mut seen = HashSet::new();
         for (generation, key) in (0..100).flat_map(|it| (0..100).map(move |key| (it, key << 8))) {
             let stored = Mask::of(generation).salted(key).store(Word::IDLE);
-            assert_eq!(stored.is_usual(), generation % 2 == 0);
+            assert_eq!(stored.is_plain_on_main(), generation % 2 == 0);
             assert!(stored.handle().is_none() && seen.insert(stored.0));
         }
     }

@@ -179,7 +179,7 @@ impl Numbers {
         }
         let remaining = decision.remaining();
         let rule = &decision.status.rule;
-        let more_in = rule.least_of(decision.status.more_in(remaining));
+        let more_in = rule.sure_part_of(decision.status.more_in(remaining));
 
         // A short time is mostly rounding, and is left out. But a client cannot work out when a spent
         // window ends, so that time is always told.

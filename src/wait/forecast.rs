@@ -16,9 +16,9 @@ const SHORT_QUEUE: usize = 32;
 pub(super) struct Forecast {
     /// About how long until the cost fits. It is zero only if the cost fits now.
     pub(super) wait: Nanos,
-    /// How long that would take at the least, if all others left. It is zero for a request that is in
-    /// line, because the queue itself refuses one that cannot make its deadline.
-    least: Nanos,
+    /// How long it is sure to take, even if all others leave. This is worked out only for a request that
+    /// is not in line. For one that is, the queue itself watches the deadline.
+    wait_if_alone: Option<Nanos>,
     pub(super) rule: Rule,
 }
 
@@ -32,20 +32,22 @@ impl Forecast {
     ) -> Self {
         let rule = state.in_force();
         let is_in_line = locked.queue.line.get(caller.ticket).is_some();
-        let least = if is_in_line { Nanos::ZERO } else { rule.least_of(state.due_behind(0, cost)) };
-        Self { wait: expected_wait(locked, state, caller, cost), least, rule }
+        let wait_if_alone = (!is_in_line).then(|| rule.sure_part_of(state.due_behind(0, cost)));
+        Self { wait: expected_wait(locked, state, caller, cost), wait_if_alone, rule }
     }
 
     /// Whether `caller`, which has so much time `left`, is sure not to get its turn in time.
     pub(super) fn is_hopeless(&self, caller: &Caller, left: Nanos) -> bool {
         if self.wait == Nanos::ZERO {
-            false
-        } else if caller.has_waited {
-            // By now the estimate may count waiters who have left, so it proves nothing.
-            left == Nanos::ZERO || self.least > left
-        } else {
-            self.rule.least_of(self.wait) > caller.max_wait
+            return false;
         }
+        if !caller.has_waited {
+            return self.rule.sure_part_of(self.wait) > caller.max_wait;
+        }
+        // A caller that has waited is not refused on the estimate, since those ahead of it may still leave.
+        // It is refused when its time is up. One that is out of line, such as one that was dropped as
+        // silent, is also refused if it could not be served in time even alone.
+        left == Nanos::ZERO || self.wait_if_alone.is_some_and(|wait| wait > left)
     }
 }
 

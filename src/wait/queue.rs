@@ -404,7 +404,7 @@ impl LockedQueue<'_> {
         let cost = line.get(ticket)?.cost;
         let state = self.look(0);
         let mut span = self.alarm_for(ticket, cost, &state).since(state.now);
-        // A waiter behind the first two that has already woken up too early once sleeps for twice its
+        // A waiter behind the first two may have woken up too early before. It then sleeps for twice its
         // estimate, which saves it most further polls. Oversleeping does no harm, because
         // `wake_the_front_if_late` wakes it when it gets near the front.
         let is_far_back = line.iter().nth(1).is_some_and(|(second, _)| second < ticket);

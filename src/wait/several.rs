@@ -124,7 +124,7 @@ impl Several {
         let dated_back = offers.iter().filter_map(|offer| offer.held_for).min().unwrap_or_default();
         match take_everywhere(caller, claims, dated_back) {
             Ok(statuses) => Step::End(Ok(statuses)),
-            Err(lost) if slowest.forecast.rule.least_of(lost.denied.wait) > left => {
+            Err(lost) if slowest.forecast.rule.sure_part_of(lost.denied.wait) > left => {
                 too_late(claims, lost.index, lost.denied.wait, left)
             }
             Err(lost) => {

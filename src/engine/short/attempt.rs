@@ -217,7 +217,7 @@ impl DynStore<'_> {
         then: Nanos,
         sight: Sight<'_>,
     ) -> Option<(Denied, Nanos)> {
-        // The key may have lost its slot and come back, and then the word that was found is a stranger's.
+        // Another key may have had the slot for a moment, and the word that was found may be that key's.
         // An admission needs no such check, since its swap would fail.
         if sight.cell.has_a_key() && !sight.cell.is_still(sight.stored) {
             return None;
@@ -227,7 +227,7 @@ impl DynStore<'_> {
         if age < denied.wait {
             return Some((denied.with_wait(denied.wait.since(age)), now));
         }
-        // The wait is over, so a call that is refused all the same is told to come back at once.
+        // The wait is over. In one rare case the call is refused all the same, and may come back at once.
         let shortest_wait = Nanos(1);
         self.may_refuse_early(sight, now, age).then_some((denied.with_wait(shortest_wait), then))
     }

@@ -41,7 +41,7 @@ impl<C: Clock + ?Sized> Store<C> {
     #[inline(always)]
     pub(super) fn see<'a>(&self, cell: Cell<'a>) -> Option<Sight<'a>> {
         loop {
-            let stored = cell.load_usual()?;
+            let stored = cell.load_plain_on_main()?;
             let (packed, mask) = self.rule.read();
             if cell.is_still(stored) {
                 // A word is stored XORed with a mask, which differs for each rule and each key. So a
@@ -63,7 +63,7 @@ impl DynStore<'_> {
         let has_its_rule = self.rule.mask().salted(sight.cell.salt()) == mask;
         sight.stored = found;
         sight.word = mask.open(found);
-        (found.is_usual() && sight.cell.has(found) && has_its_rule).then_some(())
+        (found.is_plain_on_main() && sight.cell.has(found) && has_its_rule).then_some(())
     }
 
     /// Reads the word of a key that already goes by the rule `own`.

@@ -52,8 +52,8 @@ if plain_order_count > 0 and not IS_FULL then
   --   4  overdraft_limit  It is 0. It is set only while a charge reaches into later windows.
   --   5  limit            The policy.
   --   6  written_at       The time of the write.
-  --   7  days             The policy.
-  --   8  shift            The policy.
+  --   7  days             The policy: by how many days it moves the start of a month.
+  --   8  shift            The policy: by how many microseconds it moves the edges.
   --
   -- The two bytes are 0, which says that no waiters and no policy of its own follow.
   local function window_bytes(now, debt, limit, present, days, shift)
@@ -82,7 +82,7 @@ if plain_order_count > 0 and not IS_FULL then
   -- that each order found, or an error reply, or nil if a key is not plain.
   local function run_plain(input, order_count, now)
     local limit, count, span, days, shift = unpack('>ddddd', ARGV[2])
-    -- A window earns nothing until it ends.
+    -- A window earns nothing until it ends, so its policy is sent with a `count` of 0.
     local is_window = count == 0
     local parts_per_unit = span
     local present
