@@ -128,7 +128,7 @@ impl Rule {
         self.kind == Kind::Count
     }
 
-    /// The least that the true wait can be, when this rule has named `wait`.
+    /// How much of `wait` is sure to pass. Of a wait for a permit none is, since one may come back at once.
     pub(crate) fn sure_part_of(&self, wait: Nanos) -> Nanos {
         if self.counts_permits() && wait != Nanos::NEVER { Nanos::ZERO } else { wait }
     }

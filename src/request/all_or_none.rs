@@ -61,10 +61,14 @@ fn first_try_further(claims: Claims<'_>, if_refused: IfRefused) -> Result<(), Re
 
 /// The first try, with a decision for each claim.
 pub(super) fn check_all(claims: Claims<'_>, if_refused: IfRefused) -> Outcome {
-    if let [claim] = claims.0 {
-        // A lone limit has a shorter path, and may be paid from a lease.
-        return Outcome::of_one(plain::check_any(&claim.limit, claim.cost, if_refused), false);
+    match claims.0 {
+        // A lone limit makes the plain call, which is shorter and may be paid from a lease.
+        [claim] => Outcome::of_one(plain::check_any(&claim.limit, claim.cost, if_refused), false),
+        _ => check_together(claims, if_refused),
     }
+}
+
+pub(super) fn check_together(claims: Claims<'_>, if_refused: IfRefused) -> Outcome {
     let mut statuses = Vec::new();
     match try_take_few(claims, Algorithms::Any, if_refused, &mut statuses) {
         Few::Taken => Outcome::new(claims, statuses, None),

@@ -15,7 +15,7 @@ use crate::{
     engine::{BATCH, Keys, Leasing, Store, StoredLimit, Target},
     request::{
         IfRefused, LocalLimit,
-        all_or_none::{check_all, check_all_generally},
+        all_or_none::{check_all_generally, check_together},
     },
     table::{KeyHash, Shape, Table},
     wait::{Claim, Claims, set_policy},
@@ -177,7 +177,7 @@ impl Side {
         let claim = |(who, cost): &(Who, Units)| Claim { limit: self.limit(*who), cost: *cost };
         let claims: Vec<_> = requests.iter().map(claim).collect();
         match self.path {
-            Path::Short => check_all(Claims(&claims), IfRefused::Leave).decisions,
+            Path::Short => check_together(Claims(&claims), IfRefused::Leave).decisions,
             Path::General => check_all_generally(Claims(&claims), IfRefused::Leave).decisions,
         }
     }
