@@ -169,6 +169,7 @@ impl<K: ?Sized, C: Clock + 'static> InFlightBuilder<K, C> {
         let policy = bounds.policy_of(self.limit);
         // Keys must not share a limit here, since a permit could not be given back to that.
         let store = keys_for(self.max_keys, policy, WhenFull::RefuseNew, false, self.clock)?;
+        wait::make_queues(store.as_dyn());
         Ok(InFlight::with_store(Arc::new(store), KeyHasher::new(), bounds))
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     clock::{Clock, TscClock},
     engine::Leasing,
     policy::Policy,
+    wait::make_queues,
 };
 
 /// More than any machine has cores; so many shards take 128 KiB.
@@ -141,6 +142,8 @@ impl<C: Clock> ShardedBuilder<C> {
     /// Builds the limiter. Its time, and its first window, start now.
     pub fn build(self) -> ShardedLimiter<C> {
         let shards = self.shards.clamp(1, MAX_SHARDS);
-        ShardedLimiter(self.limiter.build_with(|slack| Leasing::at_once(slack, shards)))
+        let limiter = self.limiter.build_with(|slack| Leasing::at_once(slack, shards));
+        make_queues(limiter.store.as_dyn());
+        ShardedLimiter(limiter)
     }
 }

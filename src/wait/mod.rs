@@ -39,7 +39,7 @@ pub(crate) use self::several::should_stand;
 pub(crate) use self::{
     claims::{ClaimList, Claims, Refusal, Taken},
     progress::{Wait, WaitEnd},
-    queues::count_waiters,
+    queues::{count_waiters, make_queues},
     sleep::block,
     tell::{
         apply, give_back, move_on_if_overdue, offer_slot, pause, reset, review_all, set_policy,

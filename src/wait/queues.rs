@@ -21,7 +21,8 @@ use crate::{
 /// A key has a queue only while that is not empty.
 type QueueByKey = BTreeMap<KeyHash, Box<Queue>>;
 
-/// This is a store's [attachment](crate::engine::Store::attachment). It is made when it is first locked.
+/// This is a store's [attachment](crate::engine::Store::attachment). Only a plain `Limiter` starts without it,
+/// to stay small. That gets it with its first wait or change.
 #[derive(Default)]
 pub(super) struct Queues {
     /// It is padded, so that waiters do not slow the decisions on other keys.
@@ -95,6 +96,11 @@ impl Queues {
         wakers.finish();
         answer
     }
+}
+
+/// Gives `store` its queues now, so that a later change need not allocate them.
+pub(crate) fn make_queues(store: &DynStore<'_>) {
+    store.attach::<Queues>();
 }
 
 /// Runs `work` on the queue of `limit`, which is made if there is none.

@@ -1,6 +1,6 @@
 //! The operations that waiters must hear of. Each changes the limit first, and then tells its queue.
 
-use super::queues::{Queues, keys_with_queues, with_queue_if_any, with_queue_if_free};
+use super::queues::{Queues, keys_with_queues, make_queues, with_queue_if_any, with_queue_if_free};
 use super::waiter::GRACE;
 use crate::{
     algorithm::{Applied, Op, Receipt, State},
@@ -115,6 +115,7 @@ pub(crate) fn reset(limit: StoredLimit<'_>) {
 }
 
 pub(crate) fn set_policy(store: &DynStore<'_>, policy: Policy) -> Result<(), PolicyError> {
+    make_queues(store);
     let has_changed = store.set_policy(policy)?;
     if has_changed {
         review_all(store);

@@ -14,6 +14,7 @@ use crate::{
     engine::{CapacityError, WhenFull, keys_for},
     policy::Policy,
     table::KeyHasher,
+    wait::make_queues,
 };
 
 impl<K: Hash + ?Sized> KeyedLimiter<K> {
@@ -110,6 +111,7 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
     pub fn build(self) -> Result<KeyedLimiter<K, C, S>, CapacityError> {
         let Self { policy, max_keys, when_full, clock, hasher, has_own_hasher, copy } = self;
         let store = keys_for(max_keys, policy, when_full, copy.is_some(), clock)?;
+        make_queues(store.as_dyn());
         let keeping = copy.map(|copy| Box::new(Keeping { names: Names::new(), copy }));
         Ok(KeyedLimiter { store, hasher, has_own_hasher, keeping })
     }
