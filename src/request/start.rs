@@ -68,7 +68,7 @@ fn may_wait(claim: &Claim<'_>, refused: Denied, max_wait: Nanos) -> Verdict {
     let tells_the_wait =
         !matches!(claim.limit.likely_kind(), Kind::Leaky | Kind::Count | Kind::Override);
     if tells_the_wait && refused.wait > max_wait {
-        // A retry need not find room at once, only within `max_wait`. So it can come that much earlier.
+        // `retry_after` is the wait minus `max_wait`. A caller who comes back then can queue for the rest.
         return Err(refused.with_wait(refused.wait.since(max_wait)));
     }
     claim.limit.look().may_wait(claim.cost, max_wait)

@@ -52,13 +52,13 @@ impl Forecast {
 }
 
 fn expected_wait(locked: &LockedQueue<'_>, state: &State, caller: &Caller, cost: Units) -> Nanos {
-    let Queue { line, holds, due, .. } = &*locked.queue;
+    let Queue { line, holds, earliest_turn, .. } = &*locked.queue;
     let until_it_fits = state.due_behind(units_beside(locked.queue, caller.ticket), cost);
     if until_it_fits == Nanos::ZERO || line.before(caller.ticket).is_none() {
         return until_it_fits;
     }
     let ahead = holds.units().saturating_add(line.units_before(caller.ticket));
-    let wait = state.due_behind(ahead, cost).max(due.since(state.now)).max(Nanos(1));
+    let wait = state.due_behind(ahead, cost).max(earliest_turn.since(state.now)).max(Nanos(1));
     // In a window, a cost that does not fit leaves a gap, which a sum of costs does not know of. That
     // matters to a newcomer with a deadline.
     let wants_exact = !caller.has_waited && caller.max_wait < Nanos::MAX_WAIT;

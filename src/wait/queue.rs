@@ -51,9 +51,9 @@ pub(super) struct Queue {
     pub(super) holds: Holds,
     /// Each of these is kept until its waiter is polled or dropped.
     served: BTreeMap<Ticket, Served>,
-    /// The next turn comes no sooner than this, unless the limit changes. It is the time of the last
-    /// charge, until `move_on` has worked out when the cost of the next waiter will fit.
-    pub(super) due: Nanos,
+    /// A lower bound on the time of the next turn. It starts afresh when a waiter joins an empty line, when
+    /// one is served, and when the limit changes. `move_on` then sets it to when the first cost will fit.
+    pub(super) earliest_turn: Nanos,
     /// The key has one of these while a full table has no slot for it.
     slot_request: Option<SlotRequest>,
 }
@@ -65,7 +65,7 @@ impl Queue {
             line: Line::default(),
             holds: Holds::default(),
             served: BTreeMap::new(),
-            due: Nanos::ZERO,
+            earliest_turn: Nanos::ZERO,
             slot_request: None,
         }
     }
@@ -145,10 +145,10 @@ impl LockedQueue<'_> {
 
     /// Puts a waiter in line. Move the queue on afterwards.
     pub(super) fn join(&mut self, ticket: Ticket, cost: Units, waiter: Waiter) {
-        let Queue { line, holds, due, .. } = self.queue;
+        let Queue { line, holds, earliest_turn, .. } = self.queue;
         holds.make_way_for(ticket, line, &mut self.wakers);
         if line.is_empty() {
-            *due = waiter.since;
+            *earliest_turn = waiter.since;
         }
         line.insert(ticket, cost, waiter);
         // This comes before the word is read on its behalf, or a refund in between would tell nobody.
@@ -176,8 +176,9 @@ impl LockedQueue<'_> {
     /// Writes to the limit's record how much waits, so that calls which take no lock leave room for it. It
     /// also writes the time after which such a call should move the queue on, since nobody else has.
     pub(super) fn publish(&mut self) {
-        let Queue { line, holds, due, .. } = &*self.queue;
-        let first_is_overdue_at = if line.is_empty() { Nanos::NEVER } else { due.plus(GRACE) };
+        let Queue { line, holds, earliest_turn, .. } = &*self.queue;
+        let first_is_overdue_at =
+            if line.is_empty() { Nanos::NEVER } else { earliest_turn.plus(GRACE) };
         let overdue_at = first_is_overdue_at.min(holds.next_lapse());
         let state = &mut State::blank();
         let _ = self.limit.run(&Op::Queue { units: self.queue.units(), overdue_at }, state);
@@ -217,7 +218,7 @@ impl LockedQueue<'_> {
             // to when it first fitted, but not to before the waiter came, or before its turn.
             let turn = Turn {
                 cost: first.cost,
-                not_before: since.max(self.queue.due),
+                not_before: since.max(self.queue.earliest_turn),
                 keep_room_for: self.queue.holds.units(),
                 dequeued: first.cost,
             };
@@ -227,7 +228,7 @@ impl LockedQueue<'_> {
             };
             match served_at {
                 Ok(served_at) => {
-                    self.queue.due = served_at;
+                    self.queue.earliest_turn = served_at;
                     // This waiter has missed its alarm, so those behind it may be silent too.
                     if silent_at <= state.now && self.wakers.polling != Some(ticket) {
                         self.doubt_the_silent(state.now);
@@ -236,7 +237,7 @@ impl LockedQueue<'_> {
                 Err(too_early) => {
                     let due = state.now.plus(too_early.wait);
                     if !misses_deadline(state, due, deadline) {
-                        self.queue.due = due;
+                        self.queue.earliest_turn = due;
                         return self.wake_the_front_if_late(state);
                     }
                     self.refuse(ticket, due, state);
@@ -300,7 +301,7 @@ impl LockedQueue<'_> {
         for (ticket, due) in hopeless {
             self.refuse(ticket, due, &mut state);
         }
-        self.queue.due = now;
+        self.queue.earliest_turn = now;
         self.move_on();
         for ticket in late {
             self.wake(ticket, now);
@@ -369,10 +370,11 @@ impl LockedQueue<'_> {
 
     /// When the waiter with this `ticket` should poll next.
     fn alarm_for(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
-        let Queue { line, holds, due, .. } = &*self.queue;
+        let Queue { line, holds, earliest_turn, .. } = &*self.queue;
         let Some(earlier) = line.before(ticket) else { return self.alarm_for_the_first(state) };
         let ahead = holds.units().saturating_add(line.units_before(ticket));
-        let turn_of = |cost, ahead| state.now.plus(state.due_behind(ahead, cost)).max(*due);
+        let turn_of =
+            |cost, ahead| state.now.plus(state.due_behind(ahead, cost)).max(*earliest_turn);
         let own_turn = turn_of(cost, ahead);
         let earlier_turn = turn_of(earlier.cost, ahead - earlier.cost);
         if own_turn < earlier_turn.plus(TICK) {
@@ -387,7 +389,7 @@ impl LockedQueue<'_> {
     }
 
     fn alarm_for_the_first(&self, state: &State) -> Nanos {
-        let turn = self.queue.due.min(self.queue.holds.next_lapse());
+        let turn = self.queue.earliest_turn.min(self.queue.holds.next_lapse());
         // The wall clock may step past the end of a window. A thread's sleep is cut short for that by
         // its clock, and a task's must be cut short here.
         let sleeper = self.queue.line.first().map(|(_, first)| first.entry.sleeper);

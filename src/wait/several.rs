@@ -312,7 +312,7 @@ fn take_turn(
     locked.remove(ticket);
     state.extras.queued = locked.queue.units();
     statuses.push(state.status().charged_at(receipt.due));
-    locked.queue.due = locked.queue.due.min(receipt.due);
+    locked.queue.earliest_turn = locked.queue.earliest_turn.min(receipt.due);
     locked.move_on();
     Ok(receipt)
 }

@@ -217,8 +217,9 @@ impl DynStore<'_> {
         then: Nanos,
         sight: Sight<'_>,
     ) -> Option<(Denied, Nanos)> {
-        // Another key may have had the slot for a moment, and the word that was found may be that key's.
-        // An admission needs no such check, since its swap would fail.
+        // The key may have lost its slot and got it back. `move_to_found` then saw the right owner, though
+        // the word that the swap found was another key's. An admission needs no such check, since its
+        // swap would fail.
         if sight.cell.has_a_key() && !sight.cell.is_still(sight.stored) {
             return None;
         }

@@ -62,8 +62,9 @@ enum Progress {
 }
 
 impl<S: Service<Request<In>>, In> PendingRequest<S, In> {
-    /// The inner service stays ready for a round trip, as it does for a local decision. But a request that waits
-    /// in a queue must not keep what that readiness has reserved, such as a concurrency limit's permit.
+    /// `poll_ready` may have reserved something in the inner service, such as a concurrency limit's permit.
+    /// The request keeps that while Redis answers, which is brief. Once it waits in a queue, it releases
+    /// that by replacing the service with a clone.
     fn give_up_readiness_if_queued(&mut self) {
         if let Some(make_unready) = self.make_unready
             && self.asking.borrow_dependent().is_queued()

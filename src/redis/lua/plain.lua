@@ -18,7 +18,8 @@ if plain_order_count > 0 and not IS_FULL then
   --   4  count         The policy.
   --   5  paused_until  It is 0, or in the past.
   --   6  limit         The policy.
-  --   7  debt_again    It equals `debt`, and is not read here.
+  --   7  debt_again    The debt without `aside`. Earlier releases counted `aside` into the second
+  --                    number. A plain bucket has none, so the two are equal.
   --   8  aside         It is 0. A limit that was lowered keeps here the use that no longer fits.
   --   9  aside_since   It is 0.
   local function bucket_bytes(now, debt, limit, count, span)
