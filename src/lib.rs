@@ -16,12 +16,13 @@
 //! | [`Limiter`] | One limit. When it gets hot, it leases to per-thread shards. |
 //! | [`ShardedLimiter`] | A `Limiter` that is set up for many busy threads, with private shards |
 //! | [`KeyedLimiter`] | A limit for each client, in memory that has a ceiling |
+//! | [`FairLimiter`] | One total, which clients share fairly |
 //! | `RedisLimiter` | A limit for each client, across processes |
-//! | `AnyLimiter` | Either of the last two, chosen at run time |
+//! | `AnyLimiter` | A limit for each client that is local or in Redis, chosen at run time |
 //! | [`InFlight`], `RedisInFlight` | A cap on the calls that each client has under way |
 //!
 //! They are `Send + Sync` and their methods take `&self`. No local one starts a thread. [`Limit`] is
-//! the trait for a function over any of the first three, and for a mock. [`Combined`] puts
+//! the trait for a function over any of the first four, and for a mock. [`Combined`] puts
 //! several local limits on one request, [`Throttled`] paces a stream or a socket, and
 //! [`ManualClock`] lets tests move time.
 //!
@@ -71,9 +72,10 @@ pub use crate::{
     clock::{CachedClock, Clock, ManualClock, OsClock, TscClock},
     engine::{CapacityError, WhenFull},
     local::{
-        Combined, CombinedDenied, InFlight, InFlightBuilder, InFlightKey, Key, KeyParts,
-        KeyedBuilder, KeyedLimiter, Limit, Limiter, LimiterBuilder, PrivateShard, Reservation,
-        ShardedBuilder, ShardedLimiter, Snapshot, SnapshotError, Throttled,
+        Combined, CombinedDenied, FairBuilder, FairError, FairKey, FairLimiter, InFlight,
+        InFlightBuilder, InFlightKey, Key, KeyParts, KeyedBuilder, KeyedLimiter, Limit, Limiter,
+        LimiterBuilder, PrivateShard, Reservation, ShardedBuilder, ShardedLimiter, Snapshot,
+        SnapshotError, Throttled,
     },
     policy::{Algorithm, Policy, PolicyError, Rate, StartDate, WindowStart},
     table::KeyHasher,

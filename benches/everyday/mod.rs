@@ -2,6 +2,7 @@
 
 mod api_keys;
 mod clients;
+mod fair;
 mod layer;
 mod one_limit;
 mod traffic;
@@ -17,6 +18,7 @@ pub(crate) fn run() {
     let pairs = Pairs::begin("The everyday calls beside governor. Above 1x, tickgate is faster.");
     clients::run(&pairs);
     api_keys::run(&pairs);
+    fair::run(&pairs);
     one_limit::run(&pairs);
     layer::run(&pairs);
 }

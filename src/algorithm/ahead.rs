@@ -30,6 +30,12 @@ impl State {
         self.extras.queued > 0 || self.extras.paused_until > self.now
     }
 
+    /// Whether anybody waits for this limit or, if it is a share of a total, for any share.
+    #[inline(always)]
+    pub(crate) fn has_waiters(&self) -> bool {
+        self.extras.queued > 0 || self.standing.is_some_and(|standing| standing.anybody_waits)
+    }
+
     /// What is left of a pause.
     #[inline]
     pub(crate) fn paused_for(&self) -> Nanos {
@@ -53,7 +59,7 @@ impl State {
     /// Whether the queue should have moved by now. Whoever finds that it has not should move it on.
     #[inline]
     pub(crate) fn is_overdue(&self) -> bool {
-        self.extras.queued > 0 && self.extras.overdue_at <= self.now
+        self.has_waiters() && self.extras.overdue_at <= self.now
     }
 
     /// Reads the use as it would be at the end of any pause, if all who wait were charged then.
@@ -79,7 +85,13 @@ impl State {
         match self.overridden_by {
             Some(Override::Unlimited) => Units::MAX,
             Some(Override::Closed | Override::TableFull { .. }) => 0,
-            None => self.once_served(|meter| meter.available()).saturating_sub(self.extras.leased),
+            None => {
+                let in_all = self.once_served(|meter| meter.available());
+                match self.standing {
+                    Some(standing) => standing.available(in_all, self.rule.limit()),
+                    None => in_all.saturating_sub(self.extras.leased),
+                }
+            }
         }
     }
 
@@ -111,9 +123,16 @@ impl State {
         if cost == 0 {
             return since;
         }
-        let leased = if self.is_overridden() { 0 } else { self.extras.leased };
+        let (ahead, to_leave) = match self.standing {
+            _ if self.is_overridden() => (ahead, 0),
+            Some(standing) => (
+                ahead.saturating_add(standing.waiter_ahead),
+                standing.leaves_beside(cost, self.rule.limit()),
+            ),
+            None => (ahead, self.extras.leased),
+        };
         let since = since.max(self.extras.paused_until);
-        let due = since.plus(self.decided(|meter| meter.at(since).due_in(ahead, cost, leased)));
+        let due = since.plus(self.decided(|meter| meter.at(since).due_in(ahead, cost, to_leave)));
         match self.held_up_by() {
             // A tally does not fade, and once it has ended nothing is inherited from it.
             Some(shared) if ahead == 0 && due != Nanos::NEVER => {
@@ -183,7 +202,8 @@ impl State {
     /// Takes all of `cost` now, or nothing.
     #[inline]
     pub(crate) fn take(&mut self, cost: Units) -> Result<(), Denied> {
-        if self.has_ahead() || self.is_overridden() || self.shared.is_some() {
+        let has_other_keys = self.shared.is_some() || self.standing.is_some();
+        if self.has_ahead() || self.is_overridden() || has_other_keys {
             self.may_wait(cost, Nanos::ZERO)?;
         }
         self.take_at(self.now, cost)
@@ -210,7 +230,8 @@ impl State {
     /// Takes `cost` for the first time at which it fits, and returns that time. A reservation comes
     /// before those who wait, since the word cannot keep a gap for them.
     pub(super) fn reserve(&mut self, cost: Units, max_wait: Nanos) -> Result<Nanos, Denied> {
-        let can_reserve = self.in_force().can_reserve();
+        // A key that could book a total ahead would take the shares of the others.
+        let can_reserve = self.in_force().can_reserve() && self.standing.is_none();
         let delay = if can_reserve { self.due_behind(0, cost) } else { Nanos::ZERO };
         let passes_waiters = can_reserve && self.extras.queued > 0;
         if delay == Nanos::ZERO && !passes_waiters {

@@ -104,7 +104,7 @@ impl<'a> Meter<'a> {
 
     /// The largest cost that could go now.
     #[inline(always)]
-    pub(super) fn available(self) -> Units {
+    pub(crate) fn available(self) -> Units {
         let Self { rule, now, log, .. } = self;
         by_kind!(self.available();
             Kind::Rolling => rule.limit().saturating_sub(rule.rolling().used(log, now)),

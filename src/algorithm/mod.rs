@@ -11,6 +11,7 @@
 //! | What an operation does | `op.rs`, `state.rs` and `receipt.rs`; `ahead.rs` for queues and pauses |
 //! | What becomes of use under another policy | `change.rs` and `aside.rs`; `saved.rs` in another limiter |
 //! | How a key without a slot is judged | `tally.rs` and `shared.rs` |
+//! | How keys share one total | `fair.rs` |
 //! | How much a thread may spend without asking | `slack.rs` and `lease.rs` |
 
 mod ahead;
@@ -20,6 +21,7 @@ mod change;
 mod count;
 mod demand;
 mod edges;
+mod fair;
 mod first_window;
 mod fixed_window;
 mod kind;
@@ -51,6 +53,7 @@ pub(crate) use self::count::RETRY;
 pub(crate) use self::status::Level;
 pub(crate) use self::{
     ahead::{LATE, Turn},
+    fair::{Charging, Frontier, Place, Point, Standing, Stride, Weight, is_plenty, weight_of},
     kind::Kind,
     lease::{Lease, Run, Wish},
     log::{FULL, Log},

@@ -50,6 +50,11 @@ impl State {
         verdict.map(|()| Receipt { units, due, before, after: self.word, rule })
     }
 
+    /// How many units the operation has taken that has just passed.
+    pub(crate) fn units_taken(&self) -> Units {
+        self.done.units
+    }
+
     /// Withdraws a charge as if it had never been made, and says whether nothing is left to do.
     pub(super) fn withdraw(&mut self, receipt: Receipt) -> bool {
         match self.rule.kind() {

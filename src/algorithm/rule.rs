@@ -81,6 +81,12 @@ impl Rule {
         Self { limit, ..self }
     }
 
+    /// This token bucket, for a caller that must leave so many `units` in it. It is good only for taking a cost.
+    #[inline(always)]
+    pub(crate) fn with_less_burst(self, units: Units) -> Self {
+        Self { limit: self.limit - units, ..self }
+    }
+
     #[inline]
     pub(crate) fn kind(&self) -> Kind {
         self.kind

@@ -1,6 +1,6 @@
 //! All that is known of one limit at one instant, and the ways in which its use changes.
 
-use super::{Kind, Log, Meter, Override, OverrideBits, Pace, Packed, Rule, SharedUse};
+use super::{Kind, Log, Meter, Override, OverrideBits, Pace, Packed, Rule, SharedUse, Standing};
 use crate::{
     base::{Nanos, Owed, Units, Word},
     policy::{Period, Policy},
@@ -65,6 +65,8 @@ pub(crate) struct State {
     /// For a key that has no slot, the tallies that it has inherited its use from. Its next call will
     /// inherit them again, so they say how long it must wait.
     pub(crate) shared: Option<SharedUse>,
+    /// For a key that shares a total, what it must leave for the other keys. The word is then the total's.
+    pub(crate) standing: Option<Standing>,
     /// Whether a key has just been given another policy, which its waiters must hear of.
     pub(crate) has_new_rule: bool,
     /// Whether the word differs from the stored one because [its date was set
@@ -86,6 +88,7 @@ impl State {
             extras: Extras::default(),
             log: None,
             shared: None,
+            standing: None,
             has_new_rule: false,
             was_misdated: false,
             done: Done::default(),
@@ -151,7 +154,7 @@ impl State {
     }
 
     /// The end of the pause, or now if there is none.
-    pub(super) fn resumes_at(&self) -> Nanos {
+    pub(crate) fn resumes_at(&self) -> Nanos {
         self.now.max(self.extras.paused_until)
     }
 

@@ -1,6 +1,6 @@
 //! Where a limit stands just after a decision.
 
-use super::{Meter, Rule, State};
+use super::{Meter, Rule, Standing, State};
 use crate::{
     base::{Nanos, Units, Word},
     policy::Policy,
@@ -107,6 +107,19 @@ impl Status {
         Self { source: LevelSource::Known(level), ..self }
     }
 
+    /// This status of a total's word, as a key with that `standing` sees it. Nobody may be waiting.
+    #[inline]
+    pub(crate) fn for_one_key(self, standing: Standing) -> Self {
+        let LevelSource::Word(word) = self.source else { return self };
+        let (total, burst) = (Meter::new(&self.rule, word, self.at), self.rule.limit());
+        let remaining = standing.available(total.available(), burst);
+        let more_in = match remaining + 1 {
+            more if more > burst => Nanos::ZERO,
+            more => total.due_in(0, more, standing.leaves_beside(more, burst)),
+        };
+        self.with_level(Level { remaining, more_in, reset_after: total.idle_in() })
+    }
+
     /// This status, for a charge that was dated back to `at`.
     pub(crate) fn charged_at(self, at: Nanos) -> Self {
         Self { at, ..self.with_level(self.level()) }
@@ -137,14 +150,15 @@ impl State {
     #[inline]
     pub(crate) fn status(&self) -> Status {
         let status = Status::of(self.in_force(), self.word, self.now);
-        let has_more_than_a_word = self.log.is_some() || self.shared.is_some();
+        let has_more_than_a_word =
+            self.log.is_some() || self.shared.is_some() || self.standing.is_some();
         if self.has_ahead() || self.extras.leased > 0 || has_more_than_a_word {
             return status.with_level(self.level());
         }
         status
     }
 
-    /// The level of a limit that has more than a word: waiters, a pause, leases, a log or tallies.
+    /// The level of a limit that has more than a word: waiters, a pause, leases, a log, tallies or a standing.
     fn level(&self) -> Level {
         let remaining = self.available();
         let has_all = remaining >= self.in_force().limit();

@@ -11,7 +11,7 @@ use crate::{
     base::Units,
     clock::Clock,
     engine::{DynStore, Target},
-    local::{InFlight, KeyedLimiter, Limiter, ShardedLimiter},
+    local::{FairLimiter, InFlight, KeyedLimiter, Limiter, ShardedLimiter},
     policy::{Algorithm, Policy, PolicyError},
     request::Handle,
 };
@@ -105,6 +105,32 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher + Send + Sync> Source for KeyedL
         // What one key can take, any can.
         self.store.as_dyn().limit(Target::KEYLESS).with_policy(own)?;
         Ok(*own)
+    }
+
+    #[inline]
+    fn store(&self) -> Option<&DynStore<'_>> {
+        Some(self.store.as_dyn())
+    }
+
+    #[cfg(feature = "tower")]
+    #[inline(always)]
+    fn plain_call(&self, key: Option<&K>) -> Option<impl PlainCall<'_>> {
+        Some(self.key_or_none(key))
+    }
+}
+
+impl<K: Hash + ?Sized, C: Clock> Source for FairLimiter<K, C> {
+    type Key = K;
+
+    #[inline]
+    fn handle(&self, key: Option<&K>) -> Handle<'_> {
+        Handle::local_rate(self.key_or_none(key).local())
+    }
+
+    fn accept(&self, own: &Policy) -> Result<Policy, PolicyError> {
+        Err(PolicyError::new(format!(
+            "a key that shares a total cannot take `{own}`: give it a `weight`, or join a `KeyedLimiter` with `and`"
+        )))
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt};
 
-use super::{Keys, Store, WhenFull};
+use super::{Keys, Shares, Store, WhenFull};
 use crate::{
     clock::Clock,
     policy::Policy,
@@ -38,6 +38,15 @@ pub(crate) fn keys_for<C: Clock>(
         }
         Store::keyed(&policy, clock, keys)
     })
+}
+
+/// A store with one total, which `max_keys` can share.
+pub(crate) fn shares_for<C: Clock>(
+    max_keys: usize,
+    policy: Policy,
+    clock: C,
+) -> Result<Store<C>, CapacityError> {
+    sized_for(max_keys, |shape| Some(Store::fair(&policy, clock, Shares::new(shape, max_keys)?)))
 }
 
 /// A `max_keys` for which no table can be built.

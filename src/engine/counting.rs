@@ -59,10 +59,12 @@ impl DynStore<'_> {
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let fill = match self.keys() {
-            Some(keys) => self.keys_in_debt(SAMPLE) as u64 * Stats::FULL / keys.max_keys as u64,
-            None => 0,
+        let (in_debt, max_keys) = match (self.keys(), self.shares()) {
+            (Some(keys), _) => (self.keys_in_debt(SAMPLE), keys.max_keys),
+            (None, Some(shares)) => shares.fill(SAMPLE),
+            (None, None) => (0, 1),
         };
+        let fill = in_debt as u64 * Stats::FULL / max_keys as u64;
         Stats { fill, ..shards::merge(self.all_shards()) }
     }
 }

@@ -1,7 +1,7 @@
 //! Builds a store, with or without keys.
 
 use super::{
-    DynStore, Keys, Leasing, Store,
+    DynStore, Keys, Leasing, Shares, Store,
     heat::Heat,
     rare::Rare,
     shards::Shards,
@@ -33,6 +33,19 @@ impl<C: Clock> Store<C> {
         }
         let store = Self::new(policy, clock);
         store.as_dyn().start_keyed(policy, keys).then_some(store)
+    }
+
+    /// A store with one limit, of which keys have these `shares`. It counts its calls.
+    pub(crate) fn fair(policy: &Policy, clock: C, shares: Shares) -> Self {
+        let store = Self::new(policy, clock);
+        store.rare.get_or_init(|| {
+            let mut rare = Rare::new(*policy, None, Leasing::NEVER);
+            rare.shares = Some(Box::new(shares));
+            rare
+        });
+        store.as_dyn().start_keyless(policy, Units::MAX, Leasing::NEVER);
+        store.as_dyn().keep_stats();
+        store
     }
 
     fn new(policy: &Policy, clock: C) -> Self {

@@ -11,6 +11,7 @@
 //! | Where a state lies that needs more than a word | `records.rs`, `layout.rs` and `pool.rs` |
 //! | How a key finds its word | `keys.rs` and `keyed.rs` |
 //! | What becomes of a key without a slot | `absent.rs`, `room.rs`, `need.rs`, `shared.rs` and `shared_word.rs` |
+//! | How keys share one total | `fair/` |
 //! | How busy threads avoid the word | `leases.rs`, `leasing.rs`, `heat.rs` and `shards.rs` |
 //! | How a policy is changed, use is saved, and calls are counted | `change.rs`, `saving.rs` and `counting.rs` |
 
@@ -19,6 +20,7 @@ mod capacity;
 mod change;
 mod counting;
 mod creation;
+mod fair;
 mod heat;
 mod keyed;
 mod keys;
@@ -45,7 +47,8 @@ mod word;
 pub(crate) use self::capacity::sized_for;
 pub use self::{capacity::CapacityError, keys::WhenFull};
 pub(crate) use self::{
-    capacity::keys_for,
+    capacity::{keys_for, shares_for},
+    fair::{NextWaiter, Shares},
     keys::{Keys, NAMED},
     leasing::Leasing,
     rare::Policies,

@@ -6,7 +6,7 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
-use super::{Keys, Leasing, records::Records, word::RuleCell};
+use super::{Keys, Leasing, Shares, records::Records, word::RuleCell};
 use crate::{
     algorithm::MovedEdges,
     base::sync::{AtomicU64, Mutex, OnceLock},
@@ -25,6 +25,8 @@ pub(crate) struct Policies {
 /// The fields of a store that a `Limiter` has no use for as long as it only decides.
 pub(super) struct Rare {
     pub(super) keys: Option<Keys>,
+    /// A store has these if its one word is a total that keys share. It then has no `keys`.
+    pub(super) shares: Option<Box<Shares>>,
     pub(super) records: Records,
     pub(super) leasing: Leasing,
     /// Whoever changes the policy holds this lock throughout. No decision takes it.
@@ -52,6 +54,7 @@ impl Rare {
             records: Records::new(keys.as_ref().map_or(1, |keys| keys.table.most_slots())),
             keeps_stats: AtomicBool::new(keys.is_some()),
             keys,
+            shares: None,
             leasing,
             changing: Mutex::new(()),
             policies: Mutex::new(Policies { in_force: policy, recording: policy }),

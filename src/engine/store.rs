@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Keys, Leasing,
+    Keys, Leasing, Shares,
     heat::Heat,
     rare::Rare,
     shards::{Shard, Shards},
@@ -90,6 +90,11 @@ impl<C: Clock + ?Sized> Store<C> {
     #[inline(always)]
     pub(crate) fn keys(&self) -> Option<&Keys> {
         self.rare.get()?.keys.as_ref()
+    }
+
+    #[inline(always)]
+    pub(crate) fn shares(&self) -> Option<&Shares> {
+        self.rare.get()?.shares.as_deref()
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::ptr;
 
-use super::{DynStore, Target, target::OtherPolicy};
+use super::{DynStore, Target, fair::FairTarget, target::OtherPolicy};
 use crate::{
-    algorithm::{Applied, Kind, Op, Override, Packed, State, Status},
+    algorithm::{Applied, Kind, Op, Override, Packed, Point, State, Status},
     answer::Counted,
-    base::Units,
+    base::{Nanos, Units},
     policy::{Period, Policy, PolicyError},
     table::KeyHash,
 };
@@ -22,11 +22,35 @@ impl StoredLimit<'_> {
     /// Applies `op` atomically, and leaves the state after it. Those who wait are not told.
     #[inline(always)]
     pub(crate) fn run(&self, op: &Op, state: &mut State) -> Applied {
-        let verdict = match self.store.keys() {
-            Some(keys) => self.store.run_keyed(keys, &self.target, op, state),
-            None => self.store.run_keyless(op, state),
+        let verdict = match (self.store.keys(), self.as_fair()) {
+            (Some(keys), _) => self.store.run_keyed(keys, &self.target, op, state),
+            (None, Some(target)) => target.run(op, state),
+            (None, None) => self.store.run_keyless(op, state),
         };
         state.reply(verdict)
+    }
+
+    /// Whether this is one key's share of a total.
+    #[inline(always)]
+    pub(crate) fn is_a_share(&self) -> bool {
+        self.target.weight.is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn as_fair(&self) -> Option<FairTarget<'_>> {
+        let Self { store, target: Target { key, weight, .. } } = *self;
+        Some(FairTarget { weight: weight?, shares: store.shares()?, store, key })
+    }
+
+    /// Whether this is a share of a total, and has a pause of its own at `now`.
+    pub(crate) fn is_paused_alone(&self, now: Nanos) -> bool {
+        self.as_fair().is_some_and(|target| target.shares.paused_until(target.key, now) > now)
+    }
+
+    /// The point from which a call with this `cost` would start. Only a share of a total has one to speak of.
+    pub(crate) fn start_of(&self, cost: Units) -> Point {
+        let rule = self.store.current().packed.rule();
+        self.as_fair().map_or(Point::default(), |target| target.start_of(cost, &rule))
     }
 
     /// Reads the present state. What leases have spent is an estimate.

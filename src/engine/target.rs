@@ -1,6 +1,10 @@
 //! Names one limit of a store, and the policy that a caller brings for it.
 
-use crate::{algorithm::Packed, policy::Period, table::KeyHash};
+use crate::{
+    algorithm::{Packed, Weight},
+    policy::Period,
+    table::KeyHash,
+};
 
 /// Which limit of a store an operation is for.
 #[derive(Clone, Copy)]
@@ -11,14 +15,16 @@ pub(crate) struct Target {
     /// The period with which that policy was written.
     pub(crate) period: Period,
     pub(super) other_policy: OtherPolicy,
+    /// Only a key that shares its store's one total has a weight. With none, the target is that total itself.
+    pub(crate) weight: Option<Weight>,
 }
 
 /// What becomes of a key that has another policy than the target's.
 ///
-/// It fills a whole word, so that `Target` has no padding. A copy of a padded struct reads a whole
+/// With the weight it fills a whole word, so that `Target` has no padding. A copy of a padded struct reads a whole
 /// word where one byte was just written, and the processor stalls on that.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(u64)]
+#[repr(u32)]
 pub(super) enum OtherPolicy {
     /// The key is taken to the target's policy.
     Replace,
@@ -31,7 +37,19 @@ impl Target {
 
     #[inline(always)]
     pub(crate) const fn of(key: KeyHash) -> Self {
-        Self { key, own: Packed::NONE, period: Period(0), other_policy: OtherPolicy::Replace }
+        Self {
+            key,
+            own: Packed::NONE,
+            period: Period(0),
+            other_policy: OtherPolicy::Replace,
+            weight: None,
+        }
+    }
+
+    /// A key that shares a total.
+    #[inline(always)]
+    pub(crate) const fn weighted(key: KeyHash, weight: Weight) -> Self {
+        Self { weight: Some(weight), ..Self::of(key) }
     }
 
     #[inline(always)]

@@ -95,6 +95,7 @@ impl DynStore<'_> {
         state.rule = packed.rule();
         state.has_new_rule = false;
         state.shared = None;
+        state.standing = None;
         self.complete(&mut state.rule, now);
         if state.rule.kind() == Kind::First && state.log.is_some() {
             state.follow_log();

@@ -24,6 +24,7 @@ pages! {
     limiters,
     waiting,
     keys,
+    fair("tokio", "tower"),
     http,
     outgoing("reqwest"),
     redis,

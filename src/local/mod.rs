@@ -2,11 +2,14 @@
 
 mod bounds;
 mod combined;
+mod fair;
 mod in_flight;
+mod in_parts;
 mod keyed;
 mod limit;
 mod limiter;
 mod operations;
+mod pace;
 mod private_shard;
 mod reservation;
 mod sharded;
@@ -19,6 +22,7 @@ pub(crate) use self::bounds::Bounds;
 pub use self::limit::LimitFuture;
 pub use self::{
     combined::{Combined, CombinedDenied},
+    fair::{FairBuilder, FairError, FairKey, FairLimiter},
     in_flight::{InFlight, InFlightBuilder, InFlightKey},
     keyed::{Key, KeyParts, KeyedBuilder, KeyedLimiter},
     limit::Limit,

@@ -294,6 +294,44 @@ macro_rules! operations {
             $crate::request::Acquire::new(move || self.start_checking(cost, max_wait))
         }
 
+        /// Waits for a `cost` of any size, also one above the limit. What is available now is taken at once, and the
+        /// rest in pieces of about 10 ms' worth. Each piece goes to the back of the queue, so others get their
+        /// turns in between. In `stats`, each piece counts as a call.
+        ///
+        /// The pieces follow any change of policy. If you drop the future, the pieces that were granted stay charged,
+        /// and no more.
+        ///
+        /// # Errors
+        /// If the policy is or becomes `closed`. The pieces that were granted stay charged.
+        ///
+        /// # Panics
+        /// As [`acquire_within`](Self::acquire_within).
+        #[cfg(any(feature = "tokio", feature = "async"))]
+        pub fn acquire_in_parts(
+            self: $receiver,
+            cost: u64,
+        ) -> impl Future<Output = Result<(), $crate::Denied>> + Send {
+            $crate::local::in_parts::acquire(self, cost)
+        }
+
+        /// Blocks the thread for a `cost` of any size, also one above the limit. What is available now is taken at once,
+        /// and the rest in pieces of about 10 ms' worth. Others get their turns in between.
+        ///
+        /// # Errors
+        /// If the policy is or becomes `closed`. The pieces that were granted stay charged.
+        ///
+        /// ```
+        /// # let clock = tickgate::ManualClock::new();
+        /// let disk = tickgate::Limiter::with_clock("200MB/s burst=4MB".parse()?, clock.clone());
+        /// disk.acquire_in_parts_blocking(64_000_000)?;
+        /// assert_eq!(clock.now().as_millis(), 300);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        #[inline]
+        pub fn acquire_in_parts_blocking(self: $receiver, cost: u64) -> Result<(), $crate::Denied> {
+            $crate::local::in_parts::block(self, cost)
+        }
+
         /// Blocks the thread for one unit.
         ///
         /// # Errors

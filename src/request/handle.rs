@@ -137,6 +137,17 @@ impl<'a> Handle<'a> {
         }
     }
 
+    /// The same share of a total, with that `weight`. Any other limit stays as it is.
+    pub(crate) fn with_weight(mut self, weight: u32) -> Self {
+        match &mut self {
+            Self::Local { limit: LocalLimit(limit), .. } if limit.is_a_share() => {
+                limit.target.weight = Some(crate::algorithm::weight_of(weight));
+            }
+            _ => {}
+        }
+        self
+    }
+
     /// Two handles have the same identity if they are for the same key of the same limiter.
     pub(crate) fn identity(&self) -> (usize, crate::table::KeyHash) {
         match self {

@@ -102,7 +102,8 @@ impl LocalLimit<'_> {
         if let Some(keys) = self.0.store.keys() {
             usage.refused = keys.refusals(self.0.target.key);
         }
-        if state.extras.queued > 0 {
+        // The waiters of a share that is paused are in no sum.
+        if state.extras.queued > 0 || (self.0.is_a_share() && state.paused_for() > Nanos::ZERO) {
             usage.waiting = self.waiting();
         }
         usage

@@ -27,7 +27,7 @@ pub(crate) use self::{
     hint::{prefetch, use_huge_pages},
     shape::Shape,
     slot::{Bits, Resident},
-    values::Values,
+    values::{Value, Values, Worth},
 };
 use crate::base::sync::{Mutex, MutexGuard};
 

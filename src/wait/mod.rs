@@ -9,6 +9,7 @@
 //! | `queue.rs` | A plain queue: who goes when, and who is woken |
 //! | `one.rs` | A request that waits for one limit |
 //! | `several.rs`, `holds.rs` | Fairness among requests that wait for several limits at once |
+//! | `key_order.rs` | Which key is served next, where keys share one total |
 //! | `progress.rs`, `sleep.rs` | A wait of either kind, and how a thread or a task sleeps in it |
 //! | `tell.rs` | The operations of other callers that waiters must hear of |
 
@@ -18,6 +19,7 @@ mod caller;
 mod claims;
 mod forecast;
 mod holds;
+mod key_order;
 pub(crate) mod line;
 mod one;
 mod progress;
@@ -42,8 +44,8 @@ pub(crate) use self::{
     queues::{count_waiters, make_queues},
     sleep::block,
     tell::{
-        apply, give_back, move_on_if_overdue, offer_slot, pause, reset, review_all, set_policy,
-        tell_of_own_policy,
+        apply, give_back, move_on_if_overdue, offer_slot, pause, pause_total, reset, review_all,
+        set_policy, tell_of_own_policy,
     },
 };
 #[cfg(any(feature = "tokio", feature = "async"))]

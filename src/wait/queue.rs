@@ -13,12 +13,13 @@
 //!
 //! Only requests on several limits have *holds*. Without such requests there are no held units and no
 //! watchers, and every call on `holds` does nothing. So a reader of the plain queue can pass over those
-//! calls, and over [`LockedQueue::hold`].
+//! calls, and over [`LockedQueue::hold`]. The same goes for the *order* of keys, which only a fair limiter has.
 
 use std::{collections::BTreeMap, task::Waker};
 
 use super::{
     holds::Holds,
+    key_order::{KeyOrder, Ranking},
     line::Line,
     slotless::{SlotRequest, Slotless},
     waiter::{GRACE, Service, Sleeper, Waiter, Wakers},
@@ -65,6 +66,7 @@ pub(super) struct Queue {
     pub(super) earliest_turn: Nanos,
     /// The key has one of these while a full table has no slot for it.
     slot_request: Option<SlotRequest>,
+    ranking: Ranking,
 }
 
 impl Queue {
@@ -76,6 +78,7 @@ impl Queue {
             served: BTreeMap::new(),
             earliest_turn: Nanos::ZERO,
             slot_request: None,
+            ranking: Ranking::default(),
         }
     }
 
@@ -122,7 +125,9 @@ pub(super) struct LockedQueue<'a> {
     pub(super) limit: StoredLimit<'a>,
     pub(super) queue: &'a mut Queue,
     pub(super) slotless: &'a Slotless,
-    pub(super) wakers: Wakers,
+    /// There is one only if the limit is a share of a total.
+    pub(super) order: Option<&'a mut KeyOrder>,
+    pub(super) wakers: &'a mut Wakers,
 }
 
 /// Joining and leaving.
@@ -136,7 +141,8 @@ impl LockedQueue<'_> {
     pub(super) fn look(&self, cost: Units) -> State {
         let mut state = State::blank();
         let _ = self.limit.run(&Op::Look, &mut state);
-        if cost > 0 && state.extras.leased > 0 {
+        // Whether another key's waiter comes first depends on the cost too.
+        if cost > 0 && (state.extras.leased > 0 || state.standing.is_some()) {
             let _ = self.limit.run(&Op::Peek(cost), &mut state);
         }
         state.extras.queued = self.queue.units();
@@ -155,7 +161,7 @@ impl LockedQueue<'_> {
     /// Puts a waiter in line. Move the queue on afterwards.
     pub(super) fn join(&mut self, ticket: Ticket, cost: Units, waiter: Waiter) {
         let Queue { line, holds, earliest_turn, .. } = self.queue;
-        holds.make_way_for(ticket, line, &mut self.wakers);
+        holds.make_way_for(ticket, line, self.wakers);
         if line.is_empty() {
             *earliest_turn = waiter.since;
         }
@@ -169,7 +175,7 @@ impl LockedQueue<'_> {
         if let Some(removed) = self.queue.line.remove(ticket) {
             self.wakers.drop_later(removed.entry.waker);
         }
-        self.queue.holds.remove(ticket, &mut self.wakers);
+        self.queue.holds.remove(ticket, self.wakers);
     }
 
     /// Takes out a request that gives up, and lets those behind it have its place.
@@ -185,11 +191,17 @@ impl LockedQueue<'_> {
     /// Writes to the limit's record how much waits, so that calls which take no lock leave room for it. It
     /// also writes the time after which such a call should move the queue on, since nobody else has.
     pub(super) fn publish(&mut self) {
+        self.rank();
         let Queue { line, holds, earliest_turn, .. } = &*self.queue;
         let first_is_overdue_at =
             if line.is_empty() { Nanos::NEVER } else { earliest_turn.plus(GRACE) };
         let overdue_at = first_is_overdue_at.min(holds.next_lapse());
         let state = &mut State::blank();
+        if let Some(order) = &mut self.order {
+            let ranking = self.queue.ranking;
+            let _ = self.limit.run(&Op::Queue { units: ranking.units(), overdue_at }, state);
+            return order.publish(self.limit, ranking, overdue_at);
+        }
         let _ = self.limit.run(&Op::Queue { units: self.queue.units(), overdue_at }, state);
 
         let needs_a_slot = state.finds_no_room() && self.queue.callers() > 0;
@@ -212,10 +224,12 @@ impl LockedQueue<'_> {
     /// Serves all whose turn has come, and refuses those at the front who cannot make their deadline.
     pub(super) fn move_on(&mut self) {
         if self.queue.holds.next_lapse() != Nanos::NEVER {
-            self.queue.holds.drop_lapsed(self.limit.store.now(), &mut self.wakers);
+            self.queue.holds.drop_lapsed(self.limit.store.now(), self.wakers);
         }
         let state = &mut State::blank();
-        while let Some((ticket, first)) = self.queue.line.first() {
+        while self.may_serve()
+            && let Some((ticket, first)) = self.queue.line.first()
+        {
             let Waiter { since, deadline, service, is_in_doubt, .. } = first.entry;
             let silent_at = first.entry.silent_at();
             if is_in_doubt && silent_at <= self.now() {
@@ -316,7 +330,7 @@ impl LockedQueue<'_> {
         for ticket in late {
             self.wake(ticket, now);
         }
-        self.queue.holds.wake_watchers(&mut self.wakers);
+        self.queue.holds.wake_watchers(self.wakers);
     }
 
     /// Serves the whole queue on a copy of the state, and shows `visit` when each waiter is due. It returns
@@ -333,6 +347,62 @@ impl LockedQueue<'_> {
             }
         }
         state
+    }
+}
+
+/// Taking turns with the other keys that share a total.
+impl LockedQueue<'_> {
+    /// Ranks the key by the waiter that is to go next.
+    fn rank(&mut self) {
+        let Some(order) = &mut self.order else { return };
+        let Queue { line, holds, .. } = &*self.queue;
+        let now = self.limit.store.now();
+        // A request that still waits for another limit must not hold up other keys, which that limit may be
+        // waiting for. So only a hold counts whose request is on its way.
+        let is_on_its_way = |hold: &Waiter| hold.alarm <= now;
+        let held = holds.line().first().filter(|(_, hold)| is_on_its_way(&hold.entry));
+        // Nor must a key that is paused. Its first waiter's timer rings when the pause ends.
+        let is_paused = self.limit.is_paused_alone(now);
+        let next = held.or(line.first()).filter(|_| !is_paused);
+        let next = next.map(|(ticket, in_line)| (ticket, in_line.cost));
+        let units = self.queue.units();
+        order.rank(self.limit, &mut self.queue.ranking, next, units);
+        if !is_paused && !order.is_first(self.queue.ranking) {
+            // Its turn may come at any moment, once the keys before it have gone.
+            self.queue.earliest_turn = self.queue.earliest_turn.min(now);
+        }
+    }
+
+    /// Whether another key is to be served before this one.
+    fn is_behind_other_keys(&self) -> bool {
+        self.order.as_ref().is_some_and(|order| order.is_behind(self.queue.ranking))
+    }
+
+    /// Whether the first waiter may go if its cost fits. Out of its key's turn, it may only for the sake of a waiter
+    /// that is being polled and is that one, or has no time left. It must then fit beside the waiter who is next.
+    fn may_serve(&mut self) -> bool {
+        self.rank();
+        if !self.is_behind_other_keys() {
+            return true;
+        }
+        let line = &self.queue.line;
+        let Some(polling) = self.wakers.polling else { return false };
+        line.get(polling).is_some_and(|polled| {
+            line.before(polling).is_none() || polled.entry.deadline <= self.now()
+        })
+    }
+
+    /// The earliest alarm of a waiter that will be woken when its turn is near. Such a waiter polls only in case
+    /// those before it never do. It sleeps as long again as it has waited, so that even a long wait takes few polls.
+    fn backstop_for(&self, ticket: Ticket, now: Nanos) -> Nanos {
+        let line = &self.queue.line;
+        let is_behind_others = self.is_behind_other_keys() || line.before(ticket).is_some();
+        match line.get(ticket) {
+            Some(waiter) if self.order.is_some() && is_behind_others => {
+                now.plus(now.since(waiter.entry.since).max(GRACE))
+            }
+            _ => Nanos::ZERO,
+        }
     }
 }
 
@@ -385,6 +455,11 @@ impl LockedQueue<'_> {
 
     /// When the waiter with this `ticket` should poll next.
     fn alarm_for(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
+        self.alarm_in_line(ticket, cost, state).max(self.backstop_for(ticket, state.now))
+    }
+
+    /// When that waiter should poll, judging by its own queue alone.
+    fn alarm_in_line(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
         let Queue { line, holds, earliest_turn, .. } = &*self.queue;
         let Some(previous) = line.before(ticket) else { return self.alarm_for_the_first(state) };
         let ahead = holds.units().saturating_add(line.units_before(ticket));

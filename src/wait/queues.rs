@@ -8,25 +8,32 @@ use std::{
 use crossbeam_utils::CachePadded;
 
 use super::{
+    key_order::KeyOrder,
     queue::{LockedQueue, Queue},
     slotless::Slotless,
     waiter::Wakers,
 };
 use crate::{
     base::sync::{AtomicU64, Mutex, MutexGuard, Ordering::Relaxed},
-    engine::{DynStore, StoredLimit},
+    engine::{DynStore, StoredLimit, Target},
     table::KeyHash,
 };
 
-/// A key has a queue only while that is not empty.
-type QueueByKey = BTreeMap<KeyHash, Box<Queue>>;
+/// All that the lock guards.
+#[derive(Default)]
+struct Guarded {
+    /// A key has a queue only while that is not empty.
+    by_key: BTreeMap<KeyHash, Box<Queue>>,
+    /// It is empty unless the keys share one total.
+    order: KeyOrder,
+}
 
 /// This is a store's [attachment](crate::engine::Store::attachment). Only a plain `Limiter` starts without it,
 /// to stay small. That gets it with its first wait or change.
 #[derive(Default)]
 pub(super) struct Queues {
     /// It is padded, so that waiters do not slow the decisions on other keys.
-    by_key: CachePadded<Mutex<QueueByKey>>,
+    guarded: CachePadded<Mutex<Guarded>>,
     /// This is 1 while any key has a queue. Relaxed: it only spares `key_with` a look.
     has_any: AtomicU64,
     pub(super) slotless: Slotless,
@@ -53,17 +60,32 @@ impl Queues {
         self.has_any.load(Relaxed) != 0
     }
 
-    fn lock(&self) -> MutexGuard<'_, QueueByKey> {
+    fn lock(&self) -> MutexGuard<'_, Guarded> {
         // Only a user's clock can panic under the lock, and the queues are whole when it runs.
-        self.by_key.lock().unwrap_or_else(PoisonError::into_inner)
+        self.guarded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Runs `work` on the queue of `limit`, publishes what waits then, and releases the lock.
     fn run<T>(
         &self,
-        mut by_key: MutexGuard<'_, QueueByKey>,
+        mut guarded: MutexGuard<'_, Guarded>,
         limit: StoredLimit<'_>,
         visitor: Visitor,
+        work: impl FnOnce(&mut LockedQueue<'_>) -> T,
+    ) -> T {
+        let mut wakers = Wakers::default();
+        let answer = self.visit(&mut guarded, limit, visitor, &mut wakers, work);
+        self.finish(guarded, limit.store, wakers);
+        answer
+    }
+
+    /// Runs `work` on the queue of `limit`, and publishes what waits then.
+    fn visit<T>(
+        &self,
+        Guarded { by_key, order }: &mut Guarded,
+        limit: StoredLimit<'_>,
+        visitor: Visitor,
+        wakers: &mut Wakers,
         work: impl FnOnce(&mut LockedQueue<'_>) -> T,
     ) -> T {
         let StoredLimit { store, target } = limit;
@@ -75,26 +97,43 @@ impl Queues {
             }
             Visitor::Other => store.limit(queue.target).as_it_is(),
         };
-        let mut locked =
-            LockedQueue { limit, queue, slotless: &self.slotless, wakers: Wakers::default() };
+        let order = limit.is_a_share().then_some(order);
+        let mut locked = LockedQueue { limit, queue, slotless: &self.slotless, order, wakers };
         let answer = work(&mut locked);
         locked.publish();
-
-        let LockedQueue { queue, wakers, .. } = locked;
+        // From here on, a waiter that was being polled must be woken like any other.
+        wakers.polling = None;
         if queue.is_empty() {
             by_key.remove(&target.key);
         }
-        if by_key.is_empty() {
-            // An emptied map would keep its last node.
-            *by_key = BTreeMap::new();
+        answer
+    }
+
+    /// Serves the keys that share a total, as far as that has room. Then it releases the lock, and wakes waiters.
+    fn finish(
+        &self,
+        mut guarded: MutexGuard<'_, Guarded>,
+        store: &DynStore<'_>,
+        mut wakers: Wakers,
+    ) {
+        let mut last_tried = None;
+        while let Some(first) = guarded.order.first()
+            && last_tried != Some(first)
+        {
+            let limit = store.limit(Target::of(first.key));
+            self.visit(&mut guarded, limit, Visitor::Other, &mut wakers, |locked| locked.move_on());
+            last_tried = Some(first);
         }
-        let has_any = !by_key.is_empty();
+        let has_any = !guarded.by_key.is_empty();
+        if !has_any {
+            // An emptied map would keep its last node.
+            *guarded = Guarded::default();
+        }
         if store.keys().is_some() && self.has_any() != has_any {
             self.has_any.store(u64::from(has_any), Relaxed);
         }
-        drop(by_key);
+        drop(guarded);
         wakers.finish();
-        answer
     }
 }
 
@@ -117,9 +156,12 @@ pub(super) fn with_queue<T>(
 /// every newcomer: one who is not there yet will read what the caller has done to the limit.
 pub(super) fn with_queue_if_any(limit: StoredLimit<'_>, work: impl FnOnce(&mut LockedQueue<'_>)) {
     let queues = limit.store.attach::<Queues>();
-    let by_key = queues.lock();
-    if by_key.contains_key(&limit.target.key) {
-        queues.run(by_key, limit, Visitor::Other, work);
+    let guarded = queues.lock();
+    if guarded.by_key.contains_key(&limit.target.key) {
+        queues.run(guarded, limit, Visitor::Other, work);
+    } else if limit.is_a_share() {
+        // What it has done to the total may let another key's waiters go.
+        queues.finish(guarded, limit.store, Wakers::default());
     }
 }
 
@@ -129,22 +171,22 @@ pub(super) fn with_queue_if_free(
     work: impl FnOnce(&mut LockedQueue<'_>),
 ) -> bool {
     let queues = limit.store.attach::<Queues>();
-    let by_key = match queues.by_key.try_lock() {
-        Ok(by_key) => by_key,
+    let guarded = match queues.guarded.try_lock() {
+        Ok(guarded) => guarded,
         Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
         Err(TryLockError::WouldBlock) => return false,
     };
-    queues.run(by_key, limit, Visitor::Other, work);
+    queues.run(guarded, limit, Visitor::Other, work);
     true
 }
 
 /// The keys of `store` that have a queue. It takes the lock, as [`with_queue_if_any`] does.
 pub(super) fn keys_with_queues(store: &DynStore<'_>) -> Vec<KeyHash> {
-    store.attach::<Queues>().lock().keys().copied().collect()
+    store.attach::<Queues>().lock().by_key.keys().copied().collect()
 }
 
 /// How many requests wait for `limit`.
 pub(crate) fn count_waiters(limit: StoredLimit<'_>) -> usize {
     let Some(queues) = Queues::of(limit.store) else { return 0 };
-    queues.lock().get(&limit.target.key).map_or(0, |queue| queue.callers())
+    queues.lock().by_key.get(&limit.target.key).map_or(0, |queue| queue.callers())
 }

@@ -14,7 +14,7 @@ use crate::{
 #[inline(always)]
 pub(crate) fn apply(limit: &StoredLimit<'_>, op: &Op, state: &mut State) -> Applied {
     let applied = limit.run(op, state);
-    if state.extras.queued == 0 {
+    if !state.has_waiters() {
         return applied;
     }
     if state.has_new_rule {
@@ -59,7 +59,7 @@ pub(crate) fn tell_of_own_policy(limit: StoredLimit<'_>) {
 pub(crate) fn give_back(limit: StoredLimit<'_>, op: &Op) -> Receipt {
     let state = &mut State::blank();
     let applied = limit.as_it_is().run(op, state);
-    if state.extras.queued > 0 {
+    if state.has_waiters() {
         with_queue_if_any(limit, |locked| locked.move_on());
     }
     offer_slot(limit);
@@ -102,6 +102,14 @@ pub(crate) fn pause(limit: StoredLimit<'_>, span: Nanos) {
     // out when their timers ring.
     if !was_paused || state.extras.paused_until > earlier_end.plus(GRACE) {
         review(limit);
+    }
+}
+
+/// Pauses a total that keys share.
+pub(crate) fn pause_total(store: &DynStore<'_>, span: Nanos) {
+    if span != Nanos::ZERO {
+        let _ = store.limit(Target::KEYLESS).run(&Op::Pause(span), &mut State::blank());
+        review_all(store);
     }
 }
 

@@ -82,10 +82,12 @@ mod edges;
 mod engine;
 mod exact;
 mod exact_changes;
+mod fair;
 mod fast_paths;
 mod floods;
 mod growth;
 mod in_flight;
+mod in_parts;
 mod keys;
 mod logged;
 #[cfg(feature = "serde")]

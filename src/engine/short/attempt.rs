@@ -10,7 +10,7 @@
 
 use super::sight::{Form, Sight};
 use crate::{
-    algorithm::{Kind, Meter, Packed, Rule, Status},
+    algorithm::{Kind, Meter, Packed, Rule, Standing, Status},
     answer::{Counted, Decision},
     base::{Denied, Nanos, Units, Verdict, Word},
     clock::Clock,
@@ -29,6 +29,9 @@ pub(crate) trait ShortAnswer: Sized {
     /// It is not enough for a [`Decision`], which gets `None` and is charged nothing.
     fn if_verdict_suffices(decide: impl FnOnce() -> Option<Verdict>) -> Option<Self>;
 
+    /// Turns this answer about a total into that for a key which shares it, and has that `standing`.
+    fn for_one_key(self, standing: impl FnOnce() -> Standing) -> Self;
+
     fn verdict(&self) -> Verdict;
 }
 
@@ -41,6 +44,11 @@ impl ShortAnswer for Verdict {
     #[inline(always)]
     fn if_verdict_suffices(decide: impl FnOnce() -> Option<Verdict>) -> Option<Self> {
         decide()
+    }
+
+    #[inline(always)]
+    fn for_one_key(self, _: impl FnOnce() -> Standing) -> Self {
+        self
     }
 
     #[inline(always)]
@@ -62,6 +70,11 @@ impl ShortAnswer for Decision {
     #[inline(always)]
     fn if_verdict_suffices(_: impl FnOnce() -> Option<Verdict>) -> Option<Self> {
         None
+    }
+
+    #[inline(always)]
+    fn for_one_key(self, standing: impl FnOnce() -> Standing) -> Self {
+        Self { status: self.status.for_one_key(standing()), ..self }
     }
 
     #[inline(always)]
@@ -146,7 +159,7 @@ impl<C: Clock + ?Sized> Store<C> {
 impl DynStore<'_> {
     /// A bucket needs the [latest time](Store::note_latest_time) only if its clock can step back.
     #[inline(always)]
-    fn latest_time_for_a_bucket(&self) -> LatestTime {
+    pub(super) fn latest_time_for_a_bucket(&self) -> LatestTime {
         if self.clock().is_monotonic() { LatestTime::Skip } else { LatestTime::Note }
     }
 

@@ -15,12 +15,14 @@
 //! | `log.rs` | A rolling window, with or without keys |
 //! | `batch.rs` | Several keys of one table |
 //! | `plan.rs` | One of several limits on a request |
+//! | `fair.rs` | A key that shares a total |
 //! | `permits.rs` | Calls in flight |
 //!
 //! They share `sight.rs`, which reads a word with its rule, and `attempt.rs`, which swaps it.
 
 mod attempt;
 mod batch;
+mod fair;
 mod flood;
 mod key;
 mod keyless;

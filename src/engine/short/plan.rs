@@ -45,6 +45,7 @@ impl<'a> Plan<'a> {
             return None;
         }
         let sight = match store.keys() {
+            None if limit.is_a_share() => return None,
             None => store.see(store.cell(None))?,
             Some(keys) => {
                 let cell = Cell::of(store.locate(keys.table.guess(target.key))?);

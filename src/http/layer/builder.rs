@@ -134,6 +134,32 @@ impl RateLimitLayer {
         self.policy(move |request| limit(request).map(|limit| Policy::in_flight(limit, Units::MAX)))
     }
 
+    /// Gives each request's key a [weight](crate::FairKey::weight) in a [`FairLimiter`](crate::FairLimiter). The
+    /// default is 1. It has no effect on the layer's other limits.
+    ///
+    /// ```
+    /// use tickgate::{FairLimiter, http::{KeyBy, RateLimitLayer}};
+    ///
+    /// /// What your authentication has put in the request's extensions.
+    /// #[derive(Clone)]
+    /// struct Seats(u32);
+    ///
+    /// let total = FairLimiter::new("1000/s".parse()?, 10_000)?;
+    /// let layer = RateLimitLayer::keyed(total, KeyBy::header("x-tenant".parse()?))
+    ///     .weight(|request| request.extensions().get::<Seats>().map_or(1, |seats| seats.0));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn weight(
+        mut self,
+        weight: impl Fn(&RequestHead<'_>) -> u32 + Send + Sync + 'static,
+    ) -> Self {
+        let weight: Ask<u32> = Arc::new(weight);
+        for limit in Arc::make_mut(&mut self.limits).all.iter_mut().filter(|it| it.is_fair()) {
+            LayerLimit::change(limit).weight = Some(Arc::clone(&weight));
+        }
+        self
+    }
+
     /// Shows `observer` each limit's decision on each request, for logs and traces. Of a request that is
     /// refused, it sees only the limit that has refused it.
     pub fn observe(self, observer: impl Fn(&Observation<'_>) + Send + Sync + 'static) -> Self {

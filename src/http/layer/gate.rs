@@ -12,7 +12,7 @@ use crate::{any::Source, base::Units, engine::DynStore, request::Handle};
 
 /// It hides the types of the limiter and of its keys, so that one layer can have limiters of several.
 pub(super) trait Gate: Send + Sync {
-    /// The limit of the request's key, under the key's own policy if the `options` give it one.
+    /// The limit of the request's key, with any policy or weight that the `options` give it.
     fn find(&self, request: &RequestHead<'_>, options: &LimitOptions) -> Result<Handle<'_>, Fault>;
 
     /// Finds the request's limit and takes the short path. The limiter must be a rate that is decided here.
@@ -75,7 +75,10 @@ pub(super) struct TypedGate<L, F> {
 
 impl<L: Source, F: FindKey<L::Key>> Gate for TypedGate<L, F> {
     fn find(&self, request: &RequestHead<'_>, options: &LimitOptions) -> Result<Handle<'_>, Fault> {
-        let handle = self.keys.with_key(request, |key| self.limiter.handle(key))?;
+        let mut handle = self.keys.with_key(request, |key| self.limiter.handle(key))?;
+        if let Some(weight) = &options.weight {
+            handle = handle.with_weight(weight(request));
+        }
         let Some(own) = options.own_policy(request) else { return Ok(handle) };
         let handle = handle.with_policy(&self.limiter.accept(&own).map_err(Fault::Policy)?);
         handle.tell_of_own_policy();
@@ -89,7 +92,7 @@ impl<L: Source, F: FindKey<L::Key>> Gate for TypedGate<L, F> {
         options: &LimitOptions,
         stamp: &mut Option<Stamp>,
     ) -> Short {
-        if options.policy.is_some() {
+        if options.policy.is_some() || options.weight.is_some() {
             return decide_on(self.find(request, options), request, cost, options, stamp);
         }
         let decided = self.keys.with_key(

@@ -46,6 +46,11 @@ impl LayerLimit {
         &mut other.options
     }
 
+    /// Whether the limiter is a total that keys share.
+    pub(super) fn is_fair(&self) -> bool {
+        self.gate.store().is_some_and(|store| store.shares().is_some())
+    }
+
     /// Whether a request on these `terms` can take the short path, if this is the layer's only limit.
     #[inline(always)]
     pub(super) fn has_short_path(&self, terms: Terms) -> bool {
@@ -56,7 +61,7 @@ impl LayerLimit {
     }
 
     pub(super) fn stats(&self) -> Stats {
-        let table = self.gate.store().filter(|store| store.keys().is_some());
+        let table = self.gate.store().filter(|store| store.keys().is_some() || self.is_fair());
         self.options.counts.stats().with_table(table.map(|store| store.stats()).unwrap_or_default())
     }
 }

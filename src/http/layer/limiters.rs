@@ -7,7 +7,7 @@ use crate::any::{AnyLimiter, RedisInFlight, RedisLimiter};
 use crate::{
     any::Source,
     clock::Clock,
-    local::{InFlight, KeyedLimiter, Limiter, ShardedLimiter},
+    local::{FairLimiter, InFlight, KeyedLimiter, Limiter, ShardedLimiter},
 };
 
 /// A limiter for [`RateLimitLayer::new`](super::RateLimitLayer::new). The trait is sealed.
@@ -37,6 +37,7 @@ impl<K: ?Sized + 'static> KeyedLimit<K> for RedisLimiter<K> {}
 impl<K: ?Sized + 'static> KeyedLimit<K> for AnyLimiter<K> {}
 #[cfg(feature = "redis")]
 impl<K: ?Sized + 'static> KeyedLimit<K> for RedisInFlight<K> {}
+impl<K: ?Sized, C> KeyedLimit<K> for FairLimiter<K, C> where Self: Source<Key = K> + 'static {}
 impl<K: ?Sized> KeyedLimit<K> for InFlight<K> where Self: Source<Key = K> + 'static {}
 impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for Arc<L> {}
 impl<K: ?Sized, L: KeyedLimit<K>> KeyedLimit<K> for &'static L {}

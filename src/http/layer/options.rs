@@ -41,6 +41,8 @@ pub(super) struct LimitOptions {
     /// The client's address, if the limit's keys are addresses.
     pub(super) find_client: Option<Ask<Option<IpAddr>>>,
     pub(super) policy: Option<Ask<Option<Policy>>>,
+    /// Only a limit that is a `FairLimiter` has this.
+    pub(super) weight: Option<Ask<u32>>,
     pub(super) refusal: Option<RefusalHook>,
     pub(super) observer: Option<Observer>,
     pub(super) exposes_charge: bool,
@@ -58,6 +60,7 @@ impl LimitOptions {
             exempt: None,
             find_client: None,
             policy: None,
+            weight: None,
             refusal: None,
             observer: None,
             exposes_charge: false,

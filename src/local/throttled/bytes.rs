@@ -3,8 +3,8 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 
-use super::{Throttled, pace::WhenClosed};
-use crate::base::Denied;
+use super::Throttled;
+use crate::{base::Denied, local::pace::WhenClosed};
 
 fn closed(denied: Denied) -> io::Error {
     io::Error::new(ErrorKind::QuotaExceeded, denied)

@@ -1,7 +1,8 @@
 //! Iterators and streams. An item is fetched first, so that neither their end nor a pause in them
 //! uses up a unit.
 
-use super::{Throttled, pace::WhenClosed};
+use super::Throttled;
+use crate::local::pace::WhenClosed;
 
 impl<T, I> Throttled<'_, T, I> {
     fn hand_over(&mut self) -> Option<I> {

@@ -2,7 +2,6 @@
 
 mod bytes;
 mod items;
-mod pace;
 mod wrapper;
 
 pub use self::wrapper::Throttled;

@@ -7,14 +7,17 @@ use std::{
     sync::Arc,
 };
 
-use super::pace::Pacer;
 use crate::{
+    algorithm::Weight,
     clock::Clock,
     engine::Target,
     local::{
+        fair::{FairKey, FairLimiter},
         keyed::{Key, KeyedLimiter},
         limit::{Limit, pass_on},
+        pace::Pacer,
     },
+    table::KeyHash,
 };
 
 /// Paces the items of an [`Iterator`] or a `Stream`, or the bytes of a reader or a writer, from std
@@ -74,6 +77,17 @@ impl<'a, T, I> Throttled<'a, T, I> {
         Self::new(inner, OwnedKey { limiter, target })
     }
 
+    /// Paces `inner` by one key's share of a total, with that `weight`. Unlike a [`FairKey`], this borrows
+    /// nothing, so it can be moved into a task.
+    pub fn fair<K, C>(inner: T, total: Arc<FairLimiter<K, C>>, key: &K, weight: u32) -> Self
+    where
+        K: Hash + ?Sized + 'a,
+        C: Clock + 'a,
+    {
+        let FairKey { key, weight, .. } = total.key(key).weight(weight);
+        Self::new(inner, OwnedShare { total, key, weight })
+    }
+
     /// What it wraps.
     pub fn get_ref(&self) -> &T {
         &self.inner
@@ -112,5 +126,22 @@ impl<K: ?Sized, C, S> OwnedKey<K, C, S> {
 }
 
 impl<K: ?Sized, C: Clock, S: Send + Sync> Limit for OwnedKey<K, C, S> {
+    pass_on!(|self| self.key(), boxed by Box::pin, claim: Some(self.key().claim(0)));
+}
+
+/// A [`FairKey`] that keeps its total alive.
+struct OwnedShare<K: ?Sized, C> {
+    total: Arc<FairLimiter<K, C>>,
+    key: KeyHash,
+    weight: Weight,
+}
+
+impl<K: ?Sized, C> OwnedShare<K, C> {
+    fn key(&self) -> FairKey<'_, C> {
+        FairKey { store: &self.total.store, key: self.key, weight: self.weight }
+    }
+}
+
+impl<K: ?Sized, C: Clock> Limit for OwnedShare<K, C> {
     pass_on!(|self| self.key(), boxed by Box::pin, claim: Some(self.key().claim(0)));
 }

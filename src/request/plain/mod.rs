@@ -182,8 +182,10 @@ fn take_under_own_policy<C: Clock>(
 #[inline]
 pub(super) fn take_any(limit: &StoredLimit<'_>, cost: Units, if_refused: IfRefused) -> Verdict {
     match limit.store.keys() {
-        None => take_keyless_further(limit.store, limit.store.own_shard(), cost, if_refused),
-        Some(_) => take_any_key(limit, cost, if_refused),
+        None if !limit.is_a_share() => {
+            take_keyless_further(limit.store, limit.store.own_shard(), cost, if_refused)
+        }
+        Some(_) | None => take_any_key(limit, cost, if_refused),
     }
 }
 
@@ -199,8 +201,27 @@ fn take_any_key(limit: &StoredLimit<'_>, cost: Units, if_refused: IfRefused) -> 
 fn try_any_short_path<A: ShortAnswer>(limit: &StoredLimit<'_>, cost: Units) -> Option<A> {
     let StoredLimit { store, target } = *limit;
     match store.keys() {
+        None if limit.is_a_share() => try_take_any_share(limit, cost),
         None => store.try_take_any_word(cost),
         Some(keys) => store.try_take_any_key(keys.table.guess(target.key), target.own, cost),
+    }
+}
+
+#[inline(never)]
+fn try_take_any_share<A: ShortAnswer>(limit: &StoredLimit<'_>, cost: Units) -> Option<A> {
+    limit.try_take_fairly(cost)
+}
+
+/// For one key's share of a total.
+#[inline(always)]
+pub(crate) fn take_share(limit: StoredLimit<'_>, cost: Units, if_refused: IfRefused) -> Verdict {
+    match limit.try_take_fairly(cost) {
+        Some(verdict) => verdict,
+        None => {
+            // This is a copy, so that the original can stay in registers on the common path.
+            let copy = limit;
+            take_generally(&copy, cost, if_refused)
+        }
     }
 }
 
@@ -239,6 +260,18 @@ pub(crate) fn check_keyed<C: Clock>(
         return decision;
     }
     check_any(&store.as_dyn().limit(target), cost, if_refused)
+}
+
+/// As [`take_share`], with the status.
+#[inline(always)]
+pub(crate) fn check_share(limit: StoredLimit<'_>, cost: Units, if_refused: IfRefused) -> Decision {
+    match limit.try_take_fairly(cost) {
+        Some(decision) => decision,
+        None => {
+            let copy = limit;
+            check_generally(&copy, cost, if_refused)
+        }
+    }
 }
 
 /// As [`take_any`], with the status.

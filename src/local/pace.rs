@@ -1,4 +1,4 @@
-//! Paying for one direction of a `Throttled`, piece by piece.
+//! Paying piece by piece: for one direction of a `Throttled`, or for one cost of any size.
 
 #[cfg(any(feature = "tokio", feature = "async"))]
 use std::{
@@ -26,6 +26,9 @@ use crate::{
 const PIECE: Nanos = Nanos(10_000_000);
 /// What a piece may grow to out of a burst. A writer that stalls keeps the piece that it has paid for.
 const LARGE_PIECE: usize = 16 << 10;
+/// A piece of a share is at most the total's burst over this. A busy key must leave half the burst, and the
+/// rest has to hold what is earned while its timer is late.
+const PIECES_IN_A_TOTAL: Units = 8;
 /// How often items that are held look whether a closed limit has reopened.
 const CLOSED_FOR: Nanos = Nanos(100_000_000);
 
@@ -44,6 +47,8 @@ pub(super) struct Pacer<'a> {
     /// The size of a piece under a user's own limit whose `check` tells no numbers. It halves whenever
     /// that limit finds it too large.
     guessed_piece: usize,
+    /// What a piece may grow to out of a burst.
+    largest_from_a_burst: Units,
     #[cfg(any(feature = "tokio", feature = "async"))]
     waiting: Option<PieceWait<'a>>,
     #[cfg(any(feature = "tokio", feature = "async"))]
@@ -63,6 +68,7 @@ impl<'a> Pacer<'a> {
             limit,
             paid: 0,
             guessed_piece: LARGE_PIECE,
+            largest_from_a_burst: LARGE_PIECE as Units,
             #[cfg(any(feature = "tokio", feature = "async"))]
             waiting: None,
             #[cfg(any(feature = "tokio", feature = "async"))]
@@ -73,6 +79,13 @@ impl<'a> Pacer<'a> {
         {
             keys.add_handle(target.key);
         }
+        pacer
+    }
+
+    /// A pacer whose caller uses each piece at once, and so may take all that is available.
+    pub(super) fn for_one_cost(limit: Arc<dyn Limit + 'a>) -> Self {
+        let mut pacer = Self::new(limit);
+        pacer.largest_from_a_burst = Units::MAX;
         pacer
     }
 
@@ -97,8 +110,11 @@ impl<'a> Pacer<'a> {
             },
         };
         let from_a_burst =
-            if rule.allows_bursts() { available.min(LARGE_PIECE as Units) } else { 0 };
-        let piece = rule.yield_in(PIECE).max(from_a_burst);
+            if rule.allows_bursts() { available.min(self.largest_from_a_burst) } else { 0 };
+        let mut piece = rule.yield_in(PIECE).max(from_a_burst);
+        if self.stored().is_some_and(|limit| limit.is_a_share()) {
+            piece = piece.min(rule.limit() / PIECES_IN_A_TOTAL);
+        }
         usize::try_from(piece).unwrap_or(usize::MAX).clamp(1, wanted)
     }
 

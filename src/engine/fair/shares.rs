@@ -1,0 +1,173 @@
+//! What a fair limiter keeps for each key: its place, and any pause or waiters.
+
+use std::cmp::Reverse;
+
+use crossbeam_utils::CachePadded;
+
+use super::{
+    frontier::FrontierCell,
+    next_waiter::{NextWaiter, NextWaiterCell},
+};
+use crate::{
+    algorithm::{Charging, Frontier, Place, Point, Rule, Standing, Stride},
+    base::{
+        Nanos, Units,
+        sync::{AtomicU64, Ordering::Relaxed},
+    },
+    table::{KeyHash, Shape, Value, Values, Worth},
+};
+
+pub(crate) struct Shares {
+    /// The [`Place`] of each key. A key keeps its slot until the table is full, since only the table can tell a
+    /// flood of new keys from many old ones.
+    places: Values,
+    /// Admissions may write it, so it must not share a cache line with what every decision reads.
+    frontier: CachePadded<FrontierCell>,
+    /// When the pause of each key ends.
+    pauses: Values,
+    /// No pause ends later than this, so afterwards no decision need look. Relaxed: `pauses` has its own ordering, and
+    /// a decision that finds this too low has come before that pause.
+    last_pause_ends: AtomicU64,
+    /// The sum of the costs that wait, for each key.
+    queued: Values,
+    pub(super) next_waiter: NextWaiterCell,
+    max_keys: usize,
+}
+
+/// What has become of the table when a key was charged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Charged {
+    AllKept,
+    /// The key is new, and has got the slot of one that was not rested.
+    OneForgotten,
+}
+
+impl Shares {
+    /// `None` means that there is no memory.
+    pub(crate) fn new(shape: Shape, max_keys: usize) -> Option<Self> {
+        // Most limiters have few keys with a pause or with waiters.
+        let small = Shape { first_blocks: 1, ..shape };
+        Some(Self {
+            places: Values::new(shape)?,
+            frontier: CachePadded::default(),
+            pauses: Values::new(small)?,
+            last_pause_ends: AtomicU64::new(0),
+            queued: Values::new(small)?,
+            next_waiter: NextWaiterCell::default(),
+            max_keys,
+        })
+    }
+
+    /// The place of `key`, and the frontier. They must be loaded in that order.
+    #[inline(always)]
+    fn place_of(&self, key: KeyHash) -> (Place, Frontier) {
+        let place = Place(self.places.get(key));
+        (place, self.frontier.load())
+    }
+
+    /// The standing of `key` in a total with that `burst`, if nobody waits.
+    #[inline(always)]
+    pub(in crate::engine) fn standing(&self, key: KeyHash, burst: Units) -> Standing {
+        let (place, frontier) = self.place_of(key);
+        Standing { leaves: place.leaves(frontier, burst), ..Standing::default() }
+    }
+
+    /// The point from which the next call of `key` would start.
+    pub(in crate::engine) fn start_of(&self, key: KeyHash, stride: Stride) -> Point {
+        let (place, frontier) = self.place_of(key);
+        place.start(frontier, stride)
+    }
+
+    /// Call it before [`Shares::charge`]. See [`FrontierCell::note_if_due`].
+    #[inline(always)]
+    pub(super) fn note_if_due(&self, rule: &Rule, now: Nanos, had_plenty: bool) {
+        self.frontier.note_if_due(rule, now, had_plenty);
+    }
+
+    /// Moves `key` forward, for a cost that the total has just been charged.
+    #[inline(always)]
+    pub(super) fn charge(&self, key: KeyHash, stride: Stride, charging: Charging) -> Charged {
+        let step = |place: Value| {
+            let (place, frontier) = (Place(place), self.frontier.load());
+            if charging == Charging::Passed {
+                // If the swap then fails, the key has moved on, and its next start is later still.
+                self.frontier.move_to(place.start(frontier, stride));
+            }
+            place.after(frontier, stride, charging).0
+        };
+        let update = self.places.update_by(key, step, |place| self.worth_of(Place(place)));
+        if Place(update.old) == Place::UNKNOWN {
+            self.frontier.move_by(stride.of_a_flood());
+        }
+        if matches!(update.evicted, Worth::Much(_)) {
+            Charged::OneForgotten
+        } else {
+            Charged::AllKept
+        }
+    }
+
+    /// A full table forgets the key that is furthest behind. So a flood frees no key that has had a lot.
+    fn worth_of(&self, place: Place) -> Worth<Reverse<u64>> {
+        let frontier = self.frontier.load();
+        if place == Place::UNKNOWN {
+            Worth::Nothing
+        } else if place.is_rested(frontier) {
+            Worth::Little(Reverse(place.lag(frontier)))
+        } else {
+            Worth::Much(Reverse(place.lag(frontier)))
+        }
+    }
+
+    /// Moves `key` back, for a cost that it has given back.
+    pub(super) fn give_back(&self, key: KeyHash, stride: Stride) {
+        self.places.update(key, |place| Place(place).without(stride).0);
+    }
+
+    /// Forgets what `key` has used, and ends its pause.
+    pub(super) fn reset(&self, key: KeyHash) {
+        self.places.update(key, |_| Place::UNKNOWN.0);
+        self.pauses.update(key, |_| 0);
+    }
+
+    /// When the pause of `key` ends. That is no later than `now` if it has none.
+    #[inline(always)]
+    pub(in crate::engine) fn paused_until(&self, key: KeyHash, now: Nanos) -> Nanos {
+        let may_be_paused = now.0 < self.last_pause_ends.load(Relaxed);
+        if may_be_paused { self.look_up_pause(key) } else { Nanos::ZERO }
+    }
+
+    #[inline(never)]
+    fn look_up_pause(&self, key: KeyHash) -> Nanos {
+        Nanos(self.pauses.get(key))
+    }
+
+    /// Pauses `key`, unless it is paused for longer. A full table forgets the pause that ends first.
+    pub(super) fn pause(&self, key: KeyHash, until: Nanos, now: Nanos) {
+        self.last_pause_ends.fetch_max(until.0, Relaxed);
+        let worth = |end: Value| if Nanos(end) <= now { Worth::Nothing } else { Worth::Much(end) };
+        self.pauses.update_by(key, |end| end.max(until.0), worth);
+    }
+
+    pub(super) fn queued(&self, key: KeyHash) -> Units {
+        self.queued.get(key)
+    }
+
+    pub(super) fn set_queued(&self, key: KeyHash, units: Units) {
+        self.queued.update(key, |_| units.min(Values::MAX));
+    }
+
+    pub(crate) fn set_next_waiter(&self, next: Option<NextWaiter>) {
+        self.next_waiter.store(next);
+    }
+
+    /// Call it when the total has got another `rule`.
+    pub(in crate::engine) fn follow(&self, rule: &Rule, now: Nanos) {
+        self.frontier.follow(rule, now);
+    }
+
+    /// How many keys are not rested, judging by about `sample` slots, and how many there is room for.
+    pub(in crate::engine) fn fill(&self, sample: usize) -> (usize, usize) {
+        let is_in_debt = |place| !Place(place).is_rested(self.frontier.load());
+        (self.places.estimate(sample, is_in_debt), self.max_keys)
+    }
+}
