@@ -22,7 +22,7 @@ pub(super) fn run(pairs: &Pairs) {
                 RateLimiter::keyed(quota_like(policy("1G/s")));
             let total = RateLimiter::direct(quota_like(policy(text)));
             pairs.time(
-                &format!("fair shares of {tenants} tenants, {load}"),
+                &format!("fair shares, {tenants} keys, {load}"),
                 || traffic.calls(|at| ours.key(&names[at]).weight(1 + at as u32 % 3).try_acquire()),
                 || traffic.calls(|at| each.check_key(&names[at]).and_then(|()| total.check())),
             );

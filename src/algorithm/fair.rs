@@ -1,7 +1,7 @@
 //! Fair shares of one token bucket: how much of it each key must leave for the others.
 //!
 //! All keys move along one line. A call moves its key forward by its cost over the key's weight. The *frontier*
-//! is the furthest point from which a call has started. A key that is far behind it has had less than the others,
+//! is about the furthest point from which a call has started. A key that is far behind it has had less than the others,
 //! and may empty the bucket. The nearer a key is to the frontier, the more it must leave.
 //!
 //! ```text
@@ -39,6 +39,9 @@ const SAVED_CALLS: Units = 5;
 /// A flood of new keys moves the frontier as fast as so many keys would that never stop. Otherwise it
 /// would stand still, and a key that had reached it would never pass again.
 const KEYS_IN_A_FLOOD: Distance = 512;
+/// The frontier moves only by steps of its recent moves over this, or more. Every busy thread reads it, so under a
+/// fast rate it must not be written for each call.
+const STEPS_OF_THE_FRONTIER: Distance = 256;
 /// The frontier's recent moves are counted over the bucket's time to fill, or over this if it is longer.
 const SHORTEST_MEMORY: Nanos = Nanos(500_000_000);
 
@@ -243,19 +246,17 @@ impl Place {
         stride.allowance.next_power_of_two().max(self.own_allowance() / 2)
     }
 
-    /// The key's place after a call. The `frontier` is as it was before that.
-    ///
-    /// If the call [has passed](Charging::Passed), the frontier must be moved up to its start before this is stored.
+    /// What a call comes to. The `frontier` is as it was before that.
     #[inline(always)]
-    pub(crate) fn after(self, frontier: Frontier, stride: Stride, charging: Charging) -> Self {
+    pub(crate) fn after(self, frontier: Frontier, stride: Stride, charging: Charging) -> Moved {
         let start = self.start(frontier, stride);
-        let frontier_then = match charging {
-            Charging::Passed => frontier.at.max(start),
-            Charging::Recorded => frontier.at,
-        };
+        let is_past_the_frontier =
+            start > frontier.at.plus(frontier.lately / STEPS_OF_THE_FRONTIER);
+        let frontier_to = (charging == Charging::Passed && is_past_the_frontier).then_some(start);
+        let frontier_then = frontier_to.unwrap_or(frontier.at);
         let end = start.plus(stride.length).min(frontier_then.plus(MOST_AHEAD));
         let ahead = if end > frontier_then { end.after(frontier_then) } else { 0 };
-        Self::new(end, self.allowance_with(stride).max(ahead))
+        Moved { place: Self::new(end, self.allowance_with(stride).max(ahead)), frontier_to }
     }
 
     /// The key's place once it has given back the cost of a `stride`.
@@ -279,6 +280,13 @@ impl Place {
     pub(crate) fn is_rested(self, frontier: Frontier) -> bool {
         self.lag(frontier) >= self.own_allowance().max(frontier.lately)
     }
+}
+
+/// What a call does to its key and to the frontier.
+pub(crate) struct Moved {
+    pub(crate) place: Place,
+    /// Where the frontier must be moved to, before that place is stored.
+    pub(crate) frontier_to: Option<Point>,
 }
 
 /// How a cost has come to be charged to a key.

@@ -88,12 +88,12 @@ impl Shares {
     #[inline(always)]
     pub(super) fn charge(&self, key: KeyHash, stride: Stride, charging: Charging) -> Charged {
         let step = |place: Value| {
-            let (place, frontier) = (Place(place), self.frontier.load());
-            if charging == Charging::Passed {
+            let moved = Place(place).after(self.frontier.load(), stride, charging);
+            if let Some(point) = moved.frontier_to {
                 // If the swap then fails, the key has moved on, and its next start is later still.
-                self.frontier.move_to(place.start(frontier, stride));
+                self.frontier.move_to(point);
             }
-            place.after(frontier, stride, charging).0
+            moved.place.0
         };
         let update = self.places.update_by(key, step, |place| self.worth_of(Place(place)));
         if Place(update.old) == Place::UNKNOWN {
