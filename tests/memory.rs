@@ -8,7 +8,7 @@ use std::{
 };
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use tickgate::{Combined, KeyedLimiter, Limiter, Policy, ShardedLimiter, WhenFull};
+use tickgate::{Combined, FairLimiter, KeyedLimiter, Limiter, Policy, ShardedLimiter, WhenFull};
 
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 #[global_allocator]
@@ -201,6 +201,22 @@ fn a_flood_of_keys_takes_64_bytes_a_key_and_then_nothing() {
 }
 
 #[cfg(feature = "async")]
+fn a_flood_of_keys_that_share_a_total_takes_32_bytes_a_key_and_then_nothing() {
+    let clock = tickgate::ManualClock::new();
+    let builder =
+        FairLimiter::<u64>::builder("1000/s".parse().unwrap(), 100_000).clock(clock.clone());
+    let mut total = None;
+    let flood = |total: &FairLimiter<u64, _>, keys: std::ops::Range<u64>| {
+        for key in keys {
+            clock.advance(Duration::from_micros(900));
+            let _ = total.try_acquire(&key);
+        }
+    };
+    let bytes = bytes_allocated_by(|| flood(total.insert(builder.build().unwrap()), 0..400_000));
+    assert!((3_000_000..3_300_000).contains(&bytes), "{bytes}");
+    assert_eq!(bytes_allocated_by(|| flood(total.as_ref().unwrap(), 400_000..800_000)), 0);
+}
+
 fn a_wait_takes_memory_only_while_it_lasts() {
     use std::{
         pin::pin,
@@ -253,6 +269,7 @@ fn main() {
     kept_keys_are_bounded_in_number_and_in_length();
     a_table_with_more_beside_its_slots_is_bounded_too();
     #[cfg(feature = "async")]
+    a_flood_of_keys_that_share_a_total_takes_32_bytes_a_key_and_then_nothing();
     a_wait_takes_memory_only_while_it_lasts();
     #[cfg(feature = "redis")]
     a_redis_limiter_starts_small();

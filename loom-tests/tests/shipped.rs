@@ -133,6 +133,17 @@ mod model {
             an_ended_threads_lease_is_settled_exactly,
             a_number_is_taken_under_a_settlement,
         }
+        fair {
+            the_last_units_go_to_one_key,
+            two_calls_of_one_key_both_move_it,
+            the_frontier_is_seen_with_a_place,
+            two_calls_begin_a_rush,
+            a_change_against_a_call,
+            a_refund_against_another_keys_newcomer,
+            a_call_leaves_room_for_the_next_waiter,
+            the_next_waiter_leaves_against_another_keys_newcomer,
+            a_stop_against_a_newcomer[true, false],
+        }
         values {
             two_threads_insert_one_key,
             a_slot_is_reused_under_an_update,

@@ -41,8 +41,48 @@ fn a_bad_limit_is_named() {
     for (limit, message) in [
         ("5/min cost=in+lost", "no column `lost`"),
         ("5/min key=user key=in", "key="),
+        ("5/min fair=lost", "no column `lost`"),
+        ("5/min fair=", "needs the column"),
+        ("5/min fair=user key=user", "not both"),
+        ("fixed-window 5/min fair=user", "cannot be shared fairly"),
         ("5/fortnight cost=in", "`fortnight`"),
     ] {
         replay(TRACE, &["--limit", limit]).assert_fails_with(&[message]);
     }
+}
+
+/// For 20 s, one tenant makes 200 requests a second, and two others make one.
+fn noisy_neighbour() -> String {
+    let mut trace = String::from("time_ms,tenant\n");
+    for millis in (0..20_000).step_by(5) {
+        trace += &format!("{millis},noisy\n");
+        if millis % 1_000 == 535 {
+            trace += &format!("{millis},ann\n{millis},bob\n");
+        }
+    }
+    trace
+}
+
+#[test]
+fn a_limit_that_is_shared_fairly_shows_whom_that_spares() {
+    let result =
+        &replay(noisy_neighbour(), &["--limit", "20/s fair=Tenant", "--json"]).json()["results"][0];
+    let limit = &result["limits"][0];
+    let spared = |key| json!({"key": key, "requests": 20, "denied_without": 20, "denied": 0});
+    assert_eq!(limit["fair"]["most_spared"], json!([spared("ann"), spared("bob")]));
+    assert_eq!([&limit["fair"]["keys_spared"], &limit["fair"]["keys_held_back"]], [2, 1]);
+    assert_eq!(
+        [&limit["fair"]["most_held_back"][0]["key"], &result["most_denied"][0]["key"]],
+        ["noisy"; 2]
+    );
+    // The units are those of the total: its rate, and the half of its burst that a busy key may take.
+    assert!((405..=415).contains(&limit["admitted_units"].as_u64().unwrap()), "{limit}");
+
+    let shown =
+        replay(noisy_neighbour(), &["--limit", "20/s fair=tenant", "--limit", "100/s key=tenant"]);
+    assert!(
+        shown.text().contains("refuses 2 keys less often and 1 key more often"),
+        "{}",
+        shown.text()
+    );
 }

@@ -3,6 +3,7 @@
 #![cfg(feature = "tower")]
 
 mod client_ip;
+mod fair;
 mod grpc;
 #[cfg(feature = "tokio")]
 mod in_flight;

@@ -4,6 +4,7 @@ mod caller;
 pub mod changes;
 pub mod clocks;
 pub mod combined;
+pub mod fair;
 pub mod keys;
 pub mod lease_changes;
 pub mod leases;

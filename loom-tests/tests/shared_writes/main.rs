@@ -152,6 +152,19 @@ fn only_the_insertion_of_a_key_takes_a_lock() {
     }
 }
 
+#[test]
+fn a_share_takes_no_lock_once_its_key_is_known_and_one_write_while_there_is_plenty() {
+    let clock = &UncountedClock::default();
+    let total =
+        FairLimiter::<u32>::builder(policy("token-bucket"), 100).clock(clock).build().unwrap();
+    // The second write is the count, in the thread's own shard.
+    let with_plenty = measure(|| total.try_acquire(&0).unwrap());
+    assert_eq!((with_plenty.writes, with_plenty.locks), (2, 0));
+
+    assert_eq!(measure(|| total.try_acquire_n(&0, 30_000).unwrap()).locks, 1);
+    assert_eq!(decide!(total.key(&0)).locks, 0);
+}
+
 /// Such a client is idle between its calls, so its slot could be given to another.
 #[test]
 fn clients_within_their_limit_keep_their_slots() {

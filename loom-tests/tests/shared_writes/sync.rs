@@ -87,7 +87,7 @@ impl AtomicU64 {
         self.written().store(value, order);
     }
 
-    forward!(swap, fetch_add, fetch_sub, fetch_or, fetch_and, fetch_max);
+    forward!(swap, fetch_add, fetch_sub, fetch_or, fetch_and, fetch_max, fetch_min);
 
     pub fn compare_exchange(
         &self,

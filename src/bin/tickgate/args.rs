@@ -66,7 +66,8 @@ pub(crate) struct ReplayArgs {
     #[arg(long = "policy", value_name = "TEXT", required_unless_present = "limits")]
     pub(crate) policies: Vec<GivenPolicy>,
 
-    /// A policy with its own optional key=COLUMN and cost=COLUMN; repeat it, and all apply together
+    /// A policy with its own optional key=COLUMN and cost=COLUMN; repeat it, and all apply together.
+    /// With fair=COLUMN it is one total, which that column's values share fairly
     #[arg(long = "limit", value_name = "TEXT")]
     pub(crate) limits: Vec<GivenLimit>,
 

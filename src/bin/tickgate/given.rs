@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Error, Result, ensure};
-use tickgate::{Policy, PolicyError};
+use tickgate::{FairLimiter, Policy, PolicyError};
 
 use crate::trace::View;
 
@@ -24,11 +24,13 @@ impl FromStr for GivenPolicy {
     }
 }
 
-/// A policy with its own `key=` and `cost=`.
+/// A policy with its own `key=` or `fair=`, and `cost=`.
 #[derive(Clone)]
 pub(crate) struct GivenLimit {
     pub(crate) given: GivenPolicy,
     pub(crate) view: View,
+    /// If the limit is one total that is shared fairly, the column whose values share it.
+    pub(crate) fair_by: Option<String>,
 }
 
 impl FromStr for GivenLimit {
@@ -46,11 +48,13 @@ impl FromStr for GivenLimit {
         edges.push(text.len());
 
         let (mut policy, mut view) = (String::new(), View::default());
+        let mut fair_by = None;
         for part in edges.windows(2).map(|edges| &text[edges[0]..edges[1]]) {
             let (name, value) = part.split_once('=').unwrap_or_default();
             let column = match &*name.trim().to_lowercase() {
                 "key" => &mut view.key,
                 "cost" => &mut view.cost,
+                "fair" => &mut fair_by,
                 _ => {
                     policy.push_str(part);
                     continue;
@@ -60,6 +64,14 @@ impl FromStr for GivenLimit {
             *column = Some(value.trim_matches(GAPS).trim_matches(['"', '\'']).into());
         }
         let policy = policy.trim_matches(GAPS).parse()?;
-        Ok(Self { given: GivenPolicy { text: text.into(), policy }, view })
+        if let Some(column) = &fair_by {
+            ensure!(!column.is_empty(), "`fair=` needs the column whose values share the limit");
+            ensure!(
+                view.key.as_ref().is_none_or(String::is_empty),
+                "give `key=` for a limit each or `fair=` for one total, not both: repeat --limit to have the two"
+            );
+            FairLimiter::<u32>::new(policy, 1)?;
+        }
+        Ok(Self { given: GivenPolicy { text: text.into(), policy }, view, fair_by })
     }
 }

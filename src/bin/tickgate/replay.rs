@@ -20,8 +20,7 @@ pub(crate) fn main(args: &ReplayArgs) -> Result<()> {
     if !args.policies.is_empty() {
         options.want(&View::default());
     }
-    let joint =
-        Joint::new(args.limits.iter().map(|limit| (&limit.given, options.want(&limit.view))));
+    let joint = Joint::new(&args.limits, &mut options);
     let mut input = Input::read(&args.input, &options)?;
 
     let look = |colour| Look { colour, has_charts: args.input.output.has_charts() };

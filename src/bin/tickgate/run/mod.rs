@@ -7,6 +7,7 @@ mod charts;
 mod joint;
 mod rounding;
 mod show;
+mod spared;
 mod timeline;
 mod trailing;
 
@@ -20,7 +21,7 @@ pub(crate) use self::{
     rounding::rounding_warnings,
     show::{LEGEND, section},
 };
-use self::{joint::Share, trailing::Trailing};
+use self::{joint::LimitOutcome, trailing::Trailing};
 use crate::{
     given::GivenPolicy,
     output::as_nanos,
@@ -51,7 +52,7 @@ pub(crate) struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     most_denied: Option<Vec<KeyCalls>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    limits: Vec<Share>,
+    limits: Vec<LimitOutcome>,
 
     /// The policy with its defaults written out.
     #[serde(skip)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{KeyCalls, Outcome, joint::Share};
+use super::{KeyCalls, Outcome, joint::LimitOutcome, spared::KeyChange};
 use crate::{
     spread::Spread,
     view::{Chart, Section, Series, Table, text},
@@ -14,14 +14,36 @@ pub(crate) const LEGEND: &str =
 
 pub(crate) fn section(heading: String, outcomes: &[&Outcome]) -> Section {
     let timelines = outcomes.iter().flat_map(|outcome| &outcome.charts).cloned();
-    let shares = outcomes.iter().filter_map(|outcome| shares(outcome));
-    let tables = [totals(outcomes)].into_iter().chain(shares).chain(most_denied(outcomes));
+    let mut tables = vec![totals(outcomes)];
+    tables.extend(outcomes.iter().filter_map(|outcome| limits(outcome)));
+    tables.extend(most_denied(outcomes));
+    let mut findings = Vec::new();
+    for limit in outcomes.iter().flat_map(|outcome| &outcome.limits) {
+        let Some(fair) = &limit.fair else { continue };
+        tables.extend(changes(&["keys that fair shares spare most"], &fair.most_spared));
+        tables.extend(changes(&["keys that they hold back most"], &fair.most_held_back));
+        findings.push(format!(
+            "Shared fairly, `{}` refuses {} less often and {} more often than in order of arrival.",
+            limit.policy,
+            text::counted(fair.keys_spared, "key"),
+            text::counted(fair.keys_held_back, "key"),
+        ));
+    }
     let charts = timelines.chain(delays(outcomes)).collect();
-    Section { heading, tables: tables.collect(), charts, ..Section::default() }
+    Section { heading, tables, findings, charts, ..Section::default() }
 }
 
-fn shares(outcome: &Outcome) -> Option<Table> {
-    let row = |limit: &Share| {
+fn changes(labels: &'static [&'static str], keys: &[KeyChange]) -> Option<Table> {
+    let row = |it: &KeyChange| {
+        let figures = [it.requests, it.denied_without, it.denied].map(text::count);
+        [text::key(&it.key)].into_iter().chain(figures).collect()
+    };
+    let figures = &["requests", "refused without", "refused with"];
+    (!keys.is_empty()).then(|| Table { labels, figures, rows: keys.iter().map(row).collect() })
+}
+
+fn limits(outcome: &Outcome) -> Option<Table> {
+    let row = |limit: &LimitOutcome| {
         vec![
             limit.policy.clone(),
             text::count(limit.denied),
