@@ -141,7 +141,7 @@ const PATCHES: &[[&str; 4]] = &[
 
     // Waits on several limits.
     ["hold_without_waking", QUEUE, "start_of_next(state, turn)?;\n        self.wake(ticket, state.now);", "start_of_next(state, turn)?;\n if !BROKEN { self.wake(ticket, state.now); }"],
-    ["a_later_request_keeps_its_hold", QUEUE, "holds.make_way_for(ticket, line, &mut self.wakers);", SKIP],
+    ["a_later_request_keeps_its_hold", QUEUE, "holds.make_way_for(ticket, line, self.wakers);", SKIP],
     ["watch_without_a_second_look", SEVERAL, "Stance::Watch if ", "OLD !BROKEN && "],
     ["publish_no_holds", QUEUE, "units: self.queue.units()", "units: if BROKEN { self.queue.line.units() } else { self.queue.units() }"],
     ["keep_the_charge_of_a_lost_race", "wait/claims.rs", "Ok(receipt) if position < UNDO_DEPTH", "OLD && !BROKEN"],
@@ -155,6 +155,12 @@ const PATCHES: &[[&str; 4]] = &[
     ["relaxed_giving_back_of_a_shard", SHARDS, "is_taken.store(0, Release)", "is_taken.store(0, if BROKEN { Relaxed } else { Release })"],
     ["relaxed_link_of_a_free_buffer", POOL, "link.store(top, Release)", "link.store(top, if BROKEN { Relaxed } else { Release })"],
     ["relaxed_setting_of_a_clock", "clock/manual.rs", "store(time.0, Release)", "store(time.0, if BROKEN { crate::base::sync::Ordering::Relaxed } else { Release })"],
+
+    // Fair shares.
+    ["frontier_before_place", "engine/fair/shares.rs", "(place, self.frontier.load())", "if BROKEN { let frontier = self.frontier.load(); (Place(self.places.get(key)), frontier) } else { OLD }"],
+    ["move_a_key_without_a_swap", "engine/fair/shares.rs", "let update = self.places.update_by(key, step,", "let stale = BROKEN.then(|| step(self.places.get(key))); let update = self.places.update_by(key, |place| stale.unwrap_or_else(|| step(place)),"],
+    ["tell_only_a_keys_own_queue", "wait/queues.rs", "queues.finish(guarded, limit.store, Wakers::default());", SKIP],
+    ["publish_no_next_waiter", "wait/key_order.rs", "shares.set_next_waiter(self.first().map(waiter_of));", SKIP],
 ];
 
 pub fn all() -> impl Iterator<Item = Patch> {

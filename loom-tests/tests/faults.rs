@@ -158,6 +158,12 @@ caught! {
     keep_the_charge_of_a_lost_race: several::a_lost_race_charges_neither_limit()
         => "done, done => asleep 0",
 
+    // Fair shares: a busy key seems rested, a call is lost, a waiter sleeps on, and one is overtaken.
+    frontier_before_place: fair::the_frontier_is_seen_with_a_place() => "ok, false => 0",
+    move_a_key_without_a_swap: fair::two_calls_of_one_key_both_move_it() => "ok, 4 => 28 left, leaving 20 and 2",
+    tell_only_a_keys_own_queue: fair::a_refund_against_another_keys_newcomer() => "done, done => asleep 2 left",
+    publish_no_next_waiter: fair::a_call_leaves_room_for_the_next_waiter() => "done, true 0 => ok",
+
     // Plain stores that publish nothing: a reader sees the store, and not what came before it.
     relaxed_new_owner: keys::a_key_leaves_and_returns_under_a_read()
         => "0, done => alice 2 bob 4 forgotten 2",

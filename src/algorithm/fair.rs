@@ -62,7 +62,7 @@ pub(crate) fn is_plenty(left: Units, burst: Units) -> bool {
 }
 
 /// A length on the line.
-type Distance = u64;
+pub(crate) type Distance = u64;
 
 /// A point on the line. The line wraps, so the later of two points is the one that is less than half a turn ahead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -81,7 +81,7 @@ impl Point {
 
     /// How far forward it is from `other` to this point. That is nearly a whole turn if `other` is just ahead.
     #[inline(always)]
-    fn after(self, other: Self) -> Distance {
+    pub(crate) fn after(self, other: Self) -> Distance {
         self.0.wrapping_sub(other.0)
     }
 }
@@ -110,9 +110,13 @@ pub(crate) struct Frontier {
 
 impl Frontier {
     /// A frontier that is `at` one point, and was at an `earlier` one about a [memory](Self::memory) ago.
+    ///
+    /// Where busy keys make large calls, it takes a `long_step` and then stands until each of them has had its call.
+    /// A key with small calls must be able to spend that step for as long, however little of it is recent.
     #[inline(always)]
-    pub(crate) fn new(at: Point, earlier: Point) -> Self {
-        Self { at, lately: if at > earlier { at.after(earlier) } else { 0 } }
+    pub(crate) fn new(at: Point, earlier: Point, long_step: Distance) -> Self {
+        let moved = if at > earlier { at.after(earlier) } else { 0 };
+        Self { at, lately: moved.max(2 * long_step.min(1 << BURST_BITS)) }
     }
 
     /// A move of the frontier by this leaves every key rested, unless it was charged above the burst.

@@ -53,7 +53,9 @@ pub(crate) use self::count::RETRY;
 pub(crate) use self::status::Level;
 pub(crate) use self::{
     ahead::{LATE, Turn},
-    fair::{Charging, Frontier, Place, Point, Standing, Stride, Weight, is_plenty, weight_of},
+    fair::{
+        Charging, Distance, Frontier, Place, Point, Standing, Stride, Weight, is_plenty, weight_of,
+    },
     kind::Kind,
     lease::{Lease, Run, Wish},
     log::{FULL, Log},

@@ -193,11 +193,11 @@ impl State {
                 *until = Nanos::ZERO;
             }
         }
-        if extras.queued == 0 {
-            extras.overdue_at = Nanos::ZERO;
-            extras.own_override = OverrideBits::NONE;
+        if !self.has_waiters() {
+            self.extras.overdue_at = Nanos::ZERO;
+            self.extras.own_override = OverrideBits::NONE;
         }
-        if extras.aside_until != Nanos::ZERO && self.aside() == Owed::NOTHING {
+        if self.extras.aside_until != Nanos::ZERO && self.aside() == Owed::NOTHING {
             self.drop_aside();
         }
     }

@@ -75,9 +75,7 @@ impl DynStore<'_> {
         self.move_all_words(Side::Spare, next);
         self.move_all_words(Side::Main, next);
         self.resume_leasing(&next.rule());
-        if let Some(shares) = self.shares() {
-            shares.follow(&next.rule(), self.now());
-        }
+        self.let_shares_follow(&old.rule(), &next.rule());
         Ok(true)
     }
 

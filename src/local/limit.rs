@@ -18,7 +18,7 @@ use crate::{
 pub type LimitFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Any one limit in this process: a [`Limiter`](crate::Limiter), a [`ShardedLimiter`](crate::ShardedLimiter),
-/// a [`Key`](crate::Key) of a table, or a type of your own. So is a reference to one, a `Box` or an `Arc`.
+/// a [`Key`](crate::Key) of a table, a [`FairKey`](crate::FairKey), or a type of your own. So is a reference to one, a `Box` or an `Arc`.
 ///
 /// Each method means what the [`Limiter`](crate::Limiter)'s method of that name does. You need the trait only to
 /// write a function over any limit, since the limiters have these methods without it.

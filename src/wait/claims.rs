@@ -21,9 +21,12 @@ pub struct Claim<'a> {
 }
 
 impl Claim<'_> {
+    /// Two shares of one total count as one limit, since their costs must fit in it together.
     #[inline(always)]
     pub(crate) fn shares_limit(&self, other: &Self) -> bool {
-        self.limit.identity() == other.limit.identity()
+        let ((store, key), (other_store, other_key)) =
+            (self.limit.identity(), other.limit.identity());
+        store == other_store && (key == other_key || self.limit.is_a_share())
     }
 
     /// Where its limit stands now.

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    algorithm::{Op, Point, State},
+    algorithm::{Op, Place, Point, State},
     base::{Nanos, Ticket, Units},
     engine::{NextWaiter, StoredLimit, Target},
     table::KeyHash,
@@ -15,7 +15,8 @@ use crate::{
 /// A key's place in the order. The fields are compared from the top.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
-    /// It is fixed when a waiter becomes its key's first. Keys that come later start later, so none starves.
+    /// It is fixed when a waiter becomes its key's first, and changes only if the key moves. Keys that come
+    /// later start later, so none starves.
     start: Point,
     /// These two are that waiter's.
     ticket: Ticket,
@@ -27,6 +28,8 @@ pub(super) struct Rank {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ranking {
     rank: Option<Rank>,
+    /// The place from which that rank was worked out. A charge or a refund moves a key while it waits.
+    place: Option<Place>,
     /// The key's part in the sum of all costs that wait.
     units: Units,
 }
@@ -51,6 +54,15 @@ impl KeyOrder {
         self.ranks.first().copied()
     }
 
+    pub(super) fn second(&self) -> Option<Rank> {
+        self.ranks.iter().nth(1).copied()
+    }
+
+    /// If the key with this `ranking` is the second, when it must look whether the first has gone.
+    pub(super) fn overdue_for(&self, ranking: Ranking) -> Option<Nanos> {
+        (ranking.rank.is_some() && self.second() == ranking.rank).then_some(self.overdue_at)
+    }
+
     pub(super) fn is_first(&self, ranking: Ranking) -> bool {
         ranking.rank.is_some() && self.first() == ranking.rank
     }
@@ -71,23 +83,23 @@ impl KeyOrder {
         let units = if next.is_some() { units } else { 0 };
         self.units = self.units - u128::from(ranking.units) + u128::from(units);
         ranking.units = units;
-        if ranking.rank.map(|rank| (rank.ticket, rank.cost)) == next {
+        let key = limit.target.key;
+        let Some(shares) = limit.store.shares() else { return };
+        let place = next.map(|_| shares.place_of(key).0);
+        if ranking.rank.map(|rank| (rank.ticket, rank.cost)) == next && ranking.place == place {
             return;
         }
+        ranking.place = place;
+        let first_before = self.first();
         if let Some(old) = ranking.rank {
             self.ranks.remove(&old);
         }
-        let key = limit.target.key;
         ranking.rank =
             next.map(|(ticket, cost)| Rank { start: limit.start_of(cost), ticket, cost, key });
         self.ranks.extend(ranking.rank);
-        if let Some(shares) = limit.store.shares() {
-            let first = self.first();
-            shares.set_next_waiter(first.map(|it| NextWaiter {
-                key: it.key,
-                start: it.start,
-                cost: it.cost,
-            }));
+        if self.first() != first_before {
+            let waiter_of = |Rank { key, start, cost, .. }| NextWaiter { key, start, cost };
+            shares.set_next_waiter(self.first().map(waiter_of));
         }
     }
 

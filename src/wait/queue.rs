@@ -396,12 +396,26 @@ impl LockedQueue<'_> {
     /// those before it never do. It sleeps as long again as it has waited, so that even a long wait takes few polls.
     fn backstop_for(&self, ticket: Ticket, now: Nanos) -> Nanos {
         let line = &self.queue.line;
-        let is_behind_others = self.is_behind_other_keys() || line.before(ticket).is_some();
-        match line.get(ticket) {
-            Some(waiter) if self.order.is_some() && is_behind_others => {
-                now.plus(now.since(waiter.entry.since).max(GRACE))
-            }
-            _ => Nanos::ZERO,
+        let (Some(order), Some(waiter)) = (&self.order, line.get(ticket)) else {
+            return Nanos::ZERO;
+        };
+        let is_its_keys_first = line.before(ticket).is_none();
+        let as_long_again = now.plus(now.since(waiter.entry.since).max(GRACE));
+        match order.overdue_for(self.queue.ranking) {
+            // The second key stands in for the first, as the second waiter in a line does.
+            Some(overdue_at) if is_its_keys_first => overdue_at.max(now.plus(TICK)),
+            _ if is_its_keys_first && !self.is_behind_other_keys() => Nanos::ZERO,
+            _ => as_long_again,
+        }
+    }
+
+    /// Call it for the second key in the order. It wakes that key's first waiter if its timer would ring too late.
+    pub(super) fn stand_in_for_the_first_key(&mut self) {
+        let now = self.now();
+        if let Some((ticket, first)) = self.queue.line.first()
+            && first.entry.alarm > self.backstop_for(ticket, now).plus(GRACE)
+        {
+            self.wake(ticket, now);
         }
     }
 }
@@ -455,7 +469,12 @@ impl LockedQueue<'_> {
 
     /// When the waiter with this `ticket` should poll next.
     fn alarm_for(&self, ticket: Ticket, cost: Units, state: &State) -> Nanos {
-        self.alarm_in_line(ticket, cost, state).max(self.backstop_for(ticket, state.now))
+        let backstop = self.backstop_for(ticket, state.now);
+        let is_its_keys_first = self.queue.line.before(ticket).is_none();
+        if is_its_keys_first && self.is_behind_other_keys() {
+            return backstop;
+        }
+        self.alarm_in_line(ticket, cost, state).max(backstop)
     }
 
     /// When that waiter should poll, judging by its own queue alone.

@@ -124,6 +124,11 @@ impl Queues {
             self.visit(&mut guarded, limit, Visitor::Other, &mut wakers, |locked| locked.move_on());
             last_tried = Some(first);
         }
+        if let Some(second) = guarded.order.second() {
+            let limit = store.limit(Target::of(second.key));
+            let stand_in = |locked: &mut LockedQueue<'_>| locked.stand_in_for_the_first_key();
+            self.visit(&mut guarded, limit, Visitor::Other, &mut wakers, stand_in);
+        }
         let has_any = !guarded.by_key.is_empty();
         if !has_any {
             // An emptied map would keep its last node.

@@ -108,7 +108,7 @@ pub(crate) fn pause(limit: StoredLimit<'_>, span: Nanos) {
 /// Pauses a total that keys share.
 pub(crate) fn pause_total(store: &DynStore<'_>, span: Nanos) {
     if span != Nanos::ZERO {
-        let _ = store.limit(Target::KEYLESS).run(&Op::Pause(span), &mut State::blank());
+        store.pause_total(span);
         review_all(store);
     }
 }

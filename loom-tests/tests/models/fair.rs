@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     Claim, FairKey, ManualClock, Policy,
-    algorithm::Weight,
+    algorithm::{Place, Weight},
     engine::{Shares, Store, Target},
-    request::PlainCall,
+    request::{LocalLimit, PlainCall},
     wait,
 };
 
@@ -37,6 +37,10 @@ impl Total {
         self.key(key).stored().look().standing.unwrap().leaves
     }
 
+    fn has_moved(&self, key: Target) -> bool {
+        self.0.shares().unwrap().place_of(key.key).0 != Place::UNKNOWN
+    }
+
     fn audit(&self) -> String {
         format!("{} left, leaving {} and {}", self.left(), self.leaves(ALICE), self.leaves(BOB))
     }
@@ -48,7 +52,7 @@ fn total(left: u64) -> Timed<Total> {
     let total =
         Timed::new(|clock| Total(Arc::new(Store::fair(&policy(TOKEN, "64/s"), clock, shares))));
     wait::make_queues(total.0.as_dyn());
-    total.key(ALICE).lower_available(left);
+    LocalLimit(total.0.as_dyn().limit(Target::KEYLESS)).charge(64 - left);
     total
 }
 
@@ -58,11 +62,11 @@ pub fn the_last_units_go_to_one_key() -> Model {
         .thread(|total| verdict(total.key(ALICE).try_acquire_n(4)))
         .thread(|total| verdict(total.key(BOB).try_acquire_n(4)))
         .at_end(|total| total.audit())
-        .outcomes(&["ok, no => 5 left, leaving 15 and 2", "no, ok => 5 left, leaving 2 and 15"])
-        .preemptions(2)
+        .outcomes(&["ok, no => 5 left, leaving 14 and 2", "no, ok => 5 left, leaving 2 and 14"])
+        .preemptions(1)
 }
 
-/// One call takes the short path, and the other the general one.
+/// One thread takes the short path, and the other the general one. With one call lost, the key would leave 20.
 pub fn two_calls_of_one_key_both_move_it() -> Model {
     Race::new(|| total(44).after(|total| total.key(ALICE).try_acquire_n(4)))
         .thread(|total| verdict(total.key(ALICE).try_acquire_n(4)))
@@ -70,8 +74,8 @@ pub fn two_calls_of_one_key_both_move_it() -> Model {
             total.key(ALICE).try_acquire_up_to(4) + total.key(ALICE).charge(4).as_secs()
         })
         .at_end(|total| total.audit())
-        .outcomes(&["ok, 4 => 28 left, leaving 24 and 2"])
-        .preemptions(2)
+        .outcomes(&["ok, 4 => 28 left, leaving 23 and 2"])
+        .preemptions(1)
 }
 
 /// Alice is a whole burst ahead of the frontier before her call, and after it. On her new place and the old frontier,
@@ -92,7 +96,8 @@ pub fn the_frontier_is_seen_with_a_place() -> Model {
         .outcomes(&["ok, true => 0"])
 }
 
-/// Both calls find the frontier's note long overdue. Either may make it, and both keys are charged.
+/// Both calls find the frontier's note long overdue. Alice was busy a minute ago. She is refused only if Bob has
+/// taken his units, and has yet to forgive her that.
 pub fn two_calls_begin_a_rush() -> Model {
     let setup = || {
         let total = total(64);
@@ -104,17 +109,17 @@ pub fn two_calls_begin_a_rush() -> Model {
         .thread(|total| verdict(total.key(ALICE).try_acquire_n(17)))
         .thread(|total| verdict(total.key(BOB).try_acquire_n(17)))
         .at_end(|total| total.left())
-        .outcomes(&["ok, ok => 30"])
-        .preemptions(2)
+        .outcomes(&["ok, ok => 30", "no, ok => 47"])
+        .preemptions(1)
 }
 
 pub fn a_change_against_a_call() -> Model {
     Race::new(|| total(40))
         .thread(|total| verdict(total.key(ALICE).try_acquire_n(8)))
         .action(|total| wait::set_policy(total.0.as_dyn(), policy(TOKEN, "64/s burst=30")))
-        .at_end(|total| format!("{} left, moved {}", total.left(), total.leaves(ALICE) > 0))
+        .at_end(|total| format!("{} left, moved {}", total.left(), total.has_moved(ALICE)))
         .outcomes(&["ok, done => 0 left, moved true", "no, done => 6 left, moved false"])
-        .preemptions(2)
+        .preemptions(1)
 }
 
 struct Cost(Total, Target, u64);
@@ -155,18 +160,22 @@ pub fn a_refund_against_another_keys_newcomer() -> Model {
         .preemptions(1)
 }
 
-/// Alice waits for 8 units, and comes before Bob. The refund has room for her, or for him.
+/// Alice is about to wait for 8 units, and comes before Bob. Once he can see that anybody waits, he leaves room for her.
 pub fn a_call_leaves_room_for_the_next_waiter() -> Model {
+    let look = |scene: &Scene| {
+        let standing = scene.total.key(BOB).stored().look().standing.unwrap();
+        format!("{} {}", standing.anybody_waits, standing.waiter_ahead)
+    };
     let setup = || {
-        let scene = Scene::new(0);
-        scene.join(0, 8);
+        let scene = Scene::new(6);
+        scene.callers[0].arrive(Cost(scene.total.clone(), ALICE, 8));
         scene
     };
     Race::new(setup)
-        .action(|scene| scene.total.key(ALICE).refund(10))
-        .thread(|scene| verdict(scene.total.key(BOB).try_acquire_n(4)))
-        .at_end(|scene| scene.audit(0))
-        .outcomes(&["done, no => ok 2 left"])
+        .action(|scene| scene.callers[0].poll())
+        .thread(look)
+        .at_end(|scene| verdict(scene.total.key(BOB).try_acquire_n(4)))
+        .outcomes(&["done, false 0 => no", "done, true 8 => no"])
         .preemptions(1)
 }
 

@@ -1,7 +1,7 @@
 //! The frontier of a fair limiter, in atomics.
 
 use crate::{
-    algorithm::{Frontier, Point, Rule},
+    algorithm::{Distance, Frontier, Point, Rule},
     base::{
         Nanos,
         sync::{AtomicU64, Ordering::Relaxed},
@@ -15,27 +15,40 @@ pub(super) struct FrontierCell {
     /// It only moves forward. Relaxed: it is moved before a key's place is swapped, and loaded after that place
     /// is, so the place's ordering carries it. With an older frontier, a key would seem too far ahead, and so rested.
     at: AtomicU64,
-    /// These three are Relaxed. They publish nothing, and an old value only changes an allowance for one call.
+    /// These four are Relaxed. They publish nothing, and an old value only changes an allowance for one call.
     older_note: AtomicU64,
     newer_note: AtomicU64,
     next_note_at: AtomicU64,
+    /// The length of its last long step, less how far it has gone since.
+    long_step: AtomicU64,
 }
 
 impl FrontierCell {
     #[inline(always)]
     pub(super) fn load(&self) -> Frontier {
-        Frontier::new(Point(self.at.load(Relaxed)), Point(self.older_note.load(Relaxed)))
+        let (at, earlier) = (self.at.load(Relaxed), self.older_note.load(Relaxed));
+        Frontier::new(Point(at), Point(earlier), self.long_step.load(Relaxed))
     }
 
     /// Moves the frontier to `point`, unless it is that far already.
-    #[inline(always)]
+    #[inline]
     pub(super) fn move_to(&self, point: Point) {
         // `fetch_max` would not know that the line wraps.
-        let _ = self.at.fetch_update(Relaxed, Relaxed, |at| (point > Point(at)).then_some(point.0));
+        let moved =
+            self.at.fetch_update(Relaxed, Relaxed, |at| (point > Point(at)).then_some(point.0));
+        if let Ok(from) = moved {
+            self.note_step(point.after(Point(from)));
+        }
     }
 
-    pub(super) fn move_by(&self, distance: u64) {
-        self.at.fetch_add(distance, Relaxed);
+    pub(super) fn move_by(&self, step: Distance) {
+        self.at.fetch_add(step, Relaxed);
+        self.note_step(step);
+    }
+
+    fn note_step(&self, step: Distance) {
+        let rest_of_the_last = self.long_step.load(Relaxed).saturating_sub(step);
+        self.long_step.store(step.max(rest_of_the_last), Relaxed);
     }
 
     /// Notes the frontier's point if it is time to. Only admissions call it, so a refusal stays true until the next.
@@ -57,7 +70,8 @@ impl FrontierCell {
         }
         if had_plenty && now.since(due) > memory {
             // A new rush begins, long after the last. Who was busy then no longer matters.
-            self.move_by(Frontier::FRESH_START);
+            self.at.fetch_add(Frontier::FRESH_START, Relaxed);
+            self.long_step.store(0, Relaxed);
             self.newer_note.store(self.at.load(Relaxed), Relaxed);
         }
         let newer = self.newer_note.swap(self.at.load(Relaxed), Relaxed);

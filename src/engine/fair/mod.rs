@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `shares.rs` | What is kept for each key |
 //! | `frontier.rs` | The frontier, in atomics |
+//! | `usable_burst.rs` | How busy keys go on after the total was emptied |
 //! | `next_waiter.rs` | What deciders know of the waiter who goes next |
 //! | `run.rs` | The general path. The short one is `short/fair.rs`. |
 
@@ -15,6 +16,7 @@ mod frontier;
 mod next_waiter;
 mod run;
 mod shares;
+mod usable_burst;
 
 pub(super) use self::run::FairTarget;
 pub(crate) use self::{next_waiter::NextWaiter, shares::Shares};

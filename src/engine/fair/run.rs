@@ -29,10 +29,11 @@ impl FairTarget<'_> {
             Op::Queue { .. } | Op::Pause(_) | Op::Reset => self.run_on_key(op, state),
             _ => {
                 let verdict = self.run_on_total(op, state);
-                if verdict.is_ok() {
+                let is_a_view = state.standing.is_some();
+                if !is_a_view {
                     self.move_key(op, state);
+                    self.turn_into_view(op, state);
                 }
-                self.turn_into_view(op, state);
                 verdict
             }
         }
@@ -54,7 +55,8 @@ impl FairTarget<'_> {
         state.apply(op)
     }
 
-    /// Applies `op` to the total atomically, and leaves the total's state after it.
+    /// Applies `op` to the total atomically, and leaves the total's state after it. If `op` was judged and has taken
+    /// nothing, it leaves the view that it was judged on.
     ///
     /// Lock-free: each retry means that another thread's swap went through.
     fn run_on_total(self, op: &Op, state: &mut State) -> Verdict {
@@ -70,6 +72,9 @@ impl FairTarget<'_> {
             }
             let Effect { verdict, has_changed } =
                 store.apply(&Target::KEYLESS, seen.packed, op, state);
+            if is_judged && (verdict.is_err() || !has_changed) {
+                return verdict;
+            }
             if is_judged {
                 state.standing = None;
                 state.extras = Extras { queued, overdue_at, paused_until, ..state.extras };
@@ -95,6 +100,9 @@ impl FairTarget<'_> {
             _ if state.is_overridden() => {}
             Op::Charge(cost @ 1..) | Op::Excess(cost @ 1..) => charge(cost, Charging::Recorded),
             Op::Refund(units @ 1..) | Op::Surplus(units @ 1.., _) => give_back(units),
+            Op::LowerAvailable(_) if state.reply(Ok(())).is_ok_and(|it| it.moved_word()) => {
+                self.shares.usable_burst.cut(left);
+            }
             Op::Undo(receipt) if receipt.units > 0 => give_back(receipt.units),
             _ if state.units_taken() > 0 => charge(state.units_taken(), Charging::Passed),
             _ => {}
@@ -111,7 +119,9 @@ impl FairTarget<'_> {
         now: Nanos,
         left: Units,
     ) {
-        self.shares.note_if_due(rule, now, is_plenty(left.saturating_add(cost), rule.limit()));
+        let had_plenty = is_plenty(left.saturating_add(cost), rule.limit());
+        self.shares.frontier.note_if_due(rule, now, had_plenty);
+        self.shares.usable_burst.grow(cost, left, rule.limit());
         let charged = self.shares.charge(self.key, self.stride(cost, rule), how);
         if charged == Charged::OneForgotten {
             self.store.count(Counted::KeyForgotten);
@@ -136,7 +146,9 @@ impl FairTarget<'_> {
             standing.anybody_waits = true;
             let next = shares.next_waiter.load();
             let start = self.start_of(op.needs(), &state.rule);
-            if next.key != key && next.start <= start {
+            // After a change, a waiter may be too large. It is then about to be refused.
+            let can_pass = next.cost <= state.rule.limit();
+            if next.key != key && next.start <= start && can_pass {
                 standing.waiter_ahead = next.cost;
             }
             state.extras.queued = shares.queued(key);
@@ -146,5 +158,33 @@ impl FairTarget<'_> {
             state.extras.paused_until = own_pause_ends;
         }
         state.standing = Some(standing);
+    }
+}
+
+impl DynStore<'_> {
+    /// Pauses a total that keys share. Those who wait are not told.
+    pub(crate) fn pause_total(&self, span: Nanos) {
+        let state = &mut State::blank();
+        let _ = self.run_keyless(&Op::Pause(span), state);
+        self.cut_usable_burst(state);
+    }
+
+    /// Lets any shares follow a total that has just got the rule `next` in place of the `old`.
+    pub(in crate::engine) fn let_shares_follow(&self, old: &Rule, next: &Rule) {
+        let Some(shares) = self.shares() else { return };
+        let state = &mut State::blank();
+        let _ = self.run_keyless(&Op::Look, state);
+        shares.frontier.follow(next, state.now);
+        if next.limit() < old.limit() {
+            self.cut_usable_burst(state);
+        }
+    }
+
+    fn cut_usable_burst(&self, total: &State) {
+        if let Some(shares) = self.shares() {
+            shares
+                .usable_burst
+                .cut(Meter::new(&total.rule, total.word, total.resumes_at()).available());
+        }
     }
 }

@@ -7,9 +7,10 @@ use crossbeam_utils::CachePadded;
 use super::{
     frontier::FrontierCell,
     next_waiter::{NextWaiter, NextWaiterCell},
+    usable_burst::UsableBurst,
 };
 use crate::{
-    algorithm::{Charging, Frontier, Place, Point, Rule, Standing, Stride},
+    algorithm::{Charging, Distance, Frontier, Place, Point, Standing, Stride},
     base::{
         Nanos, Units,
         sync::{AtomicU64, Ordering::Relaxed},
@@ -22,7 +23,8 @@ pub(crate) struct Shares {
     /// flood of new keys from many old ones.
     places: Values,
     /// Admissions may write it, so it must not share a cache line with what every decision reads.
-    frontier: CachePadded<FrontierCell>,
+    pub(super) frontier: CachePadded<FrontierCell>,
+    pub(super) usable_burst: UsableBurst,
     /// When the pause of each key ends.
     pauses: Values,
     /// No pause ends later than this, so afterwards no decision need look. Relaxed: `pauses` has its own ordering, and
@@ -50,6 +52,7 @@ impl Shares {
         Some(Self {
             places: Values::new(shape)?,
             frontier: CachePadded::default(),
+            usable_burst: UsableBurst::whole(),
             pauses: Values::new(small)?,
             last_pause_ends: AtomicU64::new(0),
             queued: Values::new(small)?,
@@ -60,7 +63,7 @@ impl Shares {
 
     /// The place of `key`, and the frontier. They must be loaded in that order.
     #[inline(always)]
-    fn place_of(&self, key: KeyHash) -> (Place, Frontier) {
+    pub(crate) fn place_of(&self, key: KeyHash) -> (Place, Frontier) {
         let place = Place(self.places.get(key));
         (place, self.frontier.load())
     }
@@ -69,19 +72,16 @@ impl Shares {
     #[inline(always)]
     pub(in crate::engine) fn standing(&self, key: KeyHash, burst: Units) -> Standing {
         let (place, frontier) = self.place_of(key);
-        Standing { leaves: place.leaves(frontier, burst), ..Standing::default() }
+        Standing {
+            leaves: place.leaves(frontier, self.usable_burst.of(burst)),
+            ..Standing::default()
+        }
     }
 
     /// The point from which the next call of `key` would start.
     pub(in crate::engine) fn start_of(&self, key: KeyHash, stride: Stride) -> Point {
         let (place, frontier) = self.place_of(key);
         place.start(frontier, stride)
-    }
-
-    /// Call it before [`Shares::charge`]. See [`FrontierCell::note_if_due`].
-    #[inline(always)]
-    pub(super) fn note_if_due(&self, rule: &Rule, now: Nanos, had_plenty: bool) {
-        self.frontier.note_if_due(rule, now, had_plenty);
     }
 
     /// Moves `key` forward, for a cost that the total has just been charged.
@@ -107,7 +107,7 @@ impl Shares {
     }
 
     /// A full table forgets the key that is furthest behind. So a flood frees no key that has had a lot.
-    fn worth_of(&self, place: Place) -> Worth<Reverse<u64>> {
+    fn worth_of(&self, place: Place) -> Worth<Reverse<Distance>> {
         let frontier = self.frontier.load();
         if place == Place::UNKNOWN {
             Worth::Nothing
@@ -158,11 +158,6 @@ impl Shares {
 
     pub(crate) fn set_next_waiter(&self, next: Option<NextWaiter>) {
         self.next_waiter.store(next);
-    }
-
-    /// Call it when the total has got another `rule`.
-    pub(in crate::engine) fn follow(&self, rule: &Rule, now: Nanos) {
-        self.frontier.follow(rule, now);
     }
 
     /// How many keys are not rested, judging by about `sample` slots, and how many there is room for.

@@ -24,7 +24,7 @@ use crate::{
 /// | Call | On a share |
 /// |---|---|
 /// | `available`, `remaining` | Leave out what the key must leave for others |
-/// | `pause` | Pauses this key alone |
+/// | `pause` | Pauses this key alone. It may take its usual burst afterwards. |
 /// | `reset` | Forgets what this key has had, and ends its pause. The total gets nothing back. |
 /// | `lower_available` | Lowers the total, for all keys |
 /// | `reserve` | Succeeds only with no delay |

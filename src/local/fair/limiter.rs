@@ -16,7 +16,7 @@ use crate::{
 
 /// One total that keys share fairly, such as a backend's capacity among tenants.
 ///
-/// A key that is alone gets the whole rate. When keys ask for more than the total, those that ask for little still
+/// A key that is alone and calls steadily gets the whole rate. When keys ask for more than the total, those that ask for little still
 /// get it, and the others share the rest by [weight](FairKey::weight). The total is never exceeded.
 ///
 /// ```
@@ -30,8 +30,8 @@ use crate::{
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// A busy key leaves about half the burst for the others. So the burst should be ten times the largest cost, and
-/// hold one call of each busy key. [The guide](crate::guide::fair) has the details, and says what a flood of new keys does.
+/// A busy key leaves about half the burst for the others. So the burst should be ten times the largest cost.
+/// [The guide](crate::guide::fair) has the details, and says what a flood of new keys does.
 ///
 /// A decision on a key that the limiter knows takes no lock. A key takes 32 bytes at most, whatever its length.
 pub struct FairLimiter<K: ?Sized, C = TscClock> {

@@ -8,7 +8,7 @@ use std::{
 
 use tickgate::{Combined, FairLimiter, KeyedLimiter, Limit, Limiter, Reason, Throttled};
 
-use super::total;
+use super::{Total, total};
 use crate::*;
 
 #[test]
@@ -102,6 +102,41 @@ fn a_key_is_paused_alone_and_the_total_for_all() {
 }
 
 #[test]
+fn a_busy_key_goes_on_while_an_emptied_bucket_refills() {
+    let cuts: [fn(&Total); 3] = [
+        |total| total.pause(secs(1)),
+        |total| total.key(&0).lower_available(0),
+        |total| total.set_policy(policy("1000/h burst=400")).unwrap(),
+    ];
+    for cut in cuts {
+        let (total, clock) = total("1000/h", 10);
+        let run_for = |seconds| {
+            let each_second = (0..seconds).map(|_| {
+                clock.advance(secs(1));
+                drain(|| total.try_acquire(&0))
+            });
+            each_second.sum::<usize>()
+        };
+        run_for(7_200);
+        cut(&total);
+        assert!((8..=17).contains(&run_for(60)));
+
+        // In the end half the burst is kept for others again.
+        run_for(2 * 3_600);
+        assert!(total.key(&1).available() > total.policy().limit() * 4 / 10);
+    }
+}
+
+#[test]
+fn claims_on_two_shares_of_one_total_add_up() {
+    let (total, _) = total("100/s", 10);
+    let both =
+        |cost| Combined::new([0, 1].map(|key| total.key(&key).claim(cost))).acquire_blocking();
+    assert_eq!(both(60).unwrap_err().reason(), Reason::TooLarge);
+    assert_eq!([both(50), both(50)], [Ok(()); 2]);
+}
+
+#[test]
 fn a_reset_gives_the_total_nothing_back() {
     let (total, _) = total("1000/s", 10);
     let mut passed = 0;
@@ -147,9 +182,9 @@ fn a_key_cannot_reserve_ahead_and_lowers_the_total_for_all() {
     let (total, _) = total("100/s", 10);
     assert_eq!(total.key(&0).reserve(10, FOREVER).unwrap().delay(), ZERO);
     total.key(&0).lower_available(20);
-    assert_eq!(total.key(&1).available(), 20 - 100 / 32);
+    assert_eq!(total.key(&1).available(), 19);
     assert!(total.key(&1).reserve(30, FOREVER).is_err());
-    assert_eq!(total.key(&1).try_acquire_up_to(30), 17);
+    assert_eq!(total.key(&1).try_acquire_up_to(30), 19);
 }
 
 #[test]

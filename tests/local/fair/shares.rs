@@ -82,6 +82,16 @@ fn costs_do_not_change_the_shares() {
 }
 
 #[test]
+fn a_quiet_key_with_small_calls_passes_beside_many_with_large_ones() {
+    for count in [20, 100] {
+        let quiet = asks(0.5 * RATE / count as f64);
+        let accounts =
+            run(1_000, &members(&[(1, quiet), (count, asks(500.0).cost(100))]), (60.0, 260.0));
+        assert!(accounts[0].got > 0.97 * accounts[0].asked, "{} beside {count}", accounts[0].got);
+    }
+}
+
+#[test]
 fn a_quiet_key_may_call_in_batches() {
     check(1_000, &[(1, asks(10_000.0)), (1, asks(50.0).batch(200))], (3.0, 23.0));
     check(1_000, &[(20, asks(500.0)), (5, asks(10.0).batch(20))], (3.0, 23.0));

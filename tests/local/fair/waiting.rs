@@ -120,6 +120,22 @@ async fn a_light_key_does_not_wait_behind_a_heavy_ones_queue() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_light_key_with_small_calls_does_not_wait_for_a_round_of_large_ones() {
+    locally(async {
+        let total = total("1000/s");
+        for key in 1..=50 {
+            start(total, key, Loops { tasks: 2, weight: 1, cost: 100 });
+        }
+        sleep(secs(40)).await;
+        for _ in 0..300 {
+            sleep(millis(100)).await;
+            timeout(millis(110), total.key(&0).acquire()).await.unwrap().unwrap();
+        }
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_thousand_keys_wait_with_few_wake_ups() {
     locally(async {
         let total = total("1000/s burst=20");
@@ -256,6 +272,69 @@ async fn waiters_hear_of_another_keys_refund_and_of_a_change() {
             assert_eq!(ended.unwrap().unwrap().is_ok(), passes);
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_whose_costs_are_corrected_while_it_waits_gets_only_its_share() {
+    for text in ["100/s burst=1", "100/s burst=10", "100/s"] {
+        locally(async {
+            let (total, corrected) = (total(text), leak(Cell::new(0)));
+            for _ in 0..4 {
+                spawn_local(async move {
+                    loop {
+                        let decision = total.key(&0).check_within(1, FOREVER).await;
+                        total.key(&0).correct(&decision, 100);
+                        corrected.set(corrected.get() + 100);
+                    }
+                });
+            }
+            let plain = start(total, 1, BUSY);
+            sleep(secs(20)).await;
+            assert_near(&rise(&[corrected, plain], secs(100)).await, &[5_000, 5_000], 6);
+        })
+        .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refund_moves_its_keys_waiter_forward() {
+    locally(async {
+        let total = total("10/s burst=1");
+        start(total, 1, BUSY);
+        total.key(&0).charge(200);
+        let refund = async {
+            sleep(millis(50)).await;
+            total.key(&0).refund(200);
+        };
+        assert!(join(timeout(millis(400), total.key(&0).acquire()), refund).await.0.is_ok());
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_a_change_makes_too_large_costs_no_other_its_deadline() {
+    let total = total("100/s");
+    total.try_acquire_n(&0, 100).unwrap();
+    let large = tokio::spawn(total.key(&1).acquire_n(90));
+    let small = JoinSet::from_iter((2..8).map(|key| total.key(&key).acquire_within(1, secs(3))));
+    sleep(millis(1)).await;
+    total.set_policy(policy("10/s burst=50")).unwrap();
+    assert_eq!(large.await.unwrap().unwrap_err().reason(), Reason::TooLarge);
+    assert_eq!(small.join_all().await, [Ok(()); 6]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_next_key_stands_in_for_a_first_that_nobody_polls() {
+    let total = total("60/min burst=1");
+    total.try_acquire(&0).unwrap();
+    let start = Instant::now();
+    let live = JoinSet::from_iter((1..=40).map(|key| total.key(&key).acquire()));
+    sleep(millis(1)).await;
+    let mut forgotten = pin!(total.key(&41).acquire());
+    assert!(forgotten.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    total.key(&42).acquire().await.unwrap();
+    assert!(start.elapsed() <= millis(42_050), "{:?}", start.elapsed());
+    assert_eq!(live.join_all().await, [Ok(()); 40]);
 }
 
 #[tokio::test(start_paused = true)]
