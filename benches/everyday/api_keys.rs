@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use dashmap::DashMap;
 use governor::{DefaultKeyedRateLimiter, RateLimiter, clock::DefaultClock};
-use tickgate::{Combined, KeyedLimiter, Limiter};
+use tickgate::{Combined, KeyedLimiter, Limiter, OsClock};
 
 use super::{policy, quota_like, traffic::Traffic};
 use crate::support::{pairs::Pairs, scramble};
@@ -64,6 +64,7 @@ pub(super) fn run(pairs: &Pairs) {
         accounts.plain_call(pairs, &format!("API keys, {text}"), table(text));
     }
     with_costs(pairs, &accounts);
+    on_the_os_clock(pairs, &accounts);
     with_plans(pairs, &accounts, "API keys, key_with", ["10/s", USUAL, "1000/s"]);
     let months = [
         "fixed-window 50000/month start=2026-01-09",
@@ -80,6 +81,16 @@ fn with_costs(pairs: &Pairs, accounts: &Accounts) {
         "API keys, with a cost",
         || accounts.calls(|key| ours.try_acquire_n(key, cost.get().into())),
         || accounts.calls(|key| accounts.peer.check_key_n(key, cost).unwrap()),
+    );
+}
+
+/// The default clock reads this one where the kernel does not trust the counter. The peer reads the counter anyway.
+fn on_the_os_clock(pairs: &Pairs, accounts: &Accounts) {
+    let ours = KeyedLimiter::<str>::with_clock(policy(USUAL), MAX_KEYS, OsClock::new()).unwrap();
+    pairs.time(
+        "API keys, on the OS clock",
+        || accounts.calls(|key| ours.try_acquire(key)),
+        || accounts.calls(|key| accounts.peer.check_key(key)),
     );
 }
 
