@@ -25,13 +25,20 @@ enum Header {
 
 /// Turns a peer's address into a key that the client cannot choose.
 ///
-/// IPv6 addresses are grouped by a prefix, and those that stand for an IPv4 client (mapped, or
-/// NAT64's `64:ff9b::/96`) are IPv4. By default no header is believed.
+/// The *peer* is whoever has connected to your server. By default its address is the client's, and no header is
+/// believed. If the peer is your proxy, name it with [`behind`](Self::behind) or [`behind_header`](Self::behind_header),
+/// and the client's address is read from the header that it writes.
+///
+/// All IPv6 addresses in one /64 have one key, since a subscriber can usually use any of them.
+/// [`ipv6_prefix`](Self::ipv6_prefix) changes that size. An IPv6 address that stands for an IPv4 client (mapped, or in
+/// NAT64's `64:ff9b::/96`) has the key of that IPv4 address.
 ///
 /// ```
 /// use tickgate::http::{ClientIp, ProxyHeader};
 ///
 /// let client_ip = ClientIp::new().behind(ProxyHeader::XForwardedFor, ["10.0.0.0/8"])?;
+///
+/// // The proxy at 10.0.0.2 has added the last address, which is grouped by /64. The client may have made up the first.
 /// let key = client_ip.forwarded_key("10.0.0.2".parse()?, ["198.51.100.1, 2001:db8::7"]);
 /// assert_eq!(key.to_string(), "2001:db8::");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -50,8 +57,10 @@ impl ClientIp {
         Self { header: None, proxies: Vec::new(), ipv6_prefix: DEFAULT_IPV6_PREFIX }
     }
 
-    /// Believes `header` when it comes from `proxies`, which are addresses or ranges such as
-    /// `10.0.0.0/8`. Name the header that they write: they pass any other on from the client.
+    /// Reads the client's address from `header`, if the request comes from one of `proxies`. Those are addresses or
+    /// ranges such as `10.0.0.0/8`.
+    ///
+    /// Name the header that your proxies write. They pass any other header on as the client sent it.
     ///
     /// # Errors
     /// If one of `proxies` is neither an address nor a range.
@@ -65,9 +74,9 @@ impl ClientIp {
 
     /// As [`behind`](Self::behind), with the header by its name in any letter case.
     ///
-    /// All but `Forwarded` and `X-Forwarded-For` hold one address, as `X-Real-IP` and
-    /// `CF-Connecting-IP` do. The proxies must replace such a header. If it holds anything else or
-    /// is repeated, the request counts against the proxy.
+    /// Any header other than `Forwarded` and `X-Forwarded-For` must hold one address, as `X-Real-IP` and
+    /// `CF-Connecting-IP` do. Your proxies must replace any such header that the client has sent. If it holds anything
+    /// else or is repeated, the request counts against the proxy's address.
     ///
     /// # Errors
     /// If `name` is not a header's name, or one of `proxies` is neither an address nor a range.
@@ -113,8 +122,8 @@ impl ClientIp {
         Ok(Self { ipv6_prefix: bits, ..self })
     }
 
-    /// The header that is believed, if it is one that lists hops. See
-    /// [`header_name`](Self::header_name) for any.
+    /// The header that is believed, if it is `Forwarded` or `X-Forwarded-For`.
+    /// [`header_name`](Self::header_name) gives the name of any header.
     #[must_use]
     pub fn header(&self) -> Option<ProxyHeader> {
         match self.header {
@@ -123,8 +132,8 @@ impl ClientIp {
         }
     }
 
-    /// The name, in lower case, of the header whose lines [`forwarded_key`](Self::forwarded_key)
-    /// wants, if any.
+    /// The name, in lower case, of the header that is believed, if there is one. Pass that header's lines to
+    /// [`forwarded_key`](Self::forwarded_key).
     #[must_use]
     pub fn header_name(&self) -> Option<&str> {
         self.header.as_ref().map(|header| match header {
@@ -135,8 +144,8 @@ impl ClientIp {
 
     /// The key of a request from `peer`, given all lines of the proxy header in their order.
     ///
-    /// That is the first address from the right that is not a trusted proxy's. If a proxy gives
-    /// no address, or a malformed one, it is that proxy's own.
+    /// It reads the header from the right, and makes the key from the first address that is not one of your proxies.
+    /// If a proxy gives no address, or a malformed one, it uses that proxy's own address.
     #[inline]
     pub fn forwarded_key<'a, L: AsRef<[u8]> + ?Sized + 'a>(
         &self,

@@ -1,8 +1,11 @@
 //! Limits for HTTP and gRPC.
 //!
-//! [`ResponseHeaders`] and [`ClientIp`] (feature `http`) depend on no framework. `RateLimitLayer`
-//! (feature `tower`) puts them, and any limiter, in front of axum, hyper or tonic. `HostLimits` (feature
-//! `reqwest`) limits outgoing calls.
+//! - To limit the requests to a service in axum, hyper or tonic, give any limiter to a `RateLimitLayer`
+//!   (feature `tower`). See [the guide](crate::guide::http).
+//! - In another framework, use the layer's parts, which depend on none (feature `http`). [`ClientIp`] turns an
+//!   address into a key, and [`ResponseHeaders`] turns a decision into headers.
+//! - To limit the calls that you make to others, use `HostLimits` (feature `reqwest`). See
+//!   [outgoing calls](crate::guide::outgoing).
 
 #[cfg(feature = "reqwest")]
 mod client;

@@ -12,11 +12,15 @@ use super::{
 };
 use crate::{CapacityError, Clock, KeyedLimiter, Policy, TscClock, base::Nanos};
 
-/// A middleware for `reqwest-middleware` that waits for each host's limit, and obeys what the host says of it.
+/// Keeps your calls to other people's servers within their limits. It is a middleware for `reqwest-middleware`.
 ///
-/// A host is the name in the URL, with its port if that is not the scheme's. The common rate limit headers are read
-/// with no set-up: when a host has little left, fewer calls go at once, and when it has nothing left, none does.
-/// You get every response, and nothing is sent again. Clones share the limits.
+/// You give each host a rate, and a cap on the calls that are open at once. Each call waits until its host has room.
+/// A host is the name in the URL, with its port if that is not the scheme's.
+///
+/// The middleware also reads the common rate limit headers, with no set-up. When a host says that it has little left,
+/// fewer calls go at once. When it has nothing left, none goes. The middleware never retries, so you get every response.
+///
+/// Clones share the limits. See [the guide](crate::guide::outgoing).
 ///
 /// ```
 /// use tickgate::http::HostLimits;
@@ -34,8 +38,10 @@ pub struct HostLimits<C = TscClock> {
 }
 
 impl HostLimits {
-    /// Each host gets `policy`, and `in_flight` calls at once. A call counts until its headers have come, and then
-    /// while its body is being read. `max_hosts` is a ceiling, as for [`KeyedLimiter::new`].
+    /// Gives each host the rate of `policy`, and a cap of `in_flight` calls at once.
+    ///
+    /// A call counts against the cap until its response's headers have come, and then while you read its body.
+    /// `max_hosts` is a ceiling, like the `max_keys` of [`KeyedLimiter::new`].
     ///
     /// # Errors
     /// If `max_hosts` is out of range.
@@ -43,10 +49,11 @@ impl HostLimits {
         Self::with_clock(policy, in_flight, max_hosts, TscClock::new())
     }
 
-    /// Follows redirects as `policy` does, and makes each wait for the limits of the host that it leads to. Give it
-    /// to a client that you do not build with [`client`](Self::client).
+    /// Wraps a `policy` for redirects, so that each redirect waits for the limits of the host that it leads to. Give the
+    /// result to any client that you do not build with [`client`](Self::client).
     ///
-    /// Without it, `reqwest` follows a redirect unseen. The last host is then charged when it has answered.
+    /// Without it, `reqwest` follows redirects where no middleware sees them. The last host is then charged only after
+    /// it has answered.
     ///
     /// ```
     /// use reqwest::redirect::Policy;
@@ -93,8 +100,10 @@ impl<C: Clock + 'static> HostLimits<C> {
         Ok(ClientBuilder::new(client).with(self.clone()).build())
     }
 
-    /// Gives some hosts a policy and a number of calls of their own. `own` gets the [`key`](Self::key), if you
-    /// choose that. A policy that [`key_with`](KeyedLimiter::key_with) refuses is the call's error.
+    /// Gives some hosts a policy and a cap of their own.
+    ///
+    /// `own` gets the host, or the call's [`key`](Self::key) if you choose keys. It returns the policy and the cap, or
+    /// `None` for the usual ones. If [`key_with`](KeyedLimiter::key_with) refuses the policy, the call fails with that error.
     #[must_use]
     pub fn for_host(
         mut self,
@@ -104,8 +113,9 @@ impl<C: Clock + 'static> HostLimits<C> {
         self
     }
 
-    /// Chooses which calls share their limits. `key` gets the request, and what `with_extension` has added to it.
-    /// `None` stands for the request's host.
+    /// Chooses which calls share their limits: those for which `key` returns the same text.
+    ///
+    /// `key` gets the request, and what `with_extension` has added to it. Return `None` to use the request's host.
     ///
     /// ```
     /// # let limits = tickgate::http::HostLimits::new("5/s".parse()?, 2, 10_000)?;
@@ -135,7 +145,8 @@ impl<C: Clock + 'static> HostLimits<C> {
         self
     }
 
-    /// Reads a host's own headers. What `read` returns takes the place of all common ones but `Retry-After`.
+    /// Reads rate limit headers that the middleware does not know. If `read` returns an [`Allowance`], the middleware
+    /// uses it in place of all the common headers except `Retry-After`.
     ///
     /// ```
     /// use std::time::Duration;
@@ -174,7 +185,7 @@ impl<C: Clock + 'static> HostLimits<C> {
         self
     }
 
-    /// The rates of the hosts, to look at or to change.
+    /// The limiter that holds each host's rate. Use it to look at a rate or to change one.
     #[must_use]
     pub fn limiter(&self) -> &KeyedLimiter<str, C> {
         &self.tables.rates

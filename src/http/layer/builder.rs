@@ -28,8 +28,11 @@ use crate::{
 
 /// Puts a limiter in front of an HTTP or gRPC service.
 ///
-/// A refusal is a 429 with `Retry-After`, or `RESOURCE_EXHAUSTED` for gRPC. All clones of the
-/// layer, and of the services that it makes, share one limit and one set of counts. A request that
+/// Make one with [`new`](Self::new) for one limit on all requests, or with [`keyed`](Self::keyed) for a limit on
+/// each client. The layer answers a request that is over the limit itself, with a 429 and `Retry-After`, or with
+/// `RESOURCE_EXHAUSTED` for gRPC. [The guide](crate::guide::http) covers its options and headers.
+///
+/// All clones of the layer, and of the services that it makes, share one limit and one set of counts. A request that
 /// meets the same layer twice is charged once.
 ///
 /// ```
@@ -52,12 +55,12 @@ pub struct RateLimitLayer {
 }
 
 impl RateLimitLayer {
-    /// One limit for all requests. Pass an `Arc` or a `&'static` to keep a handle on it.
+    /// Makes a layer with one limit for all requests. To keep using the limiter yourself, pass an `Arc` or a `&'static`.
     pub fn new(limiter: impl GlobalLimit) -> Self {
         Self::with_gate(Arc::new(TypedGate { limiter, keys: NoKey }))
     }
 
-    /// A limit for each key. Requests with no key share one limit among themselves.
+    /// Makes a layer with a limit for each key, which `by` finds in the request. All requests with no key share one limit.
     pub fn keyed<K: ToOwned + ?Sized + 'static>(limiter: impl KeyedLimit<K>, by: KeyBy<K>) -> Self {
         let find_client = by.find_client.clone();
         let layer = Self::with_gate(Arc::new(TypedGate { limiter, keys: by }));
@@ -89,9 +92,9 @@ impl RateLimitLayer {
     /// Joins the limits of `other` to this layer's. A request is charged to all of them, or to none,
     /// and waits for the longest `max_wait` among them.
     ///
-    /// Each limit keeps the options that it has, and its own headers. An option that is set
-    /// afterwards applies to all, except that `name`, `policy` and `in_flight_limit` are the first limit's. A name that
-    /// is taken gets a number: `default`, `default-2`.
+    /// Each limit keeps the options that it has, and its own headers. An option that you set after `and` applies to
+    /// all the limits, except that `name`, `policy` and `in_flight_limit` apply to the first. If two limits have the
+    /// same name, the later one gets a number: `default`, `default-2`.
     ///
     /// ```
     /// use tickgate::{Limiter, http::RateLimitLayer};
@@ -116,8 +119,10 @@ impl RateLimitLayer {
         self
     }
 
-    /// Gives each request's key a policy of its own, as [`key_with`](crate::KeyedLimiter::key_with)
-    /// does. `None` is the limiter's. A policy that it cannot take is a 500 that says why.
+    /// Gives each request's key a policy of its own, as [`key_with`](crate::KeyedLimiter::key_with) does.
+    ///
+    /// Return `None` to use the limiter's policy. If you return one that the limiter cannot take, the request gets
+    /// a 500 that says why.
     pub fn policy(
         self,
         policy: impl Fn(&RequestHead<'_>) -> Option<Policy> + Send + Sync + 'static,
@@ -125,8 +130,8 @@ impl RateLimitLayer {
         self.with_first(|options| options.policy = Some(Arc::new(policy)))
     }
 
-    /// As [`policy`](Self::policy), for a layer over an [`InFlight`](crate::InFlight): how many requests the
-    /// key may have at once.
+    /// Gives each request's key a cap of its own, in a layer over an [`InFlight`](crate::InFlight). Return how many
+    /// requests the key may have at once. In all else it is as [`policy`](Self::policy).
     pub fn in_flight_limit(
         self,
         limit: impl Fn(&RequestHead<'_>) -> Option<u64> + Send + Sync + 'static,
@@ -160,8 +165,8 @@ impl RateLimitLayer {
         self
     }
 
-    /// Shows `observer` each limit's decision on each request, for logs and traces. Of a request that is
-    /// refused, it sees only the limit that has refused it.
+    /// Calls `observer` with each limit's decision on each request, for logs and traces. If a request is refused,
+    /// `observer` sees only the decision of the limit that refused it.
     pub fn observe(self, observer: impl Fn(&Observation<'_>) + Send + Sync + 'static) -> Self {
         let observer: Observer = Arc::new(observer);
         self.with_all(|options| options.observer = Some(Arc::clone(&observer)))
@@ -190,8 +195,10 @@ impl RateLimitLayer {
         self.with_all(|options| options.max_wait = crate::base::Nanos::wait(max_wait))
     }
 
-    /// Starts in [`Mode::DryRun`]. A request that would have been refused then carries its [`Decision`] as an
-    /// extension. From here on, this layer's mode is apart from that of earlier clones.
+    /// Starts the layer in [`Mode::DryRun`], so that you can try a limit without enforcing it. A request that would
+    /// have been refused passes, and carries its [`Decision`] as an extension.
+    ///
+    /// After this call, the layer no longer shares its mode with clones that you made earlier.
     pub fn dry_run(self, dry_run: bool) -> Self {
         let mode = if dry_run { Mode::DryRun } else { Mode::Enforce };
         self.with_all(|options| options.mode = SharedMode::new(mode))
@@ -203,7 +210,7 @@ impl RateLimitLayer {
         self.limits.all.iter().for_each(|limit| limit.options.mode.set(mode));
     }
 
-    /// The mode of its first limit.
+    /// The layer's mode. If it has several limits, this is the mode of the first.
     #[must_use]
     pub fn mode(&self) -> Mode {
         self.limits.all[0].options.mode.get()
@@ -215,7 +222,8 @@ impl RateLimitLayer {
         self.with_all(|options| options.cost = Some(Arc::clone(&cost)))
     }
 
-    /// Lets requests pass with no charge, no count and no headers. Several exemptions add up.
+    /// Lets the requests for which `exempt` returns true pass with no charge, no count and no headers. If you call this
+    /// several times, a request is exempt if any of the closures says so.
     pub fn exempt(self, exempt: impl Fn(&RequestHead<'_>) -> bool + Send + Sync + 'static) -> Self {
         let exempt = Arc::new(exempt);
         self.with_all(|options| {
@@ -229,9 +237,9 @@ impl RateLimitLayer {
 
     /// [Exempts](Self::exempt) the clients in `networks`, which are addresses or ranges such as `10.0.0.0/8`.
     ///
-    /// It goes by the address that the key comes from, before IPv6 is grouped. After [`and`](Self::and), that is
-    /// the key of the first limit by address. A request from one of your proxies is exempt only if its header
-    /// names a client.
+    /// It checks the address that the key is made from, before IPv6 is grouped. After [`and`](Self::and), it takes
+    /// that address from the first limit whose keys are addresses. A request from one of your proxies is exempt only if
+    /// its header names a client in `networks`.
     ///
     /// # Errors
     /// If one of `networks` is neither an address nor a range, or if no limit of this layer has addresses as keys.
@@ -252,9 +260,10 @@ impl RateLimitLayer {
         }))
     }
 
-    /// Replaces the response to a refusal, with its status. It may be an axum response. The limits' headers are
-    /// added to it, and a `Content-Type` of UTF-8 text if it has none. If it has a `Retry-After`, the longer of
-    /// the two times stands. gRPC refusals stay as they are.
+    /// Lets `respond` make the response to a refused request, including its status. It may be an axum response.
+    ///
+    /// The layer adds the limits' headers to it, and a `Content-Type` of UTF-8 text if it has none. If it has a
+    /// `Retry-After`, the client gets the longer of that time and the layer's. Refused gRPC calls do not use `respond`.
     pub fn refusal<B: RefusalBody<Kind>, Kind>(
         self,
         respond: impl Fn(&RequestHead<'_>, &Decision) -> Response<B> + Send + Sync + 'static,
@@ -266,7 +275,8 @@ impl RateLimitLayer {
 
     /// The counts of requests through this layer. One that waits is counted when its wait ends.
     ///
-    /// After [`and`](Self::and), a clone of a layer from before still has the counts of its own limit.
+    /// To read the counts of one limit among several, clone its layer before you join it with [`and`](Self::and),
+    /// and ask the clone.
     #[must_use]
     pub fn stats(&self) -> Stats {
         let LayerLimits { all, requests } = &*self.limits;

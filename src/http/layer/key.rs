@@ -30,7 +30,24 @@ type KeyFinder<K> = Box<dyn for<'a> Fn(&RequestHead<'a>) -> FoundKey<'a, K> + Se
 
 /// How [`RateLimitLayer::keyed`](super::RateLimitLayer::keyed) finds a request's key.
 ///
-/// A key that the client can make up gives it a fresh limit each time. Put such a layer behind
+/// ```
+/// use axum::extract::ConnectInfo;
+/// use std::net::SocketAddr;
+/// use tickgate::http::{ClientIp, KeyBy};
+///
+/// /// What your authentication has put in the request's extensions.
+/// #[derive(Clone)]
+/// struct UserId(u64);
+///
+/// let by_address = KeyBy::peer::<ConnectInfo<SocketAddr>>(ClientIp::new());
+/// let by_api_key = KeyBy::header("x-api-key".parse()?);
+/// let by_user = KeyBy::<u64>::custom(|request| request.extensions().get::<UserId>().map(|user| user.0));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// All requests with no key share one limit.
+///
+/// A client that can make up its key gets a fresh limit each time. Put such a layer behind
 /// authentication, or behind another that limits by address.
 pub struct KeyBy<K: ToOwned + ?Sized + 'static> {
     pub(super) find: KeyFinder<K>,
@@ -39,7 +56,8 @@ pub struct KeyBy<K: ToOwned + ?Sized + 'static> {
 }
 
 impl<K: ToOwned + ?Sized> KeyBy<K> {
-    /// Whatever `key` returns, such as the user that an earlier layer left in the extensions.
+    /// Uses whatever `key` returns, such as the user that an earlier layer left in the extensions. `None` means that
+    /// the request has no key.
     pub fn custom(
         key: impl Fn(&RequestHead<'_>) -> Option<K::Owned> + Send + Sync + 'static,
     ) -> Self {
@@ -48,8 +66,10 @@ impl<K: ToOwned + ?Sized> KeyBy<K> {
 }
 
 impl KeyBy<str> {
-    /// The value of a header. One that is absent, empty, repeated or not UTF-8 is no key. In `Authorization`,
-    /// neither the scheme's letter case nor the space after it makes another key.
+    /// Uses the value of a header. If that is absent, empty, repeated or not UTF-8, the request has no key.
+    ///
+    /// In `Authorization`, the scheme's letter case and the amount of space after it do not matter, so `Bearer x`
+    /// and `bearer x` are one key.
     #[must_use]
     pub fn header(name: HeaderName) -> Self {
         let has_scheme = [AUTHORIZATION, PROXY_AUTHORIZATION].contains(&name);
@@ -74,8 +94,10 @@ fn credentials(text: &str) -> Cow<'_, str> {
 }
 
 impl KeyBy<IpAddr> {
-    /// The client's address, where the server leaves the peer's in the extension `T`: in axum,
-    /// `ConnectInfo<SocketAddr>`. A request without it gets a 500 that says how to supply it.
+    /// Uses the client's address, which `client_ip` turns into a key.
+    ///
+    /// `T` is the extension in which the server leaves the peer's address. In axum, that is `ConnectInfo<SocketAddr>`.
+    /// A request without it gets a 500 that says how to supply it.
     #[must_use]
     pub fn peer<T>(client_ip: ClientIp) -> Self
     where

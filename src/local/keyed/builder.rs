@@ -18,7 +18,8 @@ use crate::{
 };
 
 impl<K: Hash + ?Sized> KeyedLimiter<K> {
-    /// A table on the default clock, with the default [`KeyHasher`].
+    /// Makes a table that gives each key `policy`, with room for `max_keys` keys [in debt](crate::guide::keys#sizing).
+    /// It uses the default clock and the default [`KeyHasher`].
     ///
     /// # Errors
     /// If `max_keys` is 0 or above 2^30, or the memory cannot be had.
@@ -92,11 +93,11 @@ impl<K: ?Sized, C: Clock, S: BuildHasher> KeyedBuilder<K, C, S> {
         Self { when_full, ..self }
     }
 
-    /// Keeps each key that is in debt, and counts its refusals. [`entries`](KeyedLimiter::entries) and
-    /// [`snapshot`](KeyedLimiter::snapshot) need that.
+    /// Makes the table keep a copy of each key that is in debt, and count its refusals. You need this for
+    /// [`entries`](KeyedLimiter::entries) and [`snapshot`](KeyedLimiter::snapshot).
     ///
-    /// A key of over 256 bytes, as its `Hash` counts them, is limited and saved but not listed. Such a
-    /// table hashes with a seeded SipHash of its copy, in place of any [`hasher`](Self::hasher).
+    /// A key that feeds over 256 bytes to its `Hash` is still limited and saved, but `entries` does not list it.
+    /// Such a table ignores [`hasher`](Self::hasher), and always hashes with a seeded SipHash of its own.
     pub fn keep_keys(self) -> Self
     where
         K: ToOwned<Owned: Send + Sync + 'static>,

@@ -24,9 +24,14 @@ impl<K, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S>
 where
     K: Hash + ToOwned<Owned: 'static> + ?Sized,
 {
-    /// Every key that owes, waits or is paused, in no order. It walks all keys, so keep it off the
-    /// request path. Keys that [share](crate::WhenFull::Share) a limit, or are too long to keep, are
-    /// left out. So is one that is used only through a [`Key`](crate::Key) that was kept while it was idle.
+    /// Lists every key that is in debt, has waiters or is paused, in no order. It walks all keys, so keep it off the
+    /// request path.
+    ///
+    /// It leaves out:
+    ///
+    /// - keys that [share](crate::WhenFull::Share) a limit;
+    /// - keys that are too long to keep;
+    /// - a key that you use only through a [`Key`](crate::Key) handle that you held on to while the key was idle.
     ///
     /// # Errors
     /// If the table was built without [`keep_keys`](crate::KeyedBuilder::keep_keys).
@@ -50,8 +55,9 @@ where
         Ok(in_debt.filter_map(|hash| Some((Self::name(names, hash)?, usage(hash)))).collect())
     }
 
-    /// Saves what every key has used, with pauses and the keys' own policies. Deciders go on
-    /// meanwhile, and each key is saved as the walk finds it.
+    /// Saves what every key has used, with pauses and the keys' own policies, for [`restore`](Self::restore).
+    ///
+    /// Other threads go on deciding meanwhile, and each key is saved as it is when the walk reaches it.
     /// See [the guide](crate::guide::keys#across-a-restart).
     ///
     /// # Errors
@@ -87,15 +93,21 @@ where
         }))
     }
 
-    /// Makes each key of `snapshot` at least as strict as it was, less what it has earned since, by
-    /// the wall clock. Under another policy, that is a change as by [`set_policy`](Self::set_policy).
-    /// Windows keep the edges that they had. Restore before you serve, and the table decides as the old one
-    /// would have.
+    /// Loads a [`snapshot`](Self::snapshot) into this table. Call it before you serve, and the table decides as the
+    /// old one would have.
+    ///
+    /// Each key is then limited at least as strictly as it was, less what it has earned since by the wall clock.
+    /// Windows start and end when they would have. If this table has another policy, the keys change as by
+    /// [`set_policy`](Self::set_policy).
     ///
     /// # Errors
-    /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this table has
-    /// never had a limit. One that has keys with no name needs a table with
-    /// [`keep_keys`](crate::KeyedBuilder::keep_keys). Nothing is restored then.
+    /// It restores nothing, and returns an error, if:
+    ///
+    /// - the snapshot has impossible numbers;
+    /// - `set_policy` would refuse the change from the snapshot's policy to this table's;
+    /// - this table has never had a limit;
+    /// - the snapshot knows some keys only by their hashes, such as very long ones, and this table was built without
+    ///   [`keep_keys`](crate::KeyedBuilder::keep_keys).
     pub fn restore(&self, snapshot: Snapshot<K::Owned>) -> Result<(), SnapshotError> {
         let store = self.store.as_dyn();
         let names = if snapshot.hashed.is_empty() { None } else { Some(self.names()?) };

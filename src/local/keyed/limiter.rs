@@ -33,18 +33,10 @@ pub(super) struct Keeping<K: ?Sized> {
     pub(super) copy: CopyKey<K>,
 }
 
-/// One limit for each key, in a table that starts small and grows up to `max_keys`.
+/// A limit for each key, such as a user's name or a client's address.
 ///
-/// `max_keys` counts the keys that are *in debt* at one moment, which means that less than their
-/// whole limit is available. An idle key takes no room, so nothing has to be cleaned up. A large
-/// table takes at most 32 bytes for each of `max_keys`, whatever the keys' length.
-///
-/// Beyond `max_keys`, [`WhenFull`](crate::WhenFull) decides. By default new keys then share limits,
-/// which takes 32 bytes more, so no flood of keys frees anybody. Keys are kept as 64-bit hashes: with
-/// `n` keys resident, a new one shares another's limit with a probability of `n` / 2^64.
-///
-/// A decision on a resident key takes no lock, but may wait some microseconds while a growing table moves
-/// that very key. Inserting a key takes one of up to 1,024 locks.
+/// [`key`](Self::key) returns the limit of one key, with all the operations of a [`Limiter`](crate::Limiter).
+/// [The guide](crate::guide::keys) covers sizing, a policy for each key, and restarts.
 ///
 /// ```
 /// let clients = tickgate::KeyedLimiter::<str>::new("5/min".parse()?, 100_000)?;
@@ -53,6 +45,24 @@ pub(super) struct Keeping<K: ?Sized> {
 /// assert_eq!(clients.key("bob").available(), 5);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// # Size
+///
+/// The keys live in a table that starts small and grows up to `max_keys`, which is 100,000 above. Only keys that are
+/// *in debt* count: those that have less than their whole limit available. An idle key takes no room, so you never
+/// clean up. A large table takes at most 32 bytes for each of `max_keys`, whatever the keys' length. Rolling windows
+/// [take more](crate::guide::keys#memory).
+///
+/// If more than `max_keys` keys are in debt, [`WhenFull`](crate::WhenFull) says what happens to a new one. By default
+/// new keys then share limits, so that no flood of keys frees anybody. That takes 32 bytes more for each of `max_keys`.
+///
+/// The table tells keys apart by 64-bit hashes. With `n` keys in it, a new key has the hash of another, and so shares
+/// its limit, with a probability of `n` / 2^64.
+///
+/// # Locks
+///
+/// A decision on a key that is in the table takes no lock. It may wait some microseconds while a growing table moves
+/// that very key. Inserting a key takes one of up to 1,024 locks.
 pub struct KeyedLimiter<K: ?Sized, C = TscClock, S = KeyHasher> {
     pub(crate) store: Store<C>,
     pub(super) hasher: S,
@@ -62,8 +72,9 @@ pub struct KeyedLimiter<K: ?Sized, C = TscClock, S = KeyHasher> {
 }
 
 impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
-    /// The limit of one key, with all the operations of a [`Limiter`](crate::Limiter). This only
-    /// hashes the key: it is inserted when it is first charged.
+    /// Returns the limit of one key, which has all the operations of a [`Limiter`](crate::Limiter).
+    ///
+    /// This call only hashes the key. The table inserts it when it is first charged.
     #[inline(always)]
     pub fn key(&self, key: &K) -> Key<'_, C> {
         Key { store: &self.store, target: Target::of(self.hash(key)) }
@@ -71,10 +82,11 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
 
     /// The limit of one key under a `policy` of its own, such as its plan's.
     ///
-    /// Pass the policy with every request: there can be any number of them, and the table keeps no
-    /// list. When it differs from the one that the key last came with, the key changes as in
-    /// [`set_policy`](Self::set_policy). That reaches those who wait for it at once. A decision
-    /// through [`key`](Self::key) takes it back to the table's policy. See [the guide](crate::guide::keys#a-policy-for-each-key).
+    /// Pass the policy with every request. The table keeps no list of policies, so you can use any number of them.
+    ///
+    /// If you pass another policy than last time, the key changes as in [`set_policy`](Self::set_policy), and callers
+    /// who are waiting for it get the change at once. A decision through plain [`key`](Self::key) takes the key back to
+    /// the table's policy. See [the guide](crate::guide::keys#a-policy-for-each-key).
     ///
     /// A key has one policy at a time, so two limits on one client need two tables. A key with a
     /// policy of its own takes 48 bytes more while it is in debt.
@@ -112,7 +124,8 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
         Key { store: &self.store, target: Target::of(hash) }
     }
 
-    /// Where `key` stands, under the policy that it last came with. It changes nothing, and is not counted.
+    /// Says where `key` stands, under the policy that it was last used with. This changes nothing, and does not
+    /// count in [`stats`](Self::stats).
     pub fn usage(&self, key: &K) -> Usage {
         self.key(key).usage()
     }
@@ -177,11 +190,11 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
         self.key(key).try_acquire_n(cost)
     }
 
-    /// [`try_acquire_n`](Self::try_acquire_n) for each key and cost, in order. `each` gets every
-    /// request's index and verdict, which are those of the same calls one by one.
+    /// Decides many requests, each a key and a cost, in order. It calls `each` with every request's index and verdict.
+    /// The verdicts are those that [`try_acquire_n`](Self::try_acquire_n) would give one by one.
     ///
-    /// On a large table it is several times faster than those, because it fetches 16 keys from
-    /// memory together. So `each` hears of a request only when up to 15 later ones are decided.
+    /// On a large table it is several times faster than single calls, because it fetches 16 keys from memory
+    /// together. So by the time that `each` gets a verdict, up to 15 later requests have been decided too.
     ///
     /// ```
     /// let clients = tickgate::KeyedLimiter::<str>::new("5/min".parse()?, 1_000)?;
@@ -231,19 +244,23 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
 
     /// Forgets what `key` has used and ends its pause, so that its whole limit is available.
     ///
-    /// It ends nothing that the key [shares](crate::WhenFull::Share), since that would free strangers.
+    /// It does not clear what the key [shares](crate::WhenFull::Share) with others in a full table, since that
+    /// would free them too.
     pub fn reset(&self, key: &K) {
         self.key(key).reset();
     }
 
     /// Moves `key` to another table, such as another plan's, with what it has used and with its pause.
-    /// Under the same algorithm and period, that is a change as by [`set_policy`](Self::set_policy). Under
-    /// another, the use blocks no longer than all of that table's limit would. A key that
-    /// [shares](crate::WhenFull::Share) can wait longer, because the new limit counts all that it has shared.
     ///
-    /// Send the key's requests to `other` first: here it is idle afterwards. But if `other`
-    /// cannot record the use, because it has never had a limit or is full and refuses new keys, the
-    /// use stays here.
+    /// Send the key's requests to `other` before you call this, because the key is idle in this table afterwards.
+    ///
+    /// - If `other` has the same algorithm and period, the key changes as by [`set_policy`](Self::set_policy).
+    /// - Otherwise, its use blocks it no longer than if it had used the whole limit of `other`.
+    /// - A key that [shares](crate::WhenFull::Share) a limit can wait longer, because the new limit counts all that
+    ///   it has shared.
+    ///
+    /// The use stays in this table if `other` cannot record it. That happens if `other` has never had a limit, or
+    /// is full and refuses new keys.
     pub fn transfer<D: Clock, T: BuildHasher>(&self, key: &K, other: &KeyedLimiter<K, D, T>) {
         if !ptr::addr_eq(self, other) {
             transfer(self.key(key).stored().as_it_is(), other.key(key).stored().as_it_is());
@@ -255,8 +272,9 @@ impl<K: Hash + ?Sized, C: Clock, S: BuildHasher> KeyedLimiter<K, C, S> {
         self.store.as_dyn().policy()
     }
 
-    /// As [`Limiter::set_policy`](crate::Limiter::set_policy), for every key that has no policy of its own. It walks the table
-    /// while deciders go on, and each key changes when the walk reaches it.
+    /// Changes the policy of every key that has none of its own, as [`Limiter::set_policy`](crate::Limiter::set_policy) does.
+    ///
+    /// It walks the table while other threads go on deciding, and each key changes when the walk reaches it.
     ///
     /// # Errors
     /// If the algorithm or a window's period would change. The old policy stays in force.
