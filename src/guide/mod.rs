@@ -25,7 +25,7 @@ pages! {
     waiting,
     keys,
     fair("tokio", "tower"),
-    http,
+    http("tower"),
     outgoing("reqwest"),
     redis,
     harness,
