@@ -13,18 +13,22 @@
 //!
 //! | Limiter | For |
 //! |---|---|
-//! | [`Limiter`] | One limit. When it gets hot, it leases to per-thread shards. |
-//! | [`ShardedLimiter`] | A `Limiter` that is set up for many busy threads, with private shards |
+//! | [`Limiter`] | One limit. Start here. |
+//! | [`ShardedLimiter`] | One limit that many threads call at full speed |
 //! | [`KeyedLimiter`] | A limit for each client, in memory that has a ceiling |
 //! | [`FairLimiter`] | One total, which clients share fairly |
 //! | `RedisLimiter` | A limit for each client, across processes |
 //! | `AnyLimiter` | A limit for each client that is local or in Redis, chosen at run time |
 //! | [`InFlight`], `RedisInFlight` | A cap on the calls that each client has under way |
 //!
-//! They are `Send + Sync` and their methods take `&self`. No local one starts a thread. [`Limit`] is
-//! the trait for a function over any of the first four, and for a mock. [`Combined`] puts
-//! several local limits on one request, [`Throttled`] paces a stream or a socket, and
-//! [`ManualClock`] lets tests move time.
+//! Limiters are `Send + Sync` and their methods take `&self`, so threads can share one. No local limiter starts a thread.
+//! A very busy `Limiter` speeds itself up by [leasing](guide::limiters#leases) units to the threads that call it.
+//! A `ShardedLimiter` does so under any rate, and can give each thread a private shard.
+//!
+//! - [`Combined`] puts several local limits on one request.
+//! - [`Throttled`] paces a stream or a socket.
+//! - [`Limit`] is the trait for a function over any of the first four limiters, and for a mock.
+//! - [`ManualClock`] lets tests move time.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -35,7 +39,7 @@
 //! | `reqwest` | `http::HostLimits`, for outgoing calls; implies `tokio` and `tower` |
 //! | `redis` | `RedisLimiter`, `RedisInFlight`, `AnyLimiter` and `AnyCombined`; implies `tokio` |
 //! | `redis-tls` | A `rustls` provider for `rediss://`, if the program installs none |
-//! | `serde` | A [`Policy`] as its text, a [`Snapshot`] to store, and answers as data |
+//! | `serde` | Serialization of a [`Policy`] (as its text), a [`Snapshot`], and answers such as a [`Decision`] |
 //! | `metrics` | `Stats::publish_metrics` |
 //! | `cli` | The `tickgate` command |
 //!

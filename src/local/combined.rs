@@ -13,13 +13,8 @@ use crate::{
 
 /// A request that must pass several limits, each with its own cost.
 ///
-/// It looks at all of them, then charges them in order, and undoes that if it loses a race. With
-/// no race, all are charged or none is. A race may leave a limit over-charged, and never admits
-/// too much. Claims on the same limit add up; finding them takes time quadratic in the length of
-/// the list, which is meant to be short.
-///
-/// In `stats`, a request that passes counts on each limit. One that is refused counts on the limit that the
-/// refusal names.
+/// Use it when, say, a call counts against both a global limit and its client's. Each limit's `claim(cost)` gives
+/// one part of the request. Either all the limits are charged, or none is.
 ///
 /// ```
 /// use tickgate::{Combined, KeyedLimiter, Limiter};
@@ -30,10 +25,20 @@ use crate::{
 /// // An array, or a `Vec` or slice that is built at run time.
 /// let request = Combined::new([global.claim(1), clients.key("alice").claim(6)]);
 /// assert!(request.try_acquire().is_ok());
-/// assert_eq!(request.try_acquire().unwrap_err().index(), 1);
-/// assert_eq!(global.available(), 999);
+/// assert_eq!(request.try_acquire().unwrap_err().index(), 1); // Alice has only 4 left
+/// assert_eq!(global.available(), 999); // the refused request was not charged here
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// In `stats`, a request that passes counts on each limit. One that is refused counts only on the limit that the
+/// refusal names.
+///
+/// Two claims on the same limit add up. Finding them takes time quadratic in the length of the list, so keep it short.
+///
+/// # Races
+///
+/// A request first looks at all its limits, and then charges them in order. If another thread takes the units in between,
+/// the request undoes its charges. Such a race may leave a limit over-charged, but never admits too much.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is charged until a method is called"]
 pub struct Combined<'a, L> {
@@ -50,7 +55,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
     /// Takes every cost if all are available now.
     ///
     /// # Errors
-    /// Names the limit with the longest wait.
+    /// If any limit has too little. The error names the one with the longest wait.
     #[inline]
     pub fn try_acquire(&self) -> Result<(), CombinedDenied> {
         try_take_all(self.claims()).map_err(CombinedDenied)
@@ -58,7 +63,7 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
 
     /// [`try_acquire`](Self::try_acquire), with a decision for each claim. **It charges** when it passes.
     ///
-    /// If the request is refused, every decision has that refusal, beside its own limit's status.
+    /// If the request is refused, every decision carries that same refusal. Each still tells what is left of its own limit.
     pub fn check(&self) -> Vec<Decision> {
         self.check_within_blocking(Duration::ZERO)
     }
@@ -74,8 +79,8 @@ impl<'a, L: AsRef<[Claim<'a>]>> Combined<'a, L> {
 
     /// Waits until every limit has room at one moment, and takes all the costs then.
     ///
-    /// Requests on the same limits go in order of arrival, and a large cost is not starved. While
-    /// it waits for one limit, it keeps others from another only if they would delay it.
+    /// Requests on the same limits go in order of arrival, and a large cost is not starved. While the request waits for
+    /// one limit, other callers can use its other limits, unless that would delay it.
     ///
     /// # Errors
     /// As soon as it is known that the wait cannot end within `max_wait`.

@@ -25,7 +25,9 @@ struct Cap {
     bounds: Bounds,
 }
 
-/// At most so many calls at once for each key. Clones share the limit.
+/// Caps how many calls each key has under way at once, whatever their rate.
+///
+/// A call takes a [`Permit`], and gives it back by dropping it. Clones of an `InFlight` share the limit.
 ///
 /// ```
 /// let calls = tickgate::InFlight::<str>::new(1, 10_000)?;
@@ -36,11 +38,13 @@ struct Cap {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// An `InFlight<()>`, with the key `&()`, is one limit for all. A refusal suggests a retry in 1 s.
+/// For one limit that all callers share, use an `InFlight<()>` with the key `&()`.
+///
+/// Nobody knows when a permit will come back, so a refusal suggests a retry in 1 s.
 pub struct InFlight<K: ?Sized>(Arc<Cap>, PhantomData<fn(&K)>);
 
 impl<K: Hash + ?Sized> InFlight<K> {
-    /// Each key may have `limit` permits. If more than `max_keys` have any at once, a new key may be
+    /// Lets each key hold `limit` permits. If more than `max_keys` keys hold permits at once, a new key may be
     /// refused with [`Reason::TableFull`](crate::Reason::TableFull).
     ///
     /// # Errors
@@ -49,7 +53,7 @@ impl<K: Hash + ?Sized> InFlight<K> {
         Self::builder(limit, max_keys).build()
     }
 
-    /// Starts one with options.
+    /// Starts an `InFlight` with options.
     pub fn builder(limit: u64, max_keys: usize) -> InFlightBuilder<K> {
         InFlightBuilder { limit, max_keys, clock: TscClock::new(), key: PhantomData }
     }
@@ -106,7 +110,7 @@ impl<K: ?Sized> InFlight<K> {
         self.0.bounds.set_limit(limit, |policy| wait::set_policy(self.store(), policy));
     }
 
-    /// Lets so many permits be waited for, for each key. More are refused with
+    /// Bounds each key's queue: its waiters may ask for this many `permits` in all. Further callers are refused with
     /// [`Reason::QueueFull`](crate::Reason::QueueFull). By default there is no bound.
     pub fn set_max_waiting(&self, permits: u64) {
         self.0.bounds.set_max_waiting(permits, |policy| wait::set_policy(self.store(), policy));
@@ -210,7 +214,7 @@ impl InFlightKey<'_> {
         self.try_acquire_n(1)
     }
 
-    /// Takes `permits` as one, if there are so many now.
+    /// Takes that many `permits` if all are free now. One [`Permit`] holds them all.
     #[inline]
     pub fn try_acquire_n(self, permits: u64) -> Result<Permit, Denied> {
         let StoredLimit { store, target } = self.limit.0;
@@ -233,7 +237,7 @@ impl InFlightKey<'_> {
         self.acquire_within(permits, Duration::MAX).await
     }
 
-    /// Waits for `permits`, for `max_wait` at most. Dropping the future leaves the queue, and loses none.
+    /// Waits for `permits`, for `max_wait` at most. Dropping the future leaves the queue, and loses no permit.
     #[cfg(any(feature = "tokio", feature = "async"))]
     pub async fn acquire_within(self, permits: u64, max_wait: Duration) -> Result<Permit, Denied> {
         Acquire::new(|| self.limit.start(permits, Nanos::wait(max_wait))).await?;

@@ -18,7 +18,7 @@ use crate::{
     wait,
 };
 
-/// One limit, in one atomic word. Share it by reference or in an `Arc`.
+/// Enforces one [`Policy`] for all its callers. Threads share it by reference or in an `Arc`.
 ///
 /// ```
 /// let limiter = tickgate::Limiter::new("2/min".parse()?);
@@ -28,14 +28,19 @@ use crate::{
 /// # Ok::<(), tickgate::PolicyError>(())
 /// ```
 ///
-/// It never admits more than its policy allows. Below 100,000 units a second it is exact, and so it
-/// is on any clock that you give it. A faster one that is called at full speed leases units to the
-/// calling threads, which spend them without reading the clock. It may then refuse early, by no
-/// more than it earns in 1 ms and no more than 1% of its burst, and over time it admits at least 99%
-/// of its rate. [`LimiterBuilder::slack`] changes that. Two more [small exceptions](crate::guide::limiters#promises)
-/// make refusals fast under a flood, and `slack(0)` turns those off too.
+/// Call [`try_acquire`](Self::try_acquire) to refuse what is over the limit, or `acquire` to [wait](crate::guide::waiting) for it.
+/// The limiter counts its calls only if you build it with [`keep_stats`](LimiterBuilder::keep_stats).
 ///
-/// It counts its calls if you build it with [`keep_stats`](LimiterBuilder::keep_stats).
+/// # How exact it is
+///
+/// It keeps the limit in one atomic word, and never admits more than its policy allows. Below 100,000 units
+/// a second it is exact. On a clock that you give it, it is exact at any rate.
+///
+/// A faster limiter that you call at full speed *leases* batches of units to the calling threads, which spend them
+/// without reading the clock. It may then refuse early, by no more than it earns in 1 ms and no more than 1% of
+/// its burst. Over time it still admits at least 99% of its rate. [`LimiterBuilder::slack`] sets how early it may refuse.
+///
+/// Two more [small exceptions](crate::guide::limiters#promises) make refusals fast under a flood. `slack(0)` turns off both those and leases.
 pub struct Limiter<C = TscClock> {
     pub(crate) store: Store<C>,
 }
@@ -74,12 +79,14 @@ impl<C: Clock> Limiter<C> {
 
     /// Changes the policy while the limiter runs. Deciding threads never wait for it.
     ///
-    /// What was used stays used, also across a spell of `unlimited` or `closed`: afterwards the
-    /// new limit less that is available. Use above the new limit blocks no longer than all of that
-    /// limit would, and counts again if a larger one comes back. So no sequence of policies admits more than
-    /// the most generous of them would have. Setting the policy that is in force changes nothing.
+    /// What was used stays used, even if the policy was `unlimited` or `closed` in between. So what is available
+    /// afterwards is the new limit less that use.
     ///
-    /// It has reached every thread, and those who wait, when it returns. Reservations keep their times.
+    /// If more was used than the new limit, callers wait no longer than if they had used exactly the new limit.
+    /// The rest counts again if you raise the limit later. So no sequence of policies admits more than the most
+    /// generous of them would have. Setting the policy that is in force changes nothing.
+    ///
+    /// When this returns, every thread and every waiter goes by the new policy. Reservations keep their times.
     ///
     /// # Errors
     /// If the algorithm or a window's period would change. The old policy stays in force.
@@ -101,7 +108,8 @@ impl<C: Clock> Limiter<C> {
         snapshot::of_keyless(self.store.as_dyn())
     }
 
-    /// As [`KeyedLimiter::restore`](crate::KeyedLimiter::restore).
+    /// Takes over the use and any pause that a [`snapshot`](Self::snapshot) saved, as
+    /// [`KeyedLimiter::restore`](crate::KeyedLimiter::restore) does.
     ///
     /// # Errors
     /// If the snapshot has impossible numbers, `set_policy` would refuse the change, or this limiter
@@ -173,8 +181,9 @@ impl<C: Clock> LimiterBuilder<C> {
         LimiterBuilder { policy, clock, initial_level, slack, keeps_stats }
     }
 
-    /// How many units early a refusal may come, once the limiter is called at full speed. With 0 it
-    /// is always exact. More gives longer leases, which is faster where the burst is small.
+    /// Sets how many units may still be left when the limiter refuses a call, once it is called at full speed.
+    /// With 0 it is always exact. More slack lets threads take longer [leases](crate::guide::limiters#leases), which
+    /// is faster where the burst is small.
     pub fn slack(self, units: u64) -> Self {
         Self { slack: Slack::Units(units), ..self }
     }

@@ -49,7 +49,7 @@ macro_rules! operations {
             }
         }
 
-        /// [`try_acquire_n`](Self::try_acquire_n), with the status for a response's headers.
+        /// Takes `cost` units as [`try_acquire_n`](Self::try_acquire_n) does, and also tells what is left, as for a response's headers.
         /// **It charges** when it passes; to look without charging, use a cost of 0.
         ///
         /// ```
@@ -71,7 +71,7 @@ macro_rules! operations {
             self.local().available()
         }
 
-        /// Where this limit stands. It changes nothing, and is not counted.
+        /// Tells what is left, the policy, any pause and the number of waiters. It changes nothing, and is not counted as a call.
         #[must_use]
         pub fn usage(self: $receiver) -> $crate::Usage {
             self.local().usage()
@@ -108,7 +108,7 @@ macro_rules! operations {
         /// Records `cost` units that were already used, also above the limit, and returns how
         /// long until the debt is cleared. Under `closed` that is `Duration::MAX`.
         ///
-        /// The record saturates. A sliding window's holds 1,048,574 units a window.
+        /// The record saturates instead of overflowing. A sliding window records 1,048,574 units in one window at most.
         ///
         /// ```
         /// # let clock = tickgate::ManualClock::new();
@@ -120,11 +120,11 @@ macro_rules! operations {
             self.local().charge(cost).duration()
         }
 
-        /// Charges whatever is available beyond `units`. Call it when a server says that less is left than this
-        /// limit has. It never gives anything back, and the limit earns as before.
+        /// Leaves `units` available at most, and charges the rest. Call it when a server says that less is left than this
+        /// limit has. It never gives anything back, and the limit goes on earning at its rate.
         ///
-        /// Those who wait are served from what is left. A leaky bucket, which saves nothing up, is charged one
-        /// unit at most. Under `unlimited` it does nothing. If other threads hold leases, those are charged on top.
+        /// Waiters are served from what is left. A leaky bucket saves nothing up, so it is charged one unit at most.
+        /// Under `unlimited` this does nothing. If other threads hold leases, those are charged on top.
         ///
         /// ```
         /// # let clock = tickgate::ManualClock::new();
@@ -156,11 +156,11 @@ macro_rules! operations {
             self.local().refund(units);
         }
 
-        /// Says that the cost of `decision`, which this limit made, turned out to be `actual`.
+        /// Replaces an estimated cost with the `actual` one. `decision` is what this limit returned for the estimate.
         ///
-        /// An excess is charged now. A surplus goes back to a bucket, and to a window only as far
-        /// as the charge still counts there. For a refusal it does nothing. Call it once, and
-        /// not after a [`reset`](Self::reset).
+        /// If `actual` is higher, the difference is charged now. If it is lower, a bucket gets the difference back, and a
+        /// window gets it back only as far as the charge still counts there. If the decision was a refusal, this does nothing.
+        /// Call it once for a decision, and not after a [`reset`](Self::reset).
         ///
         /// ```
         /// # let clock = tickgate::ManualClock::new();
@@ -174,10 +174,10 @@ macro_rules! operations {
             self.local().correct(decision, actual);
         }
 
-        /// Lets nothing pass for `duration`, 4 years at most, under any policy. Those who wait hold
-        /// too, and reservations keep their times. It never shortens an earlier pause.
+        /// Lets nothing pass for `duration`, as for a lockout or an upstream's `Retry-After`. It works under any policy,
+        /// lasts 4 years at most, and never shortens an earlier pause. Waiters are held too, but reservations keep their times.
         ///
-        /// A bucket then resumes with one unit at most, and a window with the count that it has.
+        /// Afterwards a bucket resumes with one unit at most, and a window with the count that it has.
         ///
         /// ```
         /// # use std::time::Duration;
@@ -194,8 +194,9 @@ macro_rules! operations {
         /// Forgets what has been used and ends any pause, so that the whole limit is available. Those
         /// who wait go as soon as they fit.
         ///
-        /// It ends nothing that a key [shares](crate::WhenFull::Share), since that would free strangers.
-        /// What other threads have spent of the leases that they still hold is charged afterwards.
+        /// In a full table, a key may [share](crate::WhenFull::Share) its use or its pause with other keys. That part stays,
+        /// since ending it would free those keys too. If other threads still hold leases, what they have spent of them is
+        /// charged after the reset.
         ///
         /// ```
         /// let upstream = tickgate::Limiter::new("100/s".parse()?);

@@ -19,20 +19,10 @@ use crate::{
 /// More than any machine has cores; so many shards take 128 KiB.
 const MAX_SHARDS: usize = 1_024;
 
-/// A [`Limiter`] that is set up for many busy threads: it leases under any rate and on any clock, has
-/// [private shards](Self::private_shard), and counts its calls. It dereferences to that `Limiter`, which has
-/// all the operations.
+/// One limit that many threads call at full speed.
 ///
-/// It never admits what an exact limiter would refuse. In return for its speed it may refuse early,
-/// by its [slack](ShardedBuilder::slack). A lease that is revoked from an idle thread counts as
-/// used, which over time wastes 1% of the rate at most. `available`, and the status of `check`, are
-/// estimates within the slack.
-///
-/// A thread gets a lease once it has made 64 calls at 10,000 a second or more, and no larger a one than
-/// it has just used. So a thread that calls now and then holds nothing.
-///
-/// By default it leases from a limit of 3,200 up. With less it is exact, and so it is for a leaky
-/// bucket, a rolling window and `start=first`.
+/// It dereferences to a [`Limiter`], which has all the operations. Unlike a plain `Limiter`, it leases under any rate
+/// and on any clock, has [private shards](Self::private_shard), and always counts its calls.
 ///
 /// ```
 /// let limiter = tickgate::ShardedLimiter::new("1_000_000/s".parse()?);
@@ -44,6 +34,21 @@ const MAX_SHARDS: usize = 1_024;
 /// assert_eq!(limiter.stats().admitted(), 4);
 /// # Ok::<(), tickgate::PolicyError>(())
 /// ```
+///
+/// # Leases
+///
+/// It is fast because each busy thread takes a batch of units, its *lease*, and spends them on its own. A thread gets
+/// a lease once it has made 64 calls at 10,000 a second or more. The lease is no larger than what the thread has just
+/// used, so a thread that calls only now and then holds nothing.
+///
+/// The limiter never admits what an exact one would refuse. In return for its speed:
+///
+/// - It may refuse early, by as many units as its [slack](ShardedBuilder::slack).
+/// - `available` and the status of `check` are estimates, which can be off by the slack.
+/// - If it revokes the lease of a thread that has gone idle, that lease counts as used. Over time, this wastes 1% of the rate at most.
+///
+/// By default it leases only if the limit is 3,200 or more, and is exact below that. It is always exact for a leaky
+/// bucket, a rolling window and `start=first`.
 pub struct ShardedLimiter<C = TscClock>(Limiter<C>);
 
 impl ShardedLimiter {
@@ -66,11 +71,11 @@ impl<C: Clock> ShardedLimiter<C> {
         ShardedLimiter::builder(policy).clock(clock).build()
     }
 
-    /// A shard for one thread alone, which it need not look up: for a thread-per-core server or a
-    /// packet loop.
+    /// Returns a handle for one thread alone, which saves that thread from looking up its shard on each call.
+    /// Use it in a thread-per-core server or a packet loop.
     ///
-    /// There are as many as there are [shards](ShardedBuilder::shards). Any more at one time work
-    /// too, and call the limiter as any thread does.
+    /// The limiter has as many private shards as you set with [`shards`](ShardedBuilder::shards). If you hold more handles
+    /// at one time, the extra ones still work: they call the limiter as any thread does.
     #[inline]
     #[must_use]
     pub fn private_shard(&self) -> PrivateShard<'_, C> {
@@ -127,14 +132,14 @@ impl<C: Clock> ShardedBuilder<C> {
         Self { limiter: self.limiter.initial_level(units), ..self }
     }
 
-    /// How many busy threads to plan for, from 1 to 1,024. There are so many private shards, and each
+    /// Sets how many busy threads to plan for, from 1 to 1,024. The limiter has that many private shards, and each
     /// leases an equal part. The default is the number of cores.
     pub fn shards(self, shards: usize) -> Self {
         Self { shards, ..self }
     }
 
-    /// How many units early a refusal may come. The default is 1% of the limit in force, rounded
-    /// down. More slack gives longer leases, and 0 makes the limiter exact.
+    /// Sets how many units may still be left when the limiter refuses a call. The default is 1% of the limit in force,
+    /// rounded down. More slack gives longer leases, and 0 makes the limiter exact.
     pub fn slack(self, units: u64) -> Self {
         Self { limiter: self.limiter.slack(units), ..self }
     }

@@ -11,7 +11,8 @@ use crate::base::{Nanos, Units};
 /// What [`Policy::rate`] gives as the period of a calendar month.
 pub(super) const NOMINAL_MONTH: Duration = Duration::from_secs(30 * 86_400);
 
-/// A valid limit, built from text or from a [`Rate`].
+/// What a limiter allows: an algorithm and its numbers. Parse one from text, or build one from a [`Rate`].
+/// Either way the numbers are checked, so every `Policy` is valid. [The guide](crate::guide::policies) helps you to choose one.
 ///
 /// ```
 /// use tickgate::{Policy, Rate};
@@ -22,15 +23,28 @@ pub(super) const NOMINAL_MONTH: Duration = Duration::from_secs(30 * 86_400);
 /// # Ok::<(), tickgate::PolicyError>(())
 /// ```
 ///
-/// The text is `[algorithm] count/period [burst=N | capacity=N | start=first | start=utc | start=DATE]`, or
-/// `unlimited`, or `closed`, in any letter case. A period is `ms`, `s`, `min`, `h` or `d`, spelled
-/// out or not, with an optional count (`7/30s`). A fixed window's may be `month`.
-/// A bucket's count may be a decimal, and is read exactly. Common
-/// spellings such as `100 rps`, `10MB/s` and `70/week` are [read too](crate::guide::policies).
+/// # The text
 ///
-/// Periods run from 1 ms to 366 days, rates to 10^10 a second, and limits to 10^12 (10^6 for a
-/// sliding window). A bucket may take up to 10 years to fill. A [`WindowStart`] has
-/// [narrower ranges](Policy::fixed_window_from).
+/// The text is `[algorithm] count/period [option]`, or `unlimited`, or `closed`, in any letter case.
+///
+/// - Without an algorithm, you get a token bucket.
+/// - The count is a whole number. A bucket's may also be a decimal, which is read exactly.
+/// - The period is `ms`, `s`, `min`, `h` or `d`, spelled out or not, and may have a number, as in `7/30s`. A fixed window also takes `month`.
+/// - The option is `burst=N` for a token bucket, `capacity=N` for a leaky bucket, and `start=first`, `start=utc` or
+///   `start=DATE` for a fixed window.
+///
+/// Common spellings such as `100 rps`, `10MB/s` and `70/week` are [read too](crate::guide::policies).
+///
+/// # Ranges
+///
+/// | What | Range |
+/// |---|---|
+/// | Period | 1 ms to 366 days |
+/// | Rate | Up to 10^10 a second |
+/// | Burst, capacity or count | Up to 10^12; 10^6 for a sliding window |
+/// | Time for a bucket to fill | Up to 10 years |
+///
+/// A fixed window with a [`WindowStart`] has [narrower ranges](Policy::fixed_window_from).
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Policy {
     algorithm: Algorithm,
@@ -71,9 +85,11 @@ impl Policy {
     /// A fixed window whose windows begin as `start` says.
     ///
     /// # Errors
-    /// If a value is zero or [out of range](Policy). `Utc` and a date take 10^8 a second. `First` takes
-    /// a period of whole milliseconds, and a count of at least 2 million: 134 million for a minute,
-    /// and 137 billion for a day. The error names the most for a period.
+    /// If a value is zero or [out of range](Policy). Some starts have narrower ranges:
+    ///
+    /// - With `Utc` or a date, the rate may be 10^8 a second at most.
+    /// - With `First`, the period must be whole milliseconds, and the largest count depends on it. Any period takes 2 million,
+    ///   a minute up to 134 million, and a day up to 137 billion. The error names the largest count for your period.
     pub fn fixed_window_from(rate: Rate, start: WindowStart) -> Result<Self, PolicyError> {
         Self::with_edges(Algorithm::FixedWindow, rate, rate.whole_count(), Edges::from(start))
     }
@@ -115,8 +131,8 @@ impl Policy {
         Self::checked(Algorithm::RollingWindow, rate, rate.whole_count())
     }
 
-    /// Like a fixed window, but the previous window still counts, by the share of the current
-    /// one that is yet to come.
+    /// Like a fixed window, but the previous window's use still counts, and fades as the present window goes by.
+    /// With a quarter of the present window yet to come, about a quarter of that use counts.
     ///
     /// # Errors
     /// If a value is zero or [out of range](Policy).

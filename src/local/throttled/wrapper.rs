@@ -37,16 +37,21 @@ use crate::{
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// It waits in the limit's queue like any other caller. What is read is paid for before it is
-/// handed over, and what is written before it is passed on. A large buffer goes in pieces of 10 ms'
-/// worth, or up to 16 KiB while that is available. A writer that stalls keeps the one piece that it
-/// has paid for. Reading and writing share the limit. It learns the rate of your own [`Limit`] from `check(0)`. If that
-/// tells none, the pieces are 16 KiB, halved until the limit takes them.
+/// It waits in the limit's queue like any other caller. It charges for what it reads before it hands that to you,
+/// and for what you write before it passes that on. Reading and writing share the limit.
 ///
 /// Under `closed`, a read or a write fails with [`QuotaExceeded`](std::io::ErrorKind::QuotaExceeded)
 /// and can be tried again. Items cannot carry an error, so they are held until the limit reopens.
 ///
 /// `I` is the type of the items. The async forms need `T: Unpin`; [`Box::pin`] gives that.
+///
+/// # Large buffers
+///
+/// A large buffer goes through in pieces. A piece is what the limit earns in 10 ms, or up to 16 KiB while that much is
+/// available. If a writer stalls, it keeps the one piece that it has paid for.
+///
+/// If you pass a [`Limit`] of your own, the wrapper calls `check(0)` to learn its rate. If that tells no rate, the wrapper
+/// starts with pieces of 16 KiB, and halves them until the limit takes them.
 #[must_use = "it does nothing until it is read, written or iterated"]
 pub struct Throttled<'a, T, I = u8> {
     pub(super) inner: T,
