@@ -21,17 +21,24 @@ use crate::{
     table::KeyHash,
 };
 
-/// As an [`InFlight`](crate::InFlight), for every process that uses the same Redis and the same name. Clones share it.
+/// A cap on how many calls each key has under way, in all processes that use the same Redis and the same name.
 ///
-/// A thread of the client renews this process's permits, and sends each drop to Redis. The permits of a process
-/// that has ended come back within 10 s. So do those of one that cannot reach Redis, until it can again.
+/// It works like an [`InFlight`](crate::InFlight): take a permit before the work, and drop it afterwards.
 ///
 /// ```no_run
 /// # async fn run(redis: tickgate::RedisClient) -> Result<(), Box<dyn std::error::Error>> {
 /// let calls = tickgate::RedisInFlight::<str>::new(&redis, "calls", 5)?;
-/// let permit = calls.key("acme").acquire().await?;
+/// let permit = calls.key("acme").acquire().await?; // waits while acme has 5 calls under way
+/// // Do the work here.
+/// drop(permit);
 /// # Ok(()) }
 /// ```
+///
+/// Clones share the cap. A thread of the client renews this process's permits for as long as you hold them, and
+/// tells Redis when you drop one.
+///
+/// If a process ends, its permits come back within 10 s. The same happens to a process that cannot reach Redis,
+/// whose permits count again once it can. [The manual](crate::guide::redis) has the details.
 pub struct RedisInFlight<K: ?Sized> {
     limiter: Arc<RemoteLimiter>,
     bounds: Arc<Bounds>,
@@ -40,15 +47,18 @@ pub struct RedisInFlight<K: ?Sized> {
 }
 
 impl<K: Hash + Display + ?Sized> RedisInFlight<K> {
-    /// Each key may have `limit` permits. In an outage, each process allows that many by itself.
+    /// Makes the cap called `name`, under which each key may have `limit` permits.
+    ///
+    /// In an outage, each process enforces `limit` by itself. The permits that it last heard other processes have
+    /// still count, until they would have lapsed.
     ///
     /// # Errors
-    /// If `name` has anything but ASCII letters, digits, `-`, `.` and `_`.
+    /// If `name` is not 1 to 128 ASCII letters, digits, `-`, `.` and `_`.
     pub fn new(client: &RedisClient, name: &str, limit: u64) -> Result<Self, RedisError> {
         Self::builder(client, name, limit).build()
     }
 
-    /// Starts one with options.
+    /// Starts a cap with options.
     pub fn builder(client: &RedisClient, name: &str, limit: u64) -> RedisInFlightBuilder<K> {
         // A limiter that starts closed would name no keys in Redis. So it starts with a limit of 1, and `build`
         // sets the true one.
@@ -58,12 +68,12 @@ impl<K: Hash + Display + ?Sized> RedisInFlight<K> {
 }
 
 impl<K: ?Sized> RedisInFlight<K> {
-    /// The limit of one key.
+    /// Returns the limit of one key, from which you take permits.
     pub fn key<'a>(&'a self, key: &'a K) -> RedisInFlightKey<'a, K> {
         RedisInFlightKey { calls: self, key, own: None }
     }
 
-    /// One key with a `limit` of its own. Pass it with every call.
+    /// Returns one key under a `limit` of its own. Pass that limit with every call on the key.
     pub fn key_with<'a>(&'a self, key: &'a K, limit: u64) -> RedisInFlightKey<'a, K> {
         let key = RedisInFlightKey { calls: self, key, own: Some(self.bounds.policy_of(limit)) };
         key.remote().tell_of_own_policy();
@@ -79,12 +89,13 @@ impl<K: ?Sized> RedisInFlight<K> {
         RemoteLimit::new(&self.limiter, KeyHash::of(&name, &self.hasher), || name)
     }
 
-    /// As [`InFlight::set_limit`](crate::InFlight::set_limit), for the calls of this process.
+    /// Changes the limit for this process's calls, as [`InFlight::set_limit`](crate::InFlight::set_limit) does.
     pub fn set_limit(&self, limit: u64) {
         self.bounds.set_limit(limit, |policy| self.limiter.set_policy(policy));
     }
 
-    /// As [`InFlight::set_max_waiting`](crate::InFlight::set_max_waiting), for the calls of this process.
+    /// Bounds the queue for this process's calls, as
+    /// [`InFlight::set_max_waiting`](crate::InFlight::set_max_waiting) does.
     pub fn set_max_waiting(&self, permits: u64) {
         self.bounds.set_max_waiting(permits, |policy| self.limiter.set_policy(policy));
     }
@@ -132,12 +143,13 @@ pub struct RedisInFlightBuilder<K: ?Sized> {
 }
 
 impl<K: ?Sized> RedisInFlightBuilder<K> {
-    /// What the names of the keys in Redis begin with. The default is `tickgate`.
+    /// Sets the text that the names of the keys in Redis begin with. The default is `tickgate`.
     pub fn prefix(self, prefix: &str) -> Self {
         Self { options: Options { prefix: prefix.to_owned(), ..self.options }, ..self }
     }
 
-    /// Chooses what an outage means. Of a [`WhenDown::LocalPolicy`], only the [limit](Policy::limit) counts.
+    /// Chooses how calls are decided while Redis gives no answer. With a [`WhenDown::LocalPolicy`], the policy's
+    /// [limit](Policy::limit) is the number of permits, and the rest of the policy is ignored.
     pub fn when_down(self, when_down: WhenDown) -> Self {
         Self { options: Options { when_down, ..self.options }, ..self }
     }
@@ -180,7 +192,7 @@ impl<K: ?Sized> RedisInFlightKey<'_, K> {
         self.try_acquire_n(1).await
     }
 
-    /// Takes `permits` as one, if there are so many now.
+    /// Takes this many `permits` if all are free now. One `Permit` holds them all.
     pub async fn try_acquire_n(self, permits: u64) -> Result<Permit, Denied> {
         self.acquire_within(permits, Duration::ZERO).await
     }
@@ -195,15 +207,18 @@ impl<K: ?Sized> RedisInFlightKey<'_, K> {
         self.acquire_within(permits, Duration::MAX).await
     }
 
-    /// Waits for `permits`, for about `max_wait` at most. It hears within 50 ms of one that another process gives back.
+    /// Waits for `permits`, for about `max_wait` at most.
+    ///
+    /// When another process gives a permit back, the waiter hears of it within 50 ms. With over 200 keys in use,
+    /// that takes longer, up to 1 s.
     pub async fn acquire_within(self, permits: u64, max_wait: Duration) -> Result<Permit, Denied> {
         self.remote().borrow(permits, Nanos::wait(max_wait)).await.into_permit()
     }
 
-    /// How many permits could be taken now, beside those that all processes have or wait for.
+    /// Asks Redis how many permits are free. Those that any process holds or waits for are not free.
     ///
-    /// A permit that this process has dropped counts as free. To that end the call first waits until Redis has
-    /// been told of it, for the client's timeout at most.
+    /// A permit that this process has dropped counts as free, because the call first waits until Redis has been
+    /// told of the drop. That wait lasts for the client's timeout at most.
     ///
     /// # Errors
     /// If Redis gives no answer.

@@ -18,9 +18,10 @@ use crate::{
     request::Handle,
 };
 
-/// A limit for each key, in this process or in Redis as it was made. Clones share it.
+/// A limiter that is either local or in Redis, so that you can choose at run time.
 ///
-/// A local one never returns a [`RedisError`], and is ready at once unless it waits.
+/// Use it to run the same code with Redis in production, and without Redis in a test. You make one by converting a
+/// [`KeyedLimiter`] or a [`RedisLimiter`](crate::RedisLimiter):
 ///
 /// ```
 /// use tickgate::{AnyLimiter, KeyedLimiter, RedisClient, RedisLimiter};
@@ -37,21 +38,24 @@ use crate::{
 /// # Ok(()) }
 /// ```
 ///
+/// Clones share the limit. The operations are `async` for both kinds. With a local limiter they never return a
+/// [`RedisError`], and their futures are ready at once unless the call waits for its turn.
+///
 /// For one limit with no keys, convert a [`Limiter`] or a [`RedisLimiter::keyless`](crate::RedisLimiter::keyless),
 /// and call it through [`without_key`](Self::without_key).
 pub struct AnyLimiter<K: ?Sized>(pub(super) AnyKeys<K>);
 
 impl<K: ?Sized> AnyLimiter<K> {
-    /// The limit of one key, with all its operations.
+    /// Returns the limit of one key, which has all the operations, such as `check`, `acquire` and `pause`.
     #[inline]
     pub fn key<'a>(&'a self, key: &'a K) -> AnyKey<'a, K> {
         AnyKey { keys: &self.0, key: Some(key), own: None }
     }
 
-    /// The limit that needs no key, with all its operations.
+    /// Returns the limit that needs no key, which has all the operations.
     ///
-    /// A limiter without keys has no other. In one with keys, it is the limit that all requests with no key
-    /// share in the layer.
+    /// This is how you call a limiter without keys. A limiter with keys has such a limit too: in the HTTP layer,
+    /// all requests that have no key share it.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]
@@ -65,8 +69,8 @@ impl<K: ?Sized> AnyLimiter<K> {
         AnyKey { keys: &self.0, key: None, own: None }
     }
 
-    /// The limit of one key under a `policy` of its own, as in [`KeyedLimiter::key_with`]. In Redis, such
-    /// a key takes no leases.
+    /// Returns the limit of one key under a `policy` of its own, as [`KeyedLimiter::key_with`] does. In Redis,
+    /// such a key takes no leases.
     ///
     /// # Errors
     /// If [`set_policy`](Self::set_policy) would refuse the policy, or the limiter has no keys.
@@ -112,8 +116,8 @@ impl<K: ?Sized> AnyLimiter<K> {
 
     /// Tells Redis now of all that this process has admitted without asking it, and waits for the answers.
     ///
-    /// The end of the program does that by itself. Call it where the process may be frozen or killed next, as at
-    /// the end of a serverless function.
+    /// A program that ends normally does this by itself. Call it where the process may be frozen or killed next,
+    /// as at the end of a serverless function.
     ///
     /// # Errors
     /// If Redis gives no answer. The limiter keeps trying in the background.
@@ -143,8 +147,10 @@ impl<K: ?Sized> AnyLimiter<K> {
         self.0.policy()
     }
 
-    /// As [`KeyedLimiter::set_policy`]. For a limit in Redis, it is what this process goes by: call it in
-    /// each. A key there changes when it is next decided on.
+    /// Changes the policy, as [`KeyedLimiter::set_policy`] does.
+    ///
+    /// For a limit in Redis, this changes only the policy that this process uses, so call it in each process. A key
+    /// in Redis changes the next time that a call on it is decided.
     ///
     /// # Errors
     /// If the algorithm or a window's period would change. The old policy stays in force.
@@ -176,15 +182,15 @@ impl<K: ?Sized> Source for AnyLimiter<K> {
     }
 }
 
-/// The limiter counts all its calls from here on. Unless it was built with
-/// [`keep_stats`](crate::LimiterBuilder::keep_stats), some or all of its earlier calls are left out.
+/// After the conversion, `stats` counts every call. It leaves out some or all of the earlier calls, unless the
+/// limiter was built with [`keep_stats`](crate::LimiterBuilder::keep_stats).
 impl<C: Clock + 'static> From<Limiter<C>> for AnyLimiter<()> {
     fn from(limiter: Limiter<C>) -> Self {
         Arc::new(limiter).into()
     }
 }
 
-/// With an `Arc`, you keep a handle for snapshots.
+/// Convert a clone of the `Arc`, and you can still take snapshots through the one that you keep.
 impl<C: Clock + 'static> From<Arc<Limiter<C>>> for AnyLimiter<()> {
     fn from(limiter: Arc<Limiter<C>>) -> Self {
         Self(AnyKeys::local(limiter))
@@ -208,7 +214,7 @@ where
     }
 }
 
-/// With an `Arc`, you keep a handle for snapshots.
+/// Convert a clone of the `Arc`, and you can still take snapshots through the one that you keep.
 impl<K, C, S> From<Arc<KeyedLimiter<K, C, S>>> for AnyLimiter<K>
 where
     K: Hash + ?Sized + 'static,

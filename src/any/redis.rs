@@ -18,11 +18,7 @@ use crate::{
 
 /// A limit for each key, shared by every process that uses the same Redis and the same name.
 ///
-/// A decision is one round trip, in exact integers on the server's clock. Windows
-/// count from the Unix epoch. A key is stored by its `Display` text, so keys that print alike
-/// share a limit. If Redis gives no answer in time, [`WhenDown`] decides. Clones share everything.
-///
-/// It has the methods of an [`AnyLimiter`], and converts into one.
+/// Use it when your service runs as several processes, and a client should have one limit in all of them.
 ///
 /// ```no_run
 /// use tickgate::{RedisClient, RedisLimiter};
@@ -35,16 +31,25 @@ use crate::{
 /// }
 /// # Ok(()) }
 /// ```
+///
+/// It has all the methods of an [`AnyLimiter`], and converts into one. Clones share everything.
+///
+/// By default, each decision takes one round trip, and Redis makes it in exact integers on its own clock. To save
+/// round trips, set [`local_first`](RedisBuilder::local_first) or [`lease`](RedisBuilder::lease) on the
+/// [`builder`](Self::builder). If Redis gives no answer in time, the limiter decides as its [`WhenDown`] says.
+///
+/// Redis stores a key by its `Display` text, so keys that print alike share a limit. Unless the policy has a
+/// `start`, windows count from the Unix epoch. [The manual](crate::guide::redis) has the details.
 pub struct RedisLimiter<K: ?Sized>(AnyLimiter<K>);
 
 impl<K: Hash + Display + ?Sized> RedisLimiter<K> {
-    /// The limit called `name`. This makes no call to Redis.
+    /// Makes a limiter for the limit called `name`. This makes no call to Redis.
     ///
-    /// Limiters with the same name may have different policies. Within one algorithm and one
-    /// window period, what was used under one stays used under the other.
+    /// Limiters with the same name may have different policies, as during a deploy. If the policies have the same
+    /// algorithm and window period, what a key has used under one also counts under the other.
     ///
     /// # Errors
-    /// If `name` has anything but ASCII letters, digits, `-`, `.` and `_`, or a window's period is
+    /// If `name` is not 1 to 128 ASCII letters, digits, `-`, `.` and `_`, or a window's period is
     /// not whole microseconds.
     pub fn new(client: &RedisClient, name: &str, policy: Policy) -> Result<Self, RedisError> {
         Self::builder(client, name, policy).build()
@@ -59,7 +64,7 @@ impl<K: Hash + Display + ?Sized> RedisLimiter<K> {
 
 impl<K: Hash + TupleKey> RedisLimiter<K> {
     /// Starts a limiter whose keys are tuples, such as a tenant and a route. Each part is stored by its
-    /// `Display` text, and no two tuples run together.
+    /// own `Display` text, so `("ab", "c")` and `("a", "bc")` are different keys.
     ///
     /// ```no_run
     /// # async fn run(redis: tickgate::RedisClient) -> Result<(), Box<dyn std::error::Error>> {
@@ -76,8 +81,8 @@ impl<K: Hash + TupleKey> RedisLimiter<K> {
 }
 
 impl RedisLimiter<()> {
-    /// One limit called `name`, with no keys. Call it through [`without_key`](AnyLimiter::without_key), or give
-    /// it to `RateLimitLayer::new`.
+    /// Makes one limit called `name`, with no keys. Call it through [`without_key`](AnyLimiter::without_key), or
+    /// give it to `RateLimitLayer::new`.
     ///
     /// ```no_run
     /// # async fn run(redis: tickgate::RedisClient) -> Result<(), Box<dyn std::error::Error>> {
@@ -92,7 +97,7 @@ impl RedisLimiter<()> {
         Self::keyless_builder(client, name, policy).build()
     }
 
-    /// Starts such a limit with options.
+    /// Starts a limiter that has no keys, with options.
     pub fn keyless_builder(client: &RedisClient, name: &str, policy: Policy) -> RedisBuilder<()> {
         RedisBuilder { options: Options::new(client, name, policy), naming: None }
     }
@@ -135,23 +140,26 @@ pub struct RedisBuilder<K: ?Sized> {
 }
 
 impl<K: ?Sized> RedisBuilder<K> {
-    /// What the names of the keys in Redis begin with. The default is `tickgate`.
+    /// Sets the text that the names of the keys in Redis begin with. The default is `tickgate`.
     pub fn prefix(self, prefix: &str) -> Self {
         Self { options: Options { prefix: prefix.to_owned(), ..self.options }, ..self }
     }
 
-    /// Chooses what an outage means.
+    /// Chooses how calls are decided while Redis gives no answer. By default, each process enforces the policy
+    /// by itself.
     pub fn when_down(self, when_down: WhenDown) -> Self {
         Self { options: Options { when_down, ..self.options }, ..self }
     }
 
-    /// Decides in this process, and tells Redis in the background. `processes` is about how many share the limit.
+    /// Lets most calls go without waiting for Redis: this process decides them, and tells Redis in the background.
+    /// Pass the rough number of `processes` that share the limit.
     ///
-    /// Each process may admit its *advance* of a key before Redis has confirmed it: the limit and what two round
-    /// trips earn, over `processes`. A call beyond that asks Redis, so a client that keeps within its limit is
-    /// not refused, however it bursts. A key that is known to be spent is refused here.
+    /// Each process may admit its *advance* of a key before Redis has confirmed it. The advance is the limit plus
+    /// what two round trips earn, divided by `processes`: about 250 in the example. A call beyond the advance asks
+    /// Redis, so a client that keeps within its limit is not refused, however it bursts. If the process knows that
+    /// a key is spent, it refuses without asking.
     ///
-    /// All processes together admit too much by one advance each at most, which is about one limit in all.
+    /// In a flood, each process admits at most one advance too much, which is about one limit in all.
     /// [The manual](crate::guide::redis) has the details.
     ///
     /// ```no_run
@@ -165,20 +173,22 @@ impl<K: ?Sized> RedisBuilder<K> {
         Self { options: Options { processes: Some(processes), ..self.options }, ..self }
     }
 
-    /// Fetches up to `batch` units at a time for a busy key, and spends them in this process.
-    /// It also remembers a refusal until its retry time, for 1 s at most.
+    /// Saves round trips on a busy key: this process fetches up to `batch` units at a time, and spends them by
+    /// itself. It also remembers a refusal until its retry time, for 1 s at most.
     ///
-    /// A lease is paid for first, and ends within 1 s or with its fixed window. What it has left then
-    /// goes back. So each process holds fewer than `batch` units of a key, which bounds how far admissions
-    /// can run ahead of the policy in any span of time. A leaky bucket and a rolling window allow none of
-    /// that, so they only remember refusals. Nor does a key with its own policy take leases, or a request on
-    /// several limits. In each case the client's [`last_error`](RedisClient::last_error) says so.
+    /// The process pays Redis for such a *lease* before it spends any of it. The lease ends within 1 s, or when its
+    /// fixed window does, and what is left then goes back. So each process holds fewer than `batch` units of a key.
+    /// That bounds how far its admissions can run ahead of the policy in any span of time.
+    ///
+    /// A leaky bucket and a rolling window must not run ahead at all, so they take no leases and only remember
+    /// refusals. A key with its own policy and a request on several limits take no leases either. In each of these
+    /// cases, the client's [`last_error`](RedisClient::last_error) says so.
     pub fn lease(self, batch: u64) -> Self {
         Self { options: Options { batch: Some(batch), ..self.options }, ..self }
     }
 
-    /// How many keys this process keeps a copy of, for `local_first`, outages and leases. It does not limit
-    /// the keys in Redis. The default is 10,000.
+    /// Sets how many keys this process keeps a copy of, for `local_first`, outages and leases. The default is
+    /// 10,000. It does not limit the number of keys in Redis.
     pub fn max_keys(self, max_keys: usize) -> Self {
         Self { options: Options { max_keys, ..self.options }, ..self }
     }

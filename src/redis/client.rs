@@ -16,10 +16,22 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3_600);
 
 /// A connection to Redis 7 or Valkey, which any number of [limiters](crate::RedisLimiter) share.
 ///
-/// It connects on first use, and again by itself after a failure, so Redis may be down when it is
-/// built. Clones share the connection, of which each Tokio runtime has its own.
+/// Make one at start-up, build your limiters with it, and then call [`ping`](Self::ping) to check the set-up.
 ///
-/// A URL is `redis://[user:password@]host[:port][/db]`, or `rediss://` for TLS. TLS uses the
+/// ```no_run
+/// use tickgate::{RedisClient, RedisLimiter};
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let redis = RedisClient::new("redis://127.0.0.1:6379")?;
+/// let logins = RedisLimiter::<str>::new(&redis, "logins", "5/min".parse()?)?;
+/// redis.ping().await?;
+/// # Ok(()) }
+/// ```
+///
+/// The client connects on first use, so you can build it while Redis is down. After a failure, it reconnects by
+/// itself. It opens a separate connection for each Tokio runtime, and clones share those connections.
+///
+/// A URL has the form `redis://[user:password@]host[:port][/db]`. For TLS, write `rediss://`. TLS uses the
 /// process's `rustls` provider. If there is none yet, the feature `redis-tls` installs `aws-lc-rs`.
 #[derive(Clone)]
 pub struct RedisClient {
@@ -46,7 +58,8 @@ impl RedisClient {
 
     /// A client of the primary that the sentinels at `urls` watch. It follows a failover at once.
     ///
-    /// `primary` is the name that they know it by, or a URL with that name for a host, such as
+    /// `primary` is the name that the sentinels know the primary by. To add a login, a database or TLS, pass a URL
+    /// with that name as its host, such as
     /// `rediss://user:password@mymaster/1`.
     ///
     /// # Errors
@@ -76,9 +89,10 @@ impl RedisClient {
         RedisClientBuilder::new(Servers::Sentinel(owned(urls), primary.to_owned()))
     }
 
-    /// Connects now, and writes and deletes a key for each limiter that has been built, so that a wrong
-    /// address, password or right shows at start-up. It is optional, and after an error the client keeps
-    /// trying.
+    /// Checks that decisions would work, so that a wrong address, password or right shows at start-up.
+    ///
+    /// It connects now, and writes and deletes a key for each limiter that has been built, up to 16 of them. You
+    /// need not call it, and after an error the client keeps trying to connect.
     ///
     /// # Errors
     /// If a decision would be degraded, or a server says that it evicts keys.
@@ -86,20 +100,24 @@ impl RedisClient {
         self.link.ping().await
     }
 
-    /// Moves the keys that version 0.1 stored in clear to the digests that are their names now, with their
-    /// use and their pauses. It returns how many it has moved.
+    /// Renames the keys that version 0.1 stored in clear, so that their use and their pauses count again. It returns
+    /// how many keys it has moved.
     ///
-    /// Those are keys of 20 to 128 bytes, other than addresses. It covers every prefix in the database that the
-    /// user may touch, so call it once no earlier version uses that database. It is safe to repeat, and to run while decisions are made.
+    /// Those are the keys of 20 to 128 bytes, other than addresses, which are now stored by their digest.
+    ///
+    /// Call it when no process of an earlier version uses the database any more, because it moves the keys of every
+    /// prefix that the Redis user may touch. It is safe to repeat, and to run while decisions are made.
     ///
     /// # Errors
-    /// If Redis gives no answer, or the user lacks a right. Nothing is lost, and the next call goes on.
+    /// If Redis gives no answer, or the user lacks a right. Nothing is lost: call it again to move the rest.
     pub async fn migrate(&self) -> Result<u64, RedisError> {
         self.link.migrate().await
     }
 
-    /// The latest failure, even if Redis has recovered since: the reason for a degraded decision. If there
-    /// has been none, it also tells of a [`lease`](crate::RedisBuilder::lease) that is set where it cannot apply.
+    /// Returns the latest failure, even if Redis has recovered since. Use it to learn why a decision was degraded.
+    ///
+    /// If nothing has failed, it also tells you of a [`lease`](crate::RedisBuilder::lease) that is set where it
+    /// cannot apply.
     #[must_use]
     pub fn last_error(&self) -> Option<RedisError> {
         self.link.last_error()
@@ -145,8 +163,10 @@ impl RedisClientBuilder {
         }
     }
 
-    /// How long Redis may stay silent while a call waits for a connection, or for its reply. The default is
-    /// 500 ms. A call waits longer behind others of this process, for as long as Redis answers those.
+    /// Sets how long Redis may stay silent before that counts as an outage. The default is 500 ms.
+    ///
+    /// A call may wait this long for a connection, and again for its reply. Behind other calls of this process it
+    /// waits longer, for as long as Redis keeps answering those.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -162,11 +182,11 @@ impl RedisClientBuilder {
         Self { client_tls: Some(client_tls), ..self }
     }
 
-    /// Asks `callback` for the login of each new connection, for a password that expires, such as an IAM
-    /// token. It replaces the URL's password. Sentinels themselves are still reached with their URLs' login.
+    /// Asks `callback` for the login of each new connection. Use it for a password that expires, such as an IAM
+    /// token. It replaces the URL's password. The client still logs in to sentinels with the login in their URLs.
     ///
-    /// If the callback fails or takes over 10 s, that is an outage, and it is called again after a pause. No
-    /// message shows the credentials or the callback's error, so log that in the callback.
+    /// If the callback fails or takes over 10 s, that is an outage, and the client calls it again after a pause. No
+    /// message shows the credentials or the callback's error, so log the error in the callback.
     ///
     /// ```
     /// use tickgate::{RedisClient, RedisCredentials};
