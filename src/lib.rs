@@ -21,7 +21,8 @@
 //! | `AnyLimiter` | A limit for each client that is local or in Redis, chosen at run time |
 //! | [`InFlight`], `RedisInFlight` | A cap on the calls that each client has under way |
 //!
-//! Limiters are `Send + Sync` and their methods take `&self`, so threads can share one. No local limiter starts a thread.
+//! Limiters are `Send + Sync` and their methods take `&self`, so threads can share one. No local limiter starts a thread,
+//! but waits with the feature `async` share one for their timers.
 //! A very busy `Limiter` speeds itself up by [leasing](guide::limiters#leases) units to the threads that call it.
 //! A `ShardedLimiter` does so under any rate, and can give each thread a private shard.
 //!
