@@ -8,6 +8,7 @@ mod faults;
 mod files;
 mod formats;
 mod joint;
+mod kinds;
 mod logs;
 mod output;
 mod replay;

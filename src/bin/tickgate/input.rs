@@ -37,7 +37,7 @@ impl<'a> Input<'a> {
         output.check(&sources)?;
         let (mut reading, name) = (trace::read(&sources, options)?, Source::name_all(&sources));
         // The JSON is the same for every format, and a wrong guess must not go unseen.
-        if reading.is_log && output.is_json() {
+        if reading.has_notes_to_check && output.is_json() {
             output::complain("note", &format!("{name}: {}", reading.notes.join(" ")));
         }
         let warnings = mem::take(&mut reading.warnings);

@@ -36,6 +36,9 @@ pub(super) struct Collector<'a> {
     bad_lines: Skipped,
     cut_lines: Skipped,
     messages: Skipped,
+    unwanted: Skipped,
+    /// Each `--where`, as the user gave it.
+    conditions: Vec<String>,
     warnings: Vec<String>,
     /// The extreme times as they were first read.
     earliest: (Stamp, Position),
@@ -59,6 +62,7 @@ impl<'a> Collector<'a> {
             sources,
             skips_bad_lines: options.skip_bad_lines,
             time_unit: options.time_unit,
+            conditions: options.conditions.iter().map(ToString::to_string).collect(),
             views: options.views.iter().map(|_| Collected::default()).collect(),
             times: Times::new(options.date_order),
             earliest: (Stamp::MAX, (0, 0)),
@@ -69,7 +73,7 @@ impl<'a> Collector<'a> {
 
     pub(super) fn start(&mut self, file: usize, layout: &Layout, chosen: &Chosen, head: &[Line]) {
         (self.file, self.is_log) = (file, !layout.format.names().is_empty());
-        self.has_log |= self.is_log || chosen.mark.is_some();
+        self.has_log |= self.is_log || !chosen.marks.is_empty();
         let named_unit = columns::split_unit(&chosen.columns[0].name).map(|(_, unit)| unit);
         self.times.unit = self.time_unit.or(named_unit);
         for line in &head[..layout.title_lines] {
@@ -98,6 +102,10 @@ impl<'a> Collector<'a> {
             Ok(read) => read,
             Err(Unread::Message(start)) => {
                 self.messages.add(position, || format!("`{start}`"));
+                return Ok(());
+            }
+            Err(Unread::Unwanted(reason)) => {
+                self.unwanted.add(position, || reason);
                 return Ok(());
             }
             Err(Unread::Bad(problem)) if is_cut || self.skips_bad_lines => {
@@ -165,8 +173,14 @@ impl<'a> Collector<'a> {
             self.skipped(&self.cut_lines, "with the end cut off"),
         ];
         let messages = self.skipped(&self.messages, "with no request");
+        let conditions = self.conditions.join(" ");
+        let unwanted = self.skipped(&self.unwanted, &format!("because of `{conditions}`"));
         let Some(first) = self.first else {
-            let reasons = unread.iter().chain([&messages]).flatten().map(|why| format!(": {why}"));
+            let reasons = unread.iter().chain([&messages, &unwanted]).flatten();
+            let reasons = reasons.map(|why| format!(": {why}"));
+            if unwanted.is_some() {
+                bail!("no request matches --where{}", String::from_iter(reasons));
+            }
             bail!("it has no requests{}", String::from_iter(reasons));
         };
         let mut warnings = Vec::from_iter(self.skipped(&self.titles, "above the table"));
@@ -197,11 +211,16 @@ impl<'a> Collector<'a> {
             format!("The first request, in {place}, has the time {time}{values}."),
         ];
         notes.extend(messages.map(|skipped| format!("The reader {skipped}.")));
+        if let Some(skipped) = unwanted {
+            notes.push(format!("The reader {skipped}."));
+        } else if !self.conditions.is_empty() {
+            notes.push(format!("The reader skipped no line because of `{conditions}`."));
+        }
         let traces = self.views.into_iter().map(|view| view.builder.build(zero, span));
         Ok(Reading {
             traces: traces.collect::<Result<_>>()?,
             notes,
-            is_log: self.has_log,
+            has_notes_to_check: self.has_log || !self.conditions.is_empty(),
             skipped_lines: self.titles.count + self.bad_lines.count + self.cut_lines.count,
             warnings,
         })

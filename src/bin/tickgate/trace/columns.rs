@@ -1,11 +1,12 @@
 //! Which columns hold the time, the key and the cost.
 
-use std::{fmt, ops::Range};
+use std::{cmp::Reverse, fmt, ops::Range};
 
 use anyhow::{Result, bail, ensure};
 
 use super::{
     Options,
+    filter::Filter,
     format::Fields,
     known::SERVERS,
     part::{self, ALIASES, Part},
@@ -34,6 +35,18 @@ pub(super) struct Column {
     pub(super) part: Part,
 }
 
+impl Column {
+    /// The value in a line of any kind. It is empty where the line lacks the field, and the whole
+    /// field where that does not hold what the column expects.
+    pub(super) fn text_in(&self, fields: &Fields<'_>) -> String {
+        let field = fields.get(self.slot).unwrap_or_default();
+        match self.part.of(&field) {
+            Ok(text) => text.into(),
+            Err(_) => String::from_utf8_lossy(&field).trim().into(),
+        }
+    }
+}
+
 /// The columns that are read, and what each is for, by its index among them. The first is the time.
 pub(super) struct Chosen {
     pub(super) columns: Vec<Column>,
@@ -41,8 +54,9 @@ pub(super) struct Chosen {
     pub(super) date: Option<usize>,
     /// Where the time is the response's end.
     pub(super) took: Option<(usize, TimeUnit)>,
-    /// A field that every request has, and how it starts.
-    pub(super) mark: Option<(Slot, &'static str)>,
+    /// The fields that every request has, and how each starts.
+    pub(super) marks: Vec<(Slot, &'static str)>,
+    pub(super) filter: Filter,
     /// For each view, the keys, of which the first that is not empty counts, and the costs, which add up.
     pub(super) views: Vec<(Range<usize>, Range<usize>)>,
 }
@@ -144,8 +158,16 @@ impl Columns {
             (None, None) => (self.guess_time()?, None),
         };
         let took = took.and_then(|(name, unit)| Some((named(name)?, unit)));
-        let mark = server.and_then(|server| server.mark);
-        let mark = mark.and_then(|(name, start)| Some((self.all[named(name)?].slot, start)));
+        let filter = Filter::new(&options.conditions, self)?;
+        let mut marks = Vec::new();
+        for &(name, start) in server.map_or(&[][..], |server| server.marks) {
+            let Some(index) = named(name) else { continue };
+            let slot = self.all[index].slot;
+            // The user's choice of values for this field replaces the server's.
+            if !filter.selects_by(slot) {
+                marks.push((slot, start));
+            }
+        }
         let date = self.date_for(time);
         let times = [time].into_iter().chain(date).chain(took.map(|(index, _)| index));
         let mut columns: Vec<_> = times.map(|index| self.all[index].clone()).collect();
@@ -160,7 +182,12 @@ impl Columns {
             Ok((keys, add(view.cost.as_deref().map(|sum| self.costs(sum)))?))
         });
         let views = views.collect::<Result<_>>()?;
-        Ok(Chosen { columns, date: date.map(|_| 1), took, mark, views })
+        Ok(Chosen { columns, date: date.map(|_| 1), took, marks, filter, views })
+    }
+
+    /// The columns that have these names, or what a server calls them.
+    pub(super) fn with_names(&self, names: &[&str]) -> Vec<Column> {
+        names.iter().filter_map(|name| self.find(name).ok()).collect()
     }
 
     /// A request that has no forwarded address came from its client directly.
@@ -182,7 +209,7 @@ impl Columns {
     }
 
     /// As [`Columns::index_of`], else by what a server calls it.
-    fn find(&self, wanted: &str) -> Result<Column> {
+    pub(super) fn find(&self, wanted: &str) -> Result<Column> {
         let is_own_name = self.all.iter().any(|column| is_named(&column.name, wanted));
         let usual = ALIASES.into_iter().find(|(name, ..)| !is_own_name && is_named(name, wanted));
         let (_, part, aliases) = usual.unwrap_or(("", Part::Whole, ""));
@@ -206,11 +233,14 @@ impl Columns {
         if found.is_empty() {
             found = self.matching(|name, _| is_named(name, wanted));
         }
-        let (shown, all) = (excerpt(wanted), 0..self.all.len());
+        let shown = excerpt(wanted);
         match (found.as_slice(), wanted.parse::<usize>()) {
             (&[index], _) => Ok(index),
             ([], Ok(number)) if (1..=self.all.len()).contains(&number) => Ok(number - 1),
-            ([], _) => bail!("there is no column `{shown}`: the columns are {}", self.list(all)),
+            ([], _) => {
+                let all = self.list(self.similar_first(wanted));
+                bail!("there is no column `{shown}`: the columns are {all}")
+            }
             _ => bail!("several columns are named `{shown}`: give its number, from 1"),
         }
     }
@@ -222,9 +252,8 @@ impl Columns {
             .filter_map(|index| Some((time_name_rank(&self.all[index].name)?, index)))
             .min();
         let has_rival = |chosen: usize| {
-            let others = evident.iter().filter(|&&other| other != chosen);
-            let mut names = others.map(|&other| simplified(&self.all[other].name));
-            names.any(|name| START_WORDS.iter().any(|word| name.contains(word)))
+            let mut others = evident.iter().filter(|&&other| other != chosen);
+            others.any(|&other| names_a_start(&self.all[other].name))
         };
         let fix = |among| format!("pass --time with one of {}", self.list(among));
         match (named, evident.as_slice()) {
@@ -237,9 +266,31 @@ impl Columns {
             (None, &[index]) => Ok(index + usize::from(self.are_halves(index, index + 1))),
             (None, _) if self.all.len() == 1 => Ok(0),
             _ => {
-                bail!("cannot tell which column has the time: {}", fix(self.matching(|_, _| true)))
+                bail!("cannot tell which column has the time: {}", fix(self.times_first()))
             }
         }
+    }
+
+    /// All columns, with those that may have the request's time first, since a list may be cut short.
+    fn times_first(&self) -> Vec<usize> {
+        let mut all = Vec::from_iter(0..self.all.len());
+        all.sort_by_cached_key(|&index| {
+            let name = &self.all[index].name;
+            let has_time = time::is_evident(self.value(index));
+            let is_likely = has_time && names_a_start(name);
+            Reverse((is_likely, has_time, time_name_rank(name).is_some()))
+        });
+        all
+    }
+
+    /// All columns. If a list would be cut short, those whose names contain `wanted` come first.
+    fn similar_first(&self, wanted: &str) -> Vec<usize> {
+        let mut all = Vec::from_iter(0..self.all.len());
+        if all.len() > LISTED_NAMES {
+            let wanted = simplified(wanted);
+            all.sort_by_cached_key(|&index| !simplified(&self.all[index].name).contains(&wanted));
+        }
+        all
     }
 
     /// The column that has the date, if `clock` has only a time of day.
@@ -286,6 +337,11 @@ pub(super) fn names_the_time(name: &str, options: &Options) -> bool {
         Some(wanted) if wanted.parse::<usize>().is_err() => is_named(name, wanted),
         _ => time_name_rank(name).is_some(),
     }
+}
+
+fn names_a_start(name: &str) -> bool {
+    let name = simplified(name);
+    START_WORDS.iter().any(|word| name.contains(word))
 }
 
 fn time_name_rank(name: &str) -> Option<usize> {

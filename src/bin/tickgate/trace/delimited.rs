@@ -27,7 +27,7 @@ impl Separator {
 /// Splits one row at a time, and holds its fields.
 #[derive(Clone)]
 pub(super) struct Splitter {
-    separator: u8,
+    separator: Separator,
     parser: Reader,
     /// The fields end to end, unquoted.
     bytes: Vec<u8>,
@@ -39,7 +39,7 @@ pub(super) struct Splitter {
 impl Splitter {
     pub(super) fn new(separator: Separator) -> Self {
         let parser = ReaderBuilder::new().delimiter(separator.byte).build();
-        Self { separator: separator.byte, parser, bytes: Vec::new(), used: 0, ends: Vec::new() }
+        Self { separator, parser, bytes: Vec::new(), used: 0, ends: Vec::new() }
     }
 
     /// The fields of `line` alone, for finding the layout.
@@ -49,6 +49,13 @@ impl Splitter {
         (0..row.len().min(COLUMNS))
             .map(|index| String::from_utf8_lossy(row.field(index)).into())
             .collect()
+    }
+
+    /// Splits `line` alone in the same way, and leaves this splitter as it is.
+    pub(super) fn split_apart(&self, line: &Line) -> Self {
+        let mut row = Self::new(self.separator);
+        row.feed(&line.text);
+        row
     }
 
     /// Splits the row that starts at `line`. A quoted field may go on into further `lines`.
@@ -79,7 +86,7 @@ impl Splitter {
     fn split_unquoted(&mut self, line: &[u8]) {
         self.bytes.clear();
         let mut start = 0;
-        for end in memchr_iter(self.separator, line).chain([line.len()]) {
+        for end in memchr_iter(self.separator.byte, line).chain([line.len()]) {
             self.bytes.extend_from_slice(&line[start..end]);
             self.ends.push(self.bytes.len());
             start = end + 1;

@@ -8,7 +8,9 @@ use super::{
     Options,
     columns::{Columns, names_the_time},
     delimited::{Separator, Splitter},
-    format::{Format, Wrapper},
+    filter::Relation,
+    format::{Fields, Format, Wrapper},
+    known::{KnownTable, TABLES},
     lines::Line,
     pattern::Pattern,
     time,
@@ -27,6 +29,10 @@ pub(super) struct Layout {
     pub(super) columns: Columns,
     /// How every request starts, in a log that has other messages too.
     pub(super) request_start: Option<Pattern>,
+    /// How lines start that are messages even if they name HTTP.
+    pub(super) message_start: Option<Pattern>,
+    /// It is a table whose columns have only numbers for names.
+    pub(super) is_bare_table: bool,
     /// The sum of [`Columns::fit`] over the first lines.
     pub(super) score: usize,
     /// How many of the first lines are a title.
@@ -38,12 +44,43 @@ pub(super) struct Layout {
 impl Layout {
     /// A format with no header has no title either, so any line above is a bad line.
     pub(super) fn new(name: &str, format: Format, columns: Columns) -> Self {
-        let (name, wrappers, request_start) = (name.into(), Vec::new(), None);
-        Self { wrappers, format, name, columns, request_start, score: 0, title_lines: 0, data: 0 }
+        Self {
+            wrappers: Vec::new(),
+            format,
+            name: name.into(),
+            columns,
+            request_start: None,
+            message_start: None,
+            is_bare_table: false,
+            score: 0,
+            title_lines: 0,
+            data: 0,
+        }
+    }
+
+    /// Shows `visit` the fields of `line` alone, if it has any.
+    pub(super) fn peek(&mut self, line: &Line, visit: impl FnOnce(&Fields<'_>)) {
+        if line.text.starts_with(b"#") {
+            return;
+        }
+        if let Format::Delimited { splitter, .. } = &self.format {
+            visit(&Fields::Delimited(&splitter.split_apart(line)));
+            return;
+        }
+        let mut wrappers = self.wrappers.iter_mut();
+        let inner = wrappers.try_fold(Cow::from(&line.text), |text, wrapper| wrapper.open(text));
+        if let Some(inner) = inner
+            && let Ok(fields) = self.format.split(&inner)
+        {
+            visit(&fields);
+        }
     }
 
     /// Whether a line that does not fit is the server's own. One that names HTTP may be another's request.
     pub(super) fn is_message(&mut self, line: &[u8]) -> bool {
+        if self.message_start.as_mut().is_some_and(|start| start.split(line)) {
+            return true;
+        }
         self.request_start.as_mut().is_some_and(|start| !start.split(line))
             && memchr::memmem::find(line, b" HTTP/").is_none()
     }
@@ -58,6 +95,9 @@ impl Layout {
             return Ok(layout);
         }
         ensure!(options.pattern.is_none(), "the pattern matches no line near {first}");
+        if let Some(table) = Self::known_table(head) {
+            return Ok(table);
+        }
         let table = Self::unnamed_table(head, options)?;
         ensure!(
             table.is_some() || !head.iter().any(|line| line.text.contains(&0)),
@@ -115,7 +155,21 @@ impl Layout {
             .filter(|(_, names)| !names.iter().any(|name| time::is_evident(name)))
             .filter(|(_, names)| names.iter().any(|name| names_the_time(name, options)))
             .min_by_key(|(_, names)| Reverse(names.len()))?;
-        Some(Self::table(head, separator, Some(index), index + 1))
+        Some(Self::table(head, separator, Some(index), index + 1, options))
+    }
+
+    /// A table with no header, whose columns are known from the first request in it.
+    fn known_table(head: &[Line]) -> Option<Self> {
+        for (separator, row) in head.iter().flat_map(splits) {
+            let Some(known) = TABLES.iter().find(|known| is_request_of(known, &row)) else {
+                continue;
+            };
+            let names = known.columns.iter().map(|name| name.to_string()).collect();
+            let splitter = Box::new(Splitter::new(separator));
+            let format = Format::Delimited { splitter, width: known.columns.len() };
+            return Some(Self::new(known.name, format, Columns::of_table(names, row)));
+        }
+        None
     }
 
     /// A table with no such header. It is found by its first time.
@@ -154,12 +208,20 @@ impl Layout {
             |&index: &usize| row(index).len() == width && row(index).iter().any(is_numeric);
         let data = (0..index).rev().take_while(is_data).last().unwrap_or(index);
         let header = data.checked_sub(1).filter(|&above| row(above).len() == width);
-        Ok(Some(Self::table(head, separator, header, data)))
+        Ok(Some(Self::table(head, separator, header, data, options)))
     }
 
-    fn table(head: &[Line], separator: Separator, header: Option<usize>, data: usize) -> Self {
+    fn table(
+        head: &[Line],
+        separator: Separator,
+        header: Option<usize>,
+        data: usize,
+        options: &Options,
+    ) -> Self {
         let fields = |index: usize| head.get(index).map(|line| Splitter::peek(separator, line));
-        let sample = fields(data).unwrap_or_default();
+        // Each kind of row may have columns of its own, so one that `--where` asks for is the sample.
+        let wanted = (data..head.len()).filter_map(fields).find(|row| is_asked_for(row, options));
+        let sample = wanted.or_else(|| fields(data)).unwrap_or_default();
         let numbers = || (1..=sample.len()).map(|number| number.to_string()).collect();
         let names = header.and_then(fields).unwrap_or_else(numbers);
         let width = names.len();
@@ -169,8 +231,25 @@ impl Layout {
             _ => format!("columns separated by {}", separator.plural),
         };
         let table = Self::new(&name, format, Columns::of_table(names, sample));
-        Self { title_lines: header.unwrap_or(data), data, ..table }
+        Self { title_lines: header.unwrap_or(data), data, is_bare_table: header.is_none(), ..table }
     }
+}
+
+/// Whether `row` has the first cell, the width and the times of a request in the `known` table.
+fn is_request_of(known: &KnownTable, row: &[String]) -> bool {
+    let has_time = |wanted: &str| {
+        let index = known.columns.iter().position(|name| *name == wanted);
+        index.and_then(|index| row.get(index)).is_some_and(|cell| time::is_evident(cell))
+    };
+    // An editor may have trimmed the last cell, which is mostly a space.
+    let is_wide_enough = row.len() + 1 >= known.columns.len();
+    is_wide_enough && row[0] == known.request && has_time("start") && has_time("end")
+}
+
+/// Whether `row` has a value that `--where` asks for.
+fn is_asked_for(row: &[String], options: &Options) -> bool {
+    let mut wanted = options.conditions.iter().filter(|it| it.relation == Relation::Is);
+    wanted.any(|condition| !condition.value.is_empty() && row.contains(&condition.value))
 }
 
 /// The fields of `line` under each separator.

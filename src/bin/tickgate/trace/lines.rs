@@ -17,7 +17,7 @@ const START_BYTES: u64 = 1 << 10;
 /// A shorter run of NULs inside a line is no padding, but a sign of something that is not text.
 const LEAST_PADDING: u64 = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Line {
     /// From 1, as an editor shows it.
     pub(super) number: u64,

@@ -7,7 +7,9 @@ use super::{
     columns::Columns,
     format::{Format, Wrapper},
     json,
-    known::{FORMATS, GREP, HEADED, Known, MEMBERS, PAIRED, PREFIXES, SelfNamed},
+    known::{
+        FORMATS, GREP, HEADED, Known, LogFormat, MEMBERS, PAIRED, PREFIXES, SelfNamed, TIMED_PAIRS,
+    },
     layout::Layout,
     named::Named,
     pattern::Pattern,
@@ -54,7 +56,8 @@ impl Layout {
         } else {
             ways.extend(PREFIXES.map(behind));
             let paired = PAIRED.into_iter().filter_map(|row| Self::self_named(row, lines));
-            let formats = paired.chain(FORMATS.map(Self::known));
+            let timed = Self::self_named(TIMED_PAIRS, lines);
+            let formats = paired.chain(FORMATS.map(Self::known)).chain(timed);
             ways.extend(
                 formats.map(|it| it.fitted(lines).filter(|it| it.columns.has_time(options))),
             );
@@ -84,11 +87,15 @@ impl Layout {
         Some(Self::of_log(name, Format::Named(Named::new(naming, tabs, lines)?), synonyms))
     }
 
-    fn known((name, spellings): Known) -> Self {
-        let start = spellings.last().and_then(|last| last.strip_suffix("..."));
-        let whole = pattern(&spellings[..spellings.len() - usize::from(start.is_some())]);
-        let request_start = start.map(|start| pattern(&[start]));
-        Self { request_start, ..Self::of_log(name, Format::Pattern(whole), &[]) }
+    fn known(format: LogFormat) -> Self {
+        let mut layout = Self::of_log(format.name, Format::Pattern(pattern(format.spellings)), &[]);
+        if !format.request_starts.is_empty() {
+            layout.request_start = Some(pattern(format.request_starts));
+        }
+        if !format.message_starts.is_empty() {
+            layout.message_start = Some(pattern(format.message_starts));
+        }
+        layout
     }
 
     fn of_log(name: &str, format: Format, synonyms: &[(&str, &str)]) -> Self {

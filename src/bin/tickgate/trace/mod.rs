@@ -2,6 +2,7 @@
 //!
 //! `source` yields text, `lines` splits it, `layout` finds the format and the columns, `rows` picks
 //! the cells, and `collect` turns them into requests through `time` and `number`. `read` joins these.
+//! `survey` chooses the lines that `layout` sees, `filter` applies `--where`, and `mixture` suggests one.
 
 mod array;
 mod client;
@@ -9,6 +10,7 @@ mod collect;
 mod columns;
 mod date;
 mod delimited;
+mod filter;
 mod format;
 mod json;
 mod known;
@@ -16,6 +18,7 @@ mod layout;
 pub(crate) mod limits;
 mod lines;
 mod logs;
+mod mixture;
 mod named;
 mod number;
 mod options;
@@ -24,6 +27,7 @@ mod pattern;
 mod read;
 mod rows;
 mod source;
+mod survey;
 mod time;
 
 use std::{mem, time::Duration};

@@ -4,21 +4,27 @@ use std::{borrow::Cow, iter};
 
 use anyhow::{Result, ensure};
 
-use super::{format::MISFIT, limits, pattern, pattern::Slot};
+use super::{format::MISFIT, limits, pattern, pattern::Slot, time};
 
 #[derive(Clone, Copy)]
 pub(super) enum Naming {
     /// This mark stands between each name and its value.
     Pairs(u8),
+    /// The first word is the time, and pairs with `=` follow. Other words, such as a host, are ignored.
+    TimedPairs,
     /// The names follow this, in any letter case.
     Header(&'static str),
 }
 
 #[derive(Clone)]
 pub(super) struct Named {
-    naming: Naming,
+    pub(super) naming: Naming,
     /// With none, spaces separate the fields, and one that has spaces is in quotes.
     separator: Option<u8>,
+    /// Spaces may separate a header's names where tabs separate the values, as in CloudFront's logs.
+    has_spaced_header: bool,
+    /// No line of data has followed the latest such header yet.
+    is_separator_open: bool,
     pub(super) names: Vec<String>,
     /// The fields of a line, as the latest header has them.
     order: Vec<Slot>,
@@ -28,14 +34,25 @@ impl Named {
     /// It has the names in all pairs of `lines`, if the first has several, or those of the first header.
     pub(super) fn new(naming: Naming, tabs: bool, lines: &[Cow<'_, [u8]>]) -> Option<Self> {
         let separator = tabs.then_some(b'\t');
-        let mut log = Self { naming, separator, names: Vec::new(), order: Vec::new() };
+        let mut log = Self {
+            naming,
+            separator,
+            has_spaced_header: !tabs,
+            is_separator_open: false,
+            names: Vec::new(),
+            order: Vec::new(),
+        };
         if let Naming::Header(_) = naming {
             lines.iter().find(|line| log.obeys(line) && !log.names.is_empty())?;
             return Some(log);
         }
-        log.fields(&lines[0]).filter(|(name, _)| !name.is_empty()).nth(1)?;
-        let logged = lines.iter().filter(|line| log.check(line).is_ok());
-        let pairs = logged.flat_map(|line| log.fields(line).take(limits::COLUMNS));
+        let mut names = log.fields(&lines[0]).filter(|(name, _)| !name.is_empty());
+        if let Naming::TimedPairs = naming {
+            names.next().filter(|(_, time)| str::from_utf8(time).is_ok_and(time::is_evident))?;
+        }
+        names.nth(1)?;
+        let logged = Vec::from_iter(lines.iter().filter(|line| log.check(line).is_ok()));
+        let pairs = logged.into_iter().flat_map(|line| log.fields(line).take(limits::COLUMNS));
         for (name, _) in Vec::from_iter(pairs.filter(|(name, _)| !name.is_empty())) {
             log.slot(name);
         }
@@ -58,8 +75,10 @@ impl Named {
         // `#Fields: a,b` heads a table.
         let is_table = names.contains(&b',') && line.get("#Fields".len()) == Some(&b':');
         if start.eq_ignore_ascii_case(header.as_bytes()) && !is_table {
-            // Where there is a separator, the header shows which.
-            if let (Some(_), [separator, rest @ ..]) = (self.separator, names) {
+            if self.has_spaced_header {
+                (self.separator, self.is_separator_open) = (None, true);
+            } else if let [separator, rest @ ..] = names {
+                // The header shows which separator the lines have.
                 (self.separator, names) = (Some(*separator), rest);
             }
             let names = Vec::from_iter(self.fields(names).take(limits::COLUMNS));
@@ -77,6 +96,10 @@ impl Named {
             text.first()?;
             let length = text.iter().take_while(is_in_name).count();
             let (name, text) = match naming {
+                Naming::TimedPairs if rest.len() == line.len() => (&b"time"[..], text),
+                Naming::TimedPairs if length > 0 && text.get(length) == Some(&b'=') => {
+                    (&text[..length], &text[length + 1..])
+                }
                 Naming::Pairs(mark) if length > 0 && text.get(length) == Some(&mark) => {
                     (&text[..length], &text[length + 1..])
                 }
@@ -92,8 +115,24 @@ impl Named {
         })
     }
 
-    pub(super) fn check(&self, line: &[u8]) -> Result<()> {
+    /// Where tabs alone give a line the fields of its header, a space is part of a value.
+    fn settle_separator(&mut self, line: &[u8]) {
+        self.is_separator_open = false;
+        self.separator = Some(b'\t');
+        if self.fields(line).count() != self.order.len() {
+            self.separator = None;
+        }
+    }
+
+    pub(super) fn check(&mut self, line: &[u8]) -> Result<()> {
+        if self.is_separator_open {
+            self.settle_separator(line);
+        }
         let mut fields = self.fields(line);
+        if let Naming::TimedPairs = self.naming {
+            ensure!(fields.skip(1).any(|(name, _)| !name.is_empty()), MISFIT);
+            return Ok(());
+        }
         if let Naming::Pairs(_) = self.naming {
             ensure!(fields.next().is_some_and(|(name, _)| !name.is_empty()), MISFIT);
             return Ok(());
@@ -108,7 +147,9 @@ impl Named {
     pub(super) fn get<'a>(&self, line: &'a [u8], slot: Slot) -> &'a [u8] {
         let mut fields = self.fields(line);
         let field = match self.naming {
-            Naming::Pairs(_) => fields.find(|(name, _)| *name == self.names[slot].as_bytes()),
+            Naming::Pairs(_) | Naming::TimedPairs => {
+                fields.find(|(name, _)| *name == self.names[slot].as_bytes())
+            }
             Naming::Header(_) => fields.zip(&self.order).find(|it| *it.1 == slot).map(|it| it.0),
         };
         field.map_or(&[], |(_, value)| value)

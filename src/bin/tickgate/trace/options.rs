@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{date::DateOrder, pattern::Pattern, time::TimeUnit};
+use super::{date::DateOrder, filter::Condition, pattern::Pattern, time::TimeUnit};
 
 /// A column is given by its name, or by its number from 1.
 #[derive(Args, Clone)]
@@ -18,6 +18,11 @@ pub(crate) struct Options {
     /// The column with each request's time [default: found by its name or its values]
     #[arg(long, value_name = "COLUMN")]
     pub(super) time: Option<String>,
+
+    /// Count only lines with this value; COLUMN!=VALUE leaves them out. Repeat it to allow several
+    /// values of one column, or to test several columns
+    #[arg(long = "where", value_name = "COLUMN=VALUE")]
+    pub(super) conditions: Vec<Condition>,
 
     /// A log format of your own, written as for nginx: '$client [$time] "$request" $status'
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]

@@ -59,8 +59,16 @@ pub(super) const ALIASES: [(&str, Part, &str); 9] = [
     ("user", Part::Whole, "remote_user cs-username ClientUsername"),
     ("method", Part::Whole, "request_method cs-method ClientRequestMethod"),
     ("path", Part::Target, "cs-uri-stem cs-uri request_uri uri RequestPath ClientRequestURI"),
-    ("status", Part::Whole, "sc-status response_code DownstreamStatus EdgeResponseStatus"),
-    ("bytes", Part::Bytes, "body_bytes_sent bytes_sent sc-bytes DownstreamContentSize"),
+    (
+        "status",
+        Part::Whole,
+        "sc-status response_code DownstreamStatus EdgeResponseStatus response.status",
+    ),
+    (
+        "bytes",
+        Part::Bytes,
+        "body_bytes_sent bytes_sent sc-bytes DownstreamContentSize response.size",
+    ),
     ("referer", Part::Whole, "http_referer cs(Referer)"),
     ("agent", Part::Whole, "http_user_agent cs(User-Agent) User-Agent ua"),
 ];

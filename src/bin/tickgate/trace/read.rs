@@ -7,10 +7,11 @@ use anyhow::{Context, Result, bail};
 use super::{
     Options, Source, Trace,
     collect::Collector,
-    layout::{HEAD_LINES, Layout},
+    layout::HEAD_LINES,
     limits::Totals,
     lines::Lines,
     rows::{self, Batch},
+    survey::Survey,
 };
 use crate::view::text;
 
@@ -21,8 +22,9 @@ pub(crate) struct Reading {
     pub(crate) traces: Vec<Trace>,
     /// The formats, the columns and the first request, in sentences.
     pub(crate) notes: Vec<String>,
-    /// Whether the meaning of the fields was taken from a known format, and not from the file.
-    pub(crate) is_log: bool,
+    /// Whether the meaning of the fields was taken from a known format, and not from the file, or
+    /// `--where` has chosen the lines. The notes are then shown even beside JSON.
+    pub(crate) has_notes_to_check: bool,
     /// Titles and bad lines. Empty rows are not counted.
     pub(crate) skipped_lines: u64,
     pub(crate) warnings: Vec<String>,
@@ -51,10 +53,11 @@ fn read_file(lines: &mut Lines, index: usize, options: &Options, to: &mut Collec
     if head.is_empty() {
         bail!("it is empty{}", if lines.padding > 0 { " but for NUL bytes" } else { "" });
     }
-    let mut layout = Layout::find(&head, lines.is_array, options)?;
-    let chosen = layout.columns.choose(options)?;
+    let Survey { mut layout, chosen, warning } = Survey::new(&head, lines, options)?;
     to.start(index, &layout, &chosen, &head);
-    lines.give_back(head.into_iter().skip(layout.data));
+    if let Some(warning) = warning {
+        to.warn(index, warning);
+    }
 
     // Splitting the rows and parsing their values each take about half of the time.
     let (sender, batches) = mpsc::sync_channel::<Batch>(BATCHES_IN_FLIGHT);

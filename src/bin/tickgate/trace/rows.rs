@@ -6,7 +6,7 @@ use anyhow::{Error, Result, anyhow};
 
 use super::{
     columns::Chosen,
-    format::{Format, MISFIT},
+    format::{Fields, Format, MISFIT},
     layout::Layout,
     lines::{Line, Lines},
 };
@@ -32,6 +32,8 @@ pub(super) enum Unread {
     Bad(Error),
     /// It is a server's message about something else, which starts so.
     Message(String),
+    /// `--where` leaves it out, for this reason.
+    Unwanted(String),
 }
 
 impl From<Error> for Unread {
@@ -104,13 +106,24 @@ impl Batch {
         let (message, first) = (|| Unread::Message(quoted(line)), self.edges.len() - 1);
         let fields = match layout.format.split(line) {
             Ok(fields) => fields,
-            Err(bad) => return Err(if layout.is_message(line) { message() } else { bad.into() }),
+            Err(bad) => {
+                // Rows of a kind that is left out may be wider than the others.
+                if let Format::Delimited { splitter, .. } = &layout.format
+                    && let Some(reason) = chosen.filter.objection(&Fields::Delimited(splitter))
+                {
+                    return Err(Unread::Unwanted(reason));
+                }
+                return Err(if layout.is_message(line) { message() } else { bad.into() });
+            }
         };
-        if let Some((slot, start)) = chosen.mark {
+        for &(slot, start) in &chosen.marks {
             let value = fields.get(slot)?;
             if value.is_empty() || !value.starts_with(start.as_bytes()) {
                 return Err(message());
             }
+        }
+        if let Some(reason) = chosen.filter.objection(&fields) {
+            return Err(Unread::Unwanted(reason));
         }
         for column in &chosen.columns {
             self.text.push_str(column.part.of(&fields.get(column.slot)?)?);
@@ -128,7 +141,8 @@ pub(super) fn send_all(
     sender: SyncSender<Batch>,
 ) -> Result<()> {
     if let Format::Pattern(pattern) = &mut layout.format {
-        pattern.shorten(|slot| chosen.columns.iter().any(|column| column.slot == slot));
+        let is_chosen = |slot| chosen.columns.iter().any(|column| column.slot == slot);
+        pattern.shorten(|slot| is_chosen(slot) || chosen.filter.reads(slot));
     }
     loop {
         let mut batch = Batch { text: String::new(), edges: vec![0], rows: Vec::new() };
