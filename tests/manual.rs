@@ -1,4 +1,4 @@
-//! The manual's links lead somewhere, both as Markdown and in rustdoc.
+//! The manual works both as Markdown and in rustdoc: its links lead somewhere, and its examples can be copied.
 
 use std::{
     fs,
@@ -48,6 +48,17 @@ fn every_inline_link_has_its_file_and_its_heading() {
                 words.replace(' ', "-").replace([',', '`', '\''], "")
             });
             assert!(anchor.is_empty() || anchors.any(|it| it == anchor), "{path:?}: {link}");
+        }
+    }
+}
+
+/// Only rustdoc hides such a line. Whoever copies the example from the Markdown gets a program that does not compile.
+#[test]
+fn no_example_has_a_hidden_line() {
+    for path in [".", "docs"].into_iter().flat_map(pages) {
+        let text = fs::read_to_string(&path).unwrap();
+        for example in text.split("```rust").skip(1).filter_map(|rest| rest.split("```").next()) {
+            assert!(!example.lines().any(|line| line.starts_with("# ")), "{path:?}: {example}");
         }
     }
 }

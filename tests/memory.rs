@@ -200,7 +200,6 @@ fn a_flood_of_keys_takes_64_bytes_a_key_and_then_nothing() {
     assert!(table.try_acquire(&0).is_err());
 }
 
-#[cfg(feature = "async")]
 fn a_flood_of_keys_that_share_a_total_takes_32_bytes_a_key_and_then_nothing() {
     let clock = tickgate::ManualClock::new();
     let builder =
@@ -217,6 +216,7 @@ fn a_flood_of_keys_that_share_a_total_takes_32_bytes_a_key_and_then_nothing() {
     assert_eq!(bytes_allocated_by(|| flood(total.as_ref().unwrap(), 400_000..800_000)), 0);
 }
 
+#[cfg(feature = "async")]
 fn a_wait_takes_memory_only_while_it_lasts() {
     use std::{
         pin::pin,
@@ -268,8 +268,8 @@ fn main() {
     borrowed_parts_allocate_nothing();
     kept_keys_are_bounded_in_number_and_in_length();
     a_table_with_more_beside_its_slots_is_bounded_too();
-    #[cfg(feature = "async")]
     a_flood_of_keys_that_share_a_total_takes_32_bytes_a_key_and_then_nothing();
+    #[cfg(feature = "async")]
     a_wait_takes_memory_only_while_it_lasts();
     #[cfg(feature = "redis")]
     a_redis_limiter_starts_small();

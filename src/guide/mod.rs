@@ -27,7 +27,7 @@ pages! {
     fair("tokio", "tower"),
     http("tower"),
     outgoing("reqwest"),
-    redis,
+    redis("redis"),
     harness,
     traces,
     glossary,

@@ -14,7 +14,7 @@ use reqwest_middleware::Error;
 
 use super::{
     host::Host,
-    watch::{Permits, Watched},
+    watch::{Permits, SILENT_FOR, Watched},
 };
 use crate::{Clock, Permit};
 
@@ -24,6 +24,16 @@ const BEGINS_WITHIN: Duration = Duration::from_millis(100);
 /// A body of up to so many bytes fits in a socket's buffers, so its host is done with it whether or not it is read.
 const SMALL_BODY: u64 = 64 * 1024;
 const SMALL_BEGINS_WITHIN: Duration = Duration::from_millis(10);
+
+/// A reader under a limit on bandwidth needs time for each piece, and the pieces of a slow reader grow to 400 kB.
+/// So it gets [`SILENT_FOR`] for each so many bytes. A body's first pieces are no larger than this.
+const BYTES_IN_A_SILENCE: usize = 16 * 1024;
+const MOST_SILENCES: usize = 30;
+
+/// How long a reader may take before it asks for more, once it has got so many `bytes`.
+fn time_to_use(bytes: usize) -> Duration {
+    SILENT_FOR * bytes.div_ceil(BYTES_IN_A_SILENCE).clamp(1, MOST_SILENCES) as u32
+}
 
 struct CountedBody<C> {
     inner: reqwest::Body,
@@ -76,7 +86,12 @@ impl<C: Clock + 'static> Body for CountedBody<C> {
         if has_ended {
             *permits = None;
         } else if let Some(permits) = permits {
-            permits.note_poll(polled.is_pending().then(|| cx.waker()), || host.count_again());
+            let grace = match &polled {
+                Poll::Ready(Some(Ok(frame))) => time_to_use(frame.data_ref().map_or(0, Bytes::len)),
+                _ => SILENT_FOR,
+            };
+            permits
+                .note_poll(polled.is_pending().then(|| cx.waker()), grace, || host.count_again());
         }
         polled
     }

@@ -84,7 +84,7 @@ impl<'a, C: Clock + 'static> OutgoingCall<'a, C> {
         let response = loop {
             let step = poll_fn(|cx| match redirect::poll(sending.as_mut(), cx) {
                 Poll::Pending => {
-                    hop.permits.note_poll(Some(cx.waker()), || hop.host.count_again());
+                    hop.permits.note_poll(Some(cx.waker()), SILENT_FOR, || hop.host.count_again());
                     Poll::Pending
                 }
                 ready => ready,

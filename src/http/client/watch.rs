@@ -152,15 +152,16 @@ impl Watched {
         Self { watch, runtime, watcher }
     }
 
-    /// Notes a poll, with its `waker` if it has left the call pending. If the permits have lapsed, it takes others
-    /// from `count_again`.
+    /// Notes a poll, with its `waker` if it has left the call pending. The next poll is due within `grace`. If
+    /// the permits have lapsed, it takes others from `count_again`.
     pub(super) fn note_poll(
         &mut self,
         waker: Option<&Waker>,
+        grace: Duration,
         count_again: impl FnOnce() -> Permits,
     ) {
         let mut watch = lock(&self.watch);
-        watch.silent_at = Instant::now() + SILENT_FOR;
+        watch.silent_at = Instant::now() + grace;
         let _old_waker = mem::replace(&mut watch.waker, waker.cloned());
         let has_lapsed = watch.permits.is_none();
         drop(watch);
@@ -191,7 +192,8 @@ impl Drop for Watched {
 async fn keep_watch(watch: Arc<Mutex<WatchState>>) {
     loop {
         let silent_at = lock(&watch).silent_at;
-        sleep_until(silent_at).await;
+        // A later poll may bring that time forward, but never to less than this from then.
+        sleep_until(silent_at.min(Instant::now() + SILENT_FOR)).await;
         let mut watch = lock(&watch);
         let now = Instant::now();
         if now < watch.silent_at {

@@ -56,6 +56,26 @@ async fn bodies_that_are_being_read_count_against_the_cap() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn bodies_that_are_read_under_a_limit_on_bandwidth_count_against_the_cap() {
+    let client = mocked(&limits("1000/s", 2), |_| async {
+        let pieces =
+            [400_000; 3].map(|len| Ok::<_, Infallible>(Frame::data(Bytes::from(vec![0; len]))));
+        Response::new(reqwest::Body::wrap(StreamBody::new(stream::iter(pieces))))
+    });
+    let bandwidth = Limiter::with_clock("100kB/s".parse().unwrap(), TokioClock::new());
+    let open = AtomicU64::new(0);
+    let fetch = async |_| {
+        let mut response = client.get(URL).send().await.unwrap();
+        assert!(open.fetch_add(1, Relaxed) < 2);
+        while let Some(piece) = response.chunk().await.unwrap() {
+            bandwidth.acquire_in_parts(piece.len() as u64).await.unwrap();
+        }
+        open.fetch_sub(1, Relaxed);
+    };
+    join_all((0..6).map(fetch)).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_body_counts_again_when_its_reader_comes_back_and_never_waits_for_that() {
     let client = mocked(&limits("1000/s", 1), |_| async { slow_body(2, millis(5_000)) });
     let [first, second] = [client.get(URL).send().await, client.get(URL).send().await];
