@@ -8,7 +8,7 @@ use super::{
     RemoteLimit,
     local_first::Manner,
     order::{Origin, RemoteOp, Reply, Request, Way},
-    queue::{RemoteWaiter, Standing, WaiterKind, between},
+    queue::{PlaceInQueue, RemoteWaiter, WaiterKind, between},
 };
 use crate::{
     algorithm::{LATE, Rule},
@@ -27,7 +27,7 @@ pub(crate) struct RemoteClaim<'a> {
     /// The claim has this once its request waits.
     waiting: Option<WaitingSince>,
     /// The claim has this while it stands in the key's queue.
-    standing: Option<Standing<'a>>,
+    standing: Option<PlaceInQueue<'a>>,
 }
 
 /// A request's place in the order of arrival, and the time when it came.

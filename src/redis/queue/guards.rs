@@ -43,13 +43,13 @@ impl Drop for Arrival<'_> {
 }
 
 /// A place in a queue. `Drop` takes the waiter out, if it is still there, and has the driver tell Redis.
-pub(in crate::redis) struct Standing<'a> {
+pub(in crate::redis) struct PlaceInQueue<'a> {
     pub(super) entries: &'a Entries,
     pub(super) key: KeyHash,
     pub(super) ticket: Ticket,
 }
 
-impl Drop for Standing<'_> {
+impl Drop for PlaceInQueue<'_> {
     fn drop(&mut self) {
         // The waiter is dropped after the lock is released.
         let _waiter = self.entries.with(self.key, |entry| {

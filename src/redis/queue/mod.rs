@@ -29,7 +29,7 @@ mod schedule;
 
 pub(crate) use self::key_queue::RemoteAnswer;
 pub(super) use self::{
-    guards::{Arrival, Standing},
+    guards::{Arrival, PlaceInQueue},
     key_queue::{KeyQueue, RemoteWaiter, WaiterKind},
     queueing::Queueing,
     schedule::between,

@@ -10,7 +10,7 @@ use tokio::{
 
 use super::{
     driver::Driver,
-    guards::{Arrival, Standing},
+    guards::{Arrival, PlaceInQueue},
     key_queue::{KeyQueue, RemoteAnswer, RemoteWaiter, WaiterKind},
     schedule::{LOOK_AGAIN, between},
 };
@@ -140,8 +140,8 @@ impl<'a> Queueing<'a> {
     }
 
     /// The guard that a waiter must have for as long as it [stands](Self::stand) in the queue.
-    pub(in crate::redis) fn standing(self, ticket: Ticket) -> Standing<'a> {
-        Standing { entries: &self.limiter.entries, key: self.address.hash, ticket }
+    pub(in crate::redis) fn standing(self, ticket: Ticket) -> PlaceInQueue<'a> {
+        PlaceInQueue { entries: &self.limiter.entries, key: self.address.hash, ticket }
     }
 
     /// Puts `waiter` in the queue, in place of any with that `ticket`. If the key has no queue, it gets one,
