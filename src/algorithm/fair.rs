@@ -142,10 +142,10 @@ impl Stride {
         let shift = BURST_BITS.saturating_sub(Units::BITS - burst.leading_zeros());
         let length_of =
             |units: Units| (units.min(MOST_AHEAD >> shift) << shift) / Distance::from(weight.get());
-        Self {
-            length: length_of(cost).max(1).next_multiple_of(GRAIN),
-            allowance: length_of(cost.saturating_mul(SAVED_CALLS).min(burst)),
-        }
+        let length = length_of(cost).max(1).next_multiple_of(GRAIN);
+        // Most costs are small, and so need no second division.
+        let is_small = cost.saturating_mul(SAVED_CALLS) <= burst;
+        Self { length, allowance: if is_small { length * SAVED_CALLS } else { length_of(burst) } }
     }
 
     /// How far this call moves the frontier if it is a new key's first.
@@ -272,6 +272,7 @@ impl Place {
     }
 
     /// How far the key is behind the frontier. It is zero for one that is ahead.
+    #[inline]
     pub(crate) fn lag(self, frontier: Frontier) -> Distance {
         match self.offset(frontier) {
             Offset::Unknown => Distance::MAX,
@@ -280,9 +281,11 @@ impl Place {
         }
     }
 
-    /// Whether the key has its whole allowance, so that forgetting it would give it nothing.
-    pub(crate) fn is_rested(self, frontier: Frontier) -> bool {
-        self.lag(frontier) >= self.own_allowance().max(frontier.lately)
+    /// Whether the key has used over three quarters of its allowance. To forget any other key gives it little, since
+    /// a new key starts with half. A key of a flood has made one call, and so is not busy.
+    #[inline]
+    pub(crate) fn is_busy(self, frontier: Frontier) -> bool {
+        self.lag(frontier) < self.own_allowance().max(frontier.lately) / 4
     }
 }
 

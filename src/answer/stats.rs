@@ -70,13 +70,15 @@ impl Stats {
     }
 
     /// The keys of a [`KeyedLimiter`](crate::KeyedLimiter) that are in debt, over its `max_keys`. Above
-    /// 1, new keys may find no room. In a table of over 2,000 keys it comes from a sample.
+    /// 1, new keys may find no room. In a [`FairLimiter`](crate::FairLimiter), these are the keys that are near their share or above it.
+    /// In a table of over 2,000 keys it comes from a sample.
     #[must_use]
     pub fn table_fill(&self) -> f64 {
         self.fill as f64 / Self::FULL as f64
     }
 
-    /// Times that a full [`KeyedLimiter`](crate::KeyedLimiter) forgot a key that was in debt.
+    /// Times that a full [`KeyedLimiter`](crate::KeyedLimiter) forgot a key that was in debt, or a
+    /// [`FairLimiter`](crate::FairLimiter) a busy one.
     #[must_use]
     pub fn keys_forgotten(&self) -> u64 {
         self.keys_forgotten

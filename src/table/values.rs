@@ -153,7 +153,7 @@ impl Values {
             }
             let split = table.next_split(key).filter(|_| has_memory);
             let found = match split {
-                Some(_) => free_slot(&inserting, Reach::WholeBlock, worth),
+                Some(_) => free_slot(&inserting, worth),
                 None => slot_at_the_ceiling(&inserting, worth),
             };
             let Some(place) = found else {
@@ -204,10 +204,9 @@ fn worth_at<W>(place: &Candidate<'_>, worth: &impl Fn(Value) -> Worth<W>) -> Wor
 /// A slot that is unused, or whose key is worth nothing.
 fn free_slot<'a, W>(
     inserting: &Inserting<'a>,
-    reach: Reach,
     worth: &impl Fn(Value) -> Worth<W>,
 ) -> Option<Candidate<'a>> {
-    inserting.first_free(reach, |other| match judge(other, worth)? {
+    inserting.first_free(Reach::WholeBlock, |other| match judge(other, worth)? {
         (bits, Worth::Nothing) => Some(bits),
         (_, Worth::Little(_) | Worth::Much(_)) => None,
     })
@@ -220,7 +219,8 @@ fn slot_at_the_ceiling<'a, W: Ord>(
 ) -> Option<Candidate<'a>> {
     let best = |reach| {
         let least = || inserting.least(reach, |other| judge(other, worth));
-        free_slot(inserting, reach, worth).or_else(least)
+        let unused = inserting.first_free(reach, |_| None);
+        unused.or_else(least)
     };
     let is_cheap = |place: &Candidate<'_>| !matches!(worth_at(place, worth), Worth::Much(_));
     best(Reach::Near).filter(is_cheap).or_else(|| best(Reach::WholeBlock))

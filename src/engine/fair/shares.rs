@@ -40,7 +40,7 @@ pub(crate) struct Shares {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Charged {
     AllKept,
-    /// The key is new, and has got the slot of one that was not rested.
+    /// The key is new, and has got the slot of a busy one.
     OneForgotten,
 }
 
@@ -107,14 +107,15 @@ impl Shares {
     }
 
     /// A full table forgets the key that is furthest behind. So a flood frees no key that has had a lot.
+    #[inline]
     fn worth_of(&self, place: Place) -> Worth<Reverse<Distance>> {
         let frontier = self.frontier.load();
         if place == Place::UNKNOWN {
             Worth::Nothing
-        } else if place.is_rested(frontier) {
-            Worth::Little(Reverse(place.lag(frontier)))
-        } else {
+        } else if place.is_busy(frontier) {
             Worth::Much(Reverse(place.lag(frontier)))
+        } else {
+            Worth::Little(Reverse(place.lag(frontier)))
         }
     }
 
@@ -160,9 +161,9 @@ impl Shares {
         self.next_waiter.store(next);
     }
 
-    /// How many keys are not rested, judging by about `sample` slots, and how many there is room for.
+    /// How many keys are busy, judging by about `sample` slots, and how many there is room for.
     pub(in crate::engine) fn fill(&self, sample: usize) -> (usize, usize) {
-        let is_in_debt = |place| !Place(place).is_rested(self.frontier.load());
-        (self.places.estimate(sample, is_in_debt), self.max_keys)
+        let is_busy = |place| Place(place).is_busy(self.frontier.load());
+        (self.places.estimate(sample, is_busy), self.max_keys)
     }
 }

@@ -69,12 +69,22 @@ fn new_keys_that_ask_for_less_than_the_total_all_pass() {
 }
 
 #[test]
-fn a_table_that_is_too_small_says_so_and_keeps_the_busiest_key() {
+fn a_flood_does_not_make_a_small_table_forget_a_busy_key() {
     let (total, clock) = total("1000/s", 10);
     run(&total, &clock, 0..3_000, 0);
-    assert_eq!((total.stats().table_fill(), total.stats().keys_forgotten()), (0.2, 0));
+    assert_eq!(run(&total, &clock, 3_000..4_000, 20).busy, 0);
+    assert_eq!(total.stats().keys_forgotten(), 0);
+}
 
-    let passed = run(&total, &clock, 3_000..4_000, 20);
-    assert_eq!(passed.busy, 0);
-    assert!(total.stats().table_fill() > 1.0 && total.stats().keys_forgotten() > 500);
+#[test]
+fn a_table_that_is_too_small_for_its_busy_keys_says_so() {
+    let (total, clock) = total("1000/s", 10);
+    run(&total, &clock, 0..3_000, 0);
+    assert_eq!((total.stats().table_fill(), total.stats().keys_forgotten()), (0.1, 0));
+
+    for key in 2..200 {
+        clock.advance(millis(200));
+        total.key(&key).charge(200);
+    }
+    assert!(total.stats().table_fill() > 1.0 && total.stats().keys_forgotten() > 100);
 }
