@@ -43,7 +43,10 @@ impl Load {
             Self::Light | Self::Busy => ROOMY,
             Self::Above(text) => text,
         };
-        (RateLimiter::keyed(quota_like(policy(ROOMY))), RateLimiter::direct(quota_like(policy(text))))
+        (
+            RateLimiter::keyed(quota_like(policy(ROOMY))),
+            RateLimiter::direct(quota_like(policy(text))),
+        )
     }
 }
 

@@ -83,8 +83,8 @@ fn a_table_that_is_too_small_for_its_busy_keys_says_so() {
     assert_eq!((total.stats().table_fill(), total.stats().keys_forgotten()), (0.1, 0));
 
     for key in 2..200 {
-        clock.advance(millis(200));
-        total.key(&key).charge(200);
+        clock.advance(millis(400));
+        total.key(&key).charge(400);
     }
     assert!(total.stats().table_fill() > 1.0 && total.stats().keys_forgotten() > 100);
 }
