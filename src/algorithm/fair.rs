@@ -17,6 +17,8 @@
 //!
 //! A key cannot save up more than its *allowance*. That is as far as the frontier has moved of late, which is a
 //! share of about one burst. Where that would be less than a few of the key's own calls, it is those few calls.
+//!
+//! None of this applies while the bucket is nearly full: see [`is_plenty`].
 
 use std::{cmp::Ordering, num::NonZeroU32};
 
@@ -33,8 +35,9 @@ const MOST_AHEAD: Distance = 1 << (BURST_BITS + 8);
 /// A key that is ahead of the frontier must leave more with each doubling of that distance, over so many doublings
 /// up to a whole burst.
 const DOUBLINGS: u32 = 32;
-/// A key's allowance is at least so many of its own calls, and is then rounded up to a power of two. With fewer, a quiet key whose calls come at random
-/// would be refused now and then. With more, keys that have just come would go first for longer.
+/// A key's allowance is at least so many of its own calls, and is then rounded up to a power of two. With fewer,
+/// a quiet key whose calls come at random would be refused now and then. With more, keys that have just come would
+/// go first for longer.
 const SAVED_CALLS: Units = 5;
 /// A flood of new keys moves the frontier as fast as so many keys would that never stop. Otherwise it
 /// would stand still, and a key that had reached it would never pass again.

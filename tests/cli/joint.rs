@@ -75,6 +75,8 @@ fn a_limit_that_is_shared_fairly_shows_whom_that_spares() {
         [&limit["fair"]["most_held_back"][0]["key"], &result["most_denied"][0]["key"]],
         ["noisy"; 2]
     );
+    // In order of arrival, the whole burst and 399 more pass.
+    assert_eq!(limit["fair"]["denied_without"], 4_040 - 419);
     // The units are those of the total: its rate, and the half of its burst that a busy key may take.
     assert!((405..=415).contains(&limit["admitted_units"].as_u64().unwrap()), "{limit}");
 

@@ -23,10 +23,11 @@ pub(crate) fn section(heading: String, outcomes: &[&Outcome]) -> Section {
         tables.extend(changes(&["keys that fair shares spare most"], &fair.most_spared));
         tables.extend(changes(&["keys that they hold back most"], &fair.most_held_back));
         findings.push(format!(
-            "Shared fairly, `{}` refuses {} less often and {} more often than in order of arrival.",
+            "Shared fairly, `{}` refuses {} less often and {} more often. In order of arrival, {} would be refused in all.",
             limit.policy,
             text::counted(fair.keys_spared, "key"),
             text::counted(fair.keys_held_back, "key"),
+            text::counted(fair.denied_without, "request"),
         ));
     }
     let charts = timelines.chain(delays(outcomes)).collect();

@@ -9,6 +9,8 @@ use crate::trace::Trace;
 
 #[derive(Serialize)]
 pub(super) struct Fairness {
+    /// All refusals, if requests are served in order of arrival.
+    pub(super) denied_without: u64,
     /// How many keys are refused less often with fair shares.
     pub(super) keys_spared: u64,
     /// How many keys are refused more often.
@@ -48,6 +50,7 @@ impl Fairness {
             }
         }
         Self {
+            denied_without: without.iter().filter(|has_passed| !**has_passed).count() as u64,
             keys_spared: spared.len() as u64,
             keys_held_back: held_back.len() as u64,
             most_spared: largest_changes(spared),
