@@ -20,9 +20,7 @@ use crate::{
 /// get it, and the others share the rest by [weight](FairKey::weight). The total is never exceeded.
 ///
 /// ```
-/// use tickgate::{FairLimiter, ManualClock};
-///
-/// let total = FairLimiter::<str>::builder("1000/s".parse()?, 10_000).clock(ManualClock::new()).build()?;
+/// let total = tickgate::FairLimiter::<str>::new("1000/h".parse()?, 10_000)?;
 /// while total.try_acquire("noisy").is_ok() {}
 ///
 /// assert!(total.try_acquire("quiet").is_ok());
