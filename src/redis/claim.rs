@@ -27,7 +27,7 @@ pub(crate) struct RemoteClaim<'a> {
     /// The claim has this once its request waits.
     waiting: Option<WaitingSince>,
     /// The claim has this while it stands in the key's queue.
-    standing: Option<PlaceInQueue<'a>>,
+    place: Option<PlaceInQueue<'a>>,
 }
 
 /// A request's place in the order of arrival, and the time when it came.
@@ -50,7 +50,7 @@ impl<'a> RemoteClaim<'a> {
         named.limiter.note_unleased("a request on several limits");
         let current = named.current();
         let reply = Reply::new(0, Nanos::ZERO, current.address.program.idle());
-        Self { named, current, cost, reply, waiting: None, standing: None }
+        Self { named, current, cost, reply, waiting: None, place: None }
     }
 
     /// Whether `other` is on the same key of the same server or cluster.
@@ -165,15 +165,15 @@ impl<'a> RemoteClaim<'a> {
         let queueing = self.current.queueing();
         queueing.end_if_driver_has_stopped();
         queueing.stand(ticket, self.cost, RemoteWaiter { since, kind });
-        self.standing.get_or_insert_with(|| self.named.queueing().standing(ticket));
+        self.place.get_or_insert_with(|| self.named.queueing().place_of(ticket));
     }
 
-    pub(crate) fn is_standing(&self) -> bool {
-        self.standing.is_some()
+    pub(crate) fn is_in_queue(&self) -> bool {
+        self.place.is_some()
     }
 
     pub(crate) fn step_out(&mut self) {
-        self.standing = None;
+        self.place = None;
     }
 
     /// Goes by the policy that the key's queue has now, or else its limiter.

@@ -47,7 +47,7 @@ async fn ask_driver(queueing: Queueing<'_>, cost: Units, max_wait: Nanos) -> Rem
     loop {
         let ticket = Ticket::draw();
         let (answer, answered) = oneshot::channel();
-        let _standing = queueing.standing(ticket);
+        let _place = queueing.place_of(ticket);
         let kind = WaiterKind::Alone { deadline: since + max_wait.duration(), due: since, answer };
         queueing.stand(ticket, cost, RemoteWaiter { since, kind });
         // If the queue ends with no answer, the request starts a new one.

@@ -9,7 +9,7 @@
 //! | `queue.rs` | A plain queue: who goes when, and who is woken |
 //! | `one.rs` | A request that waits for one limit |
 //! | `several.rs`, `holds.rs` | Fairness among requests that wait for several limits at once |
-//! | `key_order.rs` | Which key is served next, where keys share one total |
+//! | `key_order.rs`, `key_turns.rs` | Which key is served next, where keys share one total |
 //! | `progress.rs`, `sleep.rs` | A wait of either kind, and how a thread or a task sleeps in it |
 //! | `tell.rs` | The operations of other callers that waiters must hear of |
 
@@ -20,6 +20,7 @@ mod claims;
 mod forecast;
 mod holds;
 mod key_order;
+mod key_turns;
 pub(crate) mod line;
 mod one;
 mod progress;

@@ -103,7 +103,7 @@ impl<'a> Queueing<'a> {
             let (answer, mut answered) = oneshot::channel();
             let waiter = RemoteWaiter { since, kind: WaiterKind::Alone { deadline, due, answer } };
             let driver_runtime = self.stand(ticket, cost, waiter);
-            let _standing = self.standing(ticket);
+            let _place = self.place_of(ticket);
             // The queue counts the cost now, so it is no longer arriving.
             drop(arrival.take());
             match timeout_at(deadline + GRACE, self.receive(&mut answered, driver_runtime)).await {
@@ -140,7 +140,7 @@ impl<'a> Queueing<'a> {
     }
 
     /// The guard that a waiter must have for as long as it [stands](Self::stand) in the queue.
-    pub(in crate::redis) fn standing(self, ticket: Ticket) -> PlaceInQueue<'a> {
+    pub(in crate::redis) fn place_of(self, ticket: Ticket) -> PlaceInQueue<'a> {
         PlaceInQueue { entries: &self.limiter.entries, key: self.address.hash, ticket }
     }
 

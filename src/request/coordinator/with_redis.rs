@@ -173,7 +173,7 @@ fn stand(remotes: &mut [RemoteClaim<'_>], wait: Nanos, setbacks: &mut u32, bell:
     for remote in remotes.iter_mut().filter(|remote| remote.cost > 0) {
         if should_stand(remote.rule(), remote.cost, wait.minus(remote.wait()), *setbacks) {
             remote.stand(wait, bell);
-        } else if remote.is_standing() {
+        } else if remote.is_in_queue() {
             remote.step_out();
             if remote.wait() == Nanos::ZERO {
                 *setbacks += 1;

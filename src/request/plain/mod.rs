@@ -268,6 +268,7 @@ pub(crate) fn check_share(limit: StoredLimit<'_>, cost: Units, if_refused: IfRef
     match limit.try_take_fairly(cost) {
         Some(decision) => decision,
         None => {
+            // This copy has the same reason as the one in `take_share`.
             let copy = limit;
             check_generally(&copy, cost, if_refused)
         }
